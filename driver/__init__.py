@@ -1,0 +1,1 @@
+"""The agent, the online loop, run folders, the command line and reports."""

@@ -1,0 +1,1 @@
+"""Residual networks, their targets and the replay that feeds them."""

@@ -1,0 +1,1 @@
+"""Models, the lookahead search and the strategies. Imports neither Ray nor PyTorch."""

@@ -1,0 +1,21 @@
+"""The errors that raycmax raises on purpose."""
+
+
+class RaycmaxError(Exception):
+    """The base of all of them. The message is complete without a traceback."""
+
+
+class InputError(RaycmaxError, ValueError):
+    """A file, setting or argument is wrong. The message names it and the cause."""
+
+
+class ModelError(InputError):
+    """The model broke its contract: a wrong shape, a NaN, a cost that is not positive."""
+
+
+class WorkerError(RaycmaxError):
+    """A job failed on a worker, or the workers could not be started."""
+
+
+class Stuck(RaycmaxError):
+    """The agent knows no way on from this state."""

@@ -1,0 +1,42 @@
+"""The base of every folder's settings: frozen, validated, and clear about mistakes."""
+
+from collections.abc import Iterable, Mapping
+from difflib import get_close_matches
+from typing import Any, Self
+
+from pydantic import BaseModel, ConfigDict, ValidationError
+
+from raycmax.planner.errors import InputError
+
+
+def unknown_name(kind: str, name: object, known: Iterable[str]) -> InputError:
+    """The error for a misspelt name, with the nearest right one or else all of them."""
+    choices = sorted(known)
+    close = get_close_matches(str(name), choices, n=1)
+    hint = f"did you mean {close[0]!r}?" if close else f"the choices are: {', '.join(choices) or 'none'}"
+    return InputError(f"unknown {kind} {name!r}; {hint}")
+
+
+class Settings(BaseModel):
+    """A group of settings. A field's docstring is its help text."""
+
+    model_config = ConfigDict(
+        frozen=True, extra="forbid", allow_inf_nan=False, use_attribute_docstrings=True, defer_build=True
+    )
+
+    @classmethod
+    def parse(cls, values: Mapping[str, Any]) -> Self:
+        """Validate `values`, raising an `InputError` that names the first wrong setting."""
+        for name in values:
+            if name not in cls.model_fields:
+                raise unknown_name("setting", name, cls.model_fields)
+        try:
+            return cls(**values)
+        except ValidationError as error:
+            fault = error.errors()[0]
+            cause = fault["msg"].removeprefix("Value error, ").replace("Input should", "it should")
+            if not fault["loc"]:
+                raise InputError(cause) from None
+            name = str(fault["loc"][0])
+            given = f" = {values[name]!r}" if name in values else ""
+            raise InputError(f"setting {name}{given}: {cause}") from None

@@ -1,0 +1,1 @@
+"""Planning and learning with a model that is wrong in unknown places."""

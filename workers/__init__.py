@@ -1,0 +1,1 @@
+"""Pools that run jobs on a snapshot, in process or on Ray actors."""

@@ -1,0 +1,1 @@
+"""Gymnasium environments, each beside its inaccurate model, and map readers."""
