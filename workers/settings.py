@@ -1,0 +1,36 @@
+"""Where the jobs run, and how long to wait for them."""
+
+from pathlib import Path
+from typing import Self
+
+from pydantic import Field, model_validator
+
+from raycmax.planner.settings import Settings
+
+
+class WorkerSettings(Settings):
+    """The settings of `open_pool`."""
+
+    workers: int = Field(default=0, ge=0)
+    """Ray actors that run the searches. With 0, everything stays in this process."""
+
+    address: str | None = None
+    """HOST:PORT of a Ray cluster to join, or "auto". Without it, the workers get a private Ray."""
+
+    ship: tuple[Path, ...] = ()
+    """Modules, folders and meshes that the model needs on the cluster's other machines."""
+
+    cluster_wait: float = Field(default=5.0, gt=0)
+    """Seconds to wait for a cluster to answer and to have room. Raise it for one that autoscales."""
+
+    worker_timeout: float = Field(default=120.0, gt=0)
+    """Seconds after which a call counts as hung, not slow, and is done again by another worker."""
+
+    worker_restarts: int = Field(default=3, ge=0)
+    """How many times each worker is replaced after it is lost."""
+
+    @model_validator(mode="after")
+    def _address_needs_workers(self) -> Self:
+        if self.address is not None and self.workers == 0:
+            raise ValueError(f"address {self.address!r} is set but workers is 0; say how many workers to use")
+        return self
