@@ -1,0 +1,110 @@
+"""The built-in worlds' options. A command line can list them without loading the worlds."""
+
+import math
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BeforeValidator, Field, model_validator
+
+from raycmax.planner.errors import InputError
+from raycmax.planner.settings import Settings
+
+Unknown = Literal["blocked", "free"]
+
+_DEFAULT_SIZE = 36
+
+
+def parse_point(value: Any) -> tuple[float, float]:
+    """Read "X,Y" or a pair of numbers."""
+    try:
+        x, y = map(float, value.strip("()[] ").split(",") if isinstance(value, str) else value)
+    except (TypeError, ValueError):
+        x = y = math.nan
+    if not (math.isfinite(x) and math.isfinite(y)):
+        raise InputError("it should be two numbers, as X,Y")
+    return x, y
+
+
+def _listed(value: Any) -> Any:
+    return (value,) if isinstance(value, str | Path | int) else value
+
+
+Point = Annotated[tuple[float, float], BeforeValidator(parse_point)]
+
+
+class LiftOptions(Settings):
+    """Options of the `lift` world."""
+
+    hard: bool = False
+    """Draw an instance whose real optimum is 4 to 12 steps above the model's, not 2."""
+
+
+class MapOptions(Settings):
+    """How a map file becomes a grid."""
+
+    robot_radius: float = Field(default=0.0, ge=0)
+    """Keep this far from walls: metres on a ROS map, cells on a MovingAI map."""
+    cell_size: float | None = Field(default=None, gt=0)
+    """Plan on coarser cells of this many metres, a multiple of a ROS map's resolution."""
+    unknown: Unknown = "blocked"
+    """What a ROS map's unknown cells count as."""
+
+
+class GridOptions(MapOptions):
+    """Options of the `grid` world."""
+
+    map: Path | None = None
+    """The model's map: a MovingAI .map or a ROS .yaml file. Without one, rooms are generated."""
+    real_map: Path | None = None
+    """The map that the robot really moves on, where it differs from the model's."""
+    start: Point | None = None
+    """X,Y: column and row on a MovingAI map, metres on a ROS map. Drawn from the seed by default."""
+    goal: Point | None = None
+    """X,Y, like the start."""
+    scen: Path | None = None
+    """A MovingAI scenario file that gives the start and the goal."""
+    row: int | None = Field(default=None, ge=0)
+    """The scenario's row, counted from 0. The default is 0."""
+    size: int = Field(default=_DEFAULT_SIZE, ge=8, le=2048)
+    """The width and height of a generated map."""
+    ice: float = Field(default=0.0, ge=0, le=1)
+    """The share of free cells, in patches, on which the robot slides."""
+    slip: float = Field(default=0.0, ge=0, lt=1)
+    """The share of moves that veer 90 degrees, to either side."""
+    hidden_walls: float = Field(default=0.0, ge=0, le=0.5)
+    """The share of free cells taken by generated walls that the model lacks."""
+    swap_map: Annotated[tuple[Path, ...], BeforeValidator(_listed)] = ()
+    """Maps that replace the real one, each at its entry of swap_at."""
+    swap_at: Annotated[tuple[Annotated[int, Field(ge=0)], ...], BeforeValidator(_listed)] = ()
+    """The repetitions, counted from 0, from which each swap_map holds."""
+    random_tasks: bool = False
+    """Draw a new start and goal for each repetition."""
+    stations: int | None = Field(default=None, ge=2, le=1000)
+    """Draw this many fixed places; each repetition goes from the last one's goal to another."""
+
+    @model_validator(mode="after")
+    def _check_combination(self) -> Self:
+        ways = {
+            "start and goal": self.start is not None or self.goal is not None,
+            "scen": self.scen is not None,
+            "random_tasks": self.random_tasks,
+            "stations": self.stations is not None,
+        }
+        chosen = [name for name, given in ways.items() if given]
+        if len(chosen) > 1:
+            raise ValueError(f"give either {chosen[0]} or {chosen[1]}: both say where the robot goes")
+        if (self.start is None) != (self.goal is None):
+            raise ValueError("start and goal go together: give both or neither")
+        if self.row is not None and self.scen is None:
+            raise ValueError("row needs scen, the scenario file to take it from")
+        if self.map is None and self.scen is None and (self.real_map or self.swap_map):
+            raise ValueError("real_map and swap_map need map, the one that the model has")
+        if self.size != _DEFAULT_SIZE and (self.map or self.scen):
+            raise ValueError("size is for a generated map: leave it out with map or scen")
+        if len(self.swap_map) != len(self.swap_at):
+            raise ValueError(
+                f"each swap_map needs one swap_at, but there are {len(self.swap_map)} and {len(self.swap_at)}"
+            )
+        if list(self.swap_at) != sorted(set(self.swap_at)):
+            raise ValueError(f"swap_at should rise, but it is {list(self.swap_at)}")
+        return self
