@@ -18,4 +18,9 @@ def open_pool(model: Any, settings: WorkerSettings, source: ModelSource | None =
         settings: How many workers, and where.
         source: A function that builds the model. It is sent instead, and called once in each actor.
     """
-    return InProcessPool(source() if model is None and source is not None else model)
+    if settings.workers == 0:
+        return InProcessPool(source() if model is None and source is not None else model)
+
+    from raycmax.workers.ray_pool import RayPool
+
+    return RayPool(model, settings, source)

@@ -1,0 +1,120 @@
+"""Connecting this process to a running Ray, and leaving it as it was afterwards.
+
+This is the only module that reaches into Ray's private names.
+"""
+
+import logging
+import os
+import signal
+import sys
+import threading
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from typing import Any
+from unittest.mock import patch
+
+import ray
+from ray._private import ray_constants, services, worker
+from ray._raylet import AuthenticationTokenLoader, Config
+
+from raycmax.cluster.address import split_address
+from raycmax.planner.errors import InputError
+
+logger = logging.getLogger(__name__)
+
+LOOPBACK = ("localhost", "127.0.0.1", "::1")
+
+
+def current_connection() -> object | None:
+    """Something that stays the same object for as long as one `ray.init` lasts."""
+    return worker.global_worker.node if ray.is_initialized() else None
+
+
+def discover_address() -> str:
+    """The address that "auto" stands for."""
+    try:
+        return str(services.get_ray_address_from_environment("auto", None))
+    except ConnectionError:
+        raise InputError("setting address = 'auto': no Ray is running on this machine") from None
+
+
+def _relay_output(batch: dict[str, Any], ignore_prefix: bool) -> None:
+    """What users' code prints in an actor goes to standard error, and Ray's own remarks to the log."""
+    for line in batch["lines"]:
+        if not str(batch.get("pid")).isdigit():
+            logger.debug("Ray: %s", line)
+        else:
+            print(f"(worker {batch['pid']}) {line}", file=sys.stderr)
+
+
+@contextmanager
+def _environment(values: dict[str, str]) -> Iterator[None]:
+    # `ray.init` sets PYTHONBREAKPOINT itself.
+    before = {name: os.environ.get(name) for name in (*values, "PYTHONBREAKPOINT")}
+    os.environ.update(values)
+    try:
+        yield
+    finally:
+        for name, value in before.items():
+            if value is None:
+                os.environ.pop(name, None)
+            else:
+                os.environ[name] = value
+
+
+@contextmanager
+def _same_sigterm_handler() -> Iterator[None]:
+    handler = signal.getsignal(signal.SIGTERM)
+    try:
+        yield
+    finally:
+        if handler is not None and threading.current_thread() is threading.main_thread():
+            signal.signal(signal.SIGTERM, handler)
+
+
+def _reread_credentials() -> None:
+    """Ray keeps the mode and the token that it first saw in the environment."""
+    Config.initialize("")
+    AuthenticationTokenLoader.instance().reset_cache()
+
+
+def _connect(address: str, token: str | None) -> None:
+    variables = {"RAY_gcs_server_port_wait_time_s": "1", "RAY_py_gcs_connect_timeout_s": "5"}  # one short try
+    if token is not None:
+        variables |= {"RAY_AUTH_MODE": "token", "RAY_AUTH_TOKEN": token}
+    # Ray read these from the environment when it was imported.
+    constants = {"RAY_ENABLE_UV_RUN_RUNTIME_ENV": False, "RAY_DISABLE_FAILURE_SIGNAL_HANDLER": True}
+    if split_address(address)[0] in LOOPBACK:
+        constants["ENABLE_RAY_CLUSTER"] = False  # or Ray swaps loopback for the machine's outward address
+    with _environment(variables), patch.multiple(ray_constants, **constants), _same_sigterm_handler():
+        _reread_credentials()
+        ray.init(address=address, logging_level=logging.ERROR, log_to_driver=True)
+
+
+@contextmanager
+def joined(address: str, token: str | None = None) -> Iterator[None]:
+    """Be a driver of the Ray at `address`. Without `token`, Ray looks for the user's own."""
+    if token is None and not services.find_node_ids():
+        raise InputError(
+            f"setting address = {address!r}: this machine is not a node of a Ray cluster; run on the head, "
+            f"or first join with `ray start --address={address} --num-cpus=0`"
+        )
+    with ExitStack() as undo:
+        # Ray prints some of its remarks to standard output, whatever `log_to_driver` says.
+        undo.enter_context(patch.object(worker, "print_to_stdstream", _relay_output))
+        ray_logger = logging.getLogger("ray")
+        undo.callback(ray_logger.setLevel, ray_logger.level)
+        undo.callback(_reread_credentials)
+        try:
+            _connect(address, token)
+        except BaseException:
+            ray.shutdown()
+            raise
+        ours = current_connection()
+        try:
+            yield
+        finally:
+            if current_connection() is ours:
+                ray.shutdown()
+            elif ray.is_initialized():
+                undo.pop_all()  # the user's program has since connected by itself

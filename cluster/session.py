@@ -1,0 +1,109 @@
+"""The one Ray that a process can be connected to, shared by all its pools."""
+
+import atexit
+import os
+import threading
+from contextlib import ExitStack
+from dataclasses import dataclass, field
+
+import ray
+
+from raycmax.cluster import joining
+from raycmax.cluster.address import await_listener, split_address
+from raycmax.cluster.memory import require_memory_for
+from raycmax.cluster.private import PrivateRay
+from raycmax.planner.errors import InputError, RaycmaxError, WorkerError
+
+_lock = threading.RLock()
+
+
+@dataclass
+class Session:
+    """A connection to Ray. It ends with the last `release`, or else with the interpreter."""
+
+    private: bool
+    """Whether raycmax started this Ray."""
+    _connection: object
+    _teardown: ExitStack
+    _holders: int = 0
+    _pid: int = field(default_factory=os.getpid)
+
+    @property
+    def connected(self) -> bool:
+        """Check this before calling Ray, which would otherwise start a default instance by itself."""
+        return joining.current_connection() is self._connection and os.getpid() == self._pid
+
+    def release(self) -> None:
+        """Give back one `acquire_ray`."""
+        with _lock:
+            self._holders -= 1
+            if self._holders == 0:
+                self._end()
+
+    def _end(self) -> None:
+        if os.getpid() == self._pid:  # a fork must not end its parent's Ray
+            atexit.unregister(self._end)
+            self._teardown.close()
+
+
+_session: Session | None = None
+
+
+def acquire_ray(workers: int, address: str | None = None, wait: float = 5.0) -> Session:
+    """Use the Ray that this process is connected to, or join the one at `address`, or start a private one.
+
+    Args:
+        workers: The number of actors that the caller means to start.
+        address: HOST:PORT, or "auto".
+        wait: Seconds to wait for an answer at `address`.
+    """
+    global _session
+    with _lock:
+        connection = joining.current_connection()
+        if connection is None:
+            _session = _connect(workers, address, wait)
+        else:
+            if _session is None or not _session.connected:
+                _session = Session(False, connection, ExitStack())
+            _require_same_ray(address, _session)
+            if _session.private:
+                require_memory_for(workers)
+        _session._holders += 1
+        return _session
+
+
+def _connect(workers: int, address: str | None, wait: float) -> Session:
+    private = address is None
+    with ExitStack() as teardown:
+        token = None
+        if address is None:
+            require_memory_for(workers)
+            instance = PrivateRay(cpus=workers)
+            teardown.callback(instance.stop)
+            address, token = instance.await_address(), instance.token
+        else:
+            address = joining.discover_address() if address == "auto" else address
+            await_listener(address, wait)
+        try:
+            teardown.enter_context(joining.joined(address, token))
+        except RaycmaxError:
+            raise
+        except Exception as error:
+            if private:
+                raise WorkerError(f"Ray started but could not be joined: {error}") from error
+            raise InputError(f"setting address = {address!r}: Ray could not be joined: {error}") from error
+        session = Session(private, joining.current_connection(), teardown.pop_all())
+    atexit.register(session._end)
+    return session
+
+
+def _require_same_ray(address: str | None, session: Session) -> None:
+    if address is None or (address == "auto" and not session.private):
+        return
+    current = ray.get_runtime_context().gcs_address
+    # A host goes by many names, so only the ports are compared.
+    if session.private or split_address(address)[1] != split_address(current)[1]:
+        raise InputError(
+            f"setting address = {address!r}: this process is already connected to the Ray at {current}, "
+            "and can use only one at a time"
+        )

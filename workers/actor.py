@@ -1,0 +1,90 @@
+"""What runs in each Ray actor. Users' objects arrive and leave as bytes, so Ray never meets their code."""
+
+import os
+import pickle
+import socket
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import ray
+from ray.exceptions import RayError
+
+from raycmax.planner.errors import InputError, RaycmaxError, WorkerError
+from raycmax.workers.broadcast import Manifest, Subscriber
+from raycmax.workers.pickling import pack_reply
+from raycmax.workers.running import as_raycmax_error, run_job
+from raycmax.workers.shipping import Surroundings
+
+
+class Reply(NamedTuple):
+    """The answer to any call."""
+
+    data: bytes
+    """The pickled result, or the pickled error if the call `failed`."""
+    failed: bool = False
+    out_of_memory: bool = False
+    job_seconds: float = 0.0
+    fetch_seconds: float = 0.0
+
+
+class Whereabouts(NamedTuple):
+    node: str
+    host: str
+    pid: int
+
+
+def _failure(error: RaycmaxError) -> Reply:
+    try:
+        data = pack_reply(error)
+        pickle.loads(data)
+    except Exception:  # a user's subclass with arguments of its own
+        data = pack_reply(WorkerError(f"{type(error).__name__}: {error}"))
+    return Reply(data, failed=True, out_of_memory=isinstance(error.__cause__, MemoryError))
+
+
+def _load(data: bytes) -> Any:
+    try:
+        return pickle.loads(data)
+    except ModuleNotFoundError as error:
+        raise InputError(
+            f"the worker on {socket.gethostname()} has no module {error.name!r}; "
+            "install it there, or list it in the setting ship"
+        ) from None
+
+
+class Actor:
+    """Holds a model and the latest snapshot, and runs one job at a time."""
+
+    def __init__(self) -> None:
+        self._model: Any = None
+        self._subscriber = Subscriber()
+        self._packed_job = b""
+        self._job: Callable[..., Any]
+
+    def start(self, kit: tuple[Surroundings, bytes, bool]) -> Reply:
+        """Settle in, then load the model, or else a function that builds it. Answers with `Whereabouts`."""
+        surroundings, packed, is_source = kit
+        context = ray.get_runtime_context()
+        try:
+            surroundings.adopt(Path(context.get_temp_dir(), context.get_session_name()))
+            self._model = _load(packed)() if is_source else _load(packed)
+        except (Exception, SystemExit) as error:
+            return _failure(as_raycmax_error(error, "building the model on a worker"))
+        return Reply(pack_reply(Whereabouts(context.get_node_id(), socket.gethostname(), os.getpid())))
+
+    def run(self, job: bytes, item: bytes, manifest: Manifest) -> Reply:
+        try:
+            start = time.perf_counter()
+            snapshot = self._subscriber.receive(manifest)
+            fetch_seconds = time.perf_counter() - start
+            if job != self._packed_job:
+                self._job, self._packed_job = _load(job), job
+            outcome = run_job(self._job, self._model, snapshot, _load(item))
+            reply = _failure(outcome.error) if outcome.error else Reply(pack_reply(outcome.result))
+        except RayError:
+            raise  # not the job's fault, so the driver has it done again
+        except (Exception, SystemExit) as error:
+            return _failure(as_raycmax_error(error, "a job"))
+        return reply._replace(job_seconds=outcome.seconds, fetch_seconds=fetch_seconds)

@@ -1,0 +1,122 @@
+"""Pickling that carries users' own code along, since the workers may have no way to import it."""
+
+import functools
+import importlib.metadata
+import io
+import pickle
+import site
+import sys
+import sysconfig
+import threading
+from collections.abc import Container
+from pathlib import Path
+from types import FunctionType, ModuleType
+from typing import Any
+
+import cloudpickle
+
+from raycmax.planner.errors import InputError
+
+_CachedFunction = type(functools.cache(len))
+_registry_lock = threading.RLock()
+
+
+@functools.cache
+def _library_folders() -> tuple[Path, ...]:
+    folders = (sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getusersitepackages())
+    return tuple(Path(folder).resolve() for folder in folders)
+
+
+@functools.cache
+def _distributed_packages() -> frozenset[str]:
+    """Includes editable installs, whose files lie anywhere."""
+    return frozenset(importlib.metadata.packages_distributions())
+
+
+@functools.lru_cache(maxsize=4096)
+def is_users_own(module: ModuleType) -> bool:
+    """Whether `module` is Python source that belongs to no installed package."""
+    package = module.__name__.partition(".")[0]
+    if package == "raycmax":
+        return False
+    file = vars(module).get("__file__")
+    location = file or next(iter(vars(module).get("__path__", ())), None)
+    if location is None:
+        top = sys.modules.get(package, module)
+        return package not in sys.stdlib_module_names if top is module else is_users_own(top)
+    path = Path(location).resolve()
+    if (file and path.suffix != ".py") or {"site-packages", "dist-packages"} & set(path.parts):
+        return False
+    return not any(map(path.is_relative_to, _library_folders())) and package not in _distributed_packages()
+
+
+def _cache_again(function: FunctionType, parameters: dict[str, Any]) -> Any:
+    return functools.lru_cache(**parameters)(function)
+
+
+class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
+    """Has cloudpickle take each of the user's modules that it meets by value."""
+
+    def __init__(self, file: io.BytesIO, protocol: int, shipped: Container[str]) -> None:
+        super().__init__(file, protocol)
+        self._shipped = shipped
+        self.registered: list[ModuleType] = []
+
+    def _goes_by_value(self, module: ModuleType) -> bool:
+        return module.__name__.partition(".")[0] not in self._shipped and is_users_own(module)
+
+    def reducer_override(self, value: Any) -> Any:
+        if isinstance(value, type | FunctionType | ModuleType | _CachedFunction):
+            name = value.__name__ if isinstance(value, ModuleType) else value.__module__
+            module = sys.modules.get(name)
+            if isinstance(module, ModuleType) and self._goes_by_value(module):
+                if isinstance(value, _CachedFunction):  # these would go by name even so
+                    return _cache_again, (value.__wrapped__, value.cache_parameters())
+                if module.__name__ == name and name not in cloudpickle.list_registry_pickle_by_value():
+                    cloudpickle.register_pickle_by_value(module)
+                    self.registered.append(module)
+        return super().reducer_override(value)
+
+
+def pack(value: Any, what: str, fix: str, shipped: Container[str] = ()) -> bytes:
+    """Pickle `value` for the workers, or raise an `InputError` with `what` it is and the `fix`.
+
+    `shipped` names the user's modules that the workers can import.
+    """
+    file = io.BytesIO()
+    pickler = _Pickler(file, pickle.HIGHEST_PROTOCOL, shipped)
+    with _registry_lock:
+        try:
+            pickler.dump(value)
+        except Exception as error:
+            raise InputError(f"{what} cannot be pickled for the workers ({error}); {fix}") from error
+        finally:
+            # The registry is global, and the user's own pickles should not change.
+            for module in pickler.registered:
+                cloudpickle.unregister_pickle_by_value(module)
+    return file.getvalue()
+
+
+def pack_reply(value: Any) -> bytes:
+    """Pickle `value` for the driver. With protocol 4 every array arrives writable."""
+    return bytes(cloudpickle.dumps(value, protocol=4))
+
+
+class _ReplyUnpickler(pickle.Unpickler):
+    """A class that went by value returns as itself, but cloudpickle would overwrite its methods with
+    copies that no longer see their module's globals."""
+
+    def find_class(self, module: str, name: str) -> Any:
+        found = super().find_class(module, name)
+        if name != "_class_setstate" or not module.startswith("cloudpickle"):
+            return found
+
+        def fill_if_new(cls: type, state: Any) -> None:
+            if getattr(sys.modules.get(cls.__module__), cls.__name__, None) is not cls:
+                found(cls, state)
+
+        return fill_if_new
+
+
+def unpack_reply(data: bytes) -> Any:
+    return _ReplyUnpickler(io.BytesIO(data)).load()

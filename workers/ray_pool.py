@@ -1,0 +1,205 @@
+"""The pool of Ray actors: which job goes where, and when."""
+
+import logging
+import math
+import time
+from collections import defaultdict, deque
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from typing import Any
+
+import ray
+
+from raycmax.cluster.session import acquire_ray
+from raycmax.planner.snapshot import Item, Job, Result, Snapshot
+from raycmax.workers.actor import Reply
+from raycmax.workers.broadcast import Publisher
+from raycmax.workers.crew import Crew, Member
+from raycmax.workers.interface import Node, Ticket, WorkerPool
+from raycmax.workers.pickling import pack, unpack_reply
+from raycmax.workers.running import ModelSource, Outcome, as_raycmax_error, run_job
+from raycmax.workers.settings import WorkerSettings
+from raycmax.workers.shipping import Shipment, Surroundings
+from raycmax.workers.task import Task
+
+logger = logging.getLogger(__name__)
+
+LARGEST_INLINE_JOB = 32 * 1024
+"""A job of more bytes is put once, not sent with each item."""
+
+MODEL_FIX = "pass a function that builds the model instead, and each worker will call it"
+SOURCE_FIX = "have it create simulators and files itself, or list its module in the setting ship"
+JOB_FIX = "keep simulators and open files in the model, or list the module in the setting ship"
+
+
+class RayPool(WorkerPool):
+    """Hands each job to the next free actor. Queued jobs move on whenever the pool is called."""
+
+    def __init__(self, model: Any, settings: WorkerSettings, source: ModelSource | None = None) -> None:
+        super().__init__()
+        self._model = model
+        self._unbuilt_source = source if model is None else None
+        self._timeout = settings.worker_timeout
+        self._mapped: deque[Task] = deque()
+        self._submitted: deque[Task] = deque()
+        self._alone = False
+
+        # Whatever can be refused without Ray is refused before the seconds that Ray takes to start.
+        shipment = Shipment.gather(settings.ship) if settings.ship else None
+        self._shipped = frozenset(shipment.modules if shipment else ())
+        if source is None:
+            packed = pack(model, "the model", MODEL_FIX, self._shipped)
+        else:
+            packed = pack(source, "the function that builds the model", SOURCE_FIX, self._shipped)
+        self._publisher = Publisher(self.meter, self._shipped)
+
+        with ExitStack() as teardown:
+            self._session = acquire_ray(settings.workers, settings.address, settings.cluster_wait)
+            teardown.callback(self._session.release)
+            teardown.callback(self._publisher.forget)
+            self._crew = Crew(self._session, settings, self.meter, self._accept, self._requeue)
+            teardown.callback(self._crew.dismiss)
+            surroundings = Surroundings.capture(shipment, self._session.private)
+            self._crew.start((surroundings, packed, source is not None))
+            self._teardown = teardown.pop_all()
+        self.meter.wait_seconds = 0.0
+
+    @property
+    def workers(self) -> int:
+        return sum(len(node.pids) for node in self.nodes())
+
+    def nodes(self) -> list[Node]:
+        if self._closed:
+            return []
+        self._crew.listen(0)
+        pids = defaultdict(list)
+        for where in filter(None, (member.whereabouts for member in self._crew.ready)):
+            pids[where.node, where.host].append(where.pid)
+        return [Node(node, host, tuple(members)) for (node, host), members in pids.items()]
+
+    def _map(self, job: Job[Item, Result], items: Sequence[Item], snapshot: Snapshot) -> list[Result]:
+        with self._metered():
+            tasks = self._prepare(job, items, snapshot, self._timeout)
+            results = []
+            try:
+                self._mapped.extend(tasks)
+                for task in tasks:
+                    while task.outcome is None:
+                        self._advance(math.inf)
+                    results.append(task.outcome.unwrap())
+            finally:
+                self._mapped.clear()
+                for task in tasks:
+                    task.abandoned = True
+            self._hand_out()
+            return results
+
+    def _submit(
+        self, ticket: Ticket, job: Job[Item, Any], item: Item, snapshot: Snapshot, timeout: float | None
+    ) -> None:
+        with self._metered():
+            (task,) = self._prepare(job, [item], snapshot, self._timeout if timeout is None else timeout)
+            task.ticket = ticket
+            self._submitted.append(task)
+            self._advance(0)
+
+    def _await_finished(self, timeout: float | None) -> None:
+        deadline = time.monotonic() + (math.inf if timeout is None else timeout)
+        with self._metered():
+            self._advance(0)
+            while not self._finished and (left := deadline - time.monotonic()) > 0:
+                self._advance(left)
+
+    def _release(self) -> None:
+        self._submitted.clear()
+        self._teardown.close()
+
+    @contextmanager
+    def _metered(self) -> Iterator[None]:
+        """Book as gathering whatever time is not booked otherwise."""
+        start = time.perf_counter() - self.meter.broadcast_seconds - self.meter.wait_seconds
+        try:
+            yield
+        finally:
+            end = time.perf_counter() - self.meter.broadcast_seconds - self.meter.wait_seconds
+            self.meter.gather_seconds += end - start
+
+    def _put(self, data: bytes) -> Any:
+        return ray.put(data) if self._session.connected else None
+
+    def _prepare(
+        self, job: Job[Item, Any], items: Sequence[Item], snapshot: Snapshot, timeout: float
+    ) -> list[Task]:
+        edition = self._publisher.publish(snapshot, self._put)
+        packed = pack(job, "the job", JOB_FIX, self._shipped)
+        sent = self._put(packed) if len(packed) > LARGEST_INLINE_JOB else packed
+        return [
+            Task(job, sent, pack(item, "the job's item", JOB_FIX, self._shipped), item, edition, timeout)
+            for item in items
+        ]
+
+    def _advance(self, timeout: float) -> None:
+        """Hand out what can be, and wait up to `timeout` seconds for something to happen."""
+        self._hand_out()
+        if self._crew.ready:
+            self._crew.listen(timeout)
+        else:
+            self._crew.listen(min(timeout, self._crew.help_expected_in()))
+            if not self._crew.ready and self._crew.help_expected_in() <= 0:
+                self._run_next_here()
+        self._hand_out()
+
+    def _hand_out(self) -> None:
+        if not (self._mapped or self._submitted) or not self._session.connected:
+            return
+        members = self._crew.ready
+        for member in members:
+            if not member.calls and (queue := self._mapped or self._submitted):
+                self._send(member, queue)
+        # A second call hides the round trip. The last jobs wait for whoever is free first, and none
+        # queues behind a submitted job, which may be long.
+        for member in members:
+            if len(self._mapped) >= len(members) and len(member.calls) == 1:
+                running = member.calls[0].task
+                if running is not None and running.ticket is None and not running.abandoned:
+                    self._send(member, self._mapped)
+
+    def _send(self, member: Member, queue: deque[Task]) -> None:
+        self._alone = False
+        self._crew.send(member, queue[0])
+        queue.popleft()
+
+    def _run_next_here(self) -> None:
+        if not (queue := self._mapped or self._submitted):
+            return
+        if not self._alone:
+            logger.warning("No worker is left, so the jobs go on in this process.")
+            self._alone = True
+        start = time.perf_counter()
+        if self._unbuilt_source is not None:
+            self._model, self._unbuilt_source = self._unbuilt_source(), None
+        task = queue[0]
+        outcome = run_job(task.function, self._model, task.edition.snapshot(), task.original_item)
+        self._finish(queue.popleft(), outcome)
+        self.meter.wait_seconds += time.perf_counter() - start
+
+    def _accept(self, task: Task, reply: Reply) -> None:
+        self.meter.fetch_seconds += reply.fetch_seconds
+        try:
+            value = unpack_reply(reply.data)
+            result, error = (None, value) if reply.failed else (value, None)
+        except Exception as unreadable:
+            result, error = None, as_raycmax_error(unreadable, "reading a job's result")
+        self._finish(task, Outcome(result, error, reply.job_seconds))
+
+    def _finish(self, task: Task, outcome: Outcome) -> None:
+        self.meter.job_seconds += outcome.seconds
+        task.outcome = outcome
+        if task.ticket is not None:
+            self._finished.append((task.ticket, outcome))
+
+    def _requeue(self, tasks: list[Task]) -> None:
+        for task in reversed(tasks):
+            if not task.abandoned:
+                (self._mapped if task.ticket is None else self._submitted).appendleft(task)
+                self.meter.jobs_redone += 1

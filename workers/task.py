@@ -1,0 +1,26 @@
+"""One job on one item, kept until its outcome is in so that it can be done again."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from raycmax.workers.broadcast import Edition
+from raycmax.workers.interface import Ticket
+from raycmax.workers.running import Outcome
+
+
+@dataclass(eq=False)
+class Task:
+    function: Any
+    """The job itself, in case it has to run in the driver."""
+    job: Any
+    """The pickled job, or a ref to it."""
+    item: bytes
+    original_item: Any
+    edition: Edition
+    timeout: float
+    ticket: Ticket | None = None
+    """None for a task of `map`."""
+    outcome: Outcome | None = None
+    abandoned: bool = False
+    """Its `map` has raised, so nobody waits for it."""
+    ran_out_of_memory: bool = False
