@@ -14,11 +14,24 @@ Bools = NDArray[np.bool_]
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 
-def compiled(function: Function) -> Function:
-    """Compile with Numba on first use, and cache the machine code where a folder can be written."""
+def _compile(function: Function, **options: Any) -> Function:
     import numba
 
+    options |= {"nogil": True, "error_model": "numpy"}
     try:
-        return cast(Function, numba.njit(cache=True, nogil=True, error_model="numpy")(function))
+        return cast(Function, numba.njit(cache=True, **options)(function))
     except RuntimeError:  # neither the install nor the user's cache folder is writable
-        return cast(Function, numba.njit(nogil=True, error_model="numpy")(function))
+        return cast(Function, numba.njit(**options)(function))
+
+
+def compiled(function: Function) -> Function:
+    """Compile with Numba on first use, and cache the machine code where a folder can be written."""
+    return _compile(function)
+
+
+def inlined(function: Function) -> Function:
+    """`compiled`, for a step of an inner loop that allocates nothing.
+
+    Counting references to its array arguments would cost more than the step itself.
+    """
+    return _compile(function, forceinline=True, _nrt=False)

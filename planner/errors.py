@@ -19,3 +19,7 @@ class WorkerError(RaycmaxError):
 
 class Stuck(RaycmaxError):
     """The agent knows no way on from this state."""
+
+
+class StorageError(RaycmaxError, OSError):
+    """A record or a checkpoint could not be written. What was on disk before is unharmed."""

@@ -1,1 +1,54 @@
 """Planning and learning with a model that is wrong in unknown places."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from raycmax.driver.agent import Agent as Agent
+    from raycmax.driver.agent import Route as Route
+    from raycmax.driver.records import RunResult as RunResult
+    from raycmax.driver.runs import run as run
+    from raycmax.planner.errors import InputError as InputError
+    from raycmax.planner.errors import ModelError as ModelError
+    from raycmax.planner.errors import RaycmaxError as RaycmaxError
+    from raycmax.planner.errors import StorageError as StorageError
+    from raycmax.planner.errors import Stuck as Stuck
+    from raycmax.planner.errors import WorkerError as WorkerError
+    from raycmax.planner.experience import Discrepancy as Discrepancy
+    from raycmax.planner.forest import Found as Found
+    from raycmax.planner.lookahead import Edges as Edges
+    from raycmax.planner.model import Model as Model
+    from raycmax.planner.step import Step as Step
+    from raycmax.planner.strategy import Decision as Decision
+    from raycmax.planner.strategy import Mind as Mind
+    from raycmax.planner.strategy import Strategy as Strategy
+    from raycmax.worlds.grid_model import GridModel as GridModel
+    from raycmax.worlds.problem import Problem as Problem
+
+# Loaded on first use, so that importing the package loads no numerical library.
+_NAMES = {
+    "driver.agent": ("Agent", "Route"),
+    "driver.records": ("RunResult",),
+    "driver.runs": ("run",),
+    "planner.errors": ("InputError", "ModelError", "RaycmaxError", "StorageError", "Stuck", "WorkerError"),
+    "planner.experience": ("Discrepancy",),
+    "planner.forest": ("Found",),
+    "planner.lookahead": ("Edges",),
+    "planner.model": ("Model",),
+    "planner.step": ("Step",),
+    "planner.strategy": ("Decision", "Mind", "Strategy"),
+    "worlds.grid_model": ("GridModel",),
+    "worlds.problem": ("Problem",),
+}
+_MODULES = {name: module for module, names in _NAMES.items() for name in names}
+
+if not TYPE_CHECKING:
+    __all__ = sorted(_MODULES)
+
+    def __getattr__(name: str) -> Any:
+        if name not in _MODULES:
+            raise AttributeError(f"module 'raycmax' has no attribute {name!r}")
+        return getattr(import_module(f"raycmax.{_MODULES[name]}"), name)
+
+    def __dir__() -> list[str]:
+        return __all__

@@ -1,0 +1,81 @@
+"""The one online loop: act, step, observe, and again."""
+
+from raycmax.driver.agent import Agent
+from raycmax.driver.records import Repetition, RunResult, StepRecord
+from raycmax.driver.robot import Robot
+from raycmax.driver.settings import LoopSettings
+from raycmax.planner.arrays import Array
+from raycmax.planner.errors import InputError, Stuck
+from raycmax.planner.step import Outcome
+
+
+class Watcher:
+    """Hears of a run's progress. This one does nothing with it."""
+
+    def step(self, record: StepRecord) -> None:
+        pass
+
+    def repetition(self, index: int, repetition: Repetition) -> None:
+        pass
+
+
+class Loop:
+    def __init__(self, robot: Robot, agent: Agent, settings: LoopSettings, watcher: Watcher) -> None:
+        self.robot, self.agent, self.settings, self.watcher = robot, agent, settings, watcher
+        self._seeded = False
+
+    def run(self) -> RunResult:
+        """Do the repetitions that remain."""
+        agent, settings = self.agent, self.settings
+        while len(agent.repetitions) < settings.repetitions and not self._stopped():
+            self.begin(len(agent.repetitions))
+            self.finish()
+        in_effect = {"agent": agent.name} | settings.model_dump() | agent.settings.model_dump(mode="json")
+        return RunResult(list(agent.repetitions), self.robot.problem.optimal_cost, in_effect)
+
+    def _stopped(self) -> bool:
+        done = self.agent.repetitions
+        return self.settings.stop_on_failure and bool(done) and done[-1].outcome not in ("goal", "aborted")
+
+    def begin(self, index: int) -> None:
+        if not self._seeded:
+            self.robot.reset(self.agent.settings.seed + index)
+            self._seeded = True
+        elif self.robot.problem.reset:
+            self.robot.reset(None)
+        self._optimal_cost = self.robot.optimal_cost()
+
+    def finish(self, outcome: Outcome | None = None) -> None:
+        """Step until the repetition has ended, and record it."""
+        while outcome is None:
+            outcome = self._step()
+        repetition = self.agent.end_repetition(outcome, optimal_cost=self._optimal_cost)
+        self.watcher.repetition(len(self.agent.repetitions) - 1, repetition)
+
+    def _step(self) -> Outcome | None:
+        agent, robot = self.agent, self.robot
+        state, goal = robot.state, robot.goal
+        if agent.tally.steps >= self.settings.max_steps:
+            return "goal" if agent.at_goal(state, goal) else "step-limit"
+        try:
+            action = agent.act(state, goal)
+        except Stuck:
+            return "stuck"
+        if action is None:
+            return "goal"
+        if robot.actions not in (None, agent.actions):
+            raise InputError(
+                f"the model has {agent.actions} actions, but the environment has {robot.actions}"
+            )
+        moved = robot.step(action)
+        cost = robot.cost(moved.reward, at_goal=moved.reward > 0 and agent.at_goal(robot.state, goal))
+        self.watcher.step(agent.observe(state, action, cost, robot.state, moved.terminated))
+        return self.ending(moved.terminated, moved.truncated, goal)
+
+    def ending(self, terminated: bool, truncated: bool, goal: Array) -> Outcome | None:
+        """How the environment has ended the repetition with its last step, if it has."""
+        if not (terminated or truncated):
+            return None
+        if self.agent.at_goal(self.robot.state, goal if terminated else self.robot.goal):
+            return "goal"
+        return "terminated" if terminated else "step-limit"

@@ -1,0 +1,84 @@
+"""What is written down about a run. The fields are those of its JSON."""
+
+from dataclasses import asdict, dataclass, field
+from typing import Any
+
+from raycmax.planner.step import Outcome
+
+Point = list[float]
+
+
+class _Record:
+    def __getitem__(self, name: str) -> Any:
+        return vars(self)[name]
+
+
+@dataclass(frozen=True)
+class StepRecord(_Record):
+    """One real step. The states are as they were measured."""
+
+    repetition: int
+    state: Point
+    action: int
+    cost: float
+    next_state: Point
+    goal: Point | None
+    terminated: bool
+    predicted: Point
+    predicted_cost: float | None
+    """None where the model forbids the action."""
+    discrepancy: bool
+    blocked: bool
+    """The model predicted a move, and the robot stayed where it was."""
+    search: str | None
+    """The search that `act` followed in this state; None if it was not asked."""
+    value: float | None
+    """That search's f."""
+    heuristic: float | None
+    allowed: list[bool] | None
+    expansions: int
+    losses: dict[str, float]
+    """Each network's latest loss."""
+
+
+@dataclass(frozen=True)
+class Repetition(_Record):
+    outcome: Outcome
+    steps: int
+    cost: float
+    discrepancies: int
+    """Steps on which the model was wrong."""
+    expansions: int
+    """States expanded to choose the actions. The learner's searches are not counted."""
+    seconds: float
+    search_seconds: float
+    learning_seconds: float
+    optimal_cost: float | None = None
+    """The real optimum of this repetition, where the world knows it."""
+
+
+@dataclass
+class Tally:
+    """The repetition in progress."""
+
+    steps: int = 0
+    cost: float = 0.0
+    discrepancies: int = 0
+    expansions: int = 0
+    search_seconds: float = 0.0
+    learning_seconds: float = 0.0
+
+
+@dataclass(frozen=True)
+class RunResult(_Record):
+    repetitions: list[Repetition]
+    optimal_cost: float | None
+    settings: dict[str, Any] = field(repr=False)
+    """Those in effect, with the agent's name."""
+
+    @property
+    def succeeded(self) -> bool:
+        return all(repetition.outcome == "goal" for repetition in self.repetitions)
+
+    def to_json(self) -> dict[str, Any]:
+        return asdict(self)

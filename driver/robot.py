@@ -1,0 +1,91 @@
+"""A Gymnasium environment in the agent's terms: states, goals and costs."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+
+from raycmax.planner.arrays import Array
+from raycmax.planner.errors import InputError
+from raycmax.worlds.problem import Problem
+
+
+@dataclass(frozen=True)
+class Transition:
+    reward: float
+    terminated: bool
+    truncated: bool
+
+
+class Robot:
+    """`state` and `goal` are those of the latest observation."""
+
+    state: Array
+    goal: Array
+
+    def __init__(self, problem: Problem, model: Any) -> None:
+        self.problem, self.env = problem, problem.env
+        self._fixed_goal = getattr(model, "goal", None)
+        actions = getattr(self.env, "action_space", None)
+        if actions is not None and not isinstance(actions, spaces.Discrete):
+            raise InputError(
+                f"the environment's actions are {actions}, but the planner needs Discrete ones; "
+                "wrap it in raycmax.MotionPrimitives(env, primitives)"
+            )
+        self.actions = None if actions is None else int(actions.n)
+        self._first_action = 0 if actions is None else int(actions.start)
+
+    def reset(self, seed: int | None) -> None:
+        result = self.env.reset() if seed is None else self.env.reset(seed=seed)
+        if not isinstance(result, tuple) or len(result) != 2:
+            raise InputError("env.reset must return (observation, info), as in Gymnasium")
+        self._see(result[0])
+
+    def step(self, action: int) -> Transition:
+        result: Any = self.env.step(action + self._first_action)
+        if not isinstance(result, tuple) or len(result) != 5:
+            raise InputError(
+                "env.step must return (observation, reward, terminated, truncated, info), as in Gymnasium"
+            )
+        self._see(result[0])
+        return Transition(result[1], bool(result[2]), bool(result[3]))
+
+    def cost(self, reward: float, at_goal: bool) -> float | None:
+        """Minus the reward. A reward of 0, or a prize for reaching the goal, says nothing about the
+        step's cost, which is then the model's (None)."""
+        if self.problem.cost is not None:
+            return self.problem.cost(reward)
+        if reward == 0 or (reward > 0 and at_goal):
+            return None
+        if reward > 0:
+            raise InputError(
+                f"the environment gave the reward {reward} away from the goal, which is a negative cost; "
+                "pass cost=lambda reward: ... to say what a step costs"
+            )
+        return -reward
+
+    def optimal_cost(self) -> float | None:
+        """The real optimum of the repetition that has just begun."""
+        varying = getattr(getattr(self.env, "unwrapped", self.env), "optimal_cost", None)
+        if self.problem.optimal_cost is None and callable(varying):
+            cost: float | None = varying()
+            return cost
+        return self.problem.optimal_cost
+
+    def _see(self, observation: Any) -> None:
+        problem, entries = self.problem, observation if isinstance(observation, Mapping) else {}
+        if problem.state is None and entries and "observation" not in entries:
+            raise InputError(
+                f"the observation has the entries {', '.join(map(str, entries))} but no 'observation'; "
+                "pass state=lambda observation: ..."
+            )
+        state = problem.state(observation) if problem.state else entries.get("observation", observation)
+        goal = problem.goal(observation) if problem.goal else entries.get("desired_goal", self._fixed_goal)
+        if goal is None:
+            raise InputError(
+                "the observation has no 'desired_goal'; pass goal=[...] or goal=lambda observation: ..."
+            )
+        # Copies, since many environments change one array in place.
+        self.state, self.goal = np.array(state).ravel(), np.array(goal).ravel()

@@ -1,0 +1,131 @@
+"""Residual values, fitted to the targets that the workers make."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from raycmax.learner.episodes import EpisodeStore
+from raycmax.learner.residual import ResidualTrainer
+from raycmax.learner.settings import LearnerSettings
+from raycmax.learner.targets import ActionValueTargets, Goals, Rollout, Task, ValueTargets
+from raycmax.learner.value_learner import ACTION_VALUES, Lesson, Request, ValueLearner
+from raycmax.planner.arrays import Ints
+from raycmax.planner.lockstep import Limits
+from raycmax.planner.lookahead import TARGET, Rule
+from raycmax.planner.step import Step
+from raycmax.planner.strategy import Mind
+
+
+class NeuralLearner(ValueLearner):
+    saved = ("real", "_gap", "rollouts", "trainers", "rng", "sizes", "cost_scale")
+
+    def __init__(self, settings: LearnerSettings, rules: Sequence[Rule], seed: int) -> None:
+        super().__init__(settings, rules)
+        self.seed = seed
+        self.rng = np.random.default_rng([seed, 1])
+        self.sizes: list[int] = []
+        """The networks' inputs and the number of actions, once a first goal has shown them."""
+        self.cost_scale = 1.0
+        self.reset_values()
+
+    def reset_values(self) -> None:
+        settings, rng = self.settings, np.random.default_rng([self.seed, 2])
+        rows = settings.rollouts_kept * (settings.rollout_steps + 1)
+        self.rollouts = {rule.value_name: EpisodeStore(rows, settings.rollouts_kept) for rule in self.rules}
+        self.trainers: dict[str, ResidualTrainer] = {}
+        if self.sizes:
+            features, actions = self.sizes
+            outputs = dict.fromkeys(self.rollouts, 1) | (
+                {ACTION_VALUES: actions} if self.experienced_rule else {}
+            )
+            self.trainers = {
+                name: ResidualTrainer(features, size, settings, rng) for name, size in outputs.items()
+            }
+        self._export(*self.trainers)
+
+    def prepare(self, features: int, actions: int, cost_scale: float) -> None:
+        self.cost_scale = cost_scale
+        if not self.sizes:
+            self.sizes = [features, actions]
+            self.reset_values()
+
+    def lesson(self, mind: Mind, step: Step) -> Lesson:
+        assert step.goal is not None
+        settings = self.settings
+        limits = Limits(settings.training_expansions or mind.settings.expansions)
+        if settings.rollout_steps:
+            tasks = [
+                Rollout(rule, limits, step.state, step.goal, settings.rollout_steps) for rule in self.rules
+            ]
+            for rule, states in zip(self.rules, (yield Request(tasks, small=True)), strict=True):
+                self.rollouts[rule.value_name].add(
+                    True,
+                    state=states,
+                    next_state=np.concatenate([states[1:], states[-1:]]),
+                    goal=np.tile(step.goal, (len(states), 1)),
+                )
+        for _ in range(settings.updates_per_step):
+            yield from self._update(limits, mind.settings.chunk_size)
+
+    def _update(self, limits: Limits, chunk_size: int) -> Lesson:
+        """One Adam step for each network, all from the same target networks."""
+        searching = list(self._value_tasks(limits, chunk_size))
+        quick: list[tuple[str, Task]] = []
+        if self.settings.q_target == "lookahead":
+            searching += self._action_value_tasks(limits, chunk_size)
+        else:
+            quick += self._action_value_tasks(None, self.settings.action_value_batch)
+        results = yield Request([task for _, task in searching])
+        results += yield Request([task for _, task in quick], small=True)
+        names = [name for name, _ in searching + quick]
+        for name, trainer in self.trainers.items():
+            batches = [batch for owner, batch in zip(names, results, strict=True) if owner == name and batch]
+            if batches:
+                trainer.fit(batches, self.cost_scale)
+                self._export(name)
+                yield Request([])  # a chance for the robot to go first
+
+    def _value_tasks(self, limits: Limits, chunk_size: int) -> Iterator[tuple[str, Task]]:
+        for rule in self.rules:
+            store = self.rollouts[rule.value_name] if self.settings.rollout_steps else self.real
+            for positions, goals in self._draw(store, self.settings.value_batch, chunk_size):
+                yield rule.value_name, ValueTargets(rule, limits, store.read("state", positions), goals)
+
+    def _action_value_tasks(self, limits: Limits | None, chunk_size: int) -> Iterator[tuple[str, Task]]:
+        if self.experienced_rule is None:
+            return
+        for positions, goals in self._draw(self.real, self.settings.action_value_batch, chunk_size):
+            state, action, cost, next_state, fell = (
+                self.real.read(name, positions) for name in ("state", "action", "cost", "next_state", "fell")
+            )
+            task = ActionValueTargets(
+                self.experienced_rule, limits, state, action, cost, next_state, fell, goals
+            )
+            yield ACTION_VALUES, task
+
+    def _draw(self, store: EpisodeStore, count: int, chunk_size: int) -> Iterator[tuple[Ints, Goals]]:
+        """Sampled steps with their hindsight goals, in chunks. The draw does not depend on the chunks."""
+        if not len(store) or "goal" not in store.columns:
+            return
+        positions = store.sample(self.rng, count)
+        later = store.read("next_state", store.later(self.rng, positions))
+        relabel = self.rng.random(count) < self.settings.hindsight
+        for start in range(0, count, chunk_size):
+            chunk = slice(start, start + chunk_size)
+            yield positions[chunk], Goals(store.read("goal", positions[chunk]), later[chunk], relabel[chunk])
+
+    def _export(self, *names: str) -> None:
+        parts = dict(self.parts)
+        for name in names:
+            parts[name], parts[TARGET + name] = self.trainers[name].export(self.cost_scale)
+        self.parts = parts
+
+    def losses(self) -> dict[str, float]:
+        return {name: trainer.loss for name, trainer in self.trainers.items() if trainer.loss is not None}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self.sizes = state["sizes"]
+        self.reset_values()
+        super().load_state_dict(state)
+        self._export(*self.trainers)

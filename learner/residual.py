@@ -1,0 +1,100 @@
+"""One residual network in training."""
+
+from collections.abc import Sequence
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+import torch
+
+from raycmax.learner.normaliser import Normaliser
+from raycmax.learner.settings import LearnerSettings
+from raycmax.learner.targets import Samples
+from raycmax.planner.arrays import Array
+from raycmax.planner.values import Network, Residual
+
+_ADAM_STATE = ("step", "exp_avg", "exp_avg_sq")
+
+
+class ResidualTrainer:
+    """Holds the weights as one vector, so that Adam, the target network and the export are one step each."""
+
+    def __init__(
+        self, inputs: int, outputs: int, settings: LearnerSettings, rng: np.random.Generator
+    ) -> None:
+        self.settings = settings
+        self.shapes = list(pairwise((inputs, *settings.hidden_layers, outputs)))
+        self.sizes = [size for rows, columns in self.shapes for size in (rows * columns, columns)]
+        layers = [rng.uniform(-1, 1, (rows + 1) * columns) / np.sqrt(rows) for rows, columns in self.shapes]
+        layers[-1][:] = 0  # values start at the heuristic
+        self.target = np.concatenate(layers).astype(np.float32)
+        self.weights = torch.nn.Parameter(torch.tensor(self.target))
+        self.optimiser = torch.optim.Adam(
+            [self.weights], lr=settings.learning_rate, weight_decay=settings.weight_decay, fused=True
+        )
+        self.normaliser = Normaliser(inputs)
+        self.loss: float | None = None
+
+    def fit(self, batches: Sequence[Samples], cost_scale: float) -> None:
+        """One Adam step on the squared error; then the normaliser and the target network follow."""
+        features = np.concatenate([batch.features for batch in batches])
+        if not len(features):
+            return
+        targets = np.concatenate([batch.residuals for batch in batches]) / cost_scale
+        outputs = torch.from_numpy(np.concatenate([batch.outputs for batch in batches]))
+        predicted = self.forward(torch.from_numpy(self.normaliser(features))).gather(1, outputs[:, None])
+        loss = torch.nn.functional.mse_loss(predicted, torch.from_numpy(targets[:, None].astype(np.float32)))
+        self.weights.grad = None
+        torch.autograd.backward(loss)
+        self.optimiser.step()
+        self.loss = loss.item()
+        self.normaliser.update(features)
+        kept = np.float32(self.settings.polyak)
+        self.target = kept * self.target + (1 - kept) * self.weights.detach().numpy()
+
+    def forward(self, inputs: torch.Tensor) -> torch.Tensor:
+        """Normalised features (B, F) -> (B, outputs)."""
+        pieces, hidden = torch.split(self.weights, self.sizes), inputs
+        for index, shape in enumerate(self.shapes):
+            hidden = hidden.relu_() if index else hidden
+            hidden = torch.addmm(pieces[2 * index + 1], hidden, pieces[2 * index].view(shape))
+        return hidden
+
+    def export(self, cost_scale: float) -> tuple[Residual, Residual]:
+        """The online and the target network, as snapshot parts."""
+        mean, inverse_spread = self.normaliser.mean.astype(np.float32), 1 / self.normaliser.spread
+        online, target = (
+            Residual(
+                Network(
+                    mean, inverse_spread.astype(np.float32), self._layers(weights), self.normaliser.limit
+                ),
+                cost_scale,
+            )
+            for weights in (self.weights.detach().numpy().copy(), self.target)
+        )
+        return online, target
+
+    def _layers(self, weights: Array) -> tuple[tuple[Array, Array], ...]:
+        layers, start = [], 0
+        for rows, columns in self.shapes:
+            layer = weights[start : start + (rows + 1) * columns].reshape(rows + 1, columns)
+            layers.append((layer[:-1], layer[-1]))
+            start += layer.size
+        return tuple(layers)
+
+    def state_dict(self) -> dict[str, Any]:
+        adam = self.optimiser.state.get(self.weights, {})
+        return {
+            "weights": self.weights.detach().numpy(),
+            "target": self.target,
+            "adam": {name: adam[name].numpy() for name in _ADAM_STATE if name in adam},
+            "normaliser": self.normaliser.state_dict(),
+        }
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self.weights.data.copy_(torch.tensor(state["weights"]))
+        self.target = state["target"]
+        self.optimiser.state[self.weights] = {
+            name: torch.tensor(value) for name, value in state["adam"].items()
+        }
+        self.normaliser.load_state_dict(state["normaliser"])

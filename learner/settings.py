@@ -1,0 +1,51 @@
+"""How residuals are trained. The defaults are those of Vemula et al., AAAI 2021."""
+
+from typing import Literal
+
+from pydantic import Field, PositiveInt
+
+from raycmax.planner.settings import Settings
+
+
+class LearnerSettings(Settings):
+    hidden_layers: tuple[PositiveInt, ...] = (64, 64, 64)
+    """The widths of the residual networks' ReLU layers."""
+
+    learning_rate: float = Field(default=1e-3, gt=0)
+    """Adam's step size."""
+
+    weight_decay: float = Field(default=1e-3, ge=0)
+    """Adam's L2 penalty."""
+
+    clip: float | None = Field(default=None, gt=0)
+    """The largest residual target: 20 typical moves, or the start's heuristic if that is more."""
+
+    polyak: float = Field(default=0.5, ge=0, lt=1)
+    """The share of a target network that each update leaves as it was."""
+
+    updates_per_step: int = Field(default=3, ge=0)
+    """Adam steps of each network after a real step."""
+
+    value_batch: int = Field(default=32, ge=1)
+    """Lookaheads for one update of V. Every state that they expand is a sample."""
+
+    action_value_batch: int = Field(default=128, ge=1)
+    """Real transitions for one update of Q."""
+
+    q_target: Literal["one-step", "lookahead"] = "one-step"
+    """Value a real successor by the target network, or by a lookahead on the workers."""
+
+    training_expansions: int | None = Field(default=None, ge=1)
+    """K for the searches that make targets, where it should differ from `expansions`."""
+
+    hindsight: float = Field(default=0.7, ge=0, le=1)
+    """The share of samples whose goal is replaced by a state that was reached later."""
+
+    rollout_steps: int = Field(default=10, ge=0)
+    """Steps that the planner is followed through the model to collect states. With 0, real states serve."""
+
+    rollouts_kept: int = Field(default=1000, ge=1)
+    """How many of those rollouts are sampled from."""
+
+    max_transitions: int = Field(default=100_000, ge=1)
+    """The most real transitions kept for replay."""

@@ -1,0 +1,57 @@
+"""Exact values for each goal."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from raycmax.learner.settings import LearnerSettings
+from raycmax.learner.value_learner import ACTION_VALUES, Lesson, ValueLearner
+from raycmax.planner.arrays import Floats
+from raycmax.planner.lookahead import Rule
+from raycmax.planner.step import Step
+from raycmax.planner.strategy import Mind
+from raycmax.planner.values import ValueTable
+
+_SWEPT_STEPS = 1000
+
+
+class TableLearner(ValueLearner):
+    saved = ("real", "_gap", "parts")
+
+    def __init__(self, settings: LearnerSettings, rules: Sequence[Rule]) -> None:
+        super().__init__(settings, rules)
+        self.reset_values()
+
+    def reset_values(self) -> None:
+        names = [rule.value_name for rule in self.rules] + [ACTION_VALUES]
+        self.parts: dict[str, Any] = {name: ValueTable() for name in names}
+
+    def prepare(self, features: int, actions: int, cost_scale: float) -> None:
+        """Tables need nothing."""
+
+    def lesson(self, mind: Mind, step: Step) -> Lesson:
+        assert step.goal is not None
+        searches = [mind.search_again(rule, step.state, step.goal) for rule in self.rules]
+        for rule, found in zip(self.rules, searches, strict=True):
+            goals = np.tile(step.goal, (len(found.targets), 1))
+            keys = ValueTable.keys(mind.model, found.expanded_states, goals)
+            self.parts[rule.value_name].assign(keys, found.targets)
+        if self.experienced_rule is not None:
+            self._sweep(mind, self.experienced_rule, step.goal)
+        yield from ()
+
+    def _sweep(self, mind: Mind, rule: Rule, goal: Floats) -> None:
+        """Q(s, a) ← c + V(s′) over the recent real steps, where that raises it."""
+        real, positions = self.real, self.real.newest(_SWEPT_STEPS)
+        if len(positions) and mind.experience.radius == 0:  # no search reads the Q of any other pair
+            positions = positions[real.read("misplaced", positions)]
+        if not len(positions):
+            return
+        goals = np.tile(goal, (len(positions), 1))
+        onward = mind.view(rule).evaluate(real.read("next_state", positions), goals)[0]
+        onward[real.read("fell", positions)] = mind.frame.penalty
+        keys = ValueTable.keys(
+            mind.model, real.read("state", positions), goals, real.read("action", positions)
+        )
+        self.parts[ACTION_VALUES].raise_to(keys, real.read("cost", positions) + onward)

@@ -1,0 +1,74 @@
+"""What the two kinds of value learner share."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Generator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from raycmax.learner.episodes import EpisodeStore
+from raycmax.learner.settings import LearnerSettings
+from raycmax.learner.targets import Task
+from raycmax.planner.lookahead import Rule
+from raycmax.planner.saving import Saved
+from raycmax.planner.step import Step
+from raycmax.planner.strategy import Mind
+
+ACTION_VALUES = "action values"
+
+
+@dataclass(frozen=True)
+class Request:
+    """Tasks whose results a lesson waits for."""
+
+    tasks: Sequence[Task]
+    small: bool = False
+    """Not worth a round trip to a worker while the robot waits."""
+
+
+Lesson = Generator[Request, list[Any], None]
+"""The learning that follows one real step. It is sent each request's results, so the same lesson can
+be run at once or beside the robot."""
+
+
+class ValueLearner(Saved, ABC):
+    """Learns a V for each rule, and one Q if a rule uses it."""
+
+    def __init__(self, settings: LearnerSettings, rules: Sequence[Rule]) -> None:
+        self.settings, self.rules = settings, rules
+        self.experienced_rule = next((rule for rule in rules if rule.uses_action_values), None)
+        self.real = EpisodeStore(settings.max_transitions)
+        self.parts: Mapping[str, Any] = {}
+        self._gap = False
+
+    def record(self, step: Step) -> None:
+        """Keep a real step for replay. Hindsight never crosses a gap between steps."""
+        if step.predicted_cost == np.inf:
+            self._gap = True
+            return
+        self.real.add(
+            self._gap or not step.follows,
+            state=[step.state],
+            action=[step.action],
+            cost=[step.cost],
+            next_state=[step.next_state],
+            fell=[step.fell],
+            misplaced=[step.misplaced],
+            **({} if step.goal is None else {"goal": [step.goal]}),
+        )
+        self._gap = False
+
+    @abstractmethod
+    def prepare(self, features: int, actions: int, cost_scale: float) -> None:
+        """Make sure that `parts` is ready for searches. Residuals are fitted in units of `cost_scale`."""
+
+    @abstractmethod
+    def lesson(self, mind: Mind, step: Step) -> Lesson: ...
+
+    @abstractmethod
+    def reset_values(self) -> None:
+        """Start from the heuristic again."""
+
+    def losses(self) -> dict[str, float]:
+        return {}

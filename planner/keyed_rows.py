@@ -1,0 +1,121 @@
+"""A growing array of records, found by key."""
+
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from raycmax.planner.arrays import Array, Bools, Ints, compiled, inlined
+from raycmax.planner.snapshot import Growing
+
+_FIRST_CAPACITY = 64
+
+
+@inlined
+def row_of(slots: Array, key: int) -> int:
+    """The row stored under `key`, or -1. `slots` (2ⁿ, 2) holds keys and rows, with linear probing."""
+    mask = len(slots) - 1
+    slot = key & mask
+    while slots[slot, 1] >= 0 and slots[slot, 0] != key:
+        slot = (slot + 1) & mask
+    return int(slots[slot, 1])
+
+
+@compiled
+def _find(slots: Ints, keys: Ints) -> Ints:
+    rows = np.empty(len(keys), np.int64)
+    for index in range(len(keys)):
+        rows[index] = row_of(slots, keys[index])
+    return rows
+
+
+@compiled
+def _insert(slots: Ints, keys: Ints, size: int) -> tuple[Ints, int]:
+    rows = np.empty(len(keys), np.int64)
+    mask = len(slots) - 1
+    for index, key in enumerate(keys):
+        slot = key & mask
+        while slots[slot, 1] >= 0 and slots[slot, 0] != key:
+            slot = (slot + 1) & mask
+        if slots[slot, 1] < 0:
+            slots[slot, 0], slots[slot, 1] = key, size
+            size += 1
+        rows[index] = slots[slot, 1]
+    return rows, size
+
+
+class KeyedRows(Growing):
+    """Records with the given fields and a `key`, in the order of insertion. New ones are all zero.
+
+    Write only to rows that `edit` has just returned: that is how the workers hear of the change.
+    """
+
+    def __init__(self, fields: list[tuple[Any, ...]] | DTypeLike) -> None:
+        dtype = np.dtype([("key", np.int64), *fields], align=True) if isinstance(fields, list) else fields
+        self.replace(np.zeros(0, dtype))
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def __getitem__(self, field: str) -> Array:
+        return self.rows[field]
+
+    def find(self, keys: Ints) -> Ints:
+        """The row of each key, or -1, in the keys' shape."""
+        return _find(self.slots, keys.ravel()).reshape(keys.shape)
+
+    def edit(self, keys: Ints) -> Ints:
+        """(B,) -> (B,) rows about to be written, added where they are new."""
+        if len(self) + len(keys) > len(self._storage):
+            self._allocate(len(self) + len(keys))
+        rows, size = _insert(self.slots, keys, len(self))
+        self.rows = self._storage[:size]
+        self.rows["key"][rows] = keys
+        self._edited[rows] = True
+        self._additions = None
+        return rows
+
+    def keep(self, wanted: Bools | Ints) -> None:
+        """Drop all other rows."""
+        self.replace(self.rows[wanted])
+
+    def replace(self, rows: Array) -> None:
+        """Hold a copy of these records and nothing else."""
+        self.rows: Array = rows
+        self._edited = np.zeros(0, bool)
+        self._base: Array | None = None
+        self._additions: Array | None = None
+        self._allocate(len(rows))
+
+    def _allocate(self, needed: int) -> None:
+        size = len(self)
+        capacity = max(_FIRST_CAPACITY, 1 << needed.bit_length())
+        self._storage = np.zeros(capacity, self.rows.dtype)
+        self._storage[:size] = self.rows
+        self.rows = self._storage[:size]
+        self._edited = np.pad(self._edited, (0, capacity - len(self._edited)))
+        self.slots = np.full((2 * capacity, 2), -1, np.int64)
+        _insert(self.slots, self.rows["key"].copy(), 0)
+
+    def split(self) -> tuple[Array, Array]:
+        if self._additions is None:
+            if self._base is None or self._edited.sum() > max(_FIRST_CAPACITY, len(self._base) // 8):
+                self._base = self.rows.copy()
+                self._edited[:] = False
+            self._additions = self.rows[self._edited[: len(self)]]
+        assert self._base is not None
+        return self._base, self._additions
+
+    @classmethod
+    def join(cls, base: Array, additions: Array) -> Self:
+        table = cls.__new__(cls)
+        table.replace(base)
+        rows = table.edit(additions["key"].copy())
+        table.rows[rows] = additions
+        return table
+
+    def state_dict(self) -> dict[str, Any]:
+        return {"rows": self.rows}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self.replace(state["rows"].astype(self.rows.dtype))

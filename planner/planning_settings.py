@@ -1,0 +1,54 @@
+"""The settings of the search and the strategies. None stands for a value scaled to the model."""
+
+from typing import Literal
+
+from pydantic import Field
+
+from raycmax.planner.settings import Settings
+
+
+class PlannerSettings(Settings):
+    values: Literal["neural", "table"] = "neural"
+    """Learn values as a residual network over the heuristic, or in exact tables only."""
+
+    expansions: int = Field(default=5, ge=1)
+    """K, the most states that one lookahead expands. The papers' agents use 5."""
+
+    radius: float | None = Field(default=None, ge=0)
+    """A pair this many steps (Manhattan) from an incorrect one counts as incorrect: 3, with tables 0."""
+
+    penalty: float | None = Field(default=None, gt=0)
+    """What CMAX charges for an incorrect pair: 5 times the clip, with tables a million typical moves."""
+
+    goal_threshold: float = Field(default=0.0, ge=0)
+    """States whose heuristic is at most this count as goals. It is subtracted from the heuristic."""
+
+    tolerance: float | None = Field(default=None, ge=0)
+    """The error on any axis, in the state's units, that is no discrepancy. By default the model's."""
+
+    cost_tolerance: float = Field(default=0.05, ge=0)
+    """The relative error in a step's cost that is no discrepancy."""
+
+    beta: float = Field(default=4.0, ge=0)
+    """A-CMAX++ follows CMAX while its f is at most 1 + beta times that of CMAX++."""
+
+    beta_schedule: Literal["exponential", "linear", "time", "step"] = "exponential"
+    """How beta falls with each repetition that reaches its goal."""
+
+    beta_factor: float = Field(default=0.5, ge=0, le=1)
+    """The exponential schedule multiplies beta by this."""
+
+    beta_decrement: float = Field(default=0.5, ge=0)
+    """The linear and the step schedule subtract this."""
+
+    beta_interval: int = Field(default=5, ge=1)
+    """The step schedule subtracts once in this many repetitions."""
+
+    chunk_size: int = Field(default=16, ge=1)
+    """Searches that run in lockstep as one job. Smaller chunks keep more workers busy."""
+
+    max_pairs: int = Field(default=500_000, ge=4)
+    """The most state-action pairs whose real outcomes are kept. Old correct ones are dropped first."""
+
+    seed: int = Field(default=0, ge=0)
+    """Seeds the agent, and in a run the world too."""

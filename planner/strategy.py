@@ -1,0 +1,124 @@
+"""What makes one agent differ from another."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar, Protocol
+
+import numpy as np
+
+from raycmax.planner.arrays import Bools, Floats
+from raycmax.planner.checked_model import CheckedModel
+from raycmax.planner.errors import Stuck
+from raycmax.planner.experience import Experience
+from raycmax.planner.forest import Found
+from raycmax.planner.lockstep import Limits
+from raycmax.planner.lookahead import Frame, Rule, View
+from raycmax.planner.planning_settings import PlannerSettings
+from raycmax.planner.saving import Saved
+from raycmax.planner.step import Outcome, Step
+
+
+class Mind(Protocol):
+    """What the agent lends to its strategy."""
+
+    @property
+    def settings(self) -> PlannerSettings: ...
+    @property
+    def frame(self) -> Frame: ...
+    @property
+    def model(self) -> CheckedModel: ...
+    @property
+    def experience(self) -> Experience: ...
+    @property
+    def rng(self) -> np.random.Generator: ...
+    @property
+    def repetition(self) -> int:
+        """How many repetitions have ended."""
+
+    @property
+    def successes(self) -> int:
+        """How many of them reached their goal."""
+
+    def view(self, rule: Rule) -> View:
+        """The model as the rule sees it now."""
+
+    def search(
+        self,
+        rule: Rule,
+        state: Floats,
+        goal: Floats,
+        allowed: Bools | None = None,
+        limits: Limits | None = None,
+    ) -> Found:
+        """One lookahead, in this process. `allowed` (A,) restricts the first action."""
+
+    def search_again(self, rule: Rule, state: Floats, goal: Floats) -> Found:
+        """The lookahead that chose the last action if it still holds, else a new one."""
+
+    def fit_values(self, step: Step) -> None:
+        """Update the tables or residuals of the strategy's rules after a real step."""
+
+
+@dataclass(frozen=True)
+class Decision:
+    """The action to take, and why."""
+
+    action: int
+    value: float
+    """f, the expected cost to go."""
+    search: str
+    """The name of the search that was followed."""
+
+
+def follow(found: Found, name: str) -> Decision:
+    """The decision of a single search."""
+    if found.actions[0] < 0:
+        raise Stuck("every way on ends in a dead end")
+    return Decision(int(found.actions[0]), float(found.values[0]), name)
+
+
+class Strategy(Rule, Saved):
+    """An agent. As it stands, it searches the model as it is and learns V from its searches.
+
+    Most variants override `revise` alone. Name in `saved` the attributes that a checkpoint must hold.
+    """
+
+    defaults: ClassVar[Mapping[str, Any]] = {}
+    """Settings that this agent prefers. The user's own win."""
+
+    @property
+    def name(self) -> str:
+        return type(self).__name__.lower()
+
+    def start(self, mind: Mind) -> None:
+        """Called once, when the model's space is known."""
+
+    def rules(self) -> Sequence[Rule]:
+        """The searches whose values are learned. `Agent.lookahead` uses the first."""
+        return (self,)
+
+    def parts(self) -> Mapping[str, Any]:
+        """Further snapshot parts, for `edges.view.parts`. Replace a part to change it."""
+        return {}
+
+    def limits(self, mind: Mind) -> Limits:
+        """How far `Agent.lookahead` searches."""
+        return Limits(mind.settings.expansions)
+
+    def decide(self, mind: Mind, state: Floats, goal: Floats, allowed: Bools | None) -> Decision:
+        """Choose the action in a state off the goal, or raise `Stuck`."""
+        return follow(mind.search(self, state, goal, allowed), self.name)
+
+    def route(self, mind: Mind, state: Floats, goal: Floats, limits: Limits) -> Found:
+        """The deep search behind `Agent.route`."""
+        return mind.view(self.rules()[0]).search(state[None], goal[None], limits)
+
+    def learn(self, mind: Mind, step: Step) -> None:
+        """Called after each real step, once `mind.experience` holds it."""
+        mind.fit_values(step)
+
+    def end_repetition(self, mind: Mind, outcome: Outcome) -> None:
+        """Called when a repetition has ended, however it did."""
+
+    def forget(self, mind: Mind) -> None:
+        """Called when experience was dropped or the model has changed: discard what was derived."""
