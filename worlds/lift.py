@@ -31,7 +31,7 @@ def make_lift(seed: int, hard: bool = False) -> Problem:
     )
 
 
-class LiftEnv(gymnasium.Env[Observation, Any]):
+class LiftEnv(gymnasium.Env[Any, Any]):
     """The real arm. Every step costs 1, also one that stalls or that is refused because it would collide."""
 
     def __init__(self, instance: LiftInstance) -> None:
@@ -41,12 +41,8 @@ class LiftEnv(gymnasium.Env[Observation, Any]):
         self._goal = np.array(instance.goal, dtype=np.int64)
         self._cell = np.array(instance.start, dtype=np.int64)
         self.action_space = spaces.Discrete(ACTIONS)
-        self.observation_space = spaces.Dict(
-            {
-                name: spaces.MultiDiscrete([CELLS] * JOINTS)
-                for name in ("observation", "achieved_goal", "desired_goal")
-            }
-        )
+        names = ("observation", "achieved_goal", "desired_goal")
+        self.observation_space = spaces.Dict({name: spaces.MultiDiscrete([CELLS] * JOINTS) for name in names})
 
     def __reduce__(self) -> tuple[Any, ...]:
         # The simulator keeps nothing between moves, so a copy builds its own.

@@ -45,7 +45,7 @@ class MapOptions(Settings):
     robot_radius: float = Field(default=0.0, ge=0)
     """Keep this far from walls: metres on a ROS map, cells on a MovingAI map."""
     cell_size: float | None = Field(default=None, gt=0)
-    """Plan on coarser cells of this many metres, a multiple of a ROS map's resolution."""
+    """Plan on coarser cells of this many metres, on a ROS map."""
     unknown: Unknown = "blocked"
     """What a ROS map's unknown cells count as."""
 
