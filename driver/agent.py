@@ -23,11 +23,11 @@ from raycmax.planner.forest import Found
 from raycmax.planner.lockstep import Limits
 from raycmax.planner.settings import unknown_name
 from raycmax.planner.step import Outcome, Step
-from raycmax.planner.strategy import Decision
+from raycmax.planner.strategy import Decision, Mind
 from raycmax.workers.pool import open_pool
 from raycmax.workers.threads import one_thread
 
-_ROUTE_LIMITS = Limits(expansions=1_000_000, width=256)
+_ROUTE_LIMITS = Limits(expansions=1_000_000, width=256, targets=False)
 
 
 @dataclass(frozen=True)
@@ -78,6 +78,13 @@ class Agent:
     def actions(self) -> int | None:
         """How many actions the model has, once the first step has shown it."""
         return self._core.space.actions if self._core else None
+
+    @property
+    def mind(self) -> Mind:
+        """What the strategy sees: the experience, the scaled costs and the searches."""
+        if self._core is None:
+            raise InputError("the agent has not been given a state yet")
+        return self._core
 
     def act(self, state: ArrayLike, goal: ArrayLike, allowed: ArrayLike | None = None) -> int | None:
         """The action to take, or None at the goal. Raises `Stuck` when there is no way on.

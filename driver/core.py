@@ -129,7 +129,8 @@ class Core(Saved):
         self.learner.prepare(features, self.space.actions, self.cost_scale or 1.0)
 
     def snapshot(self, **overrides: Any) -> Snapshot:
-        parts = {"frame": self.frame, "incorrect": self.experience.incorrect}
+        experience = self.experience
+        parts = {"frame": self.frame, "incorrect": experience.incorrect, "surprising": experience.surprising}
         return Snapshot(
             next(_versions), {**parts, **self.learner.parts, **self.strategy.parts(), **overrides}
         )

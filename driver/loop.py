@@ -12,6 +12,9 @@ from raycmax.planner.step import Outcome
 class Watcher:
     """Hears of a run's progress. This one does nothing with it."""
 
+    def start(self, done: int, repetitions: int) -> None:
+        pass
+
     def step(self, record: StepRecord) -> None:
         pass
 
@@ -27,6 +30,7 @@ class Loop:
     def run(self) -> RunResult:
         """Do the repetitions that remain."""
         agent, settings = self.agent, self.settings
+        self.watcher.start(len(agent.repetitions), settings.repetitions)
         while len(agent.repetitions) < settings.repetitions and not self._stopped():
             self.begin(len(agent.repetitions))
             self.finish()

@@ -35,3 +35,9 @@ def inlined(function: Function) -> Function:
     Counting references to its array arguments would cost more than the step itself.
     """
     return _compile(function, forceinline=True, _nrt=False)
+
+
+def compiled_for(signature: Any, function: Function) -> Function:
+    """`compiled`, at once and for one signature. Calls skip the search for a matching one."""
+    dispatcher: Any = _compile(function)
+    return cast(Function, dispatcher.compile(signature))

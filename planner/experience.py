@@ -71,6 +71,8 @@ class Experience(Saved):
             ]
         )
         self.incorrect = IncorrectPairs.empty(space, radius)
+        self.surprising = KeyedRows([])
+        """The keys of the states that have shown a discrepancy."""
         self.steps = 0
         self.repeats = 0.0
         self.contradictions = 0.0
@@ -106,6 +108,7 @@ class Experience(Saved):
         self._count_outcome(pair, step)
         pair["tries"] += 1
         if step.discrepancy:
+            self.surprising.edit(self.space.keys(step.state[None]))
             pair["discrepancies"] += 1
             pair["observed"], pair["observed_cost"] = step.next_state, step.cost
         if step.misplaced and not pair["misplaced"] and step.predicted_cost < np.inf:
@@ -168,6 +171,8 @@ class Experience(Saved):
         self.keep(wanted)
 
     def _index_incorrect(self) -> None:
+        self.surprising = KeyedRows([])
+        self.surprising.edit(self.space.keys(self.pairs["state"][self.pairs["discrepancies"] > 0]))
         misplaced = self.pairs.rows[self.pairs["misplaced"]]
         self.incorrect = IncorrectPairs.empty(self.space, self.radius).added(
             misplaced["state"], misplaced["action"]

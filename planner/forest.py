@@ -72,7 +72,7 @@ class Forest:
             new.view(np.uint8)[:, : old_bytes.shape[1]] = old_bytes
         rehash(self.nodes, self.slots, self.tallies)
 
-    def found(self, with_targets: bool = True) -> Found:
+    def found(self, with_targets: bool) -> Found:
         return Found(
             *_outcomes(self.nodes, self.tallies),
             *_expanded(self.nodes, self.states, self.tallies, with_targets),

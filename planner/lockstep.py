@@ -37,6 +37,8 @@ class Limits:
     than one; it then reopens states, so the route to a goal is still the best one."""
     deadline: float | None = None
     """A `time.perf_counter` reading at which it ends with what it has, after at least one expansion."""
+    targets: bool = True
+    """Whether the expanded states and their targets are returned."""
 
 
 def search(graph: Graph, roots: Floats, goals: Floats, limits: Limits, allowed: Bools | None = None) -> Found:
@@ -51,7 +53,7 @@ def search(graph: Graph, roots: Floats, goals: Floats, limits: Limits, allowed: 
             *_arrays(forest), owners, fresh, values, at_goal, budget, limits.width
         )
         if not len(owners):
-            return forest.found()
+            return forest.found(limits.targets)
         forest.reserve(used + limits.width * space.actions)
         next_states, costs, leaves = graph.expand(states, goals.take(owners, axis=0))
         if allowed is not None:

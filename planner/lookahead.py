@@ -9,11 +9,13 @@ import numpy as np
 
 from raycmax.planner.arrays import Bools, Floats
 from raycmax.planner.checked_model import CheckedModel
+from raycmax.planner.compiled_search import Tables, has_compiled_form, search_compiled
 from raycmax.planner.errors import InputError
 from raycmax.planner.forest import Found
 from raycmax.planner.lockstep import NO_LEAVES, Limits, search
 from raycmax.planner.snapshot import Snapshot
 from raycmax.planner.space import Space
+from raycmax.planner.values import ValueTable
 
 TARGET = "target "
 """The prefix of a slowly moving copy of a value part."""
@@ -69,6 +71,9 @@ class Rule:
     """The snapshot part that holds this search's V. Each name is learned separately."""
     uses_action_values: ClassVar[bool] = False
     """Whether Q is learned, for `Edges.end_with_experience`."""
+    local: ClassVar[bool] = False
+    """A promise that, with radius 0, `revise` changes only states with a known discrepancy, and that V
+    is the plain table. The fully compiled loop needs it. Subclasses do not inherit it."""
 
     def revise(self, edges: Edges) -> None:
         """Change `edges.costs` or `edges.next_states`, or call `edges.end_with_experience`."""
@@ -114,7 +119,27 @@ class View:
         return values, at_goal
 
     def search(self, states: Floats, goals: Floats, limits: Limits, allowed: Bools | None = None) -> Found:
-        return search(self, states, goals, limits, allowed)
+        """Search by the fully compiled loop where that applies, else in lockstep."""
+        if not self._can_be_compiled():
+            return search(self, states, goals, limits, allowed)
+        model = self.model.raw.compiled()
+        tables = Tables(
+            self.values(self.rule.value_name), self.parts["surprising"], self.frame.goal_threshold
+        )
+        return Found.concatenate(
+            [
+                search_compiled(self, model, tables, state[None], goal[None], limits, allowed)
+                for state, goal in zip(states, goals, strict=True)
+            ]
+        )
+
+    def _can_be_compiled(self) -> bool:
+        return (
+            vars(type(self.rule)).get("local", False)
+            and has_compiled_form(self.model.raw)
+            and isinstance(self.values(self.rule.value_name), ValueTable)
+            and self.parts["incorrect"].base.radius == 0
+        )
 
 
 @dataclass(frozen=True)

@@ -14,11 +14,14 @@ from raycmax.planner.strategy import Decision, Mind, Strategy, follow
 class Rtaa(Strategy):
     """The control: real-time adaptive A* that never notices a discrepancy, and so can loop for ever."""
 
+    local = True
+
 
 class Cmax(Strategy):
     """Charges the penalty for an incorrect pair, and is stuck when it cannot avoid one."""
 
     value_name = "penalised values"
+    local = True
 
     def revise(self, edges: Edges) -> None:
         edges.costs[edges.incorrect] = edges.view.frame.penalty
@@ -34,6 +37,7 @@ class CmaxPP(Strategy):
     """Values an incorrect pair by what really followed it."""
 
     uses_action_values = True
+    local = True
 
     def revise(self, edges: Edges) -> None:
         edges.end_with_experience(edges.incorrect)

@@ -9,6 +9,17 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 from raycmax.planner.errors import InputError
 
 
+class SettingError(InputError):
+    """A fault in the setting `name`, for callers that know which line it came from."""
+
+    def __init__(self, name: str, message: str) -> None:
+        super().__init__(name, message)
+        self.name = name
+
+    def __str__(self) -> str:
+        return str(self.args[1])
+
+
 def unknown_name(kind: str, name: object, known: Iterable[str]) -> InputError:
     """The error for a misspelt name, with the nearest right one or else all of them."""
     choices = sorted(known)
@@ -29,7 +40,7 @@ class Settings(BaseModel):
         """Validate `values`, raising an `InputError` that names the first wrong setting."""
         for name in values:
             if name not in cls.model_fields:
-                raise unknown_name("setting", name, cls.model_fields)
+                raise SettingError(name, str(unknown_name("setting", name, cls.model_fields)))
         try:
             return cls(**values)
         except ValidationError as error:
@@ -39,4 +50,4 @@ class Settings(BaseModel):
                 raise InputError(cause) from None
             name = str(fault["loc"][0])
             given = f" = {values[name]!r}" if name in values else ""
-            raise InputError(f"setting {name}{given}: {cause}") from None
+            raise SettingError(name, f"setting {name}{given}: {cause}") from None

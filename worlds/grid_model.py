@@ -5,7 +5,8 @@ from typing import Any, Self
 
 import numpy as np
 
-from raycmax.planner.arrays import Array, Bools, Floats, Ints, compiled
+from raycmax.planner.arrays import Array, Bools, Floats, Ints, compiled, inlined
+from raycmax.planner.compiled_search import AT_GOAL, CompiledModel
 from raycmax.planner.errors import InputError
 from raycmax.worlds.grid_map import GROUND, GridMap
 from raycmax.worlds.grid_moves import ACTIONS, STEP_LENGTH, STEP_X, STEP_Y, allowed_moves
@@ -96,6 +97,10 @@ class GridModel:
             raise InputError("a position on a grid must be finite, not NaN or infinite")
         return self.states_of(_nearest_free(points, self.map.terrain, self.placement))
 
+    def compiled(self) -> CompiledModel:
+        """The form that the fully compiled search runs on."""
+        return CompiledModel(_successors_of_one, _estimate_of_one, self.moves, np.array([self.placement]))
+
     def cells_of(self, states: Array) -> Ints:
         """(B, 2) states -> (B, 2) the (x, y) cells that they lie in, on the map or off it."""
         return _cells(_as_points(states), self.placement)
@@ -132,7 +137,7 @@ def _as_pairs(states: Array, goals: Array) -> tuple[Floats, Floats]:
     return _as_points(states), _as_points(goals)
 
 
-@compiled
+@inlined
 def _in_cells(points: Floats, row: int, placement: Placement) -> tuple[float, float]:
     corner_x, corner_y, cosine, sine, side = placement
     east, north = points[row, 0] - corner_x, points[row, 1] - corner_y
@@ -140,13 +145,13 @@ def _in_cells(points: Floats, row: int, placement: Placement) -> tuple[float, fl
     return (x, y) if abs(x) < _FAR and abs(y) < _FAR else (_FAR, _FAR)
 
 
-@compiled
+@inlined
 def _cell(points: Floats, row: int, placement: Placement) -> tuple[int, int]:
     x, y = _in_cells(points, row, placement)
     return math.floor(x), math.floor(y)
 
 
-@compiled
+@inlined
 def _centre(x: float, y: float, placement: Placement) -> tuple[float, float]:
     """The only way from a cell to a state, so that a cell has one state however it is reached."""
     corner_x, corner_y, cosine, sine, side = placement
@@ -154,14 +159,14 @@ def _centre(x: float, y: float, placement: Placement) -> tuple[float, float]:
     return corner_x + (cosine * along - sine * across), corner_y + (sine * along + cosine * across)
 
 
-@compiled
+@inlined
 def octile(offset_x: int, offset_y: int) -> float:
     """The cost, in cells, of the best route on an empty map."""
     long, short = max(abs(offset_x), abs(offset_y)), min(abs(offset_x), abs(offset_y))
     return long + (math.sqrt(2) - 1) * short
 
 
-@compiled
+@inlined
 def _moves_at(moves: Array, x: int, y: int) -> Any:
     return moves[y, x] if 0 <= y < moves.shape[0] and 0 <= x < moves.shape[1] else np.uint8(0)
 
@@ -182,18 +187,45 @@ def _centres(cells: Floats, placement: Placement) -> Floats:
     return points
 
 
+@inlined
+def _step_from(
+    points: Floats, row: int, moves: Array, placement: Placement, reached: Array, costs: Floats
+) -> None:
+    x, y = _cell(points, row, placement)
+    allowed = _moves_at(moves, x, y)
+    for action in range(ACTIONS):
+        made = allowed >> action & 1
+        reached[action, 0], reached[action, 1] = _centre(
+            x + made * STEP_X[action], y + made * STEP_Y[action], placement
+        )
+        costs[action] = STEP_LENGTH[action] * placement[4] if made else np.inf
+
+
 @compiled
 def _successors(points: Floats, moves: Array, placement: Placement, reached: Array) -> Floats:
     costs = np.empty((len(points), ACTIONS))
     for row in range(len(points)):
-        x, y = _cell(points, row, placement)
-        allowed = _moves_at(moves, x, y)
-        for action in range(ACTIONS):
-            made = allowed >> action & 1
-            centre = _centre(x + made * STEP_X[action], y + made * STEP_Y[action], placement)
-            reached[row, action, 0], reached[row, action, 1] = centre
-            costs[row, action] = STEP_LENGTH[action] * placement[4] if made else np.inf
+        _step_from(points, row, moves, placement, reached[row], costs[row])
     return costs
+
+
+@inlined
+def _placement(numbers: Floats) -> Placement:
+    return numbers[0, 0], numbers[0, 1], numbers[0, 2], numbers[0, 3], numbers[0, 4]
+
+
+@inlined
+def _successors_of_one(
+    points: Floats, row: int, moves: Array, numbers: Floats, reached: Floats, costs: Floats
+) -> None:
+    _step_from(points, row, moves, _placement(numbers), reached, costs)
+
+
+@inlined
+def _estimate_of_one(points: Floats, row: int, goal: Floats, moves: Array, numbers: Floats) -> float:
+    placement = _placement(numbers)
+    (x, y), (goal_x, goal_y) = _cell(points, row, placement), _cell(goal, 0, placement)
+    return AT_GOAL if (x, y) == (goal_x, goal_y) else octile(goal_x - x, goal_y - y) * placement[4]
 
 
 @compiled

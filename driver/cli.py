@@ -1,0 +1,154 @@
+"""The command line. Commands import what they need when they run, so that `--help` is quick."""
+
+import json
+import logging
+import signal
+import sys
+import traceback
+from contextlib import redirect_stdout
+from pathlib import Path
+from types import FrameType
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from raycmax.driver.flags import given, with_flags
+from raycmax.driver.settings import LoopSettings
+from raycmax.learner.settings import LearnerSettings
+from raycmax.planner.errors import InputError, RaycmaxError
+from raycmax.planner.planning_settings import PlannerSettings
+from raycmax.workers.settings import WorkerSettings
+from raycmax.worlds.options import GridOptions, LiftOptions, MapOptions
+
+if TYPE_CHECKING:
+    from raycmax.driver.records import RunResult
+
+FAILED, BAD_INPUT, BROKE = 1, 2, 3
+
+app = typer.Typer(
+    help="Get a repeated task done with a model that is wrong in unknown places.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+)
+bench = typer.Typer(help="Measure speed, as ratios within one run.", no_args_is_help=True)
+app.add_typer(bench, name="bench")
+
+World = Annotated[str, typer.Argument(help="lift, grid, your_file.py:factory or your_module:factory.")]
+Json = Annotated[bool, typer.Option("--json", help="Print the result as one JSON object.")]
+Config = Annotated[Path | None, typer.Option(help="A TOML file of settings. Flags win over it.")]
+Options = Annotated[list[str] | None, typer.Option(metavar="NAME=VALUE", help="A keyword for your factory.")]
+Verbose = Annotated[bool, typer.Option("--verbose", "-v", help="Show every step.")]
+
+WORLD_FLAGS = {"The lift world": LiftOptions, "The grid world": GridOptions}
+RUN_FLAGS = {
+    "Run": LoopSettings,
+    "Search": PlannerSettings,
+    "Workers": WorkerSettings,
+    "Learning": LearnerSettings,
+    **WORLD_FLAGS,
+}
+
+
+@app.command()
+@with_flags(RUN_FLAGS)
+def run(
+    world: World,
+    agent: Annotated[str | None, typer.Option(help="An agent's name, or your_file.py:Strategy.")] = None,
+    config: Config = None,
+    option: Options = None,
+    verbose: Verbose = False,
+    as_json: Json = False,
+    **flags: Any,
+) -> None:
+    """Repeat a world's task, and learn from each attempt."""
+    from raycmax.driver.experiment import describe, parse_options
+    from raycmax.driver.progress import TerminalWatcher
+    from raycmax.driver.runs import run
+
+    experiment = describe(
+        world, given({**flags, "agent": agent, "options": parse_options(option or [])}), config
+    )
+    with redirect_stdout(sys.stderr), TerminalWatcher(verbose) as watcher:
+        result = run(experiment.problem(), agent=experiment.agent, watcher=watcher, **experiment.settings)
+    _conclude(result, as_json)
+
+
+def _conclude(result: "RunResult", as_json: bool) -> None:
+    from raycmax.driver.progress import summary
+
+    print(summary(result), file=sys.stderr if as_json else sys.stdout)
+    if as_json:
+        print(json.dumps(result.to_json()))
+    raise typer.Exit(0 if result.succeeded else FAILED)
+
+
+@app.command()
+@with_flags({"Map": MapOptions})
+def plan(
+    map_file: Annotated[Path, typer.Option("--map", help="A MovingAI .map or a ROS .yaml file.")],
+    scen: Annotated[Path | None, typer.Option(help="A MovingAI scenario file.")] = None,
+    rows: Annotated[
+        str | None, typer.Option(metavar="FROM:TO", help="Its rows, from 0, end excluded.")
+    ] = None,
+    start: Annotated[
+        str | None, typer.Option(metavar="X,Y", help="Column and row; metres on a ROS map.")
+    ] = None,
+    goal: Annotated[str | None, typer.Option(metavar="X,Y", help="Like the start.")] = None,
+    as_json: Json = False,
+    **flags: Any,
+) -> None:
+    """Give optimal costs on a map, one for each query."""
+    from raycmax.planner.shortest import optimal_costs
+    from raycmax.worlds.grid_model import GridModel
+    from raycmax.worlds.queries import read_queries
+
+    model = GridModel.from_file(map_file, **given(flags))
+    costs = []
+    for cost in optimal_costs(model, *read_queries(model, scen, rows, start, goal)):
+        costs.append(cost if cost < float("inf") else None)
+        if not as_json:
+            print("no path" if costs[-1] is None else f"{cost:.8g}")
+    if as_json:
+        print(json.dumps({"costs": costs}))
+
+
+@bench.command("lookahead")
+def bench_lookahead(as_json: Json = False) -> None:
+    """The batched search against a plain one and against the bare network."""
+    from raycmax.driver.bench_lookahead import measure
+
+    _show(measure(), as_json)
+
+
+def _show(figures: dict[str, Any], as_json: bool) -> None:
+    if as_json:
+        print(json.dumps(figures))
+        return
+    for name, value in figures.items():
+        print(f"{name.replace('_', ' ')}: {f'{value:,.2f}' if isinstance(value, float) else value}")
+
+
+class _Interrupted(BaseException):
+    """Unwinds the run, so that it saves and ends its workers."""
+
+
+def _interrupt(number: int, frame: FrameType | None) -> None:
+    raise _Interrupted(number)
+
+
+def main() -> None:
+    logging.basicConfig(format="%(message)s")
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, _interrupt)
+    try:
+        app()
+    except _Interrupted as interruption:
+        print("interrupted", file=sys.stderr)
+        sys.exit(128 + interruption.args[0])
+    except RaycmaxError as error:
+        print(f"error: {error}", file=sys.stderr)
+        sys.exit(BAD_INPUT if isinstance(error, InputError) else BROKE)
+    except Exception:
+        traceback.print_exc()
+        sys.exit(BROKE)

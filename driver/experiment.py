@@ -1,0 +1,121 @@
+"""A run as the command line or a TOML file describes it: a world, an agent and settings."""
+
+import inspect
+import re
+import tomllib
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from raycmax.driver.agents import DEFAULT_AGENT
+from raycmax.driver.flags import holds_paths
+from raycmax.driver.references import absolute, resolve
+from raycmax.driver.settings import RunSettings
+from raycmax.planner.errors import InputError
+from raycmax.planner.settings import SettingError, unknown_name
+from raycmax.worlds.problem import Problem
+from raycmax.worlds.registry import WORLDS
+from raycmax.worlds.text import file_error, read_text
+
+
+@dataclass(frozen=True)
+class Experiment:
+    """All fields are JSON values, and paths are absolute, so that it can be stored and built again."""
+
+    world: str
+    options: dict[str, Any]
+    agent: str
+    settings: dict[str, Any]
+    """Only those that the user gave."""
+
+    @property
+    def built_in(self) -> bool:
+        return self.world in WORLDS
+
+    def problem(self) -> Problem:
+        seed = self.settings.get("seed", 0)
+        factory = WORLDS[self.world].factory if self.built_in else resolve(self.world)
+        try:
+            inspect.signature(factory).bind(seed, **self.options)
+        except TypeError as error:
+            raise InputError(f"{self.world} cannot be called as factory(seed, **options): {error}") from None
+        problem = factory(seed, **self.options)
+        if not isinstance(problem, Problem):
+            raise InputError(f"{self.world} must return a raycmax.Problem, not a {type(problem).__name__}")
+        return problem
+
+
+def describe(world: str, flags: Mapping[str, Any], config: Path | None = None) -> Experiment:
+    """Validate what the user gave. `flags` win over the file; `options` among them go to the factory."""
+    if world not in WORLDS and ":" not in world:
+        raise unknown_name("world", world, [*WORLDS, "your_file.py:factory", "your_module:factory"])
+    text = read_text(config) if config else ""
+    from_file = _parse_toml(config, text, world) if config else {}
+    try:
+        options = {**from_file.get("options", {}), **flags.get("options", {})}
+        return _sort_out(world, {**from_file, **flags, "options": options})
+    except SettingError as error:
+        if config is None or error.name in flags:
+            raise
+        place = re.search(rf"""^[ \t]*\[?["']?{re.escape(error.name)}["']?\s*[=\].]""", text, re.MULTILINE)
+        raise file_error(config, place and text.count("\n", 0, place.start()) + 1, str(error)) from None
+
+
+def parse_options(assignments: list[str]) -> dict[str, Any]:
+    """NAME=VALUE pairs. A value is read as in TOML where it can be, and is text otherwise."""
+    options = {}
+    for assignment in assignments:
+        name, equals, value = assignment.partition("=")
+        if not equals:
+            raise InputError(f"--option {assignment!r} should be NAME=VALUE")
+        try:
+            options[name] = tomllib.loads(f"value = {value}")["value"]
+        except tomllib.TOMLDecodeError:
+            options[name] = value
+    return options
+
+
+def _parse_toml(path: Path, text: str, world: str) -> dict[str, Any]:
+    try:
+        values = tomllib.loads(text)
+    except tomllib.TOMLDecodeError as error:
+        raise file_error(path, None, f"not valid TOML: {error}") from None
+    if not isinstance(values.get("options", {}), dict):
+        raise file_error(path, None, "options should be a table: [options]")
+    fields = RunSettings.model_fields | (WORLDS[world].options.model_fields if world in WORLDS else {})
+    for name, value in values.items():
+        if name in fields and holds_paths(fields[name]):
+            values[name] = _below(path.parent, value)
+    place, _, name = str(values.get("agent", "")).rpartition(":")
+    if place.endswith(".py"):
+        values["agent"] = f"{path.parent / place}:{name}"
+    return values
+
+
+def _below(folder: Path, paths: Any) -> Any:
+    """A path, or a list of them, as seen from `folder`."""
+    if isinstance(paths, list | tuple):
+        return [_below(folder, path) for path in paths]
+    return str(folder / Path(paths).expanduser()) if isinstance(paths, str) else paths
+
+
+def _sort_out(world: str, values: dict[str, Any]) -> Experiment:
+    agent, options = str(values.pop("agent", DEFAULT_AGENT)), values.pop("options")
+    world_fields = WORLDS[world].options.model_fields if world in WORLDS else {}
+    for name in list(values):
+        if name in world_fields:
+            options[name] = values.pop(name)
+        elif name not in RunSettings.model_fields:
+            owners = [other for other, known in WORLDS.items() if name in known.options.model_fields]
+            if owners:
+                raise SettingError(name, f"{name} is an option of the world {owners[0]}, not of {world}")
+            known = [*RunSettings.model_fields, *world_fields, "agent"]
+            raise SettingError(name, str(unknown_name("setting", name, known)))
+    settings = RunSettings.parse(values).model_dump(mode="json", exclude_unset=True)
+    if world in WORLDS:
+        options = WORLDS[world].options.parse(options).model_dump(mode="json", exclude_unset=True)
+    for group, fields in ((settings, RunSettings.model_fields), (options, world_fields)):
+        for name in group.keys() & fields.keys():
+            group[name] = _below(Path.cwd(), group[name]) if holds_paths(fields[name]) else group[name]
+    return Experiment(absolute(world), options, absolute(agent), settings)

@@ -1,0 +1,77 @@
+"""Command-line flags made from settings, so that each setting has one name and one description."""
+
+import inspect
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Annotated, Any, Literal, get_args, get_origin
+
+import typer
+from pydantic.fields import FieldInfo
+
+from raycmax.planner.arrays import Function
+from raycmax.planner.settings import Settings
+
+_METAVARS: dict[Any, str] = {int: "N", float: "X", Path: "PATH"}
+
+
+def with_flags(panels: dict[str, type[Settings]]) -> Callable[[Function], Function]:
+    """Give a command's `**flags` one flag for each field, under the panels' titles.
+
+    Values arrive as text, for the settings to validate; `given` picks out those that the user typed.
+    """
+
+    def decorate(command: Function) -> Function:
+        signature = inspect.signature(command)
+        parameters = {name: p for name, p in signature.parameters.items() if p.kind != p.VAR_KEYWORD}
+        for title, settings in panels.items():
+            for name, field in settings.model_fields.items():
+                parameters.setdefault(name, _parameter(name, field, title))
+        command.__signature__ = signature.replace(parameters=list(parameters.values()))  # type: ignore[attr-defined]
+        command.__annotations__ = {name: parameter.annotation for name, parameter in parameters.items()}
+        return command
+
+    return decorate
+
+
+def given(flags: dict[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in flags.items() if value is not None and value != []}
+
+
+def holds_paths(field: FieldInfo) -> bool:
+    return Path in _leaves(field.annotation)
+
+
+def _leaves(annotation: Any) -> Iterator[Any]:
+    """The plain types and the literal choices within an annotation."""
+    arguments = get_args(annotation)
+    if not arguments or get_origin(annotation) is Literal:
+        yield annotation
+        return
+    for argument in arguments[:1] if get_origin(annotation) is Annotated else arguments:
+        yield from _leaves(argument)
+
+
+def _parameter(name: str, field: FieldInfo, panel: str) -> inspect.Parameter:
+    leaves = list(_leaves(field.annotation))
+    repeated = get_origin(field.annotation) is tuple and ... in leaves
+    metavar = _METAVARS.get(leaves[0], "TEXT")
+    text = " ".join((field.description or "").split())
+    if get_origin(leaves[0]) is Literal:
+        metavar, text = "NAME", f"{text} One of: {', '.join(get_args(leaves[0]))}."
+    elif leaves[:2] == [float, float]:
+        metavar = "X,Y"
+    if field.default not in (None, ()) and field.default is not False:
+        text += f" Default: {field.default}."
+    if repeated:
+        text += " Repeat the flag for each entry."
+    kind = bool if field.annotation is bool else list[str] if repeated else str
+    flag = "--" + name.replace("_", "-")
+    option = typer.Option(
+        f"{flag}/--no-{flag[2:]}" if kind is bool else flag,
+        help=text,
+        metavar=None if kind is bool else metavar,
+        show_default=False,
+        rich_help_panel=panel,
+    )
+    annotation = Annotated[kind | None, option]  # type: ignore[valid-type]
+    return inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation)

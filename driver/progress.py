@@ -1,0 +1,97 @@
+"""A run on the terminal: a progress bar, a line for each repetition, and a summary."""
+
+from typing import Self
+
+from rich.console import Console
+from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
+
+from raycmax.driver.loop import Watcher
+from raycmax.driver.records import Point, Repetition, RunResult, StepRecord
+
+
+def console() -> Console:
+    """Standard error, with users' text shown as it is."""
+    return Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
+
+
+class TerminalWatcher(Watcher):
+    def __init__(self, verbose: bool) -> None:
+        self.verbose, self.console = verbose, console()
+        self.bar = Progress(
+            TextColumn("repetition"),
+            MofNCompleteColumn(),
+            BarColumn(),
+            TextColumn("step {task.fields[steps]}"),
+            TimeElapsedColumn(),
+            console=self.console,
+            transient=True,
+            redirect_stdout=False,
+            disable=not self.console.is_terminal,
+        )
+        self.task = self.bar.add_task("run", total=None, steps=0)
+        self.steps = 0
+
+    def __enter__(self) -> Self:
+        if not self.bar.disable:
+            self.bar.start()
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        if not self.bar.disable:
+            self.bar.stop()
+
+    def start(self, done: int, repetitions: int) -> None:
+        self.bar.update(self.task, completed=done, total=repetitions)
+
+    def step(self, record: StepRecord) -> None:
+        self.steps += 1
+        self.bar.update(self.task, steps=self.steps)
+        if self.verbose:
+            verdict = (
+                "discrepancy: blocked"
+                if record.blocked
+                else "discrepancy"
+                if record.discrepancy
+                else "as predicted"
+            )
+            self.console.print(
+                f"  step {self.steps}: action {record.action} by {record.search}, "
+                f"f {_number(record.value)}, h {_number(record.heuristic)}, "
+                f"predicted {_point(record.predicted)}, real {_point(record.next_state)}, {verdict}"
+            )
+
+    def repetition(self, index: int, repetition: Repetition) -> None:
+        self.steps = 0
+        self.bar.update(self.task, completed=index + 1, steps=0)
+        self.console.print(
+            f"repetition {index + 1:>3}: {repetition.outcome:<10} {repetition.steps:>5} steps, "
+            f"cost {repetition.cost:>8.2f}, {repetition.discrepancies:>3} discrepancies, {repetition.seconds:.1f} s",
+            style=None if repetition.outcome == "goal" else "red",
+        )
+
+
+def summary(result: RunResult) -> str:
+    repetitions = result.repetitions
+    finished = [repetition for repetition in repetitions if repetition.outcome == "goal"]
+    lines = [
+        f"{len(finished)} of {len(repetitions)} repetitions reached the goal, "
+        f"in {sum(repetition.steps for repetition in repetitions)} real steps."
+    ]
+    if finished:
+        costs = [repetition.cost for repetition in finished]
+        lines.append(f"Their cost: first {costs[0]:.2f}, last {costs[-1]:.2f}, best {min(costs):.2f}.")
+        optima = [repetition.optimal_cost or 0.0 for repetition in finished]
+        if all(optima):
+            optimum = f"is {optima[0]:.2f}" if len(set(optima)) == 1 else "differs between them"
+            lines.append(
+                f"The real optimum {optimum}; together they cost {sum(costs) / sum(optima):.2f} times that."
+            )
+    return "\n".join(lines)
+
+
+def _number(value: float | None) -> str:
+    return "-" if value is None else f"{value:.2f}"
+
+
+def _point(point: Point) -> str:
+    return "(" + ", ".join(f"{value:.6g}" for value in point) + ")"
