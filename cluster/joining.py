@@ -4,7 +4,6 @@ This is the only module that reaches into Ray's private names.
 """
 
 import logging
-import os
 import signal
 import sys
 import threading
@@ -15,9 +14,10 @@ from unittest.mock import patch
 
 import ray
 from ray._private import ray_constants, services, worker
-from ray._raylet import AuthenticationTokenLoader, Config
+from ray._raylet import AuthenticationTokenLoader, Config  # type: ignore[attr-defined]
 
 from raycmax.cluster.address import split_address
+from raycmax.cluster.environment import temporary_environment
 from raycmax.planner.errors import InputError
 
 logger = logging.getLogger(__name__)
@@ -48,21 +48,6 @@ def _relay_output(batch: dict[str, Any], ignore_prefix: bool) -> None:
 
 
 @contextmanager
-def _environment(values: dict[str, str]) -> Iterator[None]:
-    # `ray.init` sets PYTHONBREAKPOINT itself.
-    before = {name: os.environ.get(name) for name in (*values, "PYTHONBREAKPOINT")}
-    os.environ.update(values)
-    try:
-        yield
-    finally:
-        for name, value in before.items():
-            if value is None:
-                os.environ.pop(name, None)
-            else:
-                os.environ[name] = value
-
-
-@contextmanager
 def _same_sigterm_handler() -> Iterator[None]:
     handler = signal.getsignal(signal.SIGTERM)
     try:
@@ -86,7 +71,11 @@ def _connect(address: str, token: str | None) -> None:
     constants = {"RAY_ENABLE_UV_RUN_RUNTIME_ENV": False, "RAY_DISABLE_FAILURE_SIGNAL_HANDLER": True}
     if split_address(address)[0] in LOOPBACK:
         constants["ENABLE_RAY_CLUSTER"] = False  # or Ray swaps loopback for the machine's outward address
-    with _environment(variables), patch.multiple(ray_constants, **constants), _same_sigterm_handler():
+    with (
+        temporary_environment(**variables),
+        patch.dict(vars(ray_constants), constants),
+        _same_sigterm_handler(),
+    ):
         _reread_credentials()
         ray.init(address=address, logging_level=logging.ERROR, log_to_driver=True)
 
@@ -94,7 +83,7 @@ def _connect(address: str, token: str | None) -> None:
 @contextmanager
 def joined(address: str, token: str | None = None) -> Iterator[None]:
     """Be a driver of the Ray at `address`. Without `token`, Ray looks for the user's own."""
-    if token is None and not services.find_node_ids():
+    if token is None and not services.find_node_ids():  # type: ignore[no-untyped-call]
         raise InputError(
             f"setting address = {address!r}: this machine is not a node of a Ray cluster; run on the head, "
             f"or first join with `ray start --address={address} --num-cpus=0`"

@@ -26,7 +26,7 @@ POLL_SECONDS = 0.2
 def run_ray(driver: socket.socket, cpus: int, store_bytes: int, failed: threading.Event) -> None:
     """Start Ray and tell the driver its address."""
     try:
-        context = ray.init(
+        ray.init(
             address="local",
             include_dashboard=False,
             log_to_driver=False,
@@ -34,7 +34,7 @@ def run_ray(driver: socket.socket, cpus: int, store_bytes: int, failed: threadin
             object_store_memory=store_bytes,
             resources={"TPU": 0},  # Ray would ask a metadata server about any TPU that it found.
         )
-        driver.sendall(f"{context['gcs_address']}\n".encode())
+        driver.sendall(f"{ray.get_runtime_context().gcs_address}\n".encode())
     except Exception:
         traceback.print_exc()
         failed.set()

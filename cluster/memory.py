@@ -7,8 +7,8 @@ from pathlib import Path
 from raycmax.planner.errors import InputError
 
 GIB = 2**30
-ACTOR_BYTES = 64 * 2**20
-"""Less than an actor takes before it has a model, so that only hopeless numbers are refused."""
+ACTOR_BYTES = 100 * 2**20
+"""Less than an actor takes once it has loaded the planner, so that only hopeless numbers are refused."""
 
 CGROUP_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
 

@@ -60,7 +60,7 @@ class Actor:
     def __init__(self) -> None:
         self._model: Any = None
         self._subscriber = Subscriber()
-        self._packed_job = b""
+        self._job_key = b""
         self._job: Callable[..., Any]
 
     def start(self, kit: tuple[Surroundings, bytes, bool]) -> Reply:
@@ -74,13 +74,16 @@ class Actor:
             return _failure(as_raycmax_error(error, "building the model on a worker"))
         return Reply(pack_reply(Whereabouts(context.get_node_id(), socket.gethostname(), os.getpid())))
 
-    def run(self, job: bytes, item: bytes, manifest: Manifest) -> Reply:
+    def run(self, call: tuple[Any, bytes, Manifest]) -> Reply:
+        """Run a pickled job, or a ref to one, on a pickled item. Ray charges by the argument."""
+        job, item, manifest = call
         try:
             start = time.perf_counter()
             snapshot = self._subscriber.receive(manifest)
             fetch_seconds = time.perf_counter() - start
-            if job != self._packed_job:
-                self._job, self._packed_job = _load(job), job
+            # Comparing ids, since holding a ref would keep the job in the store.
+            if (key := job if isinstance(job, bytes) else job.binary()) != self._job_key:
+                self._job, self._job_key = _load(job if isinstance(job, bytes) else ray.get(job)), key
             outcome = run_job(self._job, self._model, snapshot, _load(item))
             reply = _failure(outcome.error) if outcome.error else Reply(pack_reply(outcome.result))
         except RayError:

@@ -1,9 +1,13 @@
-"""Snapshots on their way from the driver to the actors. Only what has changed travels."""
+"""Snapshots on their way from the driver to the actors. Only what has changed travels.
+
+A snapshot is cut into pieces, each with a key. A put, and a ref in a call, cost far more than a small
+piece's bytes, so the pieces that are new in a version share one parcel in the object store.
+"""
 
 import pickle
 import time
-from collections.abc import Callable, Container
-from dataclasses import dataclass
+from collections.abc import Callable, Container, Iterator
+from dataclasses import dataclass, field
 from itertools import count
 from typing import Any
 
@@ -13,11 +17,16 @@ from raycmax.planner.snapshot import Growing, Snapshot
 from raycmax.workers.interface import Meter
 from raycmax.workers.pickling import pack
 
+LARGEST_SHARED_PIECE = 2**20
+"""A piece of more bytes has a parcel to itself, so that no other keeps it in the store once it is stale."""
+
+Parcel = dict[int, bytes]
+
 Layout = dict[str, tuple[int, ...]]
-"""Each part's pieces, by key: the part itself, or a `Growing` part's class, base and additions."""
+"""The keys of each part's pieces: the part itself, or a `Growing` part's class, base and additions."""
 
 Manifest = tuple[int, Layout, dict[int, Any]]
-"""A version, its layout and each piece's object ref: all that a blank actor needs."""
+"""A version, its layout and the ref of each piece's parcel: all that a blank actor needs."""
 
 
 def _pieces(part: Any) -> tuple[Any, ...]:
@@ -28,14 +37,20 @@ def _assemble(pieces: list[Any]) -> Any:
     return pieces[0] if len(pieces) == 1 else pieces[0].join(*pieces[1:])
 
 
+def _parcels(pieces: Parcel) -> Iterator[Parcel]:
+    yield from ({key: data} for key, data in pieces.items() if len(data) > LARGEST_SHARED_PIECE)
+    if small := {key: data for key, data in pieces.items() if len(data) <= LARGEST_SHARED_PIECE}:
+        yield small
+
+
 @dataclass(frozen=True)
 class Edition:
     """A snapshot as it was when a job was handed in. Its pieces stay in the store while it is held."""
 
-    version: int
-    layout: Layout
-    values: dict[int, Any]
-    refs: dict[int, Any]
+    version: int = 0
+    layout: Layout = field(default_factory=dict)
+    values: dict[int, Any] = field(default_factory=dict)
+    refs: dict[int, Any] = field(default_factory=dict)
 
     @property
     def manifest(self) -> Manifest:
@@ -54,33 +69,34 @@ class Publisher:
         self._meter = meter
         self._shipped = shipped
         self._keys = count()
-        self._latest = Edition(0, {}, {}, {})
+        self._latest = Edition()
 
-    def publish(self, snapshot: Snapshot, put: Callable[[bytes], Any]) -> Edition:
+    def publish(self, snapshot: Snapshot, put: Callable[[Parcel], Any]) -> Edition:
         """`put` the pieces that the last snapshot did not have."""
         start = time.perf_counter()
         # Holding the values keeps their ids from being reused.
-        known = {id(value): key for key, value in self._latest.values.items()}
-        edition = Edition(snapshot.version, {}, {}, {})
+        keys = {id(value): key for key, value in self._latest.values.items()}
+        edition = Edition(snapshot.version)
+        new: Parcel = {}
         for name, part in snapshot.parts.items():
             pieces = _pieces(part)
             for piece in pieces:
-                if id(piece) not in known:
+                if id(piece) not in keys:
+                    keys[id(piece)] = key = next(self._keys)
                     what = f"the snapshot's part {name!r}"
-                    data = pack(piece, what, "build it from arrays and plain objects", self._shipped)
-                    known[id(piece)] = key = next(self._keys)
-                    edition.refs[key] = put(data)
-                    self._meter.snapshot_bytes += len(data)
-                elif (key := known[id(piece)]) not in edition.refs:
-                    edition.refs[key] = self._latest.refs[key]
-                edition.values[key] = piece
-            edition.layout[name] = tuple(known[id(piece)] for piece in pieces)
+                    new[key] = pack(piece, what, "build it from arrays and plain objects", self._shipped)
+                edition.values[keys[id(piece)]] = piece
+            edition.layout[name] = tuple(keys[id(piece)] for piece in pieces)
+        edition.refs.update({key: self._latest.refs[key] for key in edition.values if key not in new})
+        for parcel in _parcels(new):
+            edition.refs.update(dict.fromkeys(parcel, put(parcel)))
         self._latest = edition
+        self._meter.snapshot_bytes += sum(map(len, new.values()))
         self._meter.broadcast_seconds += time.perf_counter() - start
         return edition
 
     def forget(self) -> None:
-        self._latest = Edition(0, {}, {}, {})
+        self._latest = Edition()
 
 
 class Subscriber:
@@ -95,13 +111,12 @@ class Subscriber:
 
     def receive(self, manifest: Manifest) -> Snapshot:
         version, layout, refs = manifest
-        pieces = {key: self._pieces[key] for key in refs if key in self._pieces}
-        if missing := [key for key in refs if key not in pieces]:
-            fetched = ray.get([refs[key] for key in missing])
-            pieces.update(zip(missing, map(pickle.loads, fetched), strict=True))
-        self._pieces = pieces
+        self._pieces = {key: piece for key, piece in self._pieces.items() if key in refs}
+        if missing := {key: ref for key, ref in refs.items() if key not in self._pieces}:
+            for parcel in ray.get(list(set(missing.values()))):
+                self._pieces |= {key: pickle.loads(data) for key, data in parcel.items() if key in missing}
         self._parts = {
-            keys: self._parts[keys] if keys in self._parts else _assemble([pieces[key] for key in keys])
+            keys: self._parts[keys] if keys in self._parts else _assemble([self._pieces[key] for key in keys])
             for keys in layout.values()
         }
         return Snapshot(version, {name: self._parts[keys] for name, keys in layout.items()})

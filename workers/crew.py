@@ -14,7 +14,7 @@ import ray
 
 from raycmax.cluster.placement import Places
 from raycmax.cluster.session import Session
-from raycmax.planner.errors import RaycmaxError, WorkerError
+from raycmax.planner.errors import WorkerError
 from raycmax.workers.actor import Actor, Reply, Whereabouts
 from raycmax.workers.interface import Meter
 from raycmax.workers.pickling import unpack_reply
@@ -77,9 +77,9 @@ class Crew:
         self._members: list[Member] = []
         self._doorbell: SimpleQueue[None] = SimpleQueue()
         self._kit: Any = None
-        self._start_error: RaycmaxError | None = None
+        self._started = False
         self._last_loss = ""
-        self._actor_class: Any = ray.remote(Actor)
+        self._actor_class: Any = ray.remote(enable_task_events=False)(Actor)
         self._places = Places(session, settings.workers, settings.cluster_wait)
 
     @property
@@ -96,8 +96,7 @@ class Crew:
         deadline = time.monotonic() + patience
         while len(self.ready) < len(self._members) and (left := deadline - time.monotonic()) > 0:
             self.listen(left)
-            if self._start_error is not None:
-                raise self._start_error
+        self._started = True
         if not self.ready:
             cause = self._last_loss or f"none was ready in {patience:g} s; raise worker_timeout"
             raise WorkerError(f"the workers could not be started: {cause}")
@@ -110,7 +109,7 @@ class Crew:
         return latest + self._settings.cluster_wait - time.monotonic()
 
     def send(self, member: Member, task: Task) -> None:
-        self._track(member, member.handle.run.remote(task.job, task.item, task.edition.manifest), task)
+        self._track(member, member.handle.run.remote((task.job, task.item, task.edition.manifest)), task)
 
     def listen(self, timeout: float) -> None:
         """Wait up to `timeout` seconds for news, and act on all there is."""
@@ -156,8 +155,9 @@ class Crew:
                 return _first_line(error)
             reply = call.future.result()
             if call.task is None and reply.failed:
-                self._start_error = unpack_reply(reply.data)
-                return str(self._start_error)
+                if not self._started:
+                    raise unpack_reply(reply.data)
+                return str(unpack_reply(reply.data))
             if call.task is None:
                 member.whereabouts = unpack_reply(reply.data)
             elif reply.out_of_memory and not call.task.ran_out_of_memory:

@@ -3,14 +3,15 @@
 import functools
 import importlib.metadata
 import io
+import json
 import pickle
 import site
 import sys
 import sysconfig
 import threading
-from collections.abc import Container
+from collections.abc import Callable, Container, Mapping
 from pathlib import Path
-from types import FunctionType, ModuleType
+from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
 import cloudpickle
@@ -28,9 +29,22 @@ def _library_folders() -> tuple[Path, ...]:
 
 
 @functools.cache
-def _distributed_packages() -> frozenset[str]:
-    """Includes editable installs, whose files lie anywhere."""
-    return frozenset(importlib.metadata.packages_distributions())
+def _distributions() -> Mapping[str, list[str]]:
+    return importlib.metadata.packages_distributions()
+
+
+def _is_installed(package: str, path: Path) -> bool:
+    if {"site-packages", "dist-packages"} & set(path.parts) or any(
+        map(path.is_relative_to, _library_folders())
+    ):
+        return True
+    # Installed in place or into a folder of its own. A user's file may merely share a package's name.
+    for distribution in map(importlib.metadata.distribution, _distributions().get(package, ())):
+        origin = json.loads(distribution.read_text("direct_url.json") or "{}")
+        folder = Path(str(distribution.locate_file(""))).resolve()
+        if origin.get("dir_info", {}).get("editable") or path.is_relative_to(folder):
+            return True
+    return False
 
 
 @functools.lru_cache(maxsize=4096)
@@ -45,13 +59,15 @@ def is_users_own(module: ModuleType) -> bool:
         top = sys.modules.get(package, module)
         return package not in sys.stdlib_module_names if top is module else is_users_own(top)
     path = Path(location).resolve()
-    if (file and path.suffix != ".py") or {"site-packages", "dist-packages"} & set(path.parts):
-        return False
-    return not any(map(path.is_relative_to, _library_folders())) and package not in _distributed_packages()
+    return (not file or path.suffix == ".py") and not _is_installed(package, path)
 
 
 def _cache_again(function: FunctionType, parameters: dict[str, Any]) -> Any:
     return functools.lru_cache(**parameters)(function)
+
+
+def _code_from(file: str, build: Callable[..., CodeType], arguments: tuple[Any, ...]) -> CodeType:
+    return build(*arguments).replace(co_filename=file)
 
 
 class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
@@ -66,6 +82,8 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
         return module.__name__.partition(".")[0] not in self._shipped and is_users_own(module)
 
     def reducer_override(self, value: Any) -> Any:
+        if isinstance(value, CodeType):  # cloudpickle drops the file's name, which tracebacks need
+            return _code_from, (value.co_filename, *self.dispatch_table[CodeType](value))
         if isinstance(value, type | FunctionType | ModuleType | _CachedFunction):
             name = value.__name__ if isinstance(value, ModuleType) else value.__module__
             module = sys.modules.get(name)

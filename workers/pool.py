@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from raycmax.cluster.environment import temporary_environment
 from raycmax.workers.in_process import InProcessPool
 from raycmax.workers.interface import Meter, Node, Ticket, WorkerPool
 from raycmax.workers.running import ModelSource
@@ -21,6 +22,7 @@ def open_pool(model: Any, settings: WorkerSettings, source: ModelSource | None =
     if settings.workers == 0:
         return InProcessPool(source() if model is None and source is not None else model)
 
-    from raycmax.workers.ray_pool import RayPool
+    with temporary_environment():
+        from raycmax.workers.ray_pool import RayPool
 
     return RayPool(model, settings, source)

@@ -124,7 +124,7 @@ class RayPool(WorkerPool):
             end = time.perf_counter() - self.meter.broadcast_seconds - self.meter.wait_seconds
             self.meter.gather_seconds += end - start
 
-    def _put(self, data: bytes) -> Any:
+    def _put(self, data: object) -> Any:
         return ray.put(data) if self._session.connected else None
 
     def _prepare(
@@ -134,7 +134,7 @@ class RayPool(WorkerPool):
         packed = pack(job, "the job", JOB_FIX, self._shipped)
         sent = self._put(packed) if len(packed) > LARGEST_INLINE_JOB else packed
         return [
-            Task(job, sent, pack(item, "the job's item", JOB_FIX, self._shipped), item, edition, timeout)
+            Task(job, sent, pack(item, "the job's item", JOB_FIX, self._shipped), edition, timeout)
             for item in items
         ]
 
@@ -179,7 +179,7 @@ class RayPool(WorkerPool):
         if self._unbuilt_source is not None:
             self._model, self._unbuilt_source = self._unbuilt_source(), None
         task = queue[0]
-        outcome = run_job(task.function, self._model, task.edition.snapshot(), task.original_item)
+        outcome = run_job(task.function, self._model, task.edition.snapshot(), unpack_reply(task.item))
         self._finish(queue.popleft(), outcome)
         self.meter.wait_seconds += time.perf_counter() - start
 

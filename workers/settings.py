@@ -21,7 +21,8 @@ class WorkerSettings(Settings):
     """Modules, folders and meshes that the model needs on the cluster's other machines."""
 
     cluster_wait: float = Field(default=5.0, gt=0)
-    """Seconds to wait for a cluster to answer and to have room. Raise it for one that autoscales."""
+    """Seconds to wait for a cluster to answer and to have room; raise it for one that autoscales.
+    With no worker left, a replacement is awaited for as long."""
 
     worker_timeout: float = Field(default=120.0, gt=0)
     """Seconds after which a call counts as hung, not slow, and is done again by another worker."""

@@ -15,7 +15,6 @@ class Task:
     job: Any
     """The pickled job, or a ref to it."""
     item: bytes
-    original_item: Any
     edition: Edition
     timeout: float
     ticket: Ticket | None = None
