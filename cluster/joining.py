@@ -23,6 +23,12 @@ from raycmax.planner.errors import InputError
 logger = logging.getLogger(__name__)
 
 LOOPBACK = ("localhost", "127.0.0.1", "::1")
+ONE_SHORT_TRY = {
+    "RAY_gcs_server_port_wait_time_s": "1",
+    "RAY_gcs_rpc_server_connect_timeout_s": "1",
+    "RAY_py_gcs_connect_timeout_s": "5",
+}
+"""Otherwise Ray spends minutes on a port where something else is listening."""
 
 
 def current_connection() -> object | None:
@@ -64,9 +70,7 @@ def _reread_credentials() -> None:
 
 
 def _connect(address: str, token: str | None) -> None:
-    variables = {"RAY_gcs_server_port_wait_time_s": "1", "RAY_py_gcs_connect_timeout_s": "5"}  # one short try
-    if token is not None:
-        variables |= {"RAY_AUTH_MODE": "token", "RAY_AUTH_TOKEN": token}
+    variables = ONE_SHORT_TRY if token is None else {"RAY_AUTH_MODE": "token", "RAY_AUTH_TOKEN": token}
     # Ray read these from the environment when it was imported.
     constants = {"RAY_ENABLE_UV_RUN_RUNTIME_ENV": False, "RAY_DISABLE_FAILURE_SIGNAL_HANDLER": True}
     if split_address(address)[0] in LOOPBACK:

@@ -12,6 +12,7 @@ import signal
 import socket
 import sys
 import threading
+import time
 import traceback
 
 import ray
@@ -21,10 +22,11 @@ import psutil  # type: ignore[import-untyped]  # Ray bundles it
 
 PR_SET_CHILD_SUBREAPER = 36
 POLL_SECONDS = 0.2
+VITAL_SERVERS = ("gcs_server", "raylet")
 
 
-def run_ray(driver: socket.socket, cpus: int, store_bytes: int, failed: threading.Event) -> None:
-    """Start Ray and tell the driver its address."""
+def run_ray(driver: socket.socket, cpus: int, store_bytes: int, over: threading.Event) -> None:
+    """Start Ray, tell the driver its address, and set `over` if it fails."""
     try:
         ray.init(
             address="local",
@@ -34,12 +36,14 @@ def run_ray(driver: socket.socket, cpus: int, store_bytes: int, failed: threadin
             object_store_memory=store_bytes,
             resources={"TPU": 0},  # Ray would ask a metadata server about any TPU that it found.
         )
+        servers = [child for child in psutil.Process().children() if child.name() in VITAL_SERVERS]
         driver.sendall(f"{ray.get_runtime_context().gcs_address}\n".encode())
+        # This thread has to stay, since Linux kills the servers when the thread that started them ends.
+        while not psutil.wait_procs(servers, timeout=POLL_SECONDS)[0]:
+            time.sleep(POLL_SECONDS)
     except Exception:
         traceback.print_exc()
-        failed.set()
-    # Linux kills Ray's servers when the thread that started them ends.
-    threading.Event().wait()
+    over.set()
 
 
 def end_descendants() -> None:

@@ -79,7 +79,7 @@ class Crew:
         self._kit: Any = None
         self._started = False
         self._last_loss = ""
-        self._actor_class: Any = ray.remote(enable_task_events=False)(Actor)
+        self._actor_class: Any = ray.remote(Actor)
         self._places = Places(session, settings.workers, settings.cluster_wait)
 
     @property
@@ -124,8 +124,10 @@ class Crew:
         self._meter.wait_seconds += time.monotonic() - start
         connected = self._session.connected
         for member in list(self._members):
-            if cause := self._hear(member) if connected else "Ray was shut down":
+            if cause := self._hear(member) if connected else "Ray has ended":
                 self._lose(member, cause)
+        if not connected:
+            self._session.disconnect_if_dead()
 
     def dismiss(self) -> None:
         members, self._members, self._kit = self._members, [], None
@@ -135,7 +137,10 @@ class Crew:
         self._places.release()
 
     def _hire(self, place: int, restarts: int) -> None:
-        handle = self._actor_class.options(**self._places.actor_options(place)).remote()
+        # Task events only feed Ray's dashboard, and slow each call down.
+        handle = self._actor_class.options(
+            enable_task_events=False, **self._places.actor_options(place)
+        ).remote()
         member = Member(handle, place, restarts)
         self._members.append(member)
         self._track(member, handle.start.remote(self._kit), None)

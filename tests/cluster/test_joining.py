@@ -98,6 +98,13 @@ def test_the_ray_of_the_users_program_is_used_and_left_running(cluster):
         eventually(lambda: ray.available_resources().get("CPU") == 4)
 
 
+def test_a_pool_outlives_a_shutdown_by_the_users_program(cluster):
+    with joined(cluster.address), pool_of(1) as pool:
+        ray.shutdown()
+        assert pool.map(lambda m, s, i: os.getpid(), [0], big_snapshot(1)) == [os.getpid()]
+    assert not ray.is_initialized(), "a call after the shutdown made Ray start by itself"
+
+
 ARM = """
 import threading
 from pathlib import Path

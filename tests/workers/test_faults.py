@@ -111,9 +111,11 @@ def test_actors_that_die_while_starting_are_an_error():
         pool_of(1, source=die, worker_restarts=0)
 
 
-def test_the_pool_outlives_a_shutdown_by_the_users_program():
+def test_the_pool_outlives_its_private_ray(private_ray):
     """This ends the file's Ray, so it comes last."""
     with pool_of(1) as pool:
-        ray.shutdown()
+        (raylet,) = (child for child in psutil.Process().children(recursive=True) if child.name() == "raylet")
+        raylet.kill()
+        eventually(lambda: not private_ray.connected)
         assert pool.map(process_id, [0], big_snapshot(1)) == [os.getpid()]
     assert not ray.is_initialized()
