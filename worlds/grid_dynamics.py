@@ -20,6 +20,7 @@ _QUARTER_TURN = 2  # in actions
 _SLIDE_CELLS = 2
 _VALUE_TOLERANCE = 1e-7
 _MAX_SWEEPS = 20_000
+_SWEEPS_PER_FULL_ONE = 16
 
 
 class GridDynamics:
@@ -135,9 +136,13 @@ def _cheapest_edges(reached: Array, costs: Floats) -> tuple[Floats, Any, Any]:
 def _iterate_values(values: Floats, order: Ints, reached: Array, costs: Floats, slip: float) -> bool:
     """Gauss-Seidel value iteration over the nodes in `order`, in place. Returns whether it converged."""
     totals = np.empty(ACTIONS)
-    for _ in range(_MAX_SWEEPS):
-        change = 0.0
-        for node in order:
+    settled = 0
+    for sweep in range(_MAX_SWEEPS):
+        # Values settle from the goal outwards, so most sweeps can skip the nodes near it.
+        first = settled if sweep % _SWEEPS_PER_FULL_ONE else 0
+        settled = len(order)
+        for position in range(first, len(order)):
+            node = order[position]
             for action in range(ACTIONS):
                 totals[action] = costs[node, action] + values[reached[node, action]]
             best = math.inf
@@ -146,9 +151,9 @@ def _iterate_values(values: Floats, order: Ints, reached: Array, costs: Floats, 
                     totals[(action + _QUARTER_TURN) % ACTIONS] + totals[(action - _QUARTER_TURN) % ACTIONS]
                 )
                 best = min(best, (1 - slip) * totals[action] + slip / 2 * veers)
-            if best != values[node]:
-                change = max(change, abs(best - values[node]))
-                values[node] = best
-        if change < _VALUE_TOLERANCE:
+            if abs(best - values[node]) > _VALUE_TOLERANCE:
+                settled = min(settled, position)
+            values[node] = best
+        if first == 0 and settled == len(order):
             return True
     return False

@@ -41,7 +41,7 @@ def generate_ice(
     while ice.any() and (cut_off := np.any([_cut_off(grid, ice, region) for grid in maps], axis=0)).any():
         # Thaw where the cut-off cells meet the rest, and more widely each time that this is not enough.
         rim = cut_off & ndimage.maximum_filter(region & ~cut_off, 3)
-        ice &= ~ndimage.maximum_filter(rim, 2 * thaw + 1)
+        ice &= ~ndimage.maximum_filter(rim if rim.any() else cut_off, 2 * thaw + 1)
         thaw += 1
     return ice
 
