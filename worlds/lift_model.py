@@ -27,7 +27,7 @@ _LOAD_RADIUS = 0.07
 _PEDESTAL = ((-0.05, -0.05, 0.0), (0.05, 0.05, 0.5))
 
 # Poses are counted in half cells, since a move is also checked half way: otherwise the load could
-# step through the wall, which is thinner than a step at full reach.
+# cut through an edge of the wall between two free cells.
 _HALF_CELL_ANGLES = FIRST_ANGLES[:, None] + CELL_ANGLE / 2 * np.arange(2 * CELLS - 1)
 _SINES = np.sin(_HALF_CELL_ANGLES)
 _COSINES = np.cos(_HALF_CELL_ANGLES)

@@ -1,0 +1,43 @@
+import subprocess
+import sys
+
+import gymnasium
+import numpy as np
+import pytest
+from gymnasium.utils.env_checker import check_env
+
+from raycmax.worlds.registry import WORLDS
+from tests.worlds.files import write_ros_map
+
+pytestmark = pytest.mark.filterwarnings("error:.*WARN")
+
+
+@pytest.mark.parametrize(
+    ("world", "options"),
+    [
+        ("lift", {"seed": 4}),
+        ("grid", {}),
+        ("grid", {"ice": 0.2, "slip": 0.2, "hidden_walls": 0.05, "random_tasks": True}),
+        ("grid", {"stations": 5}),
+    ],
+)
+def test_environments_pass_gymnasiums_check(world, options):
+    if world == "lift":
+        pytest.importorskip("mujoco")
+    check_env(gymnasium.make(WORLDS[world].env_id, **options).unwrapped)
+
+
+def test_a_metric_grid_passes_it_too(tmp_path):
+    path = write_ros_map(tmp_path, np.full((4, 6), 254), origin=[-1, 2, 0.7])
+    check_env(gymnasium.make("raycmax/Grid-v0", map=path).unwrapped)
+
+
+def test_models_load_no_simulator_and_a_world_registers_itself():
+    script = """
+import sys
+import raycmax.worlds.grid_model, raycmax.worlds.lift_model
+assert not {"gymnasium", "mujoco"} & set(sys.modules)
+import gymnasium, raycmax.worlds.lift
+assert gymnasium.spec("raycmax/Grid-v0") and "raycmax.worlds.grid" not in sys.modules
+"""
+    subprocess.run([sys.executable, "-c", script], check=True)
