@@ -92,10 +92,6 @@ class PrivateRay:
         cause = self._log.read()[-2000:].strip() or "it did not come up"
         raise WorkerError(f"Ray could not be started; workers = 0 does without it.\n{cause}")
 
-    def running(self) -> bool:
-        """False once one of Ray's servers has died, since the keeper then ends the rest."""
-        return self._keeper.poll() is None
-
     def stop(self) -> None:
         """Return when Ray's processes and its folder are gone."""
         with contextlib.suppress(OSError):

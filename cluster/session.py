@@ -21,29 +21,17 @@ _lock = threading.RLock()
 class Session:
     """A connection to Ray. It ends with the last `release`, or else with the interpreter."""
 
-    _instance: PrivateRay | None
+    private: bool
+    """Whether raycmax started this Ray."""
     _connection: object
     _teardown: ExitStack
     _holders: int = 0
     _pid: int = field(default_factory=os.getpid)
 
     @property
-    def private(self) -> bool:
-        """Whether raycmax started this Ray."""
-        return self._instance is not None
-
-    @property
     def connected(self) -> bool:
         """Check this before calling Ray, which would otherwise start a default instance by itself."""
-        if joining.current_connection() is not self._connection or os.getpid() != self._pid:
-            return False
-        return self._instance is None or self._instance.running()
-
-    def disconnect_if_dead(self) -> None:
-        """Ray ends a driver that stays connected to dead servers."""
-        with _lock:
-            if not self.connected:
-                self._end()
+        return joining.current_connection() is self._connection and os.getpid() == self._pid
 
     def release(self) -> None:
         """Give back one `acquire_ray`."""
@@ -71,14 +59,12 @@ def acquire_ray(workers: int, address: str | None = None, wait: float = 5.0) -> 
     """
     global _session
     with _lock:
-        if _session is not None:
-            _session.disconnect_if_dead()
         connection = joining.current_connection()
         if connection is None:
             _session = _connect(workers, address, wait)
         else:
             if _session is None or not _session.connected:
-                _session = Session(None, connection, ExitStack())
+                _session = Session(False, connection, ExitStack())
             _require_same_ray(address, _session)
             if _session.private:
                 require_memory_for(workers)
@@ -87,7 +73,7 @@ def acquire_ray(workers: int, address: str | None = None, wait: float = 5.0) -> 
 
 
 def _connect(workers: int, address: str | None, wait: float) -> Session:
-    instance = None
+    private = address is None
     with ExitStack() as teardown:
         token = None
         if address is None:
@@ -103,10 +89,10 @@ def _connect(workers: int, address: str | None, wait: float) -> Session:
         except RaycmaxError:
             raise
         except Exception as error:
-            if instance is not None:
+            if private:
                 raise WorkerError(f"Ray started but could not be joined: {error}") from error
             raise InputError(f"setting address = {address!r}: Ray could not be joined: {error}") from error
-        session = Session(instance, joining.current_connection(), teardown.pop_all())
+        session = Session(private, joining.current_connection(), teardown.pop_all())
     atexit.register(session._end)
     return session
 

@@ -124,10 +124,8 @@ class Crew:
         self._meter.wait_seconds += time.monotonic() - start
         connected = self._session.connected
         for member in list(self._members):
-            if cause := self._hear(member) if connected else "Ray has ended":
+            if cause := self._hear(member) if connected else "Ray was shut down":
                 self._lose(member, cause)
-        if not connected:
-            self._session.disconnect_if_dead()
 
     def dismiss(self) -> None:
         members, self._members, self._kit = self._members, [], None

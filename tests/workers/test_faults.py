@@ -9,7 +9,6 @@ import time
 import numpy as np
 import psutil
 import pytest
-import ray
 
 from raycmax.planner.errors import WorkerError
 from tests.workers.support import (
@@ -109,13 +108,3 @@ def test_a_slow_job_is_given_longer_and_an_impossible_one_is_reported():
 def test_actors_that_die_while_starting_are_an_error():
     with pytest.raises(WorkerError, match="could not be started"):
         pool_of(1, source=die, worker_restarts=0)
-
-
-def test_the_pool_outlives_its_private_ray(private_ray):
-    """This ends the file's Ray, so it comes last."""
-    with pool_of(1) as pool:
-        (raylet,) = (child for child in psutil.Process().children(recursive=True) if child.name() == "raylet")
-        raylet.kill()
-        eventually(lambda: not private_ray.connected)
-        assert pool.map(process_id, [0], big_snapshot(1)) == [os.getpid()]
-    assert not ray.is_initialized()
