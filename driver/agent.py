@@ -14,7 +14,7 @@ from raycmax.driver.agents import DEFAULT_AGENT, AgentChoice, make_strategy
 from raycmax.driver.core import Core
 from raycmax.driver.records import Repetition, StepRecord, Tally
 from raycmax.driver.settings import AgentSettings
-from raycmax.planner.arrays import Array, Bools, Floats, Ints
+from raycmax.planner.arrays import Array, Bools, Ints
 from raycmax.planner.calibration import calibrate, snapped
 from raycmax.planner.checked_model import as_points, build_model, builds_model
 from raycmax.planner.errors import InputError, Stuck

@@ -139,8 +139,7 @@ def _interrupt(number: int, frame: FrameType | None) -> None:
 
 def main() -> None:
     logging.basicConfig(format="%(message)s")
-    for number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, _interrupt)
+    handlers = {number: signal.signal(number, _interrupt) for number in (signal.SIGINT, signal.SIGTERM)}
     try:
         app()
     except _Interrupted as interruption:
@@ -152,3 +151,6 @@ def main() -> None:
     except Exception:
         traceback.print_exc()
         sys.exit(BROKE)
+    finally:
+        for number, handler in handlers.items():
+            signal.signal(number, handler)

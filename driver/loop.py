@@ -35,7 +35,8 @@ class Loop:
             self.begin(len(agent.repetitions))
             self.finish()
         in_effect = {"agent": agent.name} | settings.model_dump() | agent.settings.model_dump(mode="json")
-        return RunResult(list(agent.repetitions), self.robot.problem.optimal_cost, in_effect)
+        step_cost = agent.mind.frame.space.unit_cost
+        return RunResult(list(agent.repetitions), self.robot.problem.optimal_cost, step_cost, in_effect)
 
     def _stopped(self) -> bool:
         done = self.agent.repetitions

@@ -57,7 +57,8 @@ class TerminalWatcher(Watcher):
             self.console.print(
                 f"  step {self.steps}: action {record.action} by {record.search}, "
                 f"f {_number(record.value)}, h {_number(record.heuristic)}, "
-                f"predicted {_point(record.predicted)}, real {_point(record.next_state)}, {verdict}"
+                f"predicted {_point(record.predicted)}, real {_point(record.next_state)}, "
+                f"{verdict}"
             )
 
     def repetition(self, index: int, repetition: Repetition) -> None:

@@ -1,7 +1,7 @@
 """What is written down about a run. The fields are those of its JSON."""
 
 from dataclasses import asdict, dataclass, field
-from typing import Any
+from typing import Any, Self
 
 from raycmax.planner.step import Outcome
 
@@ -73,12 +73,25 @@ class Tally:
 class RunResult(_Record):
     repetitions: list[Repetition]
     optimal_cost: float | None
+    step_cost: float
+    """The cost of a typical move in the model."""
     settings: dict[str, Any] = field(repr=False)
     """Those in effect, with the agent's name."""
 
     @property
     def succeeded(self) -> bool:
         return all(repetition.outcome == "goal" for repetition in self.repetitions)
+
+    def charged_costs(self) -> list[float]:
+        """A cost for each repetition that was asked for. One that failed, or that was never begun after
+        a failure, is charged the step limit's cost, or what it really cost if that is more."""
+        limit = self.settings["max_steps"] * self.step_cost
+        costs = [done.cost if done.outcome == "goal" else max(done.cost, limit) for done in self.repetitions]
+        return costs + [limit] * (self.settings["repetitions"] - len(costs))
+
+    @classmethod
+    def from_json(cls, fields: dict[str, Any]) -> Self:
+        return cls(**{**fields, "repetitions": [Repetition(**done) for done in fields["repetitions"]]})
 
     def to_json(self) -> dict[str, Any]:
         return asdict(self)

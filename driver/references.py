@@ -57,7 +57,7 @@ def _from_file(path: Path) -> ModuleType:
     path = path.resolve()
     name = "".join(letter if letter.isalnum() else "_" for letter in path.stem)
     _search_also(path.parent)
-    while (taken := _file_of(name)) not in (None, str(path)):
+    while _file_of(name) not in (None, str(path)):
         name += "_"
     if name not in sys.modules:
         spec = importlib.util.spec_from_file_location(name, path)

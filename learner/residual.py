@@ -10,10 +10,21 @@ import torch
 from raycmax.learner.normaliser import Normaliser
 from raycmax.learner.settings import LearnerSettings
 from raycmax.learner.targets import Samples
-from raycmax.planner.arrays import Array
+from raycmax.planner.arrays import Array, compiled
 from raycmax.planner.values import Network, Residual
 
 _ADAM_STATE = ("step", "exp_avg", "exp_avg_sq")
+_TINY = 1e-9
+
+
+@compiled
+def _flush_tiny(weights: Array, first_moments: Array, second_moments: Array) -> None:
+    """Weight decay drives the weights of idle units towards zero, where the products become subnormal
+    numbers, on which a CPU is many times slower."""
+    for index in range(len(weights)):
+        weights[index] *= abs(weights[index]) >= _TINY
+        first_moments[index] *= abs(first_moments[index]) >= _TINY**2
+        second_moments[index] *= second_moments[index] >= _TINY**4
 
 
 class ResidualTrainer:
@@ -47,10 +58,13 @@ class ResidualTrainer:
         self.weights.grad = None
         torch.autograd.backward(loss)
         self.optimiser.step()
+        adam = self.optimiser.state[self.weights]
+        _flush_tiny(self.weights.detach().numpy(), adam["exp_avg"].numpy(), adam["exp_avg_sq"].numpy())
         self.loss = loss.item()
         self.normaliser.update(features)
         kept = np.float32(self.settings.polyak)
         self.target = kept * self.target + (1 - kept) * self.weights.detach().numpy()
+        self.target[np.abs(self.target) < _TINY] = 0
 
     def forward(self, inputs: torch.Tensor) -> torch.Tensor:
         """Normalised features (B, F) -> (B, outputs)."""

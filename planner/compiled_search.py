@@ -80,7 +80,7 @@ def search_compiled(
     limits: Limits,
     allowed: Bools | None = None,
 ) -> Found:
-    """Search from `root` (1, D) to `goal` (1, G). With a width of 1 the result is that of the lockstep loop."""
+    """Search from `root` (1, D) to `goal` (1, G). The result is the lockstep loop's at width 1."""
     space = graph.space
     forest = Forest(1, space.axes, 1 + limits.expansions * space.actions)
     successor_type, estimate_type, run = _specialised()

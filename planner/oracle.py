@@ -1,4 +1,4 @@
-"""A* one state at a time, in plain Python. No run uses it: it is what the tests and benchmarks compare with."""
+"""A* one state at a time, in plain Python. Only the tests and benchmarks use it, to compare with."""
 
 import heapq
 from collections.abc import Callable, Hashable, Iterable

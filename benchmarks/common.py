@@ -1,0 +1,36 @@
+"""What the benchmark scripts share: their arguments, their sweeps and their Markdown tables."""
+
+import argparse
+import sys
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any
+
+from raycmax.driver.experiment import Experiment, describe
+from raycmax.driver.records import RunResult
+from raycmax.driver.sweep import sweep
+from raycmax.workers.settings import WorkerSettings
+
+
+def parser(description: str | None) -> argparse.ArgumentParser:
+    arguments = argparse.ArgumentParser(description=description)
+    arguments.add_argument("--out", type=Path, default=Path("runs/benchmarks"), help="keeps finished runs")
+    arguments.add_argument("--jobs", type=int, default=0, help="Ray workers; 0 stays in this process")
+    return arguments
+
+
+def runs(arguments: argparse.Namespace, world: str, seeds: Iterable[int], **flags: Any) -> list[RunResult]:
+    """One run for each seed, with what `raycmax run WORLD` takes as flags."""
+    experiments = [describe(world, {**flags, "seed": seed}) for seed in seeds]
+    return sweep(experiments, arguments.out, WorkerSettings(workers=arguments.jobs), _announce)
+
+
+def _announce(experiment: Experiment, result: RunResult) -> None:
+    total = sum(result.charged_costs())
+    print(experiment.world, experiment.options, experiment.agent, experiment.settings, total, file=sys.stderr)
+
+
+def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    for cells in (header, ["---"] * len(header), *rows):
+        print("| " + " | ".join(map(str, cells)) + " |")
+    print(flush=True)
