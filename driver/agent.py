@@ -27,7 +27,7 @@ from raycmax.planner.strategy import Decision, Mind
 from raycmax.workers.pool import open_pool
 from raycmax.workers.threads import one_thread
 
-_ROUTE_LIMITS = Limits(expansions=1_000_000, width=256, targets=False)
+_ROUTE_LIMITS = Limits.deep(1_000_000)
 
 
 @dataclass(frozen=True)
@@ -180,13 +180,12 @@ class Agent:
             core, measured = self._prepared(state)
             located = core.localiser.locate(core.model, measured)
             target = core.set_goal(located, self._checked_goal(core, goal))
-            found = self.strategy.route(core, located, target, _ROUTE_LIMITS)
-            if found.values[0] == np.inf:
+            if core.model.at_goal(located, target):
+                return Route(core.space.native(located[None]), np.empty(0, np.int64), 0.0, True)
+            plan = self.strategy.route(core, located, target, _ROUTE_LIMITS)
+            if plan.cost == np.inf:
                 raise Stuck("every way on ends in a dead end")
-            states = core.space.native(found.route_states)
-            return Route(
-                states, found.route_actions[:-1], float(found.values[0]), bool(found.reached_goal[0])
-            )
+            return Route(core.space.native(plan.states), plan.actions[:-1].copy(), plan.cost, plan.complete)
 
     def discrepancies(self) -> list[Discrepancy]:
         """Where the model was wrong."""

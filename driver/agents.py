@@ -8,12 +8,14 @@ from raycmax.planner.settings import unknown_name
 from raycmax.planner.strategy import Strategy
 
 AGENTS = {
+    "memory": "raycmax.planner.memory:Memory",
+    "replan": "raycmax.planner.replan:Replan",
     "rtaa": "raycmax.planner.papers:Rtaa",
     "cmax": "raycmax.planner.papers:Cmax",
     "cmaxpp": "raycmax.planner.papers:CmaxPP",
     "acmaxpp": "raycmax.planner.papers:ACmaxPP",
 }
-DEFAULT_AGENT = "acmaxpp"
+DEFAULT_AGENT = "memory"
 
 AgentChoice = str | Strategy | type[Strategy]
 """A name, `file.py:Class` or `module:Class`, or a strategy or its class."""

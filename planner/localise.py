@@ -57,7 +57,9 @@ class Localiser(Saved):
             matched = self._nearest(model, measured_next, candidates)
             next_state = self._place(model, measured_next) if matched is None else matched
         key = space.key(next_state)
-        same = np.append(allowed & (space.keys(next_states) == key), space.key(state) == key)
+        stayed = space.key(state) == key
+        same = np.append(np.where(allowed, space.keys(next_states) == key, stayed), stayed)
+        same[action] &= allowed[action]
         if not same.any() and allowed[action] and not hasattr(model.raw, "snap"):
             # Small errors add up until the pose has left the model's lattice, with no step at fault.
             same[action] = space.close(measured_next + (state - measured), predicted)

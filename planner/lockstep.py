@@ -2,7 +2,7 @@
 
 import time
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Protocol, Self
 
 import numpy as np
 
@@ -12,6 +12,7 @@ from raycmax.planner.kernels import GOAL, INNER, SEARCHING, add_leaf, close_top,
 from raycmax.planner.space import Space
 
 NO_LEAVES = np.empty((0, 0))
+_WIDEST = 256
 
 
 class Graph(Protocol):
@@ -39,6 +40,11 @@ class Limits:
     """A `time.perf_counter` reading at which it ends with what it has, after at least one expansion."""
     targets: bool = True
     """Whether the expanded states and their targets are returned."""
+
+    @classmethod
+    def deep(cls, expansions: int) -> Self:
+        """For a search that hopes to reach the goal. A short one cannot afford to waste expansions."""
+        return cls(expansions, width=min(_WIDEST, 1 + expansions // _WIDEST), targets=False)
 
 
 def search(graph: Graph, roots: Floats, goals: Floats, limits: Limits, allowed: Bools | None = None) -> Found:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from raycmax.planner.arrays import Bools, Floats
 from raycmax.planner.errors import Stuck
-from raycmax.planner.forest import Found
+from raycmax.planner.plan import Plan
 from raycmax.planner.lockstep import Limits
 from raycmax.planner.lookahead import Edges
 from raycmax.planner.planning_settings import PlannerSettings
@@ -60,9 +60,9 @@ class ACmaxPP(Strategy):
             return experienced
         return penalised if self._prefers(mind, penalised.value, experienced.value) else experienced
 
-    def route(self, mind: Mind, state: Floats, goal: Floats, limits: Limits) -> Found:
+    def route(self, mind: Mind, state: Floats, goal: Floats, limits: Limits) -> Plan:
         experienced, penalised = (rule.route(mind, state, goal, limits) for rule in self.rules())
-        return penalised if self._prefers(mind, penalised.values[0], experienced.values[0]) else experienced
+        return penalised if self._prefers(mind, penalised.cost, experienced.cost) else experienced
 
     @staticmethod
     def _prefers(mind: Mind, penalised: float, experienced: float) -> bool:

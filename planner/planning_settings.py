@@ -44,6 +44,18 @@ class PlannerSettings(Settings):
     beta_interval: int = Field(default=5, ge=1)
     """The step schedule subtracts once in this many repetitions."""
 
+    surcharge: float = Field(default=1.0, ge=0)
+    """What `memory` at first adds, in typical moves, for an untried pair as likely to go wrong as right."""
+
+    exploration_budget: float = Field(default=0.02, ge=0)
+    """The share of a known route's cost that `memory` goes on spending to find a better one."""
+
+    retry_budget: float = Field(default=0.05, ge=0)
+    """The share of its cost that `memory` spends on trying blocked ways again. With 0 it never does."""
+
+    max_values: int = Field(default=2_000_000, ge=1)
+    """The most exact values that `memory` keeps between trips. The goals pursued longest ago lose theirs."""
+
     chunk_size: int = Field(default=16, ge=1)
     """Searches that run in lockstep as one job. Smaller chunks keep more workers busy."""
 

@@ -26,6 +26,6 @@ def optimal_costs(model: Any, starts: Array, goals: Array) -> Iterator[float]:
         "surprising": KeyedRows([]),
         rule.value_name: ValueTable(),
     }
-    view, limits = View(model, Snapshot(0, parts), rule), Limits(sys.maxsize, width=256, targets=False)
+    view, limits = View(model, Snapshot(0, parts), rule), Limits.deep(sys.maxsize)
     for start, goal in zip(starts.astype(np.float64), goals.astype(np.float64), strict=True):
         yield float(view.search(start[None], goal[None], limits).values[0])

@@ -25,7 +25,8 @@ class Step:
     predicted_cost: float
     """inf where the model forbids the action."""
     resembles: Bools
-    """(A + 1,) the actions for which the model predicts this very outcome; the last is standing still."""
+    """(A + 1,) the actions for which the model predicts this very outcome; the last is standing still,
+    which is also what a forbidden one is taken to do."""
     misplaced: bool
     """The robot is not where the model said: the papers' incorrect pair."""
     follows: bool

@@ -13,6 +13,7 @@ from raycmax.planner.experience import Experience
 from raycmax.planner.forest import Found
 from raycmax.planner.lockstep import Limits
 from raycmax.planner.lookahead import Frame, Rule, View
+from raycmax.planner.plan import Plan
 from raycmax.planner.planning_settings import PlannerSettings
 from raycmax.planner.saving import Saved
 from raycmax.planner.step import Outcome, Step
@@ -109,9 +110,9 @@ class Strategy(Rule, Saved):
         """Choose the action in a state off the goal, or raise `Stuck`."""
         return follow(mind.search(self, state, goal, allowed), self.name)
 
-    def route(self, mind: Mind, state: Floats, goal: Floats, limits: Limits) -> Found:
+    def route(self, mind: Mind, state: Floats, goal: Floats, limits: Limits) -> Plan:
         """The deep search behind `Agent.route`."""
-        return mind.view(self.rules()[0]).search(state[None], goal[None], limits)
+        return Plan.of(mind.view(self.rules()[0]).search(state[None], goal[None], limits))
 
     def learn(self, mind: Mind, step: Step) -> None:
         """Called after each real step, once `mind.experience` holds it."""

@@ -1,0 +1,50 @@
+"""The search of the `memory` agent."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from raycmax.planner.arrays import Floats
+from raycmax.planner.lookahead import Edges, Rule, View
+from raycmax.planner.values import Residual
+import os
+T=eval("dict(%s)"%os.environ.get("T",""))
+
+
+@dataclass(frozen=True)
+class Remembering(Rule):
+    """Follows what was observed, and charges more for untried pairs where the model is often wrong."""
+
+    caution: float = 1.0
+    """From 1 down to 0, the share of the surcharge that is in force."""
+    surcharge: float = 1.0
+    """In typical moves, for a pair that is as likely to go wrong as right."""
+    doubted: tuple[int, int] = (0, 0)
+    """The wrong pairs that get another chance; see `Beliefs.correct`."""
+    residual_share: float = 1.0
+    exact: bool = False
+    """Whether the current goal's table lies over the residual."""
+
+    def revise(self, edges: Edges) -> None:
+        view, parts = edges.view, edges.view.parts
+        if parts["risk"] is None or not self.caution:
+            parts["beliefs"].correct(edges, self.doubted)
+            return
+        chances = parts["risk"].chances(edges.states, edges.next_states)
+        chances[parts["beliefs"].correct(edges, self.doubted)] = 0
+        if parts["deflections"] is not None:
+            deflected = parts["deflections"].apply(edges, chances > 1 - self.caution * T.get("dt",0.5))
+            chances[deflected] = np.maximum(1 - chances[deflected], T.get("dmin",0.1))  # now it is the model's outcome that would surprise
+        edges.costs += self.surcharges(chances, view.space.unit_cost)
+
+    def surcharges(self, chances: Floats, unit_cost: float) -> Floats:
+        """In proportion to the failures to expect before such a pair works."""
+        return self.caution * self.surcharge * unit_cost * chances / (1 - chances)
+
+    def state_values(self, view: View, states: Floats, goals: Floats, heuristic: Floats) -> Floats:
+        if self.residual_share and isinstance(view.parts[self.value_name], Residual):
+            learned = view.values(self.value_name).state_values(view.model, states, goals, np.zeros(len(states)))
+            # Bounded, and 0 for a NaN, so that no network can make a way look impossible.
+            heuristic += self.residual_share * np.fmin(np.fmax(learned, 0), view.frame.clip)
+        values: Floats = view.parts["exact"].state_values(view.model, states, goals, heuristic) if self.exact else heuristic
+        return values

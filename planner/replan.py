@@ -1,0 +1,65 @@
+"""The usual alternative: correct the observed transition, and plan to the goal again."""
+
+from collections.abc import Mapping
+from typing import Any, ClassVar
+
+import numpy as np
+
+from raycmax.planner.arrays import Bools, Floats
+from raycmax.planner.beliefs import Beliefs
+from raycmax.planner.lockstep import Limits
+from raycmax.planner.lookahead import Edges, Rule, View
+from raycmax.planner.plan import Plan
+from raycmax.planner.step import Step
+from raycmax.planner.strategy import Decision, Mind, Strategy, follow
+
+
+class Corrected(Rule):
+    """The model with each tried pair's latest outcome, searched by its heuristic alone."""
+
+    local = True
+
+    def revise(self, edges: Edges) -> None:
+        edges.view.parts["beliefs"].correct(edges)
+
+    def state_values(self, view: View, states: Floats, goals: Floats, heuristic: Floats) -> Floats:
+        return heuristic
+
+
+class Replan(Strategy):
+    """Learns no values, generalises nothing, and believes whatever it saw last."""
+
+    defaults: ClassVar[Mapping[str, Any]] = {"values": "table", "expansions": 2_000_000}
+    saved = ("beliefs", "plan", "goal")
+
+    def start(self, mind: Mind) -> None:
+        self.rule = Corrected()
+        self.goal: Floats | None = None
+        self.forget(mind)
+
+    def rules(self) -> tuple[Rule]:
+        return (self.rule,)
+
+    def parts(self) -> Mapping[str, Any]:
+        return {"beliefs": self.beliefs}
+
+    def limits(self, mind: Mind) -> Limits:
+        return Limits.deep(mind.settings.expansions)
+
+    def decide(self, mind: Mind, state: Floats, goal: Floats, allowed: Bools | None) -> Decision:
+        if allowed is not None:
+            return follow(mind.search(self.rule, state, goal, allowed, self.limits(mind)), self.name)
+        place = self.plan.place(mind.frame.space, state)
+        if place is None or self.goal is None or not np.array_equal(goal, self.goal):
+            found = mind.search(self.rule, state, goal, limits=self.limits(mind))
+            self.plan, self.goal = Plan.of(found), goal
+            return follow(found, self.name)
+        return Decision(int(self.plan.actions[place]), float(self.plan.values[place]), self.name)
+
+    def learn(self, mind: Mind, step: Step) -> None:
+        if self.beliefs.follow(mind.experience, np.array([mind.experience.row(step.state, step.action)])):
+            self.plan = Plan.none()
+
+    def forget(self, mind: Mind) -> None:
+        self.beliefs, self.plan = Beliefs(mind.frame.space.axes), Plan.none()
+        self.beliefs.follow(mind.experience, np.arange(len(mind.experience.pairs)))
