@@ -1,31 +1,44 @@
 """The agent as users hold it: checked arguments in, actions and records out."""
 
+import os
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, nullcontext
 from dataclasses import asdict, dataclass, replace
-from numbers import Integral, Real
+from numbers import Real
+from pathlib import Path
+from types import EllipsisType
 from typing import Any, Self, get_args
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from raycmax.driver.agents import DEFAULT_AGENT, AgentChoice, make_strategy
+from raycmax.driver.agents import DEFAULT_AGENT, AgentChoice, make_strategy, name_of
+from raycmax.driver.arguments import checked_action, checked_cost, checked_mask
+from raycmax.driver.background import Background
+from raycmax.driver.checkpoint import write_checkpoint
 from raycmax.driver.core import Core
+from raycmax.driver.model_change import capture, other_model, restore
+from raycmax.driver.recorder import Recorder, require_tensorboard
 from raycmax.driver.records import Repetition, StepRecord, Tally
+from raycmax.driver.recovery import Stored
+from raycmax.driver.references import absolute
+from raycmax.driver.run_folder import CHECKPOINT, RunFolder, holds_run
 from raycmax.driver.settings import AgentSettings
 from raycmax.planner.arrays import Array, Bools, Ints
 from raycmax.planner.calibration import calibrate, snapped
 from raycmax.planner.checked_model import as_points, build_model, builds_model
-from raycmax.planner.errors import InputError, Stuck
+from raycmax.planner.errors import InputError, StorageError, Stuck
 from raycmax.planner.experience import Discrepancy
 from raycmax.planner.forest import Found
 from raycmax.planner.lockstep import Limits
 from raycmax.planner.settings import unknown_name
+from raycmax.planner.space import Space
 from raycmax.planner.step import Outcome, Step
 from raycmax.planner.strategy import Decision, Mind
 from raycmax.workers.pool import open_pool
 from raycmax.workers.threads import one_thread
+from raycmax.worlds.text import StrPath, file_error
 
 _ROUTE_LIMITS = Limits.deep(1_000_000)
 
@@ -51,23 +64,114 @@ class Agent:
     Args:
         model: A `Model`, or a function that builds one, which is called once in each process.
         agent: The name of an agent, or a `Strategy`.
+        out: A new folder for the records and checkpoints, from which `load` recovers after a crash.
         **settings: See docs/settings.md.
     """
 
-    def __init__(self, model: Any, agent: AgentChoice = DEFAULT_AGENT, **settings: Any) -> None:
+    def __init__(
+        self, model: Any, agent: AgentChoice = DEFAULT_AGENT, *, out: StrPath | None = None, **settings: Any
+    ) -> None:
         self.strategy = make_strategy(agent)
-        self.name = agent if isinstance(agent, str) else self.strategy.name
+        self.name = absolute(agent) if isinstance(agent, str) else name_of(self.strategy)
         self._settings = AgentSettings.parse({**self.strategy.defaults, **settings})
+        _require_means(self._settings)
         self.model = build_model(model)
         self.repetitions: list[Repetition] = []
         """Those that have ended."""
         self.tally = Tally()
+        self.steps = 0
+        """Real steps observed."""
+        self.recorder: Recorder | None = None
         self._core: Core | None = None
         self._provisional: Core | None = None
         self._decided: tuple[Array, Decision, Bools | None] | None = None
         self._started: float | None = None
-        self._closed = False
-        self.pool = open_pool(self.model, self._settings, model if builds_model(model) else None)
+        self._closed = self._half_updated = self._replaying = False
+        with ExitStack() as undo:
+            folder = None if out is None else undo.enter_context(closing(RunFolder(Path(out), new=True)))
+            self.pool = undo.enter_context(
+                open_pool(self.model, self._settings, model if builds_model(model) else None)
+            )
+            if folder:
+                self.record_in(folder)
+            undo.pop_all()
+
+    @classmethod
+    def load(
+        cls,
+        path: StrPath,
+        model: Any,
+        agent: AgentChoice | None = None,
+        *,
+        model_changed: bool = False,
+        out: StrPath | EllipsisType | None = ...,
+        **settings: Any,
+    ) -> Self:
+        """An agent from a file that `save` wrote, or from a run folder with all that was logged in it.
+
+        Args:
+            agent: Needed for a strategy of your own: no code is ever loaded on a file's say.
+            model_changed: The model was edited. The real experience is kept, and values start afresh.
+            out: By default a run folder is continued. Give a new folder to start a new run in it, or None
+                to write nothing.
+            **settings: Changes to the saved ones.
+        """
+        with ExitStack() as undo:
+            continued = out is ... and holds_run(Path(path))
+            folder = undo.enter_context(closing(RunFolder(Path(path), new=False))) if continued else None
+            stored = Stored.read(Path(path))
+            self = cls(model, stored.strategy(agent), **stored.settings_with(settings))
+            undo.callback(self.pool.close)
+            self._recover(stored, model_changed)
+            if isinstance(out, str | os.PathLike):
+                folder = undo.enter_context(closing(RunFolder(Path(out), new=True)))
+                self.begin_new_run()
+            if folder:
+                self.record_in(folder, checkpoint=model_changed or not continued)
+            undo.pop_all()
+            return self
+
+    def _recover(self, stored: Stored, model_changed: bool) -> None:
+        if not model_changed and stored.description["fingerprint"] != _fingerprint(self.model):
+            raise other_model(stored.path, "its fingerprint differs")
+        if saved := stored.checkpoint:
+            self.repetitions = [Repetition(**fields) for fields in saved["repetitions"]]
+            self.tally, self.steps = Tally(**saved["tally"]), saved["steps"]
+            if saved["core"]:
+                self._core = Core(
+                    self.model,
+                    Space(**saved["space"]),
+                    saved["origin"],
+                    self.strategy,
+                    self._settings,
+                    self.pool,
+                )
+                with one_thread():
+                    restore(self._core, saved, stored.path, model_changed)
+        if stored.has_logs:
+            self._replaying = True
+            stored.replay(self, check_model=not model_changed)
+            self._replaying = False
+
+    def begin_new_run(self) -> None:
+        """Keep what was learned, and count steps and repetitions from 0."""
+        if self.recorder:
+            raise InputError(
+                "an agent that writes to a run folder cannot begin another run; load it with out=..."
+            )
+        if self.tally.steps:
+            self.end_repetition("aborted")
+        self.repetitions, self.steps = [], 0
+
+    def record_in(self, folder: RunFolder, checkpoint: bool = False, **header: Any) -> None:
+        """Write to `folder` from now on: a new one, or the one that this agent was recovered from."""
+        inherited = {"inherited": True} if checkpoint and not folder.started else {}
+        folder.describe(**self._description(), **inherited, **header)
+        self.recorder = Recorder(folder, self._settings)
+        if self.repetitions:  # see `end_repetition`
+            for index in range(folder.count_repetitions(), len(self.repetitions)):
+                self.recorder.repetition(index, self.repetitions[index])
+        self._checkpoint(force=checkpoint)
 
     @property
     def settings(self) -> AgentSettings:
@@ -93,7 +197,7 @@ class Agent:
         """
         with self._working("search_seconds"):
             core, measured = self._prepared(state)
-            target, mask = self._checked_goal(core, goal), _checked_mask(allowed, core.space.actions)
+            target, mask = self._checked_goal(core, goal), checked_mask(allowed, core.space.actions)
             located = core.localiser.locate(core.model, measured)
             self._decided = None
             if core.at_goal(located, target):
@@ -128,20 +232,29 @@ class Agent:
         with self._working("learning_seconds"):
             core, measured = self._prepared(state)
             measured_next = as_points(next_state, "next_state", 1, core.space.axes)
-            action, cost = _checked_action(action, core.space.actions), _checked_cost(cost)
+            action, cost = checked_action(action, core.space.actions), checked_cost(cost)
             if goal is not None:
                 core.set_goal(core.localiser.locate(core.model, measured), self._checked_goal(core, goal))
             step = core.localiser.step(
                 core.model, measured, action, cost, measured_next, core.goal, bool(terminated)
             )
             record = self._describe(core, step, measured, measured_next, bool(terminated))
+            self._half_updated = True
+            if self.recorder:
+                try:
+                    self.recorder.step(self.steps, record)
+                except StorageError:
+                    self._half_updated = False
+                    raise
+            self.steps += 1
             self.tally.steps += 1
             self.tally.cost += step.cost
             self.tally.discrepancies += step.discrepancy
             self.tally.expansions += core.expansions
             self._decided = None
             core.learn(step, measured_next)
-            core.expansions = 0
+            core.expansions, self._half_updated = 0, False
+            self._checkpoint()
             return record
 
     def end_repetition(self, outcome: Outcome = "goal", *, optimal_cost: float | None = None) -> Repetition:
@@ -152,11 +265,20 @@ class Agent:
             assert self._started is not None
             seconds = time.perf_counter() - self._started
             repetition = Repetition(outcome, seconds=seconds, optimal_cost=optimal_cost, **asdict(self.tally))
+            # A search that got stuck has taught the agent something that no logged step would teach again.
+            logged_first = outcome != "stuck"
+            self._half_updated = True
+            if self.recorder and logged_first:
+                self.recorder.repetition(len(self.repetitions), repetition)
             self.repetitions.append(repetition)
             self.tally, self._decided, self._started = Tally(), None, None
             if self._core:
                 self._core.end_repetition(outcome)
                 self._core.expansions = 0
+            self._half_updated = False
+            self._checkpoint(force=not logged_first)
+            if self.recorder and not logged_first:
+                self.recorder.repetition(len(self.repetitions) - 1, repetition)
             return repetition
 
     def lookahead(self, states: ArrayLike, goals: ArrayLike) -> Found:
@@ -202,18 +324,69 @@ class Agent:
             if not (core := self._core):
                 return 0
             place = None if near is None else as_points(near, "near", 1, core.space.axes)
-            return core.forget(None if place is None else core.localiser.locate(core.model, place), radius)
+            dropped = core.forget(None if place is None else core.localiser.locate(core.model, place), radius)
+            self._checkpoint(force=True)
+            return dropped
+
+    def save(self, path: StrPath) -> None:
+        """Write everything that the agent knows to one file, atomically."""
+        target = Path(path)
+        if holds_run(target) and not (self.recorder and self.recorder.folder.path == target.resolve()):
+            raise file_error(target, None, "it holds another run; choose another place")
+        with self._paused(), one_thread():
+            write_checkpoint(target / CHECKPOINT if target.is_dir() else target, self._state())
 
     def close(self) -> None:
-        """End the workers. A second call does nothing."""
+        """Write a last checkpoint if there is a run folder, and end the workers. A second call does nothing."""
+        if self._closed:
+            return
         self._closed = True
-        self.pool.close()
+        with ExitStack() as closers:
+            closers.callback(self.pool.close)
+            if self._core and self._core.background:
+                self._core.background.stop()
+            if self.recorder:
+                closers.callback(self.recorder.close)
+                self._checkpoint(force=True)
 
     def __enter__(self) -> Self:
         return self
 
-    def __exit__(self, *exception: object) -> None:
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        self._half_updated |= isinstance(error, StorageError)  # a second failure would hide the first
         self.close()
+
+    def _description(self) -> dict[str, Any]:
+        settings = self._settings.model_dump(mode="json")
+        return {"agent": self.name, "settings": settings, "fingerprint": _fingerprint(self.model)}
+
+    def _state(self) -> dict[str, Any]:
+        state = {
+            **self._description(),
+            "repetitions": [asdict(repetition) for repetition in self.repetitions],
+            "tally": asdict(self.tally),
+            "steps": self.steps,
+        }
+        return state | (capture(self._core) if self._core else {"core": None})
+
+    def _checkpoint(self, force: bool = False) -> None:
+        """After a call that was cut short, the logs and the last checkpoint are the truth."""
+        if self.recorder and not self._half_updated and (force or self.recorder.checkpoint_is_due):
+            self.recorder.checkpoint(self._state())
+
+    def _paused(self) -> AbstractContextManager[None]:
+        core = self._core
+        if core is None or self._closed:
+            return nullcontext()
+        settings = self._settings
+        if (
+            core.background is None
+            and settings.asynchronous
+            and settings.values == "neural"
+            and not self._replaying
+        ):
+            core.background = Background(core.learner, self.pool, core.snapshot, settings)
+        return core.background.paused() if core.background else nullcontext()
 
     @contextmanager
     def _working(self, timer: str | None = None) -> Iterator[None]:
@@ -221,8 +394,12 @@ class Agent:
             raise InputError("this agent has been closed")
         tally, began = self.tally, time.perf_counter()
         self._started = self._started or began
-        with one_thread():
-            yield
+        with self._paused(), one_thread():
+            try:
+                yield
+            except BaseException as error:
+                self._half_updated |= not isinstance(error, Exception)  # Ctrl-C may come at any line
+                raise
         if timer:
             setattr(tally, timer, getattr(tally, timer) + time.perf_counter() - began)
 
@@ -240,7 +417,8 @@ class Agent:
 
     def _new_core(self, state: Array) -> Core:
         space = calibrate(self.model, state, self._settings.tolerance)
-        return Core(self.model, space, self.strategy, self._settings, self.pool)
+        origin = snapped(self.model, state[None])[0].astype(np.float64)
+        return Core(self.model, space, origin, self.strategy, self._settings, self.pool)
 
     @staticmethod
     def _goal_axes(core: Core | None) -> int | None:
@@ -283,34 +461,20 @@ class Agent:
         )
 
 
+def _require_means(settings: AgentSettings) -> None:
+    """Refuse at once what the machine cannot do, before any real step."""
+    if settings.tensorboard:
+        require_tensorboard()
+    if settings.device != "cpu":
+        from raycmax.learner.residual import require_device
+
+        require_device(settings.device)
+
+
+def _fingerprint(model: Any) -> str | None:
+    fingerprint = getattr(model, "fingerprint", None)
+    return None if fingerprint is None else str(fingerprint)
+
+
 def _finite(number: float) -> float | None:
     return float(number) if np.isfinite(number) else None
-
-
-def _checked_action(action: Any, actions: int) -> int:
-    index = action.item() if isinstance(action, np.ndarray) and action.size == 1 else action
-    if not isinstance(index, Integral) or not 0 <= int(index) < actions:
-        raise InputError(f"action must be an index from 0 to {actions - 1}, not {action!r}")
-    return int(index)
-
-
-def _checked_cost(cost: Any) -> float | None:
-    if cost is None:
-        return None
-    number = cost.item() if isinstance(cost, np.ndarray) and cost.size == 1 else cost
-    if not isinstance(number, Real) or not np.isfinite(float(number)):
-        raise InputError(f"cost must be a finite number, or None for the model's, not {cost!r}")
-    if float(number) < 0:
-        raise InputError(f"cost must be positive, but {number} is negative; is it a reward?")
-    return float(number)
-
-
-def _checked_mask(allowed: ArrayLike | None, actions: int) -> Bools | None:
-    if allowed is None:
-        return None
-    mask = as_points(allowed, "allowed", 1, actions)
-    if not np.isin(mask, (0, 1)).all():
-        raise InputError(f"allowed must hold one True or False for each action, not {mask.tolist()}")
-    if not mask.any():
-        raise Stuck("no action is allowed")
-    return None if mask.all() else mask.astype(bool)

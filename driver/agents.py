@@ -32,3 +32,9 @@ def make_strategy(choice: AgentChoice) -> Strategy:
     if not isinstance(found, Strategy):
         raise InputError(f"the agent must be a name or a raycmax.Strategy, but {choice!r} is neither")
     return found
+
+
+def name_of(strategy: Strategy) -> str:
+    """A built-in agent's name, or `module:Class`."""
+    reference = f"{type(strategy).__module__}:{type(strategy).__name__}"
+    return next((name for name, known in AGENTS.items() if known == reference), reference)

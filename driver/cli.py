@@ -13,12 +13,12 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from raycmax.driver.flags import given, with_flags
-from raycmax.driver.settings import LoopSettings
+from raycmax.driver.settings import DriverSettings, LoopSettings
 from raycmax.learner.settings import LearnerSettings
 from raycmax.planner.errors import InputError, RaycmaxError
 from raycmax.planner.planning_settings import PlannerSettings
 from raycmax.workers.settings import WorkerSettings
-from raycmax.worlds.options import GridOptions, LiftOptions, MapOptions
+from raycmax.worlds.options import GridOptions, GymOptions, LiftOptions, MapOptions
 
 if TYPE_CHECKING:
     from raycmax.driver.records import RunResult
@@ -34,18 +34,23 @@ app = typer.Typer(
 bench = typer.Typer(help="Measure speed, as ratios within one run.", no_args_is_help=True)
 app.add_typer(bench, name="bench")
 
-World = Annotated[str, typer.Argument(help="lift, grid, your_file.py:factory or your_module:factory.")]
+World = Annotated[str, typer.Argument(help="lift, grid, gym, your_file.py:factory or your_module:factory.")]
 Json = Annotated[bool, typer.Option("--json", help="Print the result as one JSON object.")]
 Config = Annotated[Path | None, typer.Option(help="A TOML file of settings. Flags win over it.")]
 Options = Annotated[list[str] | None, typer.Option(metavar="NAME=VALUE", help="A keyword for your factory.")]
 Verbose = Annotated[bool, typer.Option("--verbose", "-v", help="Show every step.")]
+ModelChanged = Annotated[
+    bool,
+    typer.Option("--model-changed", help="The model was edited: keep the real experience, relearn the rest."),
+]
 
-WORLD_FLAGS = {"The lift world": LiftOptions, "The grid world": GridOptions}
+WORLD_FLAGS = {"The lift world": LiftOptions, "The grid world": GridOptions, "The gym world": GymOptions}
 RUN_FLAGS = {
     "Run": LoopSettings,
     "Search": PlannerSettings,
     "Workers": WorkerSettings,
     "Learning": LearnerSettings,
+    "Driver": DriverSettings,
     **WORLD_FLAGS,
 }
 
@@ -57,6 +62,14 @@ def run(
     agent: Annotated[str | None, typer.Option(help="An agent's name, or your_file.py:Strategy.")] = None,
     config: Config = None,
     option: Options = None,
+    out: Annotated[Path | None, typer.Option(help="A new folder for the records and checkpoints.")] = None,
+    resume: Annotated[
+        bool, typer.Option("--resume", help="Continue the run in --out, if there is one.")
+    ] = False,
+    start_from: Annotated[
+        Path | None, typer.Option(help="Begin with what a saved agent or run knows.")
+    ] = None,
+    model_changed: ModelChanged = False,
     verbose: Verbose = False,
     as_json: Json = False,
     **flags: Any,
@@ -64,13 +77,30 @@ def run(
     """Repeat a world's task, and learn from each attempt."""
     from raycmax.driver.experiment import describe, parse_options
     from raycmax.driver.progress import TerminalWatcher
-    from raycmax.driver.runs import run
+    from raycmax.driver.runs import Storage, run_experiment
 
-    experiment = describe(
-        world, given({**flags, "agent": agent, "options": parse_options(option or [])}), config
-    )
+    flags |= {"agent": agent, "options": parse_options(option or [])}
+    experiment = describe(world, given(flags), config)
     with redirect_stdout(sys.stderr), TerminalWatcher(verbose) as watcher:
-        result = run(experiment.problem(), agent=experiment.agent, watcher=watcher, **experiment.settings)
+        result = run_experiment(experiment, Storage(out, resume, start_from, model_changed), watcher)
+    _conclude(result, as_json)
+
+
+@app.command("resume")
+@with_flags({"Run": LoopSettings, "Workers": WorkerSettings})
+def resume_run(
+    folder: Annotated[Path, typer.Argument(help="The --out of a run.")],
+    model_changed: ModelChanged = False,
+    verbose: Verbose = False,
+    as_json: Json = False,
+    **flags: Any,
+) -> None:
+    """Continue a run that was stopped, or give a finished one more repetitions."""
+    from raycmax.driver.progress import TerminalWatcher
+    from raycmax.driver.runs import resume
+
+    with redirect_stdout(sys.stderr), TerminalWatcher(verbose) as watcher:
+        result = resume(folder, given(flags), model_changed, watcher)
     _conclude(result, as_json)
 
 
@@ -81,6 +111,27 @@ def _conclude(result: "RunResult", as_json: bool) -> None:
     if as_json:
         print(json.dumps(result.to_json()))
     raise typer.Exit(0 if result.succeeded else FAILED)
+
+
+@app.command()
+@with_flags(WORLD_FLAGS)
+def check(
+    world: World,
+    seed: Annotated[int | None, typer.Option(help="Draws the world's instance.")] = None,
+    config: Config = None,
+    option: Options = None,
+    **flags: Any,
+) -> None:
+    """Look for faults in a world's model. The environment is reset once, and never stepped."""
+    from raycmax.driver.check import check_problem
+    from raycmax.driver.experiment import describe, parse_options
+
+    experiment = describe(world, given({**flags, "seed": seed, "options": parse_options(option or [])}), config)
+    with redirect_stdout(sys.stderr):
+        problem = experiment.problem()
+        settings = {**problem.settings, **experiment.settings}
+        tried = check_problem(problem, settings.get("seed", 0), settings.get("ship", ()))
+    print(f"the model is sound in the {tried} states that were tried")
 
 
 @app.command()

@@ -1,5 +1,6 @@
 """An agent's state once its model has been measured. It owns the snapshots."""
 
+import time
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import count
@@ -7,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from raycmax.driver.background import Background
 from raycmax.driver.settings import AgentSettings
 from raycmax.learner.tables import TableLearner
 from raycmax.learner.targets import perform
@@ -52,7 +54,13 @@ class Core(Saved):
     )
 
     def __init__(
-        self, raw_model: Any, space: Space, strategy: Strategy, settings: AgentSettings, pool: WorkerPool
+        self,
+        raw_model: Any,
+        space: Space,
+        origin: Floats,
+        strategy: Strategy,
+        settings: AgentSettings,
+        pool: WorkerPool,
     ) -> None:
         self.raw_model, self.space, self.strategy, self.settings, self.pool = (
             raw_model,
@@ -61,6 +69,8 @@ class Core(Saved):
             settings,
             pool,
         )
+        self.origin = origin
+        """The state around which the model was measured."""
         neural = settings.values == "neural"
         radius = _RADIUS * neural if settings.radius is None else settings.radius
         self.experience = Experience(space, radius, settings.max_pairs)
@@ -75,6 +85,8 @@ class Core(Saved):
         self.expansions = 0
         """States expanded in this process to choose actions."""
         self._recent: dict[int, tuple[bytes, Found]] = {}
+        self.deadline: float | None = None
+        self.background: Background | None = None
         self._scale_frame()
         strategy.start(self)
         self.learner = self._make_learner() if neural else TableLearner(settings, strategy.rules())
@@ -120,11 +132,11 @@ class Core(Saved):
         self.horizon = max(self.horizon, heuristic if heuristic < np.inf else 0.0)
         self._scale_frame()
         self.cost_scale = self.cost_scale or self.frame.clip / _CLIP
-        self._prepare_learner(self.model, state, new_goal)
+        self.prepare_learner(self.model, state, new_goal)
         self.goal = new_goal
         return new_goal
 
-    def _prepare_learner(self, model: CheckedModel, state: Floats, goal: Floats) -> None:
+    def prepare_learner(self, model: CheckedModel, state: Floats, goal: Floats) -> None:
         features = model.features(state[None], goal[None]).shape[1] if self.settings.values == "neural" else 0
         self.learner.prepare(features, self.space.actions, self.cost_scale or 1.0)
 
@@ -146,13 +158,18 @@ class Core(Saved):
         allowed: Bools | None = None,
         limits: Limits | None = None,
     ) -> Found:
-        found = self.view(rule).search(
-            state[None], goal[None], limits or Limits(self.settings.expansions), allowed
-        )
+        bounds = limits or Limits(self.settings.expansions)
+        if self.deadline is not None:
+            bounds = replace(bounds, deadline=self.deadline)
+        found = self.view(rule).search(state[None], goal[None], bounds, allowed)
         self.expansions += int(found.expansions[0])
         if allowed is None and limits is None:
             self._recent[id(rule)] = (state.tobytes() + goal.tobytes(), found)
         return found
+
+    @property
+    def out_of_time(self) -> bool:
+        return self.deadline is not None and time.perf_counter() >= self.deadline
 
     def search_again(self, rule: Rule, state: Floats, goal: Floats) -> Found:
         query, found = self._recent.get(id(rule), (b"", None))
@@ -167,13 +184,18 @@ class Core(Saved):
             frame = replace(frame, integer_goals=not frame.integer_goals)
         goals = goals.astype(np.float64)
         if not self.learner.parts:
-            self._prepare_learner(frame.checked(self.raw_model), states[0], goals[0])
+            self.prepare_learner(frame.checked(self.raw_model), states[0], goals[0])
         job = Lookahead(self.strategy.rules()[0], self.strategy.limits(self))
         items = chunks(self.settings.chunk_size, states, goals)
         return Found.concatenate(self.pool.map(job, items, self.snapshot(frame=frame)))
 
     def decide(self, state: Floats, goal: Array, allowed: Bools | None) -> Decision:
-        return self.strategy.decide(self, state, self.set_goal(state, goal), allowed)
+        if self.settings.deadline_ms:
+            self.deadline = time.perf_counter() + self.settings.deadline_ms / 1000
+        try:
+            return self.strategy.decide(self, state, self.set_goal(state, goal), allowed)
+        finally:
+            self.deadline = None
 
     def learn(self, step: Step, measured_next: Array) -> None:
         known = self.experience.incorrect
@@ -190,6 +212,9 @@ class Core(Saved):
     def fit_values(self, step: Step) -> None:
         if step.goal is None:
             return
+        if self.background is not None:
+            self.background.offer(lambda: self.learner.lesson(self, step))
+            return
         lesson = self.learner.lesson(self, step)
         try:
             request = next(lesson)
@@ -201,10 +226,9 @@ class Core(Saved):
     def _serve(self, request: Request) -> list[Any]:
         if not request.tasks:
             return []
-        snapshot = self.snapshot()
-        if request.small:
-            return [task(self.raw_model, snapshot) for task in request.tasks]
-        return self.pool.map(perform, request.tasks, snapshot)
+        snapshot, large = self.snapshot(), len(request.tasks) - request.small
+        results = self.pool.map(perform, request.tasks[:large], snapshot) if large else []
+        return results + [task(self.raw_model, snapshot) for task in request.tasks[large:]]
 
     def end_repetition(self, outcome: Outcome) -> None:
         self.repetition += 1
@@ -232,6 +256,8 @@ class Core(Saved):
         """Values only ever rose with what was seen, so they are no bound once that no longer holds."""
         self._recent.clear()
         self.localiser.expect(None)
+        if self.background is not None:
+            self.background.drop_lessons()
         self.learner.reset_values()
         self.strategy.forget(self)
 

@@ -8,12 +8,15 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from raycmax.driver.agents import DEFAULT_AGENT
+from pydantic import TypeAdapter, ValidationError
+
 from raycmax.driver.flags import holds_paths
 from raycmax.driver.references import absolute, resolve
+from raycmax.driver.run_folder import HEADER, read_header
 from raycmax.driver.settings import RunSettings
 from raycmax.planner.errors import InputError
 from raycmax.planner.settings import SettingError, unknown_name
+from raycmax.worlds.options import parse_assignments
 from raycmax.worlds.problem import Problem
 from raycmax.worlds.registry import WORLDS
 from raycmax.worlds.text import file_error, read_text
@@ -25,9 +28,36 @@ class Experiment:
 
     world: str
     options: dict[str, Any]
-    agent: str
+    agent: str | None
+    """None for the default, or for that of the saved agent which the run starts from."""
     settings: dict[str, Any]
     """Only those that the user gave."""
+
+    @classmethod
+    def stored_in(cls, folder: Path) -> "Experiment":
+        fields = read_header(folder).get("experiment")
+        if fields is None:
+            advice = "continue it with raycmax.run(..., resume=True) or Agent.load"
+            raise file_error(folder, None, f"this run was started from Python; {advice}")
+        try:
+            return TypeAdapter(cls).validate_python(fields)
+        except ValidationError:
+            raise file_error(folder / HEADER, None, "it is damaged: its experiment cannot be read") from None
+
+    def continued_as(self, later: "Experiment", model_changed: bool) -> "Experiment":
+        """With the later one's settings, provided that it is the same task."""
+        seeds = (self.settings.get("seed", 0), later.settings.get("seed", 0))
+        task = {"world": (self.world, later.world), "seed": seeds}
+        for name, (before, now) in (
+            task if model_changed else task | {"options": (self.options, later.options)}
+        ).items():
+            if before != now:
+                raise InputError(
+                    f"the run in the folder has the {name} {before!r}, not {now!r}; choose another folder"
+                )
+        return Experiment(
+            self.world, later.options, later.agent or self.agent, self.settings | later.settings
+        )
 
     @property
     def built_in(self) -> bool:
@@ -63,17 +93,11 @@ def describe(world: str, flags: Mapping[str, Any], config: Path | None = None) -
 
 
 def parse_options(assignments: list[str]) -> dict[str, Any]:
-    """NAME=VALUE pairs. A value is read as in TOML where it can be, and is text otherwise."""
-    options = {}
-    for assignment in assignments:
-        name, equals, value = assignment.partition("=")
-        if not equals:
-            raise InputError(f"--option {assignment!r} should be NAME=VALUE")
-        try:
-            options[name] = tomllib.loads(f"value = {value}")["value"]
-        except tomllib.TOMLDecodeError:
-            options[name] = value
-    return options
+    """The keywords that `--option NAME=VALUE` gives a factory."""
+    try:
+        return parse_assignments(assignments)
+    except InputError as error:
+        raise InputError(f"--option {error}") from None
 
 
 def _parse_toml(path: Path, text: str, world: str) -> dict[str, Any]:
@@ -101,7 +125,7 @@ def _below(folder: Path, paths: Any) -> Any:
 
 
 def _sort_out(world: str, values: dict[str, Any]) -> Experiment:
-    agent, options = str(values.pop("agent", DEFAULT_AGENT)), values.pop("options")
+    agent, options = values.pop("agent", None), values.pop("options")
     world_fields = WORLDS[world].options.model_fields if world in WORLDS else {}
     for name in list(values):
         if name in world_fields:
@@ -118,4 +142,4 @@ def _sort_out(world: str, values: dict[str, Any]) -> Experiment:
     for group, fields in ((settings, RunSettings.model_fields), (options, world_fields)):
         for name in group.keys() & fields.keys():
             group[name] = _below(Path.cwd(), group[name]) if holds_paths(fields[name]) else group[name]
-    return Experiment(absolute(world), options, absolute(agent), settings)
+    return Experiment(absolute(world), options, None if agent is None else absolute(str(agent)), settings)

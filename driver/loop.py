@@ -1,5 +1,9 @@
 """The one online loop: act, step, observe, and again."""
 
+from collections import deque
+from collections.abc import Callable, Iterator
+from itertools import islice
+
 from raycmax.driver.agent import Agent
 from raycmax.driver.records import Repetition, RunResult, StepRecord
 from raycmax.driver.robot import Robot
@@ -26,6 +30,7 @@ class Loop:
     def __init__(self, robot: Robot, agent: Agent, settings: LoopSettings, watcher: Watcher) -> None:
         self.robot, self.agent, self.settings, self.watcher = robot, agent, settings, watcher
         self._seeded = False
+        self._optimal_cost: float | None = None
 
     def run(self) -> RunResult:
         """Do the repetitions that remain."""
@@ -37,6 +42,38 @@ class Loop:
         in_effect = {"agent": agent.name} | settings.model_dump() | agent.settings.model_dump(mode="json")
         step_cost = agent.mind.frame.space.unit_cost
         return RunResult(list(agent.repetitions), self.robot.problem.optimal_cost, step_cost, in_effect)
+
+    def catch_up(self, logged: Callable[[], Iterator[StepRecord]], replayable: bool) -> None:
+        """Deal with the repetition that a recovered agent was in the middle of.
+
+        A seeded simulation is brought to where it was by taking the logged actions again. Any other world
+        may be a real robot, so it is left alone, and the repetition is given up.
+        """
+        agent = self.agent
+        if replayable and self._replay(logged()):
+            return
+        self._seeded = False
+        if agent.tally.steps:
+            last = deque(logged(), maxlen=1)[0]
+            arrived = last.goal is not None and agent.at_goal(last.next_state, last.goal)
+            self._optimal_cost = self.robot.problem.optimal_cost
+            self.finish("goal" if arrived else "terminated" if last.terminated else "aborted")
+
+    def _replay(self, steps: Iterator[StepRecord]) -> bool:
+        """False if the world no longer does what it did."""
+        unfinished = len(self.agent.repetitions)
+        outcome, lengths = None, [repetition.steps for repetition in self.agent.repetitions]
+        for index, length in enumerate(lengths + [self.agent.tally.steps] * bool(self.agent.tally.steps)):
+            self.begin(index)
+            for record in islice(steps, length):
+                goal, moved = self.robot.goal, self.robot.step(record.action)
+                if self.robot.state.tolist() != record.next_state:
+                    return False
+                if index == unfinished:
+                    outcome = self.ending(moved.terminated, moved.truncated, goal)
+        if self.agent.tally.steps:
+            self.finish(outcome)
+        return True
 
     def _stopped(self) -> bool:
         done = self.agent.repetitions

@@ -1,29 +1,59 @@
 """Whole runs, from Python."""
 
 from collections.abc import Callable, Mapping
+from contextlib import AbstractContextManager, closing, nullcontext
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
 from typing import Any
 
 import gymnasium
 
 from raycmax.driver.agent import Agent
 from raycmax.driver.agents import DEFAULT_AGENT, AgentChoice
+from raycmax.driver.experiment import Experiment
+from raycmax.driver.journal import read_journal
 from raycmax.driver.loop import Loop, Watcher
-from raycmax.driver.records import RunResult
+from raycmax.driver.records import RunResult, StepRecord
 from raycmax.driver.robot import Robot
+from raycmax.driver.run_folder import RunFolder, holds_run, read_header
 from raycmax.driver.settings import LoopSettings, RunSettings
 from raycmax.planner.errors import InputError
 from raycmax.worlds.problem import Problem
+from raycmax.worlds.text import StrPath
+
+
+@dataclass(frozen=True)
+class Storage:
+    """Where a run is kept, and what it starts from."""
+
+    out: StrPath | None = None
+    resume: bool = False
+    start_from: StrPath | None = None
+    model_changed: bool = False
+
+    def folder(self) -> AbstractContextManager[RunFolder | None]:
+        if self.model_changed and not (self.resume or self.start_from):
+            raise InputError("model_changed needs a saved agent: give start_from, or resume a run")
+        if self.out is None:
+            if self.resume:
+                raise InputError("resume needs out, the folder of the run")
+            return nullcontext()
+        return closing(RunFolder(Path(self.out), new=not (self.resume and holds_run(Path(self.out)))))
 
 
 def run(
     env: gymnasium.Env[Any, Any] | Problem,
     model: Any = None,
-    agent: AgentChoice = DEFAULT_AGENT,
+    agent: AgentChoice | None = None,
     *,
     state: Callable[[Any], Any] | None = None,
     goal: Any = None,
     cost: Callable[[float], float] | None = None,
     optimal_cost: float | None = None,
+    out: StrPath | None = None,
+    resume: bool = False,
+    start_from: StrPath | None = None,
+    model_changed: bool = False,
     watcher: Watcher | None = None,
     **settings: Any,
 ) -> RunResult:
@@ -32,6 +62,10 @@ def run(
     Args:
         env: The real world, or a `Problem`, which brings its model and converters.
         state, goal, cost, optimal_cost: As in `Problem`. `goal` may also be the goal itself.
+        out: A folder for the records and checkpoints.
+        resume: Continue the run in `out`, if there is one. A repetition that was cut short is aborted.
+        start_from: A saved agent or a run folder, whose knowledge the run begins with.
+        model_changed: The model was edited since that was saved; see `Agent.load`.
         **settings: `repetitions`, `max_steps`, `stop_on_failure`, and those of `Agent`.
     """
     if isinstance(env, Problem):
@@ -43,9 +77,75 @@ def run(
     else:
         read_goal = goal if goal is None or callable(goal) else lambda _: goal
         problem = Problem(env, model, state, read_goal, cost, optimal_cost)
-    loop_settings, agent_settings = split_settings({**problem.settings, **settings})
-    with Agent(problem.model, agent, **agent_settings) as runner:
-        return Loop(Robot(problem, runner.model), runner, loop_settings, watcher or Watcher()).run()
+    storage = Storage(out, resume, start_from, model_changed)
+    with storage.folder() as folder:
+        return _run(problem, agent, settings, storage, folder, watcher or Watcher(), replayable=False)
+
+
+def run_experiment(experiment: Experiment, storage: Storage, watcher: Watcher) -> RunResult:
+    """The same for a world by name, which `resume` can build again."""
+    with storage.folder() as folder:
+        if folder and folder.started:
+            experiment = Experiment.stored_in(folder.path).continued_as(experiment, storage.model_changed)
+        elif folder:
+            start_from = storage.start_from and str(Path(storage.start_from).resolve())
+            intention = {"start_from": start_from, "model_changed": storage.model_changed}
+            folder.describe(experiment=asdict(experiment), **intention)
+        problem, entries = experiment.problem(), {"experiment": asdict(experiment)}
+        return _run(
+            problem,
+            experiment.agent,
+            experiment.settings,
+            storage,
+            folder,
+            watcher,
+            experiment.built_in,
+            **entries,
+        )
+
+
+def resume(path: Path, changes: Mapping[str, Any], model_changed: bool, watcher: Watcher) -> RunResult:
+    """Continue the run that `raycmax run --out` began in a folder."""
+    stored, header = Experiment.stored_in(path), read_header(path)
+    alone = {"address": None} if str(changes.get("workers")) == "0" else {}
+    settings = RunSettings.parse({**stored.settings, **alone, **changes}).model_dump(
+        mode="json", exclude_unset=True
+    )
+    model_changed |= "fingerprint" not in header and header.get("model_changed", False)
+    storage = Storage(path, True, header.get("start_from"), model_changed)
+    return run_experiment(replace(stored, settings=settings), storage, watcher)
+
+
+def _run(
+    problem: Problem,
+    choice: AgentChoice | None,
+    settings: Mapping[str, Any],
+    storage: Storage,
+    folder: RunFolder | None,
+    watcher: Watcher,
+    replayable: bool,
+    **header: Any,
+) -> RunResult:
+    continued = folder if folder and folder.started else None
+    defaults = continued.header.get("loop", {}) if continued else problem.settings
+    loop_settings, agent_settings = split_settings({**defaults, **settings})
+    source = continued.path if continued else storage.start_from
+    if source is None:
+        agent = Agent(problem.model, DEFAULT_AGENT if choice is None else choice, **agent_settings)
+    else:
+        agent = Agent.load(
+            source, problem.model, choice, model_changed=storage.model_changed, out=None, **agent_settings
+        )
+    with agent:
+        loop = Loop(Robot(problem, agent.model), agent, loop_settings, watcher)
+        if not continued:
+            agent.begin_new_run()
+        if folder:
+            header |= {"loop": loop_settings.model_dump(), "optimal_cost": problem.optimal_cost}
+            agent.record_in(folder, source is not None and (storage.model_changed or not continued), **header)
+        if continued:
+            loop.catch_up(lambda: read_journal(continued.steps.path, StepRecord), replayable)
+        return loop.run()
 
 
 def split_settings(settings: Mapping[str, Any]) -> tuple[LoopSettings, dict[str, Any]]:

@@ -8,7 +8,24 @@ from raycmax.planner.settings import Settings
 from raycmax.workers.settings import WorkerSettings
 
 
-class AgentSettings(WorkerSettings, LearnerSettings, PlannerSettings):
+class DriverSettings(Settings):
+    asynchronous: bool = False
+    """Train beside the robot, so that a real step waits only for its own search. Not reproducible."""
+
+    max_staleness: int = Field(default=16, ge=1)
+    """With `asynchronous`, targets are dropped if more updates than this were made since their snapshot."""
+
+    max_calls: int = Field(default=64, ge=1)
+    """With `asynchronous`, the most calls that are with the workers at once."""
+
+    checkpoint_seconds: float = Field(default=30.0, ge=0)
+    """The time between checkpoints in a run folder. Steps are on disk at once, whatever this is."""
+
+    tensorboard: bool = False
+    """Also write TensorBoard logs into the run folder."""
+
+
+class AgentSettings(DriverSettings, WorkerSettings, LearnerSettings, PlannerSettings):
     """The keywords of `Agent`."""
 
 

@@ -46,7 +46,7 @@ class NeuralLearner(ValueLearner):
 
     def prepare(self, features: int, actions: int, cost_scale: float) -> None:
         self.cost_scale = cost_scale
-        if not self.sizes:
+        if self.sizes != [features, actions]:
             self.sizes = [features, actions]
             self.reset_values()
 
@@ -58,7 +58,7 @@ class NeuralLearner(ValueLearner):
             tasks = [
                 Rollout(rule, limits, step.state, step.goal, settings.rollout_steps) for rule in self.rules
             ]
-            for rule, states in zip(self.rules, (yield Request(tasks, small=True)), strict=True):
+            for rule, states in zip(self.rules, (yield Request(tasks, small=len(tasks))), strict=True):
                 self.rollouts[rule.value_name].add(
                     True,
                     state=states,
@@ -70,19 +70,20 @@ class NeuralLearner(ValueLearner):
 
     def _update(self, limits: Limits, chunk_size: int) -> Lesson:
         """One Adam step for each network, all from the same target networks."""
-        searching = list(self._value_tasks(limits, chunk_size))
-        quick: list[tuple[str, Task]] = []
+        owned = list(self._value_tasks(limits, chunk_size))
+        searches = len(owned)
         if self.settings.q_target == "lookahead":
-            searching += self._action_value_tasks(limits, chunk_size)
+            owned += self._action_value_tasks(limits, chunk_size)
+            searches = len(owned)
         else:
-            quick += self._action_value_tasks(None, self.settings.action_value_batch)
-        results = yield Request([task for _, task in searching])
-        results += yield Request([task for _, task in quick], small=True)
-        names = [name for name, _ in searching + quick]
+            owned += self._action_value_tasks(None, self.settings.action_value_batch)
+        results = yield Request([task for _, task in owned], small=len(owned) - searches)
+        names = [name for name, _ in owned]
         for name, trainer in self.trainers.items():
             batches = [batch for owner, batch in zip(names, results, strict=True) if owner == name and batch]
             if batches:
                 trainer.fit(batches, self.cost_scale)
+                self.updates += 1
                 self._export(name)
                 yield Request([])  # a chance for the robot to go first
 

@@ -11,6 +11,7 @@ from raycmax.learner.normaliser import Normaliser
 from raycmax.learner.settings import LearnerSettings
 from raycmax.learner.targets import Samples
 from raycmax.planner.arrays import Array, compiled
+from raycmax.planner.errors import InputError
 from raycmax.planner.values import Network, Residual
 
 _ADAM_STATE = ("step", "exp_avg", "exp_avg_sq")
@@ -27,6 +28,14 @@ def _flush_tiny(weights: Array, first_moments: Array, second_moments: Array) -> 
         second_moments[index] *= second_moments[index] >= _TINY**4
 
 
+def require_device(name: str) -> None:
+    device = torch.device(name)
+    if device.type == "cuda" and (device.index or 0) >= torch.cuda.device_count():
+        raise InputError(
+            f"setting device = {name!r}: PyTorch finds {torch.cuda.device_count()} CUDA devices here"
+        )
+
+
 class ResidualTrainer:
     """Holds the weights as one vector, so that Adam, the target network and the export are one step each."""
 
@@ -39,7 +48,7 @@ class ResidualTrainer:
         layers = [rng.uniform(-1, 1, (rows + 1) * columns) / np.sqrt(rows) for rows, columns in self.shapes]
         layers[-1][:] = 0  # values start at the heuristic
         self.target = np.concatenate(layers).astype(np.float32)
-        self.weights = torch.nn.Parameter(torch.tensor(self.target))
+        self.weights = torch.nn.Parameter(torch.tensor(self.target, device=settings.device))
         self.optimiser = torch.optim.Adam(
             [self.weights], lr=settings.learning_rate, weight_decay=settings.weight_decay, fused=True
         )
@@ -52,19 +61,23 @@ class ResidualTrainer:
         if not len(features):
             return
         targets = np.concatenate([batch.residuals for batch in batches]) / cost_scale
-        outputs = torch.from_numpy(np.concatenate([batch.outputs for batch in batches]))
-        predicted = self.forward(torch.from_numpy(self.normaliser(features))).gather(1, outputs[:, None])
-        loss = torch.nn.functional.mse_loss(predicted, torch.from_numpy(targets[:, None].astype(np.float32)))
+        outputs = self._tensor(np.concatenate([batch.outputs for batch in batches]))
+        predicted = self.forward(self._tensor(self.normaliser(features))).gather(1, outputs[:, None])
+        loss = torch.nn.functional.mse_loss(predicted, self._tensor(targets[:, None].astype(np.float32)))
         self.weights.grad = None
         torch.autograd.backward(loss)
         self.optimiser.step()
-        adam = self.optimiser.state[self.weights]
-        _flush_tiny(self.weights.detach().numpy(), adam["exp_avg"].numpy(), adam["exp_avg_sq"].numpy())
+        if self.weights.is_cpu:
+            adam = self.optimiser.state[self.weights]
+            _flush_tiny(self.weights.detach().numpy(), adam["exp_avg"].numpy(), adam["exp_avg_sq"].numpy())
         self.loss = loss.item()
         self.normaliser.update(features)
         kept = np.float32(self.settings.polyak)
-        self.target = kept * self.target + (1 - kept) * self.weights.detach().numpy()
+        self.target = kept * self.target + (1 - kept) * self.weights.numpy(force=True)
         self.target[np.abs(self.target) < _TINY] = 0
+
+    def _tensor(self, array: Array) -> torch.Tensor:
+        return torch.from_numpy(array).to(self.weights.device)
 
     def forward(self, inputs: torch.Tensor) -> torch.Tensor:
         """Normalised features (B, F) -> (B, outputs)."""
@@ -84,7 +97,7 @@ class ResidualTrainer:
                 ),
                 cost_scale,
             )
-            for weights in (self.weights.detach().numpy().copy(), self.target)
+            for weights in (self.weights.numpy(force=True).copy(), self.target)
         )
         return online, target
 
@@ -99,9 +112,9 @@ class ResidualTrainer:
     def state_dict(self) -> dict[str, Any]:
         adam = self.optimiser.state.get(self.weights, {})
         return {
-            "weights": self.weights.detach().numpy(),
+            "weights": self.weights.numpy(force=True),
             "target": self.target,
-            "adam": {name: adam[name].numpy() for name in _ADAM_STATE if name in adam},
+            "adam": {name: adam[name].numpy(force=True) for name in _ADAM_STATE if name in adam},
             "normaliser": self.normaliser.state_dict(),
         }
 
@@ -109,6 +122,6 @@ class ResidualTrainer:
         self.weights.data.copy_(torch.tensor(state["weights"]))
         self.target = state["target"]
         self.optimiser.state[self.weights] = {
-            name: torch.tensor(value) for name, value in state["adam"].items()
+            name: self._tensor(value.copy()) for name, value in state["adam"].items()
         }
         self.normaliser.load_state_dict(state["normaliser"])

@@ -8,6 +8,9 @@ from raycmax.planner.settings import Settings
 
 
 class LearnerSettings(Settings):
+    device: str = Field(default="cpu", pattern=r"^(cpu|cuda(:\d+)?)$")
+    """Where the networks are trained: cpu, cuda or cuda:N. Searches always run on the CPU."""
+
     hidden_layers: tuple[PositiveInt, ...] = (64, 64, 64)
     """The widths of the residual networks' ReLU layers."""
 

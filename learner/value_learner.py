@@ -23,8 +23,8 @@ class Request:
     """Tasks whose results a lesson waits for."""
 
     tasks: Sequence[Task]
-    small: bool = False
-    """Not worth a round trip to a worker while the robot waits."""
+    small: int = 0
+    """How many of them, at the end, are not worth a round trip to a worker while the robot waits."""
 
 
 Lesson = Generator[Request, list[Any], None]
@@ -40,6 +40,7 @@ class ValueLearner(Saved, ABC):
         self.experienced_rule = next((rule for rule in rules if rule.uses_action_values), None)
         self.real = EpisodeStore(settings.max_transitions)
         self.parts: Mapping[str, Any] = {}
+        self.updates = 0
         self._gap = False
 
     def record(self, step: Step) -> None:

@@ -52,6 +52,7 @@ class Trip(Saved):
     """Of the best known route at the start."""
     spent: float = 0.0
     news: bool = False
+    guessing: bool = True
     far: bool = False
     """A search has run out of expansions before the goal."""
     doubted: list[int] = field(default_factory=lambda: [0, 0])
@@ -146,6 +147,7 @@ class Memory(Strategy):
             doubted=(trip.doubted[0], trip.doubted[1]),
             residual_share=trip.caution * trip.far,
             exact=True,
+            guessing=trip.guessing and not self.noisy,
         )
 
     def _make_plan(self, mind: Mind, state: Floats, goal: Floats) -> Plan:
@@ -175,6 +177,10 @@ class Memory(Strategy):
         self._refit_risk(mind)
         trip, memory, limits = self.trip, self._memory, replace(self.limits(mind), targets=True)
         found = mind.search(self._rule(), state, goal, limits=limits)
+        if found.values[0] == np.inf and trip.guessing and self.deflections is not None:
+            trip.guessing = False  # a guess must never close the only way
+            memory.exact = ValueTable()
+            found = mind.search(self._rule(), state, goal, limits=limits)
         if not (found.reached_goal[0] or trip.far or found.values[0] == np.inf):
             # The residual is no lower bound, so it is consulted only where searching cannot do without.
             trip.far = self.practising = True

@@ -22,6 +22,8 @@ class Remembering(Rule):
     doubted: tuple[int, int] = (0, 0)
     """The wrong pairs that get another chance; see `Beliefs.correct`."""
     residual_share: float = 1.0
+    guessing: bool = False
+    """Whether pairs that will probably go wrong are taken to do so in their action's usual way."""
     exact: bool = False
     """Whether the current goal's table lies over the residual."""
 
@@ -32,7 +34,7 @@ class Remembering(Rule):
             return
         chances = parts["risk"].chances(edges.states, edges.next_states)
         chances[parts["beliefs"].correct(edges, self.doubted)] = 0
-        if parts["deflections"] is not None:
+        if self.guessing and parts["deflections"] is not None:
             deflected = parts["deflections"].apply(edges, chances > 1 - self.caution * T.get("dt",0.5))
             chances[deflected] = np.maximum(1 - chances[deflected], T.get("dmin",0.1))  # now it is the model's outcome that would surprise
         edges.costs += self.surcharges(chances, view.space.unit_cost)

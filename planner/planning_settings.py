@@ -14,6 +14,9 @@ class PlannerSettings(Settings):
     expansions: int = Field(default=5, ge=1)
     """K, the most states that one lookahead expands. The papers' agents use 5."""
 
+    deadline_ms: float | None = Field(default=None, gt=0)
+    """Milliseconds after which `act` stops searching and returns the best action so far."""
+
     radius: float | None = Field(default=None, ge=0)
     """A pair this many steps (Manhattan) from an incorrect one counts as incorrect: 3, with tables 0."""
 

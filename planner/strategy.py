@@ -40,6 +40,10 @@ class Mind(Protocol):
     def successes(self) -> int:
         """How many of them reached their goal."""
 
+    @property
+    def out_of_time(self) -> bool:
+        """Whether the deadline for this action has passed."""
+
     def view(self, rule: Rule) -> View:
         """The model as the rule sees it now."""
 

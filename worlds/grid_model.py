@@ -1,5 +1,6 @@
 """A map as a model: eight neighbours, no corner cutting, costs by distance."""
 
+import hashlib
 import math
 from typing import Any, Self
 
@@ -63,6 +64,11 @@ class GridModel:
     def free(self) -> Bools:
         """(H, W), indexed `[y, x]`. Row 0 is the top of a MovingAI map and the bottom of a ROS map."""
         return self.map.free
+
+    @property
+    def fingerprint(self) -> str:
+        """Tells a checkpoint that the map was edited, also where the robot has never been."""
+        return hashlib.sha256(self.moves.tobytes() + repr((self.moves.shape, self.placement)).encode()).hexdigest()
 
     def successors(self, states: Array) -> tuple[Array, Floats]:
         """(B, 2) -> the centres reached (B, 8, 2) and costs (B, 8); `inf` for a move that is not made."""

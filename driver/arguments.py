@@ -1,0 +1,40 @@
+"""Checks of what users hand to an agent."""
+
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from raycmax.planner.arrays import Bools
+from raycmax.planner.checked_model import as_points
+from raycmax.planner.errors import InputError, Stuck
+
+
+def checked_action(action: Any, actions: int) -> int:
+    index = action.item() if isinstance(action, np.ndarray) and action.size == 1 else action
+    if not isinstance(index, Integral) or not 0 <= int(index) < actions:
+        raise InputError(f"action must be an index from 0 to {actions - 1}, not {action!r}")
+    return int(index)
+
+
+def checked_cost(cost: Any) -> float | None:
+    if cost is None:
+        return None
+    number = cost.item() if isinstance(cost, np.ndarray) and cost.size == 1 else cost
+    if not isinstance(number, Real) or not np.isfinite(float(number)):
+        raise InputError(f"cost must be a finite number, or None for the model's, not {cost!r}")
+    if float(number) < 0:
+        raise InputError(f"cost must be positive, but {number} is negative; is it a reward?")
+    return float(number)
+
+
+def checked_mask(allowed: ArrayLike | None, actions: int) -> Bools | None:
+    if allowed is None:
+        return None
+    mask = as_points(allowed, "allowed", 1, actions)
+    if not np.isin(mask, (0, 1)).all():
+        raise InputError(f"allowed must hold one True or False for each action, not {mask.tolist()}")
+    if not mask.any():
+        raise Stuck("no action is allowed")
+    return None if mask.all() else mask.astype(bool)
