@@ -5,10 +5,11 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from gymnasium import spaces
+from gymnasium import Wrapper, spaces
 
 from raycmax.planner.arrays import Array
 from raycmax.planner.errors import InputError
+from raycmax.planner.rewards import cost_of_reward
 from raycmax.worlds.problem import Problem
 
 
@@ -53,25 +54,20 @@ class Robot:
         return Transition(result[1], bool(result[2]), bool(result[3]))
 
     def cost(self, reward: float, at_goal: bool) -> float | None:
-        """Minus the reward. A reward of 0, or a prize for reaching the goal, says nothing about the
-        step's cost, which is then the model's (None)."""
+        """The step's cost, or None for the model's."""
         if self.problem.cost is not None:
             return self.problem.cost(reward)
-        if reward == 0 or (reward > 0 and at_goal):
-            return None
-        if reward > 0:
-            raise InputError(
-                f"the environment gave the reward {reward} away from the goal, which is a negative cost; "
-                "pass cost=lambda reward: ... to say what a step costs"
-            )
-        return -reward
+        return cost_of_reward(reward, at_goal, "pass cost=lambda reward: ... to say what a step costs")
 
     def optimal_cost(self) -> float | None:
         """The real optimum of the repetition that has just begun."""
-        varying = getattr(getattr(self.env, "unwrapped", self.env), "optimal_cost", None)
-        if self.problem.optimal_cost is None and callable(varying):
-            cost: float | None = varying()
-            return cost
+        # A wrapper that knows it speaks of this start, and the problem of the mean over all starts.
+        wrapper = self.env if isinstance(self.env, Wrapper) else None
+        env = getattr(self.env, "unwrapped", self.env) if self.problem.optimal_cost is None else None
+        for owner in (wrapper, env):
+            if callable(varying := getattr(owner, "optimal_cost", None)):
+                cost: float | None = varying()
+                return cost
         return self.problem.optimal_cost
 
     def _see(self, observation: Any) -> None:

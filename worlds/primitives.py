@@ -1,0 +1,83 @@
+"""A continuous action space as a short list of motions, for the real robot and for its model alike."""
+
+from collections.abc import Iterable, Sequence
+from functools import partial
+from typing import Any, Unpack
+
+import gymnasium
+import numpy as np
+from gymnasium import spaces
+from numpy.typing import ArrayLike
+
+from raycmax.planner.arrays import Array
+from raycmax.planner.errors import InputError
+from raycmax.planner.simulator_model import Advance, Read, SimulatorModel, Write
+from raycmax.planner.step_model import ModelOptions, StepFunction, StepModel, take_step
+
+
+class MotionPrimitives(gymnasium.Wrapper[Any, int, Any, Any]):
+    """Action i plays `primitives[i]`: one control of the environment, or a sequence of them.
+
+    The rewards of a sequence add up, and it is cut short when the episode ends.
+    """
+
+    def __init__(self, env: gymnasium.Env[Any, Any], primitives: Iterable[ArrayLike]) -> None:
+        super().__init__(env)
+        self.primitives = [_controls(env.action_space, *numbered) for numbered in enumerate(primitives)]
+        """Each is (T, ...) controls."""
+        if not self.primitives:
+            raise InputError("MotionPrimitives needs at least one primitive")
+        self.action_space = spaces.Discrete(len(self.primitives))  # type: ignore[assignment]
+
+    def step(self, action: int) -> tuple[Any, float, bool, bool, dict[str, Any]]:
+        if not 0 <= action < len(self.primitives):
+            raise InputError(f"the primitives are numbered 0 to {len(self.primitives) - 1}, not {action!r}")
+        total = 0.0
+        for control in self.primitives[action].copy():
+            observation, reward, terminated, truncated, info = self.env.step(control)
+            total += float(reward)
+            if terminated or truncated:
+                break
+        return observation, total, terminated, truncated, info
+
+    def step_model(self, step: StepFunction, **options: Unpack[ModelOptions]) -> StepModel:
+        """The model of these primitives, from a `step(state, control)` for one control. Costs add up."""
+        return StepModel(partial(_play, step, self.primitives), len(self.primitives), **options)
+
+    def simulator_model(
+        self, simulator: Any, step: Advance, *, read: Read, write: Write, **options: Unpack[ModelOptions]
+    ) -> SimulatorModel:
+        """The same from a `step(simulator, control)`. The simulator runs on from one control to the next."""
+        play = partial(_simulate, step, self.primitives)
+        return SimulatorModel(simulator, play, len(self.primitives), read=read, write=write, **options)
+
+
+def _controls(space: spaces.Space[Any], number: int, primitive: ArrayLike) -> Array:
+    if space.shape is None:
+        raise InputError(f"MotionPrimitives needs actions that are arrays, not {space}")
+    try:
+        controls = np.array(primitive, space.dtype)
+    except (TypeError, ValueError):
+        controls = np.empty(0)
+    if controls.shape == space.shape or (space.shape == (1,) and controls.ndim < 2):
+        controls = controls.reshape(-1, *space.shape)
+    if controls.shape[1:] != space.shape or not controls.size or not all(map(space.contains, controls)):
+        raise InputError(
+            f"primitive {number} is {primitive!r:.80}; it must be an action of {space}, or a sequence of them"
+        )
+    return controls
+
+
+def _play(step: StepFunction, primitives: Sequence[Array], state: Array, action: int) -> tuple[Array, float]:
+    total = 0.0
+    for control in primitives[action].copy():
+        state, cost = take_step(step, state, control)
+        total += cost
+        if total == np.inf:
+            break
+    return state, total
+
+
+def _simulate(step: Advance, primitives: Sequence[Array], simulator: Any, action: int) -> float:
+    costs = (step(simulator, control) for control in primitives[action].copy())
+    return sum(1.0 if cost is None else cost for cost in costs)
