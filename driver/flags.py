@@ -60,7 +60,9 @@ def _parameter(name: str, field: FieldInfo, panel: str) -> inspect.Parameter:
         metavar, text = "NAME", f"{text} One of: {', '.join(get_args(leaves[0]))}."
     elif leaves[:2] == [float, float]:
         metavar = "X,Y"
-    if field.default not in (None, ()) and field.default is not False:
+    elif get_origin(field.annotation) is dict:
+        metavar, repeated = "NAME=VALUE", True
+    if field.default not in (None, (), {}) and field.default is not False:
         text += f" Default: {field.default}."
     if repeated:
         text += " Repeat the flag for each entry."

@@ -1,6 +1,10 @@
 """The built-in worlds' options. A command line can list them without loading the worlds."""
 
+import ast
 import math
+import tomllib
+from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
@@ -25,11 +29,35 @@ def parse_point(value: Any) -> tuple[float, float]:
     return x, y
 
 
+def parse_assignments(assignments: Iterable[str]) -> dict[str, Any]:
+    """NAME=VALUE pairs. A value is read as in TOML or Python where it can be, and is text otherwise."""
+    values = {}
+    for assignment in assignments:
+        name, equals, text = str(assignment).partition("=")
+        if not equals:
+            raise InputError(f"{assignment!r} should be NAME=VALUE")
+        values[name.strip()] = _literal(text)
+    return values
+
+
+def _literal(text: str) -> Any:
+    with suppress(tomllib.TOMLDecodeError):
+        return tomllib.loads(f"value = {text}")["value"]
+    with suppress(ValueError, SyntaxError):  # as text, False would be true
+        return ast.literal_eval(text)
+    return text
+
+
+def _keywords(value: Any) -> Any:
+    return parse_assignments(_listed(value)) if isinstance(value, str | list | tuple) else value
+
+
 def _listed(value: Any) -> Any:
     return (value,) if isinstance(value, str | Path | int) else value
 
 
 Point = Annotated[tuple[float, float], BeforeValidator(parse_point)]
+Keywords = Annotated[dict[str, Any], BeforeValidator(_keywords)]
 
 
 class LiftOptions(Settings):
@@ -37,6 +65,25 @@ class LiftOptions(Settings):
 
     hard: bool = False
     """Draw an instance whose real optimum is 4 to 12 steps above the model's, not 2."""
+
+
+class GymOptions(Settings):
+    """Options of the `gym` world."""
+
+    env: str | None = None
+    """The id of a Gymnasium environment with a transition table, such as CliffWalkingSlippery-v1."""
+    model_env: str | None = None
+    """The environment whose table is the model. By default env, with each action's likeliest outcome."""
+    env_option: Keywords = Field(default={})
+    """A keyword for env, such as is_rainy=true."""
+    model_option: Keywords = Field(default={})
+    """A keyword for model_env. Without model_env, the model gets env's keywords and then these."""
+
+    @model_validator(mode="after")
+    def _needs_env(self) -> Self:
+        if not self.env:
+            raise ValueError("the gym world needs env, a Gymnasium id: --env CliffWalking-v1")
+        return self
 
 
 class MapOptions(Settings):

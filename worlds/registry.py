@@ -8,7 +8,7 @@ from typing import Any, cast
 import gymnasium
 
 from raycmax.planner.settings import Settings
-from raycmax.worlds.options import GridOptions, LiftOptions
+from raycmax.worlds.options import GridOptions, GymOptions, LiftOptions
 from raycmax.worlds.problem import Problem
 
 
@@ -16,7 +16,8 @@ from raycmax.worlds.problem import Problem
 class World:
     """A built-in world, whose module is imported only when its factory is asked for."""
 
-    env_id: str
+    env_id: str | None
+    """None for a world that has no environment of its own."""
     factory_name: str
     options: type[Settings]
 
@@ -29,6 +30,7 @@ class World:
 WORLDS = {
     "lift": World("raycmax/Lift-v0", "raycmax.worlds.lift:make_lift", LiftOptions),
     "grid": World("raycmax/Grid-v0", "raycmax.worlds.grid:make_grid", GridOptions),
+    "gym": World(None, "raycmax.worlds.gym:make_gym", GymOptions),
 }
 
 
@@ -38,4 +40,5 @@ def make_env(world: str, seed: int = 0, **options: Any) -> gymnasium.Env[Any, An
 
 
 for _name, _world in WORLDS.items():
-    gymnasium.register(_world.env_id, entry_point=f"{__name__}:make_env", kwargs={"world": _name})
+    if _world.env_id:
+        gymnasium.register(_world.env_id, entry_point=f"{__name__}:make_env", kwargs={"world": _name})
