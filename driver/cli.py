@@ -17,6 +17,7 @@ from raycmax.driver.settings import DriverSettings, LoopSettings
 from raycmax.learner.settings import LearnerSettings
 from raycmax.planner.errors import InputError, RaycmaxError
 from raycmax.planner.planning_settings import PlannerSettings
+from raycmax.planner.settings import Settings
 from raycmax.workers.settings import WorkerSettings
 from raycmax.worlds.options import GridOptions, GymOptions, LiftOptions, MapOptions
 
@@ -44,8 +45,12 @@ ModelChanged = Annotated[
     typer.Option("--model-changed", help="The model was edited: keep the real experience, relearn the rest."),
 ]
 
-WORLD_FLAGS = {"The lift world": LiftOptions, "The grid world": GridOptions, "The gym world": GymOptions}
-RUN_FLAGS = {
+WORLD_FLAGS: dict[str, type[Settings]] = {
+    "The lift world": LiftOptions,
+    "The grid world": GridOptions,
+    "The gym world": GymOptions,
+}
+RUN_FLAGS: dict[str, type[Settings]] = {
     "Run": LoopSettings,
     "Search": PlannerSettings,
     "Workers": WorkerSettings,
@@ -126,7 +131,9 @@ def check(
     from raycmax.driver.check import check_problem
     from raycmax.driver.experiment import describe, parse_options
 
-    experiment = describe(world, given({**flags, "seed": seed, "options": parse_options(option or [])}), config)
+    experiment = describe(
+        world, given({**flags, "seed": seed, "options": parse_options(option or [])}), config
+    )
     with redirect_stdout(sys.stderr):
         problem = experiment.problem()
         settings = {**problem.settings, **experiment.settings}

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from raycmax.driver.agent import Agent as Agent
     from raycmax.driver.agent import Route as Route
+    from raycmax.driver.check import check_model as check_model
     from raycmax.driver.records import RunResult as RunResult
     from raycmax.driver.runs import run as run
     from raycmax.planner.errors import InputError as InputError
@@ -18,16 +19,23 @@ if TYPE_CHECKING:
     from raycmax.planner.forest import Found as Found
     from raycmax.planner.lookahead import Edges as Edges
     from raycmax.planner.model import Model as Model
+    from raycmax.planner.simulator_model import SimulatorModel as SimulatorModel
     from raycmax.planner.step import Step as Step
+    from raycmax.planner.step_model import StepModel as StepModel
     from raycmax.planner.strategy import Decision as Decision
     from raycmax.planner.strategy import Mind as Mind
     from raycmax.planner.strategy import Strategy as Strategy
+    from raycmax.planner.successor_cache import CachedModel as CachedModel
+    from raycmax.planner.successor_cache import without_cache as without_cache
+    from raycmax.planner.table_model import TableModel as TableModel
     from raycmax.worlds.grid_model import GridModel as GridModel
+    from raycmax.worlds.primitives import MotionPrimitives as MotionPrimitives
     from raycmax.worlds.problem import Problem as Problem
 
 # Loaded on first use, so that importing the package loads no numerical library.
 _NAMES = {
     "driver.agent": ("Agent", "Route"),
+    "driver.check": ("check_model",),
     "driver.records": ("RunResult",),
     "driver.runs": ("run",),
     "planner.errors": ("InputError", "ModelError", "RaycmaxError", "StorageError", "Stuck", "WorkerError"),
@@ -35,9 +43,14 @@ _NAMES = {
     "planner.forest": ("Found",),
     "planner.lookahead": ("Edges",),
     "planner.model": ("Model",),
+    "planner.simulator_model": ("SimulatorModel",),
     "planner.step": ("Step",),
+    "planner.step_model": ("StepModel",),
     "planner.strategy": ("Decision", "Mind", "Strategy"),
+    "planner.successor_cache": ("CachedModel", "without_cache"),
+    "planner.table_model": ("TableModel",),
     "worlds.grid_model": ("GridModel",),
+    "worlds.primitives": ("MotionPrimitives",),
     "worlds.problem": ("Problem",),
 }
 _MODULES = {name: module for module, names in _NAMES.items() for name in names}

@@ -1,0 +1,113 @@
+"""Find a model's faults before a robot does."""
+
+import io
+import pickle
+from collections.abc import Container, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from raycmax.driver.robot import Robot
+from raycmax.planner.arrays import Array
+from raycmax.planner.checked_model import as_points, build_model, builds_model
+from raycmax.planner.errors import InputError, ModelError
+from raycmax.planner.model_faults import Examination
+from raycmax.planner.successor_cache import without_cache
+from raycmax.workers.pickling import pack
+from raycmax.workers.shipping import Shipment
+from raycmax.worlds.problem import Problem
+
+_SAMPLES = 200
+
+
+def check_model(
+    model: Any,
+    states: ArrayLike,
+    goals: ArrayLike,
+    *,
+    samples: int = _SAMPLES,
+    ship: Sequence[str | Path] = (),
+) -> None:
+    """Raise a `ModelError` that lists the model's faults, each with an example and its fix.
+
+    Args:
+        model: A `Model`, or a function that builds one.
+        states: (B, D), or one state (D,).
+        goals: (B, G), or one goal (G,) for all of them.
+        samples: How many further states to try, among those that the model reaches from `states`.
+        ship: The agent's setting of that name. Those modules need not be pickled.
+    """
+    _conclude(_examine(model, build_model(model), states, goals, samples, ship))
+
+
+def check_problem(problem: Problem, seed: int = 0, ship: Sequence[str | Path] = ()) -> int:
+    """`check_model` from the world's first observation, which takes a reset but no step.
+
+    Returns the number of states that were tried.
+    """
+    model = build_model(problem.model)
+    robot = Robot(problem, model)
+    robot.reset(seed)
+    found = _examine(problem.model, model, robot.state, robot.goal, _SAMPLES, ship)
+    if found.actions and robot.actions not in (None, found.actions):
+        found.faults["actions"] = (
+            f"the model has {found.actions} actions, but the environment has {robot.actions}; "
+            "give both the same ones, in the same order"
+        )
+    _conclude(found)
+    return len(found.sample)
+
+
+def _examine(
+    source: Any, model: Any, states: Any, goals: Any, samples: int, ship: Sequence[str | Path]
+) -> Examination:
+    starts, targets = _as_batch(states, "states"), _as_batch(goals, "goals")
+    if not len(starts) or len(targets) not in (1, len(starts)):
+        raise InputError(
+            f"check_model needs one goal, or one for each state, not {len(targets)} for {len(starts)} states"
+        )
+    targets = np.broadcast_to(targets, (len(starts), targets.shape[1]))
+    # A cache would hide that the model behind it is not deterministic.
+    found = Examination(without_cache(model), starts, targets, samples)
+    shipped = Shipment.gather([*map(Path, ship)]).modules if ship else ()
+    with found.noting("pickle"):
+        if builds_model(source):
+            what, fix = "the function that builds the model", "create simulators and handles inside it"
+            twin = build_model(_copy(source, what, fix, shipped))
+            found.compare_with(twin, "a second build of the model", "seed whatever the builder draws")
+        else:
+            twin = _copy(source, "the model", "pass a function that builds it instead", shipped)
+            found.compare_with(twin, "a pickled copy of the model", "pass a function that builds it instead")
+    return found
+
+
+def _as_batch(points: Any, name: str) -> Array:
+    nested = isinstance(points, Sequence | np.ndarray) and (not len(points) or np.ndim(points[0]) > 0)
+    return as_points(points, name, 2) if nested else as_points(points, name, 1)[None]
+
+
+def _copy(value: Any, what: str, fix: str, shipped: Container[str]) -> Any:
+    """`value` as a worker would receive it."""
+    try:
+        return _SameProcessUnpickler(io.BytesIO(pack(value, what, fix, shipped))).load()
+    except InputError as error:
+        raise ModelError(str(error)) from error
+    except Exception as error:
+        raise ModelError(f"{what} can be pickled but not unpickled ({error}); {fix}") from error
+
+
+class _SameProcessUnpickler(pickle.Unpickler):
+    """The user's classes come back as themselves, and cloudpickle must not overwrite their methods."""
+
+    def find_class(self, module: str, name: str) -> Any:
+        if name == "_class_setstate" and module.startswith("cloudpickle"):
+            return lambda cls, state: None
+        return super().find_class(module, name)
+
+
+def _conclude(found: Examination) -> None:
+    if faults := list(found.faults.values()):
+        count = "1 fault" if len(faults) == 1 else f"{len(faults)} faults"
+        raise ModelError("\n- ".join([f"the model has {count}:", *faults]))
