@@ -167,7 +167,7 @@ class Agent:
         """Write to `folder` from now on: a new one, or the one that this agent was recovered from."""
         inherited = {"inherited": True} if checkpoint and not folder.started else {}
         folder.describe(**self._description(), **inherited, **header)
-        self.recorder = Recorder(folder, self._settings)
+        self.recorder = Recorder(folder, self._settings, self.model)
         if self.repetitions:  # see `end_repetition`
             for index in range(folder.count_repetitions(), len(self.repetitions)):
                 self.recorder.repetition(index, self.repetitions[index])
@@ -430,6 +430,8 @@ class Agent:
     def _describe(
         self, core: Core, step: Step, measured: Array, measured_next: Array, terminated: bool
     ) -> StepRecord:
+        states = core.space.native(np.array([step.state, step.next_state, step.predicted]))
+        matched = states[:2].tolist()
         record = StepRecord(
             repetition=len(self.repetitions),
             state=measured.tolist(),
@@ -438,7 +440,7 @@ class Agent:
             next_state=measured_next.tolist(),
             goal=None if step.goal is None else core.model.native_goals(step.goal).tolist(),
             terminated=terminated,
-            predicted=core.space.native(step.predicted).tolist(),
+            predicted=states[2].tolist(),
             predicted_cost=_finite(step.predicted_cost),
             discrepancy=step.discrepancy,
             blocked=step.misplaced and core.space.key(step.next_state) == core.space.key(step.state),
@@ -448,6 +450,8 @@ class Agent:
             allowed=None,
             expansions=core.expansions,
             losses=core.learner.losses(),
+            matched=None if matched == [measured.tolist(), measured_next.tolist()] else matched,
+            workspace=self.recorder.workspace(states) if self.recorder else None,
         )
         if self._decided is None or step.goal is None or not np.array_equal(self._decided[0], measured):
             return record

@@ -39,6 +39,10 @@ class StepRecord(_Record):
     expansions: int
     losses: dict[str, float]
     """Each network's latest loss."""
+    matched: list[Point] | None = None
+    """The model's states that `state` and `next_state` were taken for; None if they are those."""
+    workspace: list[Point] | None = None
+    """Where `model.workspace` puts the state, the next state and the predicted one."""
 
 
 @dataclass(frozen=True)

@@ -9,6 +9,7 @@ import numpy as np
 from raycmax.planner.arrays import Array, Bools, Floats, Ints, compiled, inlined
 from raycmax.planner.compiled_search import AT_GOAL, CompiledModel
 from raycmax.planner.errors import InputError
+from raycmax.planner.scenery import Scenery
 from raycmax.worlds.grid_map import GROUND, GridMap
 from raycmax.worlds.grid_moves import ACTIONS, STEP_LENGTH, STEP_X, STEP_Y, allowed_moves
 from raycmax.worlds.options import MapOptions, Unknown
@@ -68,7 +69,9 @@ class GridModel:
     @property
     def fingerprint(self) -> str:
         """Tells a checkpoint that the map was edited, also where the robot has never been."""
-        return hashlib.sha256(self.moves.tobytes() + repr((self.moves.shape, self.placement)).encode()).hexdigest()
+        return hashlib.sha256(
+            self.moves.tobytes() + repr((self.moves.shape, self.placement)).encode()
+        ).hexdigest()
 
     def successors(self, states: Array) -> tuple[Array, Floats]:
         """(B, 2) -> the centres reached (B, 8, 2) and costs (B, 8); `inf` for a move that is not made."""
@@ -102,6 +105,18 @@ class GridModel:
         if not np.isfinite(points).all():
             raise InputError("a position on a grid must be finite, not NaN or infinite")
         return self.states_of(_nearest_free(points, self.map.terrain, self.placement))
+
+    def scenery(self) -> Scenery:
+        """The map, the way up that its file shows it."""
+        if (frame := self.map.frame) is None:
+            return Scenery(axes=("column", "row"), free=self.free, y_down=True)
+        return Scenery(
+            axes=("x (m)", "y (m)"),
+            free=self.free,
+            corner=(frame.x, frame.y),
+            cell_size=frame.cell_size,
+            yaw=frame.yaw,
+        )
 
     def compiled(self) -> CompiledModel:
         """The form that the fully compiled search runs on."""

@@ -7,6 +7,7 @@ import numpy as np
 
 from raycmax.planner.arrays import Array, Bools, Floats, Ints, compiled
 from raycmax.planner.errors import ModelError
+from raycmax.planner.scenery import Scenery
 
 JOINTS = 7
 ACTIONS = 2 * JOINTS
@@ -80,6 +81,10 @@ class LiftModel:
     def workspace(self, states: Array) -> Floats:
         """(B, 7) -> (B, 3) positions of the load in metres."""
         return _load_positions(_as_cells(states))
+
+    def scenery(self) -> Scenery:
+        """The wall and the arm's pedestal."""
+        return Scenery(axes=("load x (m)", "load y (m)", "load z (m)"), boxes=(self.wall, _PEDESTAL))
 
     def is_free(self, states: Array) -> Bools:
         """(B, 7) -> (B,): the cell is on the lattice and the arm touches nothing there."""
