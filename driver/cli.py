@@ -171,6 +171,19 @@ def plan(
         print(json.dumps({"costs": costs}))
 
 
+@app.command()
+def report(
+    folders: Annotated[
+        list[Path], typer.Argument(metavar="DIR...", help="The --out of a run. Several are compared.")
+    ],
+    out: Annotated[Path | None, typer.Option(help="Where to write. By default the first DIR.")] = None,
+) -> None:
+    """Write a page with a run's costs, its routes and the places where the model was wrong."""
+    from raycmax.driver.reports.page import report as write_report
+
+    print(write_report(folders, out))
+
+
 @bench.command("lookahead")
 def bench_lookahead(as_json: Json = False) -> None:
     """The batched search against a plain one and against the bare network."""

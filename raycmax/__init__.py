@@ -8,6 +8,7 @@ if TYPE_CHECKING:
     from raycmax.driver.agent import Route as Route
     from raycmax.driver.check import check_model as check_model
     from raycmax.driver.records import RunResult as RunResult
+    from raycmax.driver.reports.page import report as report
     from raycmax.driver.runs import run as run
     from raycmax.planner.errors import InputError as InputError
     from raycmax.planner.errors import ModelError as ModelError
@@ -19,6 +20,7 @@ if TYPE_CHECKING:
     from raycmax.planner.forest import Found as Found
     from raycmax.planner.lookahead import Edges as Edges
     from raycmax.planner.model import Model as Model
+    from raycmax.planner.scenery import Scenery as Scenery
     from raycmax.planner.simulator_model import SimulatorModel as SimulatorModel
     from raycmax.planner.step import Step as Step
     from raycmax.planner.step_model import StepModel as StepModel
@@ -37,12 +39,14 @@ _NAMES = {
     "driver.agent": ("Agent", "Route"),
     "driver.check": ("check_model",),
     "driver.records": ("RunResult",),
+    "driver.reports.page": ("report",),
     "driver.runs": ("run",),
     "planner.errors": ("InputError", "ModelError", "RaycmaxError", "StorageError", "Stuck", "WorkerError"),
     "planner.experience": ("Discrepancy",),
     "planner.forest": ("Found",),
     "planner.lookahead": ("Edges",),
     "planner.model": ("Model",),
+    "planner.scenery": ("Scenery",),
     "planner.simulator_model": ("SimulatorModel",),
     "planner.step": ("Step",),
     "planner.step_model": ("StepModel",),

@@ -1,0 +1,1 @@
+"""A page about one or more runs, made from their folders alone."""

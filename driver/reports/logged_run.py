@@ -1,0 +1,162 @@
+"""A run folder, read into arrays. N is the number of real steps, D the number of a state's axes."""
+
+from collections import defaultdict
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+from pydantic import BaseModel, ValidationError
+
+from raycmax.driver.journal import read_journal
+from raycmax.driver.records import Point, Repetition, StepRecord
+from raycmax.driver.reports.mistakes import Mistake, MistakeCounter
+from raycmax.driver.run_folder import HEADER, REPETITIONS, STEPS, read_header
+from raycmax.driver.scenery_file import read_scenery
+from raycmax.planner.arrays import Bools, Floats, Ints
+from raycmax.planner.scenery import Scenery
+from raycmax.worlds.text import file_error
+
+START, OBSERVED, PREDICTED = range(3)
+
+
+class _Experiment(BaseModel):
+    world: str
+    options: dict[str, Any] = {}
+
+
+class Header(BaseModel):
+    """What a report shows of run.json. An own loop, or a run that is starting, has only some of it."""
+
+    created: str = ""
+    agent: str | None = None
+    experiment: _Experiment | None = None
+    loop: dict[str, int | bool] = {}
+    settings: dict[str, Any] = {}
+    versions: dict[str, str] = {}
+    optimal_cost: float | None = None
+
+
+@dataclass(frozen=True)
+class LoggedRun:
+    path: Path
+    header: Header
+    repetitions: list[Repetition]
+    """Those that have ended."""
+    repetition_of: Ints
+    """(N,)"""
+    wrong: Bools
+    """(N,)"""
+    positions: Floats
+    """(N, 3, K): each step's START, and its OBSERVED and PREDICTED end."""
+    in_workspace: bool
+    """The positions are those of `model.workspace`, and not states."""
+    goals: dict[int, Point]
+    """The last goal of each repetition."""
+    losses: dict[str, Floats]
+    """For each network, (L, 2) steps and losses."""
+    mistakes: list[Mistake]
+    scenery: Scenery
+
+    @classmethod
+    def read(cls, path: Path) -> Self:
+        header = _read_header(path)
+        # In this order, so that a run that is being written has the steps of all its repetitions.
+        repetitions = list(read_journal(path / REPETITIONS, Repetition))
+        steps = _Steps()
+        for number, record in enumerate(read_journal(path / STEPS, StepRecord), start=1):
+            if not steps.add(record):
+                raise file_error(path / STEPS, number, "the record is damaged (it does not fit the others)")
+        in_workspace = 0 < len(steps.workspace) == len(steps.states)
+        positions = np.array(steps.workspace if in_workspace else steps.states or np.empty((0, 3, 1)), float)
+        if not (sound := np.isfinite(positions).all(axis=(1, 2))).all():
+            raise file_error(path / STEPS, int(sound.argmin()) + 1, "the record is damaged (NaN or infinity)")
+        return cls(
+            path=path,
+            header=header,
+            repetitions=repetitions,
+            repetition_of=np.array(steps.repetitions, np.int64),
+            wrong=np.array(steps.wrong, bool),
+            positions=positions,
+            in_workspace=in_workspace,
+            goals=steps.goals,
+            losses={name: np.array(points) for name, points in steps.losses.items()},
+            mistakes=steps.counter.mistakes(),
+            scenery=read_scenery(path, in_workspace),
+        )
+
+    @property
+    def steps(self) -> int:
+        return len(self.wrong)
+
+    @property
+    def unfinished_steps(self) -> int:
+        """Those after the last repetition that has ended."""
+        return int((self.repetition_of >= len(self.repetitions)).sum())
+
+    @property
+    def costs(self) -> Floats:
+        return np.array([done.cost for done in self.repetitions], float)
+
+    @property
+    def reached(self) -> Bools:
+        return np.array([done.outcome == "goal" for done in self.repetitions], bool)
+
+    @property
+    def optima(self) -> Floats:
+        """One for each repetition, NaN where it is not known."""
+        known = [
+            self.header.optimal_cost if done.optimal_cost is None else done.optimal_cost
+            for done in self.repetitions
+        ]
+        optima = np.array(known, float)
+        return np.where(np.isfinite(optima), optima, np.nan)
+
+    @property
+    def seconds(self) -> Floats:
+        """(repetitions, 3): search, learning, and the world and the rest."""
+        parts = [(done.search_seconds, done.learning_seconds, done.seconds) for done in self.repetitions]
+        seconds = np.array(parts, float).reshape(-1, 3)
+        # The clock of a resumed repetition starts again, whereas its two parts go on counting.
+        seconds[:, 2] = np.maximum(seconds[:, 2] - seconds[:, :2].sum(axis=1), 0)
+        return seconds
+
+
+def _read_header(folder: Path) -> Header:
+    try:
+        return Header.model_validate(read_header(folder))
+    except ValidationError as error:
+        entry = error.errors()[0]["loc"][0]
+        raise file_error(folder / HEADER, None, f"it is damaged: its {entry} cannot be read") from None
+
+
+@dataclass
+class _Steps:
+    """Keeps only what is shown, since a long run's whole records would fill the memory."""
+
+    repetitions: list[int] = field(default_factory=list)
+    wrong: list[bool] = field(default_factory=list)
+    states: list[list[Point]] = field(default_factory=list)
+    workspace: list[list[Point]] = field(default_factory=list)
+    goals: dict[int, Point] = field(default_factory=dict)
+    losses: dict[str, list[tuple[int, float]]] = field(default_factory=lambda: defaultdict(list))
+    counter: MistakeCounter = field(default_factory=MistakeCounter)
+
+    def add(self, record: StepRecord) -> bool:
+        """False for a record that no agent can have written after the earlier ones."""
+        states = [*(record.matched or (record.state, record.next_state)), record.predicted]
+        if record.repetition < (self.repetitions[-1] if self.repetitions else 0):
+            return False
+        for kept, points in ((self.states, states), (self.workspace, record.workspace)):
+            if points is not None:
+                kept.append(points)
+                if len(points) != 3 or not all(0 < len(point) == len(kept[0][0]) for point in points):
+                    return False
+        self.repetitions.append(record.repetition)
+        self.wrong.append(record.discrepancy)
+        if record.goal is not None:
+            self.goals[record.repetition] = record.goal
+        for name, loss in record.losses.items():
+            self.losses[name].append((len(self.wrong), loss))
+        self.counter.add(record, states[START], states[OBSERVED])
+        return True

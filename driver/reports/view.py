@@ -1,0 +1,76 @@
+"""Which axes of a run's positions are drawn, and what they are called."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from raycmax.driver.reports.logged_run import OBSERVED, START, LoggedRun
+from raycmax.planner.arrays import Floats
+
+TIME = -1
+"""In place of an axis: the step's number within its repetition."""
+
+
+@dataclass(frozen=True)
+class View:
+    """A plane through the run's positions."""
+
+    run: LoggedRun
+    across: int
+    up: int
+    title: str = ""
+
+    def positions(self) -> Floats:
+        """(N, 3, 2), like `run.positions`."""
+        positions = self.run.positions[:, :, [self.across, self.up]]
+        if self.across == TIME:
+            repetitions = self.run.repetition_of
+            step = np.arange(len(repetitions)) - np.searchsorted(repetitions, repetitions)
+            positions[:, :, 0] = step[:, None] + np.array([0, 1, 1])
+        return positions
+
+    def name(self, axis: int) -> str:
+        if axis == TIME:
+            return "step of the repetition"
+        if axis < len(self.run.scenery.axes):
+            return self.run.scenery.axes[axis]
+        if not self.run.in_workspace:
+            return f"state[{axis}]"
+        return "xyz"[axis] if self.run.positions.shape[2] <= 3 else f"workspace[{axis}]"
+
+    @property
+    def shows_map(self) -> bool:
+        return self.run.scenery.free is not None and (self.across, self.up) == (0, 1)
+
+    @property
+    def boxes(self) -> Floats:
+        """(N, 2, K), or none if they do not extend along the axes in view."""
+        boxes = np.asarray(self.run.scenery.boxes, float)
+        return boxes if boxes.size and max(self.across, self.up) < boxes.shape[2] else np.empty((0, 2, 0))
+
+    @property
+    def to_scale(self) -> bool:
+        """Both axes are lengths. Those of a bare state may have any units."""
+        return self.across != TIME and (self.shows_map or self.run.in_workspace or len(self.boxes) > 0)
+
+
+def views_of(run: LoggedRun) -> list[View]:
+    """One view, or two of a space. The run has at least one step."""
+    axes, boxes = run.positions.shape[2], np.asarray(run.scenery.boxes)
+    if axes == 1:
+        return [View(run, TIME, 0)]
+    box_axes = boxes.shape[2] if boxes.size else 0
+    if axes >= 3 and (box_axes == 3 or (axes == 3 and run.in_workspace)):
+        longer = int(np.ptp(run.positions[:, :, :2], axis=(0, 1)).argmax())
+        return [View(run, longer, 2, "from the side"), View(run, 0, 1, "from above")]
+    if axes == 2 or box_axes == 2 or run.scenery.free is not None:
+        return [View(run, 0, 1)]
+    across, up = sorted(np.argsort(-_widths_in_steps(run.positions), kind="stable")[:2].tolist())
+    return [View(run, across, up)]
+
+
+def _widths_in_steps(positions: Floats) -> Floats:
+    """(K,) how far the robot ranged along each axis, in that axis's typical step, so in no unit."""
+    moves = np.abs(positions[:, OBSERVED] - positions[:, START]).T
+    typical = [np.median(along[along > 0]) if along.any() else np.inf for along in moves]
+    return np.asarray(np.ptp(positions[:, [START, OBSERVED]], axis=(0, 1)) / typical)
