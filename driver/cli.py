@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from raycmax.cluster.scaling_settings import ScalingSettings
 from raycmax.driver.flags import given, with_flags
 from raycmax.driver.settings import DriverSettings, LoopSettings
 from raycmax.learner.settings import LearnerSettings
@@ -190,6 +191,41 @@ def bench_lookahead(as_json: Json = False) -> None:
     from raycmax.driver.bench_lookahead import measure
 
     _show(measure(), as_json)
+
+
+@bench.command("scaling")
+@with_flags(
+    {
+        "Scaling": ScalingSettings,
+        "Search": PlannerSettings,
+        "Workers": WorkerSettings,
+        "Learning": LearnerSettings,
+        **WORLD_FLAGS,
+    }
+)
+def bench_scaling(
+    world: Annotated[str | None, typer.Argument(help="As for run. By default, an empty lattice.")] = None,
+    workers: Annotated[
+        str | None, typer.Option(metavar="N,N,...", help="The numbers of workers. Default: 0,1,2,4.")
+    ] = None,
+    agent: Annotated[str | None, typer.Option(help="As for run. Default: cmaxpp.")] = None,
+    config: Config = None,
+    option: Options = None,
+    out: Annotated[Path | None, typer.Option(help="A folder for scaling.json and scaling.png.")] = None,
+    as_json: Json = False,
+    **flags: Any,
+) -> None:
+    """What more workers gain, for lookahead alone and for the whole learning loop."""
+    from raycmax.cluster.scaling_display import print_tables
+    from raycmax.driver.bench_scaling import measure
+    from raycmax.driver.experiment import parse_options
+
+    flags |= {"workers": workers, "agent": agent, "options": parse_options(option or [])}
+    with redirect_stdout(sys.stderr):
+        report = measure(world, given(flags), config, out)
+    print_tables(report, sys.stderr if as_json else sys.stdout)
+    if as_json:
+        print(json.dumps(report))
 
 
 def _show(figures: dict[str, Any], as_json: bool) -> None:

@@ -84,6 +84,8 @@ class Core(Saved):
         self.cost_scale: float | None = None
         self.expansions = 0
         """States expanded in this process to choose actions."""
+        self.fit_seconds = 0.0
+        """The learner's time in drawing batches and fitting them, when the robot waits for it."""
         self._recent: dict[int, tuple[bytes, Found]] = {}
         self.deadline: float | None = None
         self.background: Background | None = None
@@ -215,13 +217,15 @@ class Core(Saved):
         if self.background is not None:
             self.background.offer(lambda: self.learner.lesson(self, step))
             return
-        lesson = self.learner.lesson(self, step)
+        lesson, began = self.learner.lesson(self, step), time.perf_counter()
         try:
             request = next(lesson)
             while True:
-                request = lesson.send(self._serve(request))
+                self.fit_seconds += time.perf_counter() - began
+                results, began = self._serve(request), time.perf_counter()
+                request = lesson.send(results)
         except StopIteration:
-            pass
+            self.fit_seconds += time.perf_counter() - began
 
     def _serve(self, request: Request) -> list[Any]:
         if not request.tasks:

@@ -1,11 +1,10 @@
 """Timing for the benchmarks."""
 
-import os
-import platform
 import time
 from collections.abc import Callable
-from pathlib import Path
 from statistics import median
+
+from raycmax.cluster.hardware import processor, usable_cores
 
 _ROUNDS = 9
 _LEAST_SECONDS = 0.05
@@ -25,7 +24,4 @@ def side_by_side(**work: Callable[[], object]) -> dict[str, float]:
 
 
 def hardware() -> str:
-    details = Path("/proc/cpuinfo")
-    lines = details.read_text().splitlines() if details.exists() else []
-    names = (line.partition(":")[2].strip() for line in lines if line.startswith("model name"))
-    return f"{next(names, platform.processor() or platform.machine())}, {os.cpu_count()} cores"
+    return f"{processor()}, {usable_cores()} cores"

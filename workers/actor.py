@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import ray
 from ray.exceptions import RayError
 
+from raycmax.cluster.hardware import processor, usable_cores
 from raycmax.planner.errors import InputError, RaycmaxError, WorkerError
 from raycmax.workers.broadcast import Manifest, Subscriber
 from raycmax.workers.pickling import pack_reply
@@ -27,12 +28,16 @@ class Reply(NamedTuple):
     out_of_memory: bool = False
     job_seconds: float = 0.0
     fetch_seconds: float = 0.0
+    cpu_seconds: float = 0.0
+    """The process's CPU time since its last answer."""
 
 
 class Whereabouts(NamedTuple):
     node: str
     host: str
     pid: int
+    processor: str
+    cores: int
 
 
 def _failure(error: RaycmaxError) -> Reply:
@@ -61,6 +66,7 @@ class Actor:
         self._model: Any = None
         self._subscriber = Subscriber()
         self._job_key = b""
+        self._cpu_reported = 0.0
         self._job: Callable[..., Any]
 
     def start(self, kit: tuple[Surroundings, bytes, bool]) -> Reply:
@@ -72,7 +78,11 @@ class Actor:
             self._model = _load(packed)() if is_source else _load(packed)
         except (Exception, SystemExit) as error:
             return _failure(as_raycmax_error(error, "building the model on a worker"))
-        return Reply(pack_reply(Whereabouts(context.get_node_id(), socket.gethostname(), os.getpid())))
+        self._cpu_reported = time.process_time()
+        where = Whereabouts(
+            context.get_node_id(), socket.gethostname(), os.getpid(), processor(), usable_cores()
+        )
+        return Reply(pack_reply(where))
 
     def run(self, call: tuple[Any, bytes, Manifest]) -> Reply:
         """Run a pickled job, or a ref to one, on a pickled item. Ray charges by the argument."""
@@ -90,4 +100,8 @@ class Actor:
             raise  # not the job's fault, so the driver has it done again
         except (Exception, SystemExit) as error:
             return _failure(as_raycmax_error(error, "a job"))
-        return reply._replace(job_seconds=outcome.seconds, fetch_seconds=fetch_seconds)
+        cpu_seconds = time.process_time() - self._cpu_reported
+        self._cpu_reported += cpu_seconds
+        return reply._replace(
+            job_seconds=outcome.seconds, fetch_seconds=fetch_seconds, cpu_seconds=cpu_seconds
+        )

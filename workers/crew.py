@@ -47,6 +47,7 @@ class Member:
     calls: deque[Call] = field(default_factory=deque)
     whereabouts: Whereabouts | None = None
     """None until it has its model."""
+    jobs_done: int = 0
 
     @property
     def deadline(self) -> float:
@@ -167,6 +168,7 @@ class Crew:
                 call.task.ran_out_of_memory = True  # a second time, it is the job that asks too much
                 return "it ran out of memory"
             else:
+                member.jobs_done += 1
                 self._on_reply(call.task, reply)
             member.calls.popleft()
             member.since = time.monotonic()

@@ -25,6 +25,8 @@ class Meter:
     """The workers' time in fetching and rebuilding snapshots, summed."""
     job_seconds: float = 0.0
     """Time inside the jobs, measured where they ran and summed."""
+    worker_cpu_seconds: float = 0.0
+    """The CPU time of the actors' processes since they were ready, summed."""
     gather_seconds: float = 0.0
     """The driver's time in handing out calls and reading results, without the waiting."""
     wait_seconds: float = 0.0
@@ -42,6 +44,10 @@ class Node:
     id: str
     host: str
     pids: tuple[int, ...]
+    processor: str
+    cores: int
+    jobs: int
+    """How many those actors have done."""
 
 
 class WorkerPool(ABC):

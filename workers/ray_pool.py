@@ -3,9 +3,10 @@
 import logging
 import math
 import time
-from collections import defaultdict, deque
+from collections import deque
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 from typing import Any
 
 import ray
@@ -72,10 +73,13 @@ class RayPool(WorkerPool):
         if self._closed:
             return []
         self._crew.listen(0)
-        pids = defaultdict(list)
-        for where in filter(None, (member.whereabouts for member in self._crew.ready)):
-            pids[where.node, where.host].append(where.pid)
-        return [Node(node, host, tuple(members)) for (node, host), members in pids.items()]
+        nodes: dict[str, Node] = {}
+        for member in self._crew.ready:
+            where = member.whereabouts
+            assert where is not None
+            node = nodes.get(where.node) or Node(where.node, where.host, (), where.processor, where.cores, 0)
+            nodes[node.id] = replace(node, pids=(*node.pids, where.pid), jobs=node.jobs + member.jobs_done)
+        return list(nodes.values())
 
     def _map(self, job: Job[Item, Result], items: Sequence[Item], snapshot: Snapshot) -> list[Result]:
         with self._metered():
@@ -185,6 +189,7 @@ class RayPool(WorkerPool):
 
     def _accept(self, task: Task, reply: Reply) -> None:
         self.meter.fetch_seconds += reply.fetch_seconds
+        self.meter.worker_cpu_seconds += reply.cpu_seconds
         try:
             value = unpack_reply(reply.data)
             result, error = (None, value) if reply.failed else (value, None)

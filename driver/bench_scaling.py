@@ -1,0 +1,164 @@
+"""`raycmax bench scaling`: the same agent on several numbers of workers."""
+
+import logging
+import platform
+import socket
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+from raycmax.cluster import hardware
+from raycmax.cluster.costly_model import CostKind, CostlyModel
+from raycmax.cluster.environment import temporary_environment
+from raycmax.cluster.memory import total_memory
+from raycmax.cluster.scaling import FORMAT, Point, Workload, summarise
+from raycmax.cluster.scaling_display import plot
+from raycmax.cluster.scaling_settings import ScalingSettings
+from raycmax.driver.agent import Agent
+from raycmax.driver.experiment import Experiment, describe
+from raycmax.driver.files import cannot_write, replacing, write_json
+from raycmax.driver.robot import Robot
+from raycmax.driver.runs import split_settings
+from raycmax.driver.scaling_workloads import time_learning, time_lookahead
+from raycmax.driver.stopwatch import Stopwatch
+from raycmax.planner.checked_model import build_model, builds_model
+from raycmax.planner.errors import InputError
+from raycmax.planner.successor_cache import without_cache
+from raycmax.workers.pickling import pack
+from raycmax.workers.settings import WorkerSettings
+
+logger = logging.getLogger(__name__)
+
+LATTICE = "raycmax.driver.bench_world:make_lattice"
+LATTICE_COST_MS = 2.0
+AGENT = "cmaxpp"
+"""Its searches all have the same length, so equal batches are equal work."""
+
+
+def measure(
+    world: str | None,
+    flags: dict[str, Any],
+    config: Path | None = None,
+    out: Path | None = None,
+) -> dict[str, Any]:
+    """The report as JSON, which is also written to `out` with its plot.
+
+    `flags` holds the `ScalingSettings`, and whatever a run takes.
+    """
+    own = {name: value for name, value in flags.items() if name in ScalingSettings.model_fields}
+    settings = ScalingSettings.parse({"cost_ms": 0 if world else LATTICE_COST_MS, **own})
+    of_run = {name: value for name, value in flags.items() if name not in own}
+    experiment = describe(world or LATTICE, {**of_run, "workers": max(settings.workers)}, config)
+    if "value_batch" in flags:  # one in a run's file is overridden, like its workers
+        raise InputError("setting value_batch: here the setting batch takes its place")
+    if experiment.settings.get("asynchronous"):
+        raise InputError("setting asynchronous: scaling is measured on the synchronous loop")
+    if out is not None:
+        _make_folder(out)
+    points: list[Point] = []
+    with one_ray(WorkerSettings.parse(_only(experiment.settings, WorkerSettings.model_fields))):
+        for workers in sorted(set(settings.workers), reverse=True):  # too many are refused at once
+            print(f"measuring with workers = {workers}", file=sys.stderr)
+            points += _measure_on(workers, experiment, settings)
+    report = _report(world or "the lattice", experiment, settings, points)
+    if out is not None:
+        write_json(out / "scaling.json", report)
+        with replacing(out / "scaling.png") as file:
+            plot(report, file)
+    return report
+
+
+@contextmanager
+def one_ray(settings: WorkerSettings) -> Iterator[None]:
+    """The pools that are opened inside the block share one Ray, which takes seconds to start."""
+    if not settings.workers:
+        yield
+        return
+    with temporary_environment():
+        from raycmax.cluster.session import acquire_ray
+
+    session = acquire_ray(settings.workers, settings.address, settings.cluster_wait)
+    try:
+        yield
+    finally:
+        session.release()
+
+
+def _only(values: dict[str, Any], names: dict[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in values.items() if name in names}
+
+
+def _make_folder(path: Path) -> None:
+    try:
+        path.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise InputError(str(cannot_write(path, error))) from None
+
+
+def _with_cost(model: Any, seconds: float, kind: CostKind) -> CostlyModel:
+    return CostlyModel(build_model(model), seconds, kind)
+
+
+def _model_to_time(model: Any, settings: ScalingSettings) -> Any:
+    model = without_cache(model)
+    if not settings.cost_ms:
+        return model
+    build = partial(_with_cost, model, settings.cost_ms / 1000, settings.cost_kind)
+    return build if builds_model(model) else build()
+
+
+def _measure_on(workers: int, experiment: Experiment, settings: ScalingSettings) -> Iterator[Point]:
+    problem = experiment.problem()
+    batch = settings.batch * (max(workers, 1) if settings.mode == "weak" else 1)
+    # Tables are learned in the driver, so a world that prefers them would leave the workers idle.
+    chosen = {**problem.settings, "values": "neural", **experiment.settings}
+    chosen |= {"workers": workers, "value_batch": batch} | ({} if workers else {"address": None})
+    loop_settings, agent_settings = split_settings(chosen)
+    with Agent(_model_to_time(problem.model, settings), experiment.agent or AGENT, **agent_settings) as agent:
+        if batch <= (workers - 1) * agent.settings.chunk_size:
+            logger.warning(
+                "A batch of %d has fewer chunks than the %d workers; raise batch or lower chunk_size.",
+                batch,
+                workers,
+            )
+        robot = Robot(problem, agent.model)
+        if settings.workload != "learning":
+            yield _point("lookahead", agent, time_lookahead(agent, robot, settings))
+        if settings.workload != "lookahead":
+            yield _point("learning", agent, time_learning(agent, robot, settings, loop_settings.max_steps))
+
+
+def _point(workload: Workload, agent: Agent, stopwatch: Stopwatch) -> Point:
+    settings, parts = agent.settings, agent.mind.view(agent.strategy.rules()[0]).parts
+    snapshot_bytes = len(pack(dict(parts), "the snapshot", "build it from arrays and plain objects"))
+    nodes, repeats = stopwatch.used_nodes(), stopwatch.repeats
+    return Point(
+        workload, settings.workers, settings.value_batch, settings.chunk_size, snapshot_bytes, nodes, repeats
+    )
+
+
+def _report(
+    world: str, experiment: Experiment, settings: ScalingSettings, points: list[Point]
+) -> dict[str, Any]:
+    host = socket.gethostname()
+    return {
+        "format": FORMAT,
+        "world": world,
+        "options": experiment.options,
+        "agent": experiment.agent or AGENT,
+        "simulation": settings.cost_kind == "sleep" and bool(settings.cost_ms),
+        "settings": experiment.settings | settings.model_dump(mode="json"),
+        "hardware": {
+            "host": host,
+            "processor": hardware.processor(),
+            "cores": hardware.usable_cores(),
+            "memory_bytes": total_memory(),
+        },
+        "versions": {"python": platform.python_version()}
+        | {name: version(name) for name in ("raycmax", "ray", "numpy", "numba", "torch")},
+        "points": summarise(points, host),
+    }

@@ -1,0 +1,38 @@
+"""The lattice as a task, so that the whole loop can be timed on a model that costs next to nothing."""
+
+from typing import Any
+
+import gymnasium
+import numpy as np
+
+from raycmax.planner.arrays import Ints
+from raycmax.worlds.lattice import LatticeModel
+from raycmax.worlds.problem import Problem
+
+_STALL_PERIOD = 5
+
+
+class StallingLattice(gymnasium.Env[Ints, Any]):
+    """From near one corner to near the opposite one. A fifth of the state-action pairs go nowhere."""
+
+    def __init__(self, model: LatticeModel) -> None:
+        self.model = model
+        self.start, self.goal = np.full(model.axes, 1), np.full(model.axes, model.cells - 2)
+        self.state = self.start
+        self.action_space = gymnasium.spaces.Discrete(2 * model.axes)
+        self.observation_space = gymnasium.spaces.MultiDiscrete([model.cells] * model.axes)
+
+    def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Ints, dict[str, Any]]:
+        super().reset(seed=seed)
+        self.state = self.start
+        return self.state, {}
+
+    def step(self, action: Any) -> tuple[Ints, float, bool, bool, dict[str, Any]]:
+        if (self.state @ np.arange(len(self.state)) + action) % _STALL_PERIOD != 1:
+            self.state = self.model.successors(self.state[None])[0][0, action]
+        return self.state, -1.0, bool((self.state == self.goal).all()), False, {}
+
+
+def make_lattice(seed: int) -> Problem:
+    env = StallingLattice(LatticeModel())
+    return Problem(env, env.model, goal=lambda _: env.goal)
