@@ -19,9 +19,9 @@ _LEAST_CELLS = 24  # enough of the surroundings to recognise the place
 _SHADES = LinearSegmentedColormap.from_list("free", [style.WALL, "white"])
 
 
-def window_of(view: View) -> Floats:
-    """(2, 2): the lowest and the highest corner of what is shown."""
-    window = _bounds(view.positions().reshape(-1, 2))
+def window_of(view: View, points: Floats) -> Floats:
+    """(P, 2) points that must show -> (2, 2), the lowest and the highest corner of what is shown."""
+    window = _bounds(points)
     scenery, size = view.run.scenery, np.ptp(window, axis=0)
     if view.shows_map:
         reach = max(size.max(), _LEAST_CELLS * scenery.cell_size)
@@ -37,6 +37,20 @@ def window_of(view: View) -> Floats:
     if view.to_scale:
         size[:] = size.max()
     return _grown(window, np.where(size > 0, 0.08 * size, 1.0))
+
+
+def close_up(view: View, window: Floats, points: Floats) -> Floats:
+    """The part of `window` around `points` (P, 2), of the same shape, where a map's cells are too small
+    for single moves to be seen. Otherwise `window` itself."""
+    size, cell = np.ptp(window, axis=0), view.run.scenery.cell_size
+    if not (view.shows_map and len(points)) or size.max() <= 2 * _LEAST_CELLS * cell:
+        return window
+    bounds = _bounds(points)
+    share = max(1.15 * (np.ptp(bounds, axis=0) / size).max(), _LEAST_CELLS * cell / size.max())
+    if share > 0.7:
+        return window
+    low = (bounds.mean(axis=0) - share * size / 2).clip(window[0], window[1] - share * size)
+    return np.array([low, low + share * size])
 
 
 def draw_backdrop(panel: Axes, view: View, window: Floats) -> None:

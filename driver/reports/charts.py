@@ -16,9 +16,9 @@ from raycmax.planner.arrays import Floats
 
 TIME_PARTS = {"search": style.BLUE, "learning": style.ORANGE, "the world and the rest": "#aab4be"}
 _MOST_DOTS = 80
-_MOST_BARS = 200
+_MOST_BARS = 60
 _LOSS_POINTS = 400
-_LOG_FROM_RATIO = 20  # beyond it, a few costly repetitions would flatten all the others
+_LOG_FROM_RATIO = 20  # beyond it, a few large values would flatten all the others
 
 
 def cost_figure(runs: Sequence[LoggedRun], names: Sequence[str]) -> Figure:
@@ -51,6 +51,7 @@ def cost_figure(runs: Sequence[LoggedRun], names: Sequence[str]) -> Figure:
         panel.yaxis.set_major_formatter("{x:,g}")
         panel.yaxis.set_minor_formatter(LogFormatter())
     panel.xaxis.set_major_locator(style.whole_ticks())
+    panel.set_xlim(0.5, len(longest) + 0.5)
     style.label(panel, "repetition", "cost (logarithmic)" if logarithmic else "cost")
     style.add_legend(figure, entries, columns=3)
     return figure
@@ -67,11 +68,15 @@ def time_figure(runs: Sequence[LoggedRun], names: Sequence[str]) -> Figure:
     figure, (panel,) = style.new_figure(2.8 if len(runs) == 1 else 1.2 + 0.4 * len(runs))
     if len(runs) == 1:
         seconds = runs[0].seconds
-        numbers, size = _bin_means(np.arange(len(seconds)) + 1.0, _MOST_BARS), -(-len(seconds) // _MOST_BARS)
+        numbers, size = (
+            _bin_means(np.arange(1, len(seconds) + 1, dtype=float), _MOST_BARS),
+            -(-len(seconds) // _MOST_BARS),
+        )
         parts = _bin_means(seconds, _MOST_BARS)
         for part, end, colour in zip(parts.T, parts.cumsum(axis=1).T, TIME_PARTS.values(), strict=True):
             panel.bar(numbers, part, 0.8 * size, end - part, color=colour)
         panel.xaxis.set_major_locator(style.whole_ticks())
+        panel.set_xlim(0.5, len(seconds) + 0.5)
         style.label(panel, "repetition", "seconds" if size == 1 else f"seconds (means of {size})")
     else:
         rows, parts = np.arange(len(runs)), np.array([run.seconds.sum(axis=0) for run in runs])
@@ -93,7 +98,7 @@ def loss_figure(run: LoggedRun) -> Figure:
         finite = points[np.isfinite(points[:, 1])]
         steps, losses = _bin_means(finite, _LOSS_POINTS).T
         panel.plot(steps, losses, ".-" if len(steps) == 1 else "-", color=style.BLUE, lw=1.2)
-        if len(losses) and losses.min() > 0:
+        if len(losses) and 0 < _LOG_FROM_RATIO * losses.min() < losses.max():
             panel.set_yscale("log")
         panel.xaxis.set_major_locator(style.whole_ticks())
         left_out = f" ({len(points) - len(finite):,} not finite)" if len(finite) < len(points) else ""

@@ -63,14 +63,17 @@ class LoggedRun:
         header = _read_header(path)
         # In this order, so that a run that is being written has the steps of all its repetitions.
         repetitions = list(read_journal(path / REPETITIONS, Repetition))
+        numbers = [
+            (done.cost, done.seconds, done.search_seconds, done.learning_seconds) for done in repetitions
+        ]
+        _require_finite(path / REPETITIONS, np.array(numbers))
         steps = _Steps()
         for number, record in enumerate(read_journal(path / STEPS, StepRecord), start=1):
             if not steps.add(record):
                 raise file_error(path / STEPS, number, "the record is damaged (it does not fit the others)")
         in_workspace = 0 < len(steps.workspace) == len(steps.states)
         positions = np.array(steps.workspace if in_workspace else steps.states or np.empty((0, 3, 1)), float)
-        if not (sound := np.isfinite(positions).all(axis=(1, 2))).all():
-            raise file_error(path / STEPS, int(sound.argmin()) + 1, "the record is damaged (NaN or infinity)")
+        _require_finite(path / STEPS, positions)
         return cls(
             path=path,
             header=header,
@@ -128,6 +131,11 @@ def _read_header(folder: Path) -> Header:
     except ValidationError as error:
         entry = error.errors()[0]["loc"][0]
         raise file_error(folder / HEADER, None, f"it is damaged: its {entry} cannot be read") from None
+
+
+def _require_finite(path: Path, rows: Floats) -> None:
+    if len(faults := np.argwhere(~np.isfinite(rows))):
+        raise file_error(path, int(faults[0, 0]) + 1, "the record is damaged (NaN or infinity)")
 
 
 @dataclass

@@ -65,6 +65,6 @@ def _kind(record: StepRecord, arrived: bool) -> str:
         return "forbidden move"
     if record.blocked:
         return "blocked"
-    if record.terminated:
-        return "ended the repetition"
-    return "other cost" if arrived else "went elsewhere"
+    if not arrived:
+        return "ended elsewhere" if record.terminated else "went elsewhere"
+    return "ended there" if record.terminated and record.cost == record.predicted_cost else "other cost"

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import jinja2
+import numpy as np
 from matplotlib.figure import Figure
 
 from raycmax.driver.files import replacing
@@ -92,6 +93,7 @@ def _section(run: LoggedRun) -> dict[str, Any]:
         "wrong_steps": int(run.wrong.sum()),
         "pairs": len(run.mistakes),
         "mistakes": [tables.mistake_row(mistake) for mistake in run.mistakes[: tables.MOST_MISTAKES]],
+        "has_scenery": run.scenery.free is not None or np.size(run.scenery.boxes) > 0,
         "in_workspace": run.in_workspace,
         "axes_left_out": axes - 2 if axes > 2 and len(views_of(run)) == 1 else 0,
     }

@@ -1,46 +1,63 @@
 """The picture of a run: its first and last routes, and where the model was wrong."""
 
+from typing import Any
+
 import numpy as np
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
+from matplotlib.patches import Rectangle
 
 from raycmax.driver.reports import style
-from raycmax.driver.reports.backdrop import draw_backdrop, window_of
+from raycmax.driver.reports.backdrop import close_up, draw_backdrop, window_of
 from raycmax.driver.reports.logged_run import OBSERVED, PREDICTED, START, LoggedRun
+from raycmax.driver.reports.tables import number
 from raycmax.driver.reports.view import TIME, View, views_of
 from raycmax.planner.arrays import Floats, Ints
 
 MOST_ARROWS = 200
 _MOST_TRAILS = 20_000
+_SHORTEST_ARROW = 0.016  # of the panel; a shorter one is a blot
+_ARROW_LOOK: dict[str, Any] = {"angles": "xy", "scale_units": "xy", "scale": 1, "width": 0.003, "zorder": 4}
 _TRAIL = "#cfd6dd"
-_ROUTE_LOOKS = ((style.BLUE, 1.8), (style.ORANGE, 3.6))
-"""Of the last and the first route. The first is wider, so that it shows where the last lies on it."""
+_ROUTE_LOOKS = (("#f7bf4f", 4.2), (style.BLUE, 1.8))
+"""Of the first and the last route. The first is wider, so that it shows where the last lies on it."""
 
 
 def routes_figure(run: LoggedRun) -> Figure:
     """A row of two panels for each view. The run has at least one step."""
     views = views_of(run)
-    windows = [window_of(view) for view in views]
+    windows = [window_of(view, _points_to_show(view)) for view in views]
     height = sum(_panel_height(view, window) for view, window in zip(views, windows, strict=True))
-    figure, panels = style.new_figure(height + 0.5, len(views), 2)
+    figure, panels = style.new_figure(height + 0.7, len(views), 2)
+    entries: dict[str, Artist] = {}
     for view, window, left, right in zip(views, windows, panels[::2], panels[1::2], strict=True):
-        positions = view.positions()
-        for panel, title in ((left, "Routes"), (right, "Where the model was wrong")):
-            draw_backdrop(panel, view, window)
-            full_title = f"{title}, {view.title}" if view.title else title
-            style.label(panel, view.name(view.across), view.name(view.up), full_title)
-            for axis, whole in zip(
-                (panel.xaxis, panel.yaxis), ~(positions % 1).any(axis=(0, 1)), strict=True
-            ):
-                if whole:
-                    axis.set_major_locator(style.whole_ticks())
-        entries = _draw_routes(left, view, positions) + _draw_mistakes(right, positions, run)
-        left.scatter(*np.unique(positions[run.wrong, START], axis=0).T, s=9, c=style.RED, lw=0, zorder=4)
-    style.add_legend(figure, entries)
+        detail = close_up(view, window, view.positions()[run.wrong].reshape(-1, 2))
+        _prepare(left, view, window, "Routes")
+        _prepare(right, view, detail, "Where the model was wrong" + " (close-up)" * (detail is not window))
+        if detail is not window:
+            (x, y), size = detail[0], np.ptp(detail, axis=0)
+            left.add_patch(Rectangle((x, y), *size, fill=False, ec=style.RED, ls=":"))
+        entries |= _draw_routes(left, view) | _draw_mistakes(right, view, detail)
+    style.add_legend(figure, [(handle, name) for name, handle in entries.items()])
     return figure
+
+
+def _points_to_show(view: View) -> Floats:
+    goals = [_goal(view, index) for index in shown_repetitions(view.run)]
+    return np.vstack([view.positions().reshape(-1, 2), *(goal for goal in goals if goal is not None)])
+
+
+def _prepare(panel: Axes, view: View, window: Floats, title: str) -> None:
+    draw_backdrop(panel, view, window)
+    style.label(
+        panel, view.name(view.across), view.name(view.up), ", ".join(filter(None, (title, view.title)))
+    )
+    for axis, values in zip((panel.xaxis, panel.yaxis), view.positions().T, strict=True):
+        if not (values % 1).any():
+            axis.set_major_locator(style.whole_ticks())
 
 
 def _panel_height(view: View, window: Floats) -> float:
@@ -56,30 +73,38 @@ def shown_repetitions(run: LoggedRun) -> list[int]:
     return sorted(set((ended if len(ended) > 1 else begun)[[0, -1]].tolist()))
 
 
-def _draw_routes(panel: Axes, view: View, positions: Floats) -> list[tuple[Artist, str]]:
-    run, entries, ends = view.run, [], {}
-    for index, (colour, width) in zip(shown_repetitions(run)[::-1], _ROUTE_LOOKS, strict=False):
+def _draw_routes(panel: Axes, view: View) -> dict[str, Artist]:
+    """Returns the legend's entries."""
+    run, positions, shown = view.run, view.positions(), shown_repetitions(view.run)
+    lines: dict[str, Artist] = {}
+    ends: dict[str, Artist] = {}
+    for index, (colour, width) in zip(shown, _ROUTE_LOOKS[-len(shown) :], strict=True):
         route = positions[run.repetition_of == index]
-        _draw_steps(panel, route, colour, width, layer=3 - width / 10)
-        entries.append((Line2D([], [], color=colour, lw=width), _route_name(run, index)))
+        _draw_steps(panel, route, colour, width)
+        lines[_route_name(run, index)] = Line2D([], [], color=colour, lw=width)
         (ends["start"],) = panel.plot(
             *route[0, START], "o", ms=8, mfc="white", mec=style.INK, mew=1.8, zorder=5
         )
-        if (goal := _goal(view, index, route[-1, OBSERVED])) is not None:
+        if (goal := _goal(view, index)) is not None:
             (ends["goal"],) = panel.plot(*goal, "*", ms=16, mfc=style.GREEN, mec="white", zorder=5)
-    return [*entries[::-1], *((marker, name) for name, marker in ends.items())]
+    places = np.unique(positions[run.wrong, START], axis=0)
+    panel.scatter(places[:, 0], places[:, 1], s=10, c=style.RED, lw=0, zorder=4)
+    return lines | ends
 
 
 def _route_name(run: LoggedRun, index: int) -> str:
     if index >= len(run.repetitions):
         return f"repetition {index + 1}: unfinished"
     done = run.repetitions[index]
-    return f"repetition {index + 1}: cost {done.cost:,.5g}" + f", {done.outcome}" * (done.outcome != "goal")
+    return f"repetition {index + 1}: cost {number(done.cost)}" + f", {done.outcome}" * (
+        done.outcome != "goal"
+    )
 
 
-def _goal(view: View, index: int, end: Floats) -> Floats | None:
+def _goal(view: View, index: int) -> Floats | None:
     """Where the repetition reached its goal, or else the goal itself if that has a state's axes."""
     run, goal = view.run, view.run.goals.get(index, [])
+    end: Floats = view.positions()[run.repetition_of == index][-1, OBSERVED]
     if index < len(run.repetitions) and run.repetitions[index].outcome == "goal":
         return end
     if run.in_workspace or len(goal) != run.positions.shape[2]:
@@ -87,44 +112,33 @@ def _goal(view: View, index: int, end: Floats) -> Floats | None:
     return np.array([end[0] if view.across == TIME else goal[view.across], goal[view.up]])
 
 
-def _draw_steps(panel: Axes, steps: Floats, colour: str, width: float, layer: float) -> None:
+def _draw_steps(panel: Axes, steps: Floats, colour: str, width: float) -> None:
     """Each step is a line of its own, so nothing is drawn across a gap in the log."""
     lines = np.unique(steps[:, [START, OBSERVED]], axis=0)
     panel.add_collection(
-        LineCollection(list(lines), colors=colour, linewidths=width, capstyle="round", zorder=layer),
+        LineCollection(list(lines), colors=colour, linewidths=width, capstyle="round", zorder=2),
         autolim=False,
     )
 
 
-def _draw_mistakes(panel: Axes, positions: Floats, run: LoggedRun) -> list[tuple[Artist, str]]:
-    _draw_steps(panel, positions[:: -(-len(positions) // _MOST_TRAILS)], _TRAIL, 1.0, layer=2)
-    entries: list[tuple[Artist, str]] = [(Line2D([], [], color=_TRAIL), "all routes")]
-    if not run.wrong.any():
+def _draw_mistakes(panel: Axes, view: View, window: Floats) -> dict[str, Artist]:
+    """Returns the legend's entries."""
+    positions = view.positions()
+    _draw_steps(panel, positions[:: -(-len(positions) // _MOST_TRAILS)], _TRAIL, 1.0)
+    entries: dict[str, Artist] = {"all routes": Line2D([], [], color=_TRAIL)}
+    if not len(wrong := positions[view.run.wrong]):
         return entries
-    places, counts = _counted(positions[run.wrong, START])
-    sizes = 12 + 70 * np.sqrt((counts - 1) / max(counts.max() - 1, 4))
-    panel.scatter(*places.T, s=sizes, c=style.RED, alpha=0.55, lw=0, zorder=3)
-    entries.append(
-        (Line2D([], [], color=style.RED, marker="o", alpha=0.6, ls=""), "wrong here (larger: more often)")
-    )
-    moves = _counted(positions[run.wrong])[0][:MOST_ARROWS]
-    for end, colour, name in (
-        (PREDICTED, style.INK, "predicted move"),
-        (OBSERVED, style.RED, "observed move"),
-    ):
-        arrows = np.hstack([moves[:, START], moves[:, end] - moves[:, START]])
-        if len(arrows := arrows[arrows[:, 2:].any(axis=1)]):
-            panel.quiver(
-                *arrows.T,
-                color=colour,
-                angles="xy",
-                scale_units="xy",
-                scale=1,
-                width=0.003,
-                headwidth=4,
-                zorder=4,
-            )
-            entries.append((Line2D([], [], color=colour, marker="$→$", ms=14, mew=0.2, ls=""), name))
+    places, counts = _counted(wrong[:, START])
+    sizes = 14 + 60 * np.sqrt((counts - 1) / max(counts.max() - 1, 4))
+    panel.scatter(places[:, 0], places[:, 1], s=sizes, c=style.RED, alpha=0.6, lw=0, zorder=3)
+    entries["wrong here (larger: more often)"] = Line2D([], [], color=style.RED, marker="o", alpha=0.6, ls="")
+    moves = _counted(wrong)[0][:MOST_ARROWS]
+    for end, colour, name in ((PREDICTED, style.INK, "predicted"), (OBSERVED, style.RED, "observed")):
+        offsets = moves[:, end] - moves[:, START]
+        legible = np.linalg.norm(offsets / np.ptp(window, axis=0), axis=1) >= _SHORTEST_ARROW
+        if legible.any():
+            panel.quiver(*moves[legible, START].T, *offsets[legible].T, color=colour, **_ARROW_LOOK)
+            entries[f"{name} move"] = Line2D([], [], color=colour, marker="$→$", ms=14, mew=0.2, ls="")
     return entries
 
 

@@ -67,7 +67,13 @@ def add_legend(figure: Figure, entries: Sequence[tuple[Artist, str]], columns: i
     handles, names = zip(*entries, strict=True)
     # The names come afterwards, since a legend takes a leading underscore for "leave me out".
     legend = figure.legend(
-        handles, ["-"] * len(names), loc="outside lower center", ncols=columns, frameon=False, fontsize=9
+        handles,
+        ["-"] * len(names),
+        loc="outside lower center",
+        ncols=columns,
+        frameon=False,
+        fontsize=9,
+        borderpad=1,
     )
     for text, name in zip(legend.get_texts(), names, strict=True):
         text.set(text=name, **LITERAL)
