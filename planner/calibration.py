@@ -13,6 +13,8 @@ _PROBE_DEPTH = 3
 _PROBE_WIDTH = 8
 _FINE = 1e-6
 """The resolution of float states that declare none, in steps: it only absorbs rounding errors."""
+_FINE_IN_FLOAT32 = 1e-2
+"""The same where the sensors or the model keep only seven digits, which must last for 10,000 steps."""
 
 
 def snapped(model: Any, states: Array) -> Array:
@@ -50,8 +52,12 @@ def calibrate(model: Any, state: Array, tolerance: float | None = None) -> Space
     if scales is None:
         scales = _typical_steps(np.concatenate(moves), periods)
     resolution = _per_axis(model, "resolution", axes)
+    if resolution is None and integer:
+        resolution = np.ones(axes)
     if resolution is None:
-        resolution = np.ones(axes) if integer else _FINE * 10 ** np.floor(np.log10(scales))
+        predicted = np.asarray(model.successors(state[None].astype(np.float64))[0])
+        fine = _FINE_IN_FLOAT32 if np.float32 in (state.dtype, predicted.dtype) else _FINE
+        resolution = fine * 10 ** np.floor(np.log10(scales))
     declared = _per_axis(model, "tolerance", axes, zero_allowed=True)
     if tolerance is not None:
         declared = np.full(axes, tolerance)

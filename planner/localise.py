@@ -10,6 +10,14 @@ from raycmax.planner.experience import Experience
 from raycmax.planner.saving import Saved
 from raycmax.planner.step import Step
 
+# In tolerances, which on a map are half a cell.
+_MARGIN = 1.5
+"""How far a pose may stray from the expected state, if the measured move speaks for that state."""
+_SAME_MOVE = 0.7
+"""Errors in the measured move up to this are jitter."""
+_NO_MOVE = 0.2
+"""Stricter, since this can make a discrepancy of a pose that lies where it should."""
+
 
 class Localiser(Saved):
     """A pose that jitters across a cell's boundary stays the state that was expected, or seen before."""
@@ -29,6 +37,9 @@ class Localiser(Saved):
         if self.expected is not None and self.measured is not None:
             space = model.space
             if space.close(measured, self.expected) or np.array_equal(measured, self.measured):
+                return self.expected
+            jitter = space.close(measured, self.measured, _SAME_MOVE)
+            if jitter and space.close(measured, self.expected, _MARGIN):
                 return self.expected
         return self._place(model, measured)
 
@@ -51,18 +62,27 @@ class Localiser(Saved):
         candidates = np.concatenate(
             [next_states[allowed], state[None], self.experience.outcomes(state, action)]
         )
-        if space.close(measured_next, predicted):
+        # Where the measured move alone would put the robot: near a boundary, it tells more than the pose.
+        reckoned = measured_next + (state - measured)
+        moved_right = space.close(reckoned, predicted, _SAME_MOVE)
+        margin = 1.0 if terminated else _MARGIN  # the world has judged by the pose
+        stood = (
+            not moved_right and space.close(reckoned, state, _NO_MOVE) and not space.close(state, predicted)
+        )
+        if stood and space.close(measured_next, state, margin):
+            next_state = state
+        elif space.close(measured_next, predicted, margin if moved_right else 1.0):
             next_state = predicted
         else:
             matched = self._nearest(model, measured_next, candidates)
             next_state = self._place(model, measured_next) if matched is None else matched
-        key = space.key(next_state)
-        stayed = space.key(state) == key
-        same = np.append(np.where(allowed, space.keys(next_states) == key, stayed), stayed)
+        same = self._ending_in(model, next_state, state, next_states, allowed)
+        if not same.any() and not hasattr(model.raw, "snap"):
+            moved_right = space.close(reckoned, predicted)
+        if moved_right and not same[action]:
+            # Small errors add up until the pose has left the expected state, with no step at fault.
+            same = self._ending_in(model, predicted, state, next_states, allowed)
         same[action] &= allowed[action]
-        if not same.any() and allowed[action] and not hasattr(model.raw, "snap"):
-            # Small errors add up until the pose has left the model's lattice, with no step at fault.
-            same[action] = space.close(measured_next + (state - measured), predicted)
 
         own_cost = float(costs[action]) if allowed[action] else space.unit_cost
         at_goal = goal is not None and (terminated or cost == 0) and model.at_goal(next_state, goal)
@@ -91,6 +111,15 @@ class Localiser(Saved):
             follows=state is self.expected,
         )
 
+    @staticmethod
+    def _ending_in(
+        model: CheckedModel, end: Floats, state: Floats, next_states: Floats, allowed: Bools
+    ) -> Bools:
+        """(A + 1,) the actions that lead from `state` to `end`, as in `Step.resembles`."""
+        key = model.space.key(end)
+        stayed = model.space.key(state) == key
+        return np.append(np.where(allowed, model.space.keys(next_states) == key, stayed), stayed)
+
     def expect(self, state: Floats | None, measured: Array | None = None) -> None:
         self.expected, self.measured = state, None if measured is None else measured.astype(np.float64)
 
@@ -114,7 +143,7 @@ class Localiser(Saved):
                     "pass floats from the start, or give the model a snap()"
                 )
             state = np.round(state)
-        return state
+        return np.asarray(state)
 
     @staticmethod
     def _nearest(model: CheckedModel, measured: Array, candidates: Floats) -> Floats | None:

@@ -61,9 +61,11 @@ class Space:
         """The Manhattan distance in steps, over the last axis."""
         return np.asarray((np.abs(self.difference(first, second)) / self.scales).sum(axis=-1))
 
-    def close(self, first: Floats, second: Floats) -> Bools:
-        """Whether the states differ by no more than the tolerance on every axis."""
-        return np.asarray((np.abs(self.difference(first, second)) <= self.tolerance).all(axis=-1))
+    def close(self, first: Floats, second: Floats, tolerances: float = 1.0) -> Bools:
+        """Whether the states differ by no more than this many tolerances on every axis."""
+        return np.asarray(
+            (np.abs(self.difference(first, second)) <= tolerances * self.tolerance).all(axis=-1)
+        )
 
     def native(self, states: Floats) -> Array:
         """A copy in the model's own number type."""

@@ -15,7 +15,8 @@ from raycmax.planner.successor_cache import DEFAULT_MEGABYTES, SuccessorCache
 StepFunction = Callable[[Array, Any], Any]
 """`step(state, action)` -> the next state at a cost of 1, `(next state, cost)`, or None if forbidden."""
 
-_ROUNDING = 1e-9
+_ROUNDING = 1e-5
+"""How near a goal counts where nothing is declared, in `scales` or else in the state's units."""
 
 
 class ModelOptions(TypedDict, total=False):
@@ -85,12 +86,14 @@ class StepModel:
                 f"a goal of {axes} numbers cannot be compared with {achieved.shape[1]} of the state; "
                 "pass is_goal=lambda state, goal: ..."
             )
-        periods, resolution, tolerance = (
-            self._of_goal_axes(name, states.shape[1], axes) for name in ("periods", "resolution", "tolerance")
+        periods, resolution, tolerance, scales = (
+            self._of_goal_axes(name, states.shape[1], axes)
+            for name in ("periods", "resolution", "tolerance", "scales")
         )
         errors = np.abs(achieved - goals.astype(np.float64))
         errors = np.abs(errors - periods * np.round(errors / np.where(periods > 0, periods, np.inf)))
-        slack = np.maximum(tolerance, resolution / 2) + _ROUNDING * np.maximum(1, np.abs(goals))
+        slack = np.maximum(tolerance, resolution / 2)
+        slack = np.where(slack > 0, slack, _ROUNDING * np.where(scales > 0, scales, 1))
         return np.asarray((errors <= slack).all(axis=1))
 
     def _of_goal_axes(self, name: str, state_axes: int, goal_axes: int) -> Floats:
