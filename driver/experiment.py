@@ -78,6 +78,8 @@ class Experiment:
 
 def describe(world: str, flags: Mapping[str, Any], config: Path | None = None) -> Experiment:
     """Validate what the user gave. `flags` win over the file; `options` among them go to the factory."""
+    if world.endswith(".py"):
+        raise InputError(f"name the function that builds the world too, as in {world}:factory")
     if world not in WORLDS and ":" not in world:
         raise unknown_name("world", world, [*WORLDS, "your_file.py:factory", "your_module:factory"])
     text = read_text(config) if config else ""

@@ -51,7 +51,7 @@ class Robot:
                 "env.step must return (observation, reward, terminated, truncated, info), as in Gymnasium"
             )
         self._see(result[0])
-        return Transition(result[1], bool(result[2]), bool(result[3]))
+        return Transition(_as_reward(result[1]), bool(result[2]), bool(result[3]))
 
     def cost(self, reward: float, at_goal: bool) -> float | None:
         """The step's cost, or None for the model's."""
@@ -83,5 +83,19 @@ class Robot:
             raise InputError(
                 "the observation has no 'desired_goal'; pass goal=[...] or goal=lambda observation: ..."
             )
-        # Copies, since many environments change one array in place.
-        self.state, self.goal = np.array(state).ravel(), np.array(goal).ravel()
+        # Many environments change one array in place.
+        self.state, self.goal = _flat(state), _flat(goal)
+
+
+def _flat(value: Any) -> Array:
+    """(N,) a copy of the numbers in an array, or in a Tuple space's parts one after the other."""
+    if isinstance(value, tuple | list) and len(value):
+        return np.concatenate([_flat(part) for part in value])
+    return np.array(value).ravel()
+
+
+def _as_reward(reward: Any) -> float:
+    number = np.asarray(reward)
+    if number.size != 1 or number.dtype.kind not in "biuf" or not np.isfinite(number).all():
+        raise InputError(f"env.step must give one finite number as the reward, not {reward!r:.80}")
+    return float(number.item())
