@@ -260,7 +260,7 @@ class Examination:
             )
 
     def _check_heuristic(self, sample: Sample | None = None) -> Floats:
-        """(N,) the heuristic as a search uses it: 0 at a goal."""
+        """Returns it (N,)."""
         rows = self.sample if sample is None else sample
         heuristic, at_goal = self._ask("heuristic", rows), self._ask("is_goal", rows)
         self._note(
@@ -286,7 +286,7 @@ class Examination:
                     f"model.heuristic is {name}: it gave {heuristic[row]:g} for {rows.place(row)}; {fix}"
                 ),
             )
-        return np.where(at_goal == 1, 0, heuristic)
+        return heuristic
 
     def _check_consistency(self) -> None:
         edges = self._answers["successors"]
