@@ -1,0 +1,52 @@
+import json
+import re
+import runpy
+import sys
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parents[1]
+EXAMPLES = ROOT / "examples"
+
+
+@pytest.fixture
+def example(monkeypatch, capsys):
+    """Run one as `python examples/NAME.py` would, and return what it prints."""
+
+    def run(name):
+        monkeypatch.setattr(sys, "path", [str(EXAMPLES), *sys.path])
+        runpy.run_path(str(EXAMPLES / f"{name}.py"), run_name="__main__")
+        return capsys.readouterr().out
+
+    return run
+
+
+@pytest.mark.parametrize(("name", "optimum"), [("own_model", 12), ("mujoco_model", 10), ("new_strategy", 12)])
+def test_an_example_is_surprised_at_first_and_finds_the_real_optimum(example, name, optimum):
+    if "mujoco" in name:
+        pytest.importorskip("mujoco")
+    costs = json.loads(re.search(r"costs: (.*)", example(name))[1])
+    assert costs[0] > min(costs[-3:]) == optimum
+
+
+def test_the_control_loop_blames_the_shut_door_and_nothing_else(example):
+    out = example("control_loop")
+    lengths = [float(length) for length in re.findall(r"([\d.]+) m,", out)]
+    assert lengths[0] > min(lengths[-4:]) == 4.37
+    assert set(re.findall(r"blocked from .* to (.*)", out)) == {"[2.125, 0.375]", "[2.125, 0.625]"}
+
+
+def test_the_model_and_the_strategy_work_from_the_command_line(cli):
+    world, agent = f"{EXAMPLES}/own_model.py:factory", f"{EXAMPLES}/new_strategy.py:Grudge"
+    assert cli("check", world)[0] == 0
+    status, out, _ = cli("run", world, "--agent", agent, "--option", "sand_width=5", "--json")
+    assert (status, json.loads(out)["repetitions"][-1]["cost"]) == (0, 14)
+
+
+def test_the_manual_page_runs():
+    blocks = re.findall(r"```python\n(.*?)```", (ROOT / "docs" / "own-problem.md").read_text(), re.DOTALL)
+    assert blocks
+    names = {"__name__": "manual"}
+    for block in blocks:
+        exec(block, names)
