@@ -19,7 +19,7 @@ from raycmax.planner.experience import Experience
 from raycmax.planner.forest import Found
 from raycmax.planner.localise import Localiser
 from raycmax.planner.lockstep import Limits
-from raycmax.planner.lookahead import Frame, Lookahead, Rule, View, chunks
+from raycmax.planner.lookahead import Frame, Rule, View, chunks
 from raycmax.planner.saving import Saved
 from raycmax.planner.snapshot import Snapshot
 from raycmax.planner.space import Space
@@ -187,7 +187,7 @@ class Core(Saved):
         goals = goals.astype(np.float64)
         if not self.learner.parts:
             self.prepare_learner(frame.checked(self.raw_model), states[0], goals[0])
-        job = Lookahead(self.strategy.rules()[0], self.strategy.limits(self))
+        job = self.strategy.lookahead(self)
         items = chunks(self.settings.chunk_size, states, goals)
         return Found.concatenate(self.pool.map(job, items, self.snapshot(frame=frame)))
 

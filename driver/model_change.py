@@ -66,7 +66,7 @@ def _carry_over(core: Core) -> None:
     counters = experience.steps, experience.repeats, experience.contradictions
     core.localiser.expect(None)
     judged = [
-        (pair, slot, _judge(core, pair, slot))
+        (pair, slot, _judge(core, pair, int(slot)))
         for pair in old
         for slot in sorted(np.flatnonzero(pair["weights"]), key=lambda slot: slot == pair["latest"])
     ]

@@ -113,4 +113,4 @@ class Stored:
 
 def _same_prediction(first: StepRecord, second: StepRecord) -> bool:
     numbers = [[*record.predicted, record.predicted_cost or 0] for record in (first, second)]
-    return bool(np.allclose(*numbers, rtol=1e-5, atol=1e-8))
+    return bool(np.allclose(numbers[0], numbers[1], rtol=1e-5, atol=1e-8))

@@ -31,7 +31,7 @@ def sweep(
     )
     if waiting:
         with open_pool(None, jobs) as pool:
-            running = {}
+            running: dict[int, tuple[Path, Experiment]] = {}
             while waiting or running:
                 while waiting and len(running) < max(1, pool.workers):
                     path, experiment = waiting.pop(0)

@@ -11,6 +11,7 @@ from raycmax.planner.keyed_rows import KeyedRows
 from raycmax.planner.keys import with_every_action
 from raycmax.planner.lookahead import Edges
 from raycmax.planner.plan import Plan
+from raycmax.planner.retries import NO_DOUBT, Doubt
 
 
 class Beliefs(KeyedRows):
@@ -46,18 +47,16 @@ class Beliefs(KeyedRows):
         costs = np.where(wrong & (pairs["predicted_cost"] < np.inf), costs, pairs["predicted_cost"])
 
         own = self.edit(pairs["key"].copy())
-        moved = (self["next_state"][own] != next_states).any(axis=1) | ~np.isclose(self["cost"][own], costs, 0.01, 0)
+        moved = (self["next_state"][own] != next_states).any(axis=1) | ~np.isclose(
+            self["cost"][own], costs, 0.01, 0
+        )
         news = (self["wrong"][own] != wrong) | (wrong & moved)
         self["next_state"][own], self["cost"][own], self["wrong"][own] = next_states, costs, wrong
         self["worked"][own], self["step"][own] = pairs["discrepancies"] < pairs["tries"], pairs["step"]
         return bool(news.any())
 
-    def correct(self, edges: Edges, doubted: tuple[int, int] = (0, 0)) -> Bools:
-        """Put the believed outcomes in place of the model's. Returns which pairs (B, A) have been tried.
-
-        Wrong pairs last tried at or before a step in `doubted` get the model's outcome back: the first
-        number is for those that once worked, the second for all.
-        """
+    def correct(self, edges: Edges, doubted: Doubt = NO_DOUBT) -> Bools:
+        """Put the believed outcomes in place of the model's. Returns which pairs (B, A) have been tried."""
         space = edges.view.space
         rows = self.find(with_every_action(space.keys(edges.states), space.actions))
         tried = rows >= 0
@@ -70,12 +69,19 @@ class Beliefs(KeyedRows):
             edges.costs[states, actions] = self["cost"][held]
         return tried
 
-    def doubted(self, rows: Ints, before: tuple[int, int]) -> Bools:
+    def doubted(self, rows: Ints, before: Doubt) -> Bools:
         """Which of these rows are due for another try. A fall is risked again only where it once worked."""
         steps, worked = self["step"][rows], self["worked"][rows]
-        return np.asarray((worked & (steps <= before[0])) | ((steps <= before[1]) & (self["cost"][rows] < np.inf)))
+        return np.asarray(
+            (worked & (steps <= before[0])) | ((steps <= before[1]) & (self["cost"][rows] < np.inf))
+        )
 
-    def known_route(self, experience: Experience, model: CheckedModel, state: Floats, goal: Floats) -> Plan | None:
+    def any_doubted(self, before: Doubt) -> bool:
+        return bool(self.doubted(np.flatnonzero(self["wrong"]), before).any())
+
+    def known_route(
+        self, experience: Experience, model: CheckedModel, state: Floats, goal: Floats
+    ) -> Plan | None:
         """The cheapest way to the goal that uses tried pairs only."""
         usable = np.flatnonzero(self["cost"] < np.inf)
         if not len(usable):
@@ -94,7 +100,9 @@ class Beliefs(KeyedRows):
             return None
         actions = np.full(len(firsts), -1)
         best = np.flatnonzero(heads == onward[tails])
-        best = best[np.argsort(-costs[best], kind="stable")]  # of parallel edges, the cheapest is written last
+        best = best[
+            np.argsort(-costs[best], kind="stable")
+        ]  # of parallel edges, the cheapest is written last
         actions[tails[best]] = experience.pairs["action"][usable[best]]
         path = [int(nodes[0])]
         while onward[path[-1]] >= 0:
@@ -107,6 +115,8 @@ def cost_to_go(nodes: int, tails: Ints, heads: Ints, costs: Floats, ends: Ints) 
     order = np.argsort(heads, kind="stable")
     starts = np.searchsorted(heads[order], np.arange(nodes + 1))
     # Built from its parts, because the usual constructor would add up parallel edges.
-    backwards = csr_array((costs[order], tails[order].astype(np.int32), starts.astype(np.int32)), (nodes, nodes))
+    backwards = csr_array(
+        (costs[order], tails[order].astype(np.int32), starts.astype(np.int32)), (nodes, nodes)
+    )
     values, onward, _ = dijkstra(backwards, indices=ends, min_only=True, return_predecessors=True)
     return values, onward.astype(np.int64)

@@ -11,6 +11,9 @@ from raycmax.planner.calibration import snapped
 from raycmax.planner.experience import Experience
 from raycmax.planner.lookahead import Edges
 
+_LATEST = 1000
+"""How many wrong pairs are looked at."""
+
 
 @dataclass(frozen=True)
 class Deflections:
@@ -25,12 +28,17 @@ class Deflections:
 
     @classmethod
     def usual(cls, experience: Experience, beliefs: Beliefs) -> Self | None:
-        space, rows = experience.space, np.flatnonzero(beliefs["wrong"])
+        space, rows = (
+            experience.space,
+            np.flatnonzero(beliefs["wrong"] & (experience.pairs["predicted_cost"] < np.inf))[-_LATEST:],
+        )
         pairs, reached = experience.pairs.rows[rows], beliefs["next_state"][rows]
         errors = space.difference(reached, pairs["predicted"])
         moved = (space.keys(reached) != space.keys(pairs["state"])) & (beliefs["cost"][rows] < np.inf)
         kinds = np.round(errors / space.scales * 2)
-        usual = cls(np.zeros(space.actions, bool), np.zeros((space.actions, space.axes)), np.ones(space.actions))
+        usual = cls(
+            np.zeros(space.actions, bool), np.zeros((space.actions, space.axes)), np.ones(space.actions)
+        )
         for action in np.unique(pairs["action"][moved]):
             own = pairs["action"] == action
             _, firsts, counts = np.unique(kinds[own & moved], axis=0, return_index=True, return_counts=True)
@@ -42,7 +50,7 @@ class Deflections:
 
     def apply(self, edges: Edges, likely: Bools) -> Bools:
         """Deflect the `likely` pairs (B, A) whose action has a usual error, and return those."""
-        deflected = likely & self.known & (edges.costs < np.inf)
+        deflected: Bools = likely & self.known & (edges.costs < np.inf)
         if deflected.any():
             actions, view = np.nonzero(deflected)[1], edges.view
             guesses = view.space.native(edges.next_states[deflected] + self.errors[actions])

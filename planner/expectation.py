@@ -1,21 +1,21 @@
 """How the `memory` agent chooses in a noisy world."""
 
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
 from raycmax.planner.arrays import Bools, Floats
-from raycmax.planner.beliefs import Beliefs
+from raycmax.planner.knowledge import Knowledge
 from raycmax.planner.lockstep import Limits
 from raycmax.planner.memory_rule import Remembering
-from raycmax.planner.noise import Confusion
 from raycmax.planner.region import Dynamics, Region
 from raycmax.planner.saving import Saved
 from raycmax.planner.strategy import Decision, Mind
 
 _SMALL_REGION = 2000
-"""Up to this many states the region is flooded, and solved again at every step."""
+"""Up to this many states the region is flooded."""
+_STATES_PER_STEP = 200
+"""A larger region is solved less often. In between, only the robot's own state is brought up to date."""
 _RINGS = 3
 """The least margin of states around what a search expanded, for the noise to stray into."""
 _FAILURE = 20
@@ -25,28 +25,19 @@ _FAILURE = 20
 class Expectation(Saved):
     """The search marks out a region that leads to the goal, and value iteration finds the policy in it."""
 
-    saved = ("confusion", "pooled", "closed", "failure", "stale", "solved_at")
+    saved = ("closed", "failure", "stale", "solved_at")
 
-    def __init__(self, actions: int) -> None:
-        self.confusion = Confusion(actions)
-        self.pooled = np.zeros(0)
+    def __init__(self) -> None:
         self.closed, self.failure = False, 0.0
         self.stale = True
         """The way to the goal must be searched for again."""
         self.solved_at = 0
-        self._dynamics: Dynamics | None = None
-
-    def refit(self, mind: Mind) -> Bools:
-        """Learn from the experience. Returns the pairs (N,) whose discrepancies are only noise."""
-        typical, self.pooled = self.confusion.fit(mind.experience)
-        self._dynamics = None
-        return typical > 0.5
 
     def decide(
         self,
         mind: Mind,
         region: Region,
-        beliefs: Beliefs,
+        knowledge: Knowledge,
         rule: Remembering,
         state: Floats,
         goal: Floats,
@@ -59,25 +50,26 @@ class Expectation(Saved):
         if renew:
             self._grow(mind, region, rule, state, goal)
             row = int(region.find(space.keys(state[None]))[0])
-        if renew or self._dynamics is None:
-            self._dynamics = self._describe(mind, region, beliefs, rule, goal)
+        dynamics = self._describe(mind, region, knowledge, rule, goal)
         if renew:
-            route = float(region.raise_to_routes(beliefs, self._dynamics, space)[row])
+            route = float(region.raise_to_routes(knowledge.beliefs, dynamics, space)[row])
             self.closed, self.stale = route < np.inf, False
             self.failure = _FAILURE * max(mind.frame.clip, route if self.closed else 0)
-            self._dynamics = self._dynamics._replace(failure=self.failure)
+            dynamics = dynamics._replace(failure=self.failure)
         steps = mind.experience.steps
-        if renew or steps - self.solved_at > len(region) // _SMALL_REGION:
-            region.solve(self._dynamics, self.closed, space.unit_cost)
+        if renew or steps - self.solved_at > len(region) // _STATES_PER_STEP:
+            region.solve(dynamics, self.closed, space.unit_cost)
             self.solved_at = steps
-        values, hopeful = region.action_values(row, self._dynamics, allowed)
+        values, hopeful = region.action_values(row, dynamics, allowed)
         action = int(hopeful.argmin())
         if values[action] >= self.failure:
             return None
         return Decision(action, float(values[action]), "expectation")
 
     def _grow(self, mind: Mind, region: Region, rule: Remembering, state: Floats, goal: Floats) -> None:
-        found = mind.search(rule, state, goal, limits=replace(Limits.deep(mind.settings.expansions), targets=True))
+        found = mind.search(
+            rule, state, goal, limits=replace(Limits.deep(mind.settings.expansions), targets=True)
+        )
         known = len(region)
         region.expand(mind.model, np.concatenate([state[None], found.expanded_states]), goal)
         rings = 0
@@ -90,23 +82,21 @@ class Expectation(Saved):
         chances = np.zeros(1) if risk is None else risk.chances(states, states[region["heads"]])
         region["surcharges"][:] = rule.surcharges(chances, mind.frame.space.unit_cost)
 
-    def _describe(self, mind: Mind, region: Region, beliefs: Beliefs, rule: Remembering, goal: Floats) -> Dynamics:
-        pairs = mind.experience.pairs
+    def _describe(
+        self, mind: Mind, region: Region, knowledge: Knowledge, rule: Remembering, goal: Floats
+    ) -> Dynamics:
+        pairs, beliefs = mind.experience.pairs, knowledge.beliefs
         tails = region.find(mind.frame.space.keys(pairs["state"]))
         live = (pairs["weights"] > 0) & ~pairs["falls"] & (tails >= 0)[:, None]
         heads = np.full(live.shape, -1)
         heads[live] = region.include(mind.model, pairs["next_states"][live], goal, tails[np.nonzero(live)[0]])
         doubted = beliefs["wrong"] & beliefs.doubted(np.arange(len(beliefs)), rule.doubted)
         return Dynamics(
-            self.confusion.shares,
+            knowledge.confusion.shares,
             region.tried_rows(mind.experience),
-            np.where(doubted, 1.0, self.pooled),
+            np.where(doubted, 1.0, knowledge.pooled),
             pairs["weights"].copy(),
             heads,
             pairs["costs"].copy(),
             self.failure,
         )
-
-    def load_state_dict(self, state: dict[str, Any]) -> None:
-        super().load_state_dict(state)
-        self._dynamics = None

@@ -73,11 +73,9 @@ class Forest:
         rehash(self.nodes, self.slots, self.tallies)
 
     def found(self, with_targets: bool) -> Found:
-        return Found(
-            *_outcomes(self.nodes, self.tallies),
-            *_expanded(self.nodes, self.states, self.tallies, with_targets),
-            *_routes(self.nodes, self.states, self.tallies),
-        )
+        outcomes = _outcomes(self.nodes, self.tallies)
+        expanded = _expanded(self.nodes, self.states, self.tallies, with_targets)
+        return Found(*(outcomes + expanded + _routes(self.nodes, self.states, self.tallies)))
 
 
 @compiled

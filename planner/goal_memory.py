@@ -12,21 +12,21 @@ from raycmax.planner.values import ValueTable
 _MOST_GOALS = 1000
 
 
+def goal_key(goal: Floats) -> str:
+    return str(goal_keys(goal[None].copy())[0])
+
+
 class GoalMemory(Saved):
-    saved = ("exact", "exact_caution", "region", "caution", "credit")
+    saved = ("exact", "caution", "region")
 
     def __init__(self, space: Space) -> None:
-        self.space = space
-        self.caution = 1.0
-        self.credit: float | None = None
-        """The cost that may still be spent on looking for a better route; None until one is known."""
-        self.fruitless = self.trips = 0
-        self.drop_values()
+        self.exact, self.region = ValueTable(), Region(space)
+        self.caution = 0.0
+        """The largest that the exact values include. They are too high for any smaller one."""
 
-    def drop_values(self) -> None:
-        self.exact, self.region = ValueTable(), Region(self.space)
-        self.exact_caution = 0.0
-        """The largest caution that the exact values include."""
+    def drop_exact(self) -> None:
+        if len(self.exact):
+            self.exact, self.caution = ValueTable(), 0.0
 
     @property
     def size(self) -> int:
@@ -41,26 +41,27 @@ class GoalMemories:
         self.by_key: dict[str, GoalMemory] = {}
 
     def recall(self, goal: Floats) -> GoalMemory:
-        key = str(goal_keys(goal[None].copy())[0])
+        key = goal_key(goal)
         self.by_key[key] = memory = self.by_key.pop(key, None) or GoalMemory(self.space)
         if len(self.by_key) > _MOST_GOALS:
             del self.by_key[next(iter(self.by_key))]
         return memory
 
     def trim(self) -> None:
+        """Drop values until the bound holds, the latest goal's last."""
         excess = sum(memory.size for memory in self.by_key.values()) - self.most_values
-        for memory in self.by_key.values():
-            if excess <= 0:
-                return
-            if memory.size:
-                excess -= memory.size
-                memory.drop_values()
+        for key in list(self.by_key)[:-1]:
+            if excess > 0:
+                excess -= self.by_key.pop(key).size
+        if excess > 0:
+            for memory in self.by_key.values():
+                memory.drop_exact()
+                memory.region = Region(self.space)
 
-    def drop_exact_values(self) -> None:
+    def drop_exact(self) -> None:
         """Something has become cheaper, so they may be too high."""
         for memory in self.by_key.values():
-            if len(memory.exact):
-                memory.exact, memory.exact_caution = ValueTable(), 0.0
+            memory.drop_exact()
 
     def state_dict(self) -> dict[str, Any]:
         return {key: memory.state_dict() for key, memory in self.by_key.items()}

@@ -141,7 +141,7 @@ def reach(
         slot = (slot + 1) & mask
     node = int(slots[slot])
     if node < 0:
-        node = slots[slot] = tally.nodes
+        node = slots[slot] = int(tally.nodes)
         tally.nodes += 1
         record = nodes[node]
         record.key, record.status, record.ending, record.expanded = key, UNVALUED, INNER, False

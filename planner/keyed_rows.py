@@ -3,7 +3,6 @@
 from typing import Any, Self
 
 import numpy as np
-from numpy.typing import DTypeLike
 
 from raycmax.planner.arrays import Array, Bools, Ints, compiled, inlined
 from raycmax.planner.snapshot import Growing
@@ -50,8 +49,15 @@ class KeyedRows(Growing):
     Write only to rows that `edit` has just returned: that is how the workers hear of the change.
     """
 
-    def __init__(self, fields: list[tuple[Any, ...]] | DTypeLike) -> None:
-        dtype = np.dtype([("key", np.int64), *fields], align=True) if isinstance(fields, list) else fields
+    rows: Array
+    slots: Ints
+    _storage: Array
+    _edited: Bools
+    _base: Array | None
+    _additions: Array | None
+
+    def __init__(self, fields: list[tuple[Any, ...]]) -> None:
+        dtype = np.dtype([("key", np.int64), *fields], align=True)
         self.replace(np.zeros(0, dtype))
 
     def __len__(self) -> int:
@@ -81,10 +87,10 @@ class KeyedRows(Growing):
 
     def replace(self, rows: Array) -> None:
         """Hold a copy of these records and nothing else."""
-        self.rows: Array = rows
+        self.rows = rows
         self._edited = np.zeros(0, bool)
-        self._base: Array | None = None
-        self._additions: Array | None = None
+        self._base = None
+        self._additions = None
         self._allocate(len(rows))
 
     def _allocate(self, needed: int) -> None:

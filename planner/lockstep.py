@@ -11,7 +11,7 @@ from raycmax.planner.forest import Forest, Found
 from raycmax.planner.kernels import GOAL, INNER, SEARCHING, add_leaf, close_top, peek, push, reach
 from raycmax.planner.space import Space
 
-NO_LEAVES = np.empty((0, 0))
+NO_LEAVES: Floats = np.empty((0, 0))
 _WIDEST = 256
 
 

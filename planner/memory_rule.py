@@ -6,9 +6,11 @@ import numpy as np
 
 from raycmax.planner.arrays import Floats
 from raycmax.planner.lookahead import Edges, Rule, View
+from raycmax.planner.retries import NO_DOUBT, Doubt
 from raycmax.planner.values import Residual
-import os
-T=eval("dict(%s)"%os.environ.get("T",""))
+
+_GUESS_MARGIN = 0.7
+"""At full caution, a pair is taken to go wrong if its chance is within this of certainty."""
 
 
 @dataclass(frozen=True)
@@ -19,8 +21,7 @@ class Remembering(Rule):
     """From 1 down to 0, the share of the surcharge that is in force."""
     surcharge: float = 1.0
     """In typical moves, for a pair that is as likely to go wrong as right."""
-    doubted: tuple[int, int] = (0, 0)
-    """The wrong pairs that get another chance; see `Beliefs.correct`."""
+    doubted: Doubt = NO_DOUBT
     residual_share: float = 1.0
     guessing: bool = False
     """Whether pairs that will probably go wrong are taken to do so in their action's usual way."""
@@ -35,8 +36,8 @@ class Remembering(Rule):
         chances = parts["risk"].chances(edges.states, edges.next_states)
         chances[parts["beliefs"].correct(edges, self.doubted)] = 0
         if self.guessing and parts["deflections"] is not None:
-            deflected = parts["deflections"].apply(edges, chances > 1 - self.caution * T.get("dt",0.5))
-            chances[deflected] = np.maximum(1 - chances[deflected], T.get("dmin",0.1))  # now it is the model's outcome that would surprise
+            deflected = parts["deflections"].apply(edges, chances > 1 - self.caution * _GUESS_MARGIN)
+            chances[deflected] = 1 - chances[deflected]  # now the model's outcome would be the surprise
         edges.costs += self.surcharges(chances, view.space.unit_cost)
 
     def surcharges(self, chances: Floats, unit_cost: float) -> Floats:
@@ -45,8 +46,11 @@ class Remembering(Rule):
 
     def state_values(self, view: View, states: Floats, goals: Floats, heuristic: Floats) -> Floats:
         if self.residual_share and isinstance(view.parts[self.value_name], Residual):
-            learned = view.values(self.value_name).state_values(view.model, states, goals, np.zeros(len(states)))
+            learned = view.values(self.value_name).state_values(
+                view.model, states, goals, np.zeros(len(states))
+            )
             # Bounded, and 0 for a NaN, so that no network can make a way look impossible.
             heuristic += self.residual_share * np.fmin(np.fmax(learned, 0), view.frame.clip)
-        values: Floats = view.parts["exact"].state_values(view.model, states, goals, heuristic) if self.exact else heuristic
-        return values
+        if self.exact:
+            heuristic = view.parts["exact"].state_values(view.model, states, goals, heuristic)
+        return heuristic

@@ -63,7 +63,9 @@ def _assign(shares: Floats, actions: Array, weights: Array, resembles: Array) ->
                 for like in range(other):
                     explained[slot] += shares[action, like] * resembles[pair, slot, like]
                 chance = explained[slot] or shares[action, other] / other
-                log_odds += weight * math.log(chance) - math.log(_CONCENTRATION / other) - math.lgamma(max(weight, 1))
+                log_odds += (
+                    weight * math.log(chance) - math.log(_CONCENTRATION / other) - math.lgamma(max(weight, 1))
+                )
                 total += weight
         log_odds += math.lgamma(_CONCENTRATION + total) - math.lgamma(_CONCENTRATION)
         typical[pair] = 1 / (1 + math.exp(-max(log_odds, -50)))
@@ -73,5 +75,7 @@ def _assign(shares: Floats, actions: Array, weights: Array, resembles: Array) ->
                 counts[action, other] += weight
             else:
                 for like in range(other):
-                    counts[action, like] += weight * shares[action, like] * resembles[pair, slot, like] / explained[slot]
+                    counts[action, like] += (
+                        weight * shares[action, like] * resembles[pair, slot, like] / explained[slot]
+                    )
     return counts, typical

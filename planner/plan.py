@@ -8,6 +8,7 @@ from raycmax.planner.arrays import Floats, Ints
 from raycmax.planner.forest import Found
 from raycmax.planner.saving import Saved
 from raycmax.planner.space import Space
+from raycmax.planner.step import Step
 
 
 class Plan(Saved):
@@ -34,6 +35,9 @@ class Plan(Saved):
     def cost(self) -> float:
         return float(self.values[0]) if len(self.values) else np.inf
 
+    def rest(self, place: int) -> Self:
+        return type(self)(self.states[place:], self.actions[place:], self.values[place:], self.complete)
+
     def beats(self, other: "Plan") -> bool:
         return self.cost < other.cost * (1 - 1e-9)
 
@@ -43,6 +47,10 @@ class Plan(Saved):
             keys = space.keys(self.states[:-1]).tolist() if len(self.states) else []
             self._places = {key: place for place, key in enumerate(keys)}
         return self._places.get(space.key(state))
+
+    def foresees(self, space: Space, step: Step) -> bool:
+        place = self.place(space, step.state)
+        return place is not None and space.key(self.states[place + 1]) == space.key(step.next_state)
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         super().load_state_dict(state)

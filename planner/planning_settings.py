@@ -47,13 +47,13 @@ class PlannerSettings(Settings):
     beta_interval: int = Field(default=5, ge=1)
     """The step schedule subtracts once in this many repetitions."""
 
-    surcharge: float = Field(default=1.0, ge=0)
+    surcharge: float = Field(default=0.5, ge=0)
     """What `memory` at first adds, in typical moves, for an untried pair as likely to go wrong as right."""
 
     exploration_budget: float = Field(default=0.02, ge=0)
     """The share of a known route's cost that `memory` goes on spending to find a better one."""
 
-    retry_budget: float = Field(default=0.05, ge=0)
+    retry_budget: float = Field(default=0.1, ge=0)
     """The share of its cost that `memory` spends on trying blocked ways again. With 0 it never does."""
 
     max_values: int = Field(default=2_000_000, ge=1)
@@ -62,7 +62,7 @@ class PlannerSettings(Settings):
     chunk_size: int = Field(default=16, ge=1)
     """Searches that run in lockstep as one job. Smaller chunks keep more workers busy."""
 
-    max_pairs: int = Field(default=500_000, ge=4)
+    max_pairs: int = Field(default=500_000, ge=100)
     """The most state-action pairs whose real outcomes are kept. Old correct ones are dropped first."""
 
     seed: int = Field(default=0, ge=0)

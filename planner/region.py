@@ -98,7 +98,10 @@ class Region(KeyedRows):
         rows = dynamics.pair_rows[tried]
         wrong = beliefs["wrong"][rows] & (dynamics.pooled[rows] < 1) & (costs[tried] < np.inf)
         changed, rows = (tried[0][wrong], tried[1][wrong]), rows[wrong]
-        heads[changed], costs[changed] = self.find(space.keys(beliefs["next_state"][rows])), beliefs["cost"][rows]
+        heads[changed], costs[changed] = (
+            self.find(space.keys(beliefs["next_state"][rows])),
+            beliefs["cost"][rows],
+        )
         usable = self["expanded"][:, None] & (costs < np.inf) & (heads >= 0)
         ends = np.flatnonzero(self["at_goal"])
         if not len(ends):
@@ -172,7 +175,9 @@ def _action_values(nodes: Array, row: int, dynamics: Dynamics) -> Floats:
 
 
 @compiled
-def _sweep(nodes: Array, order: Ints, dynamics: Dynamics, closed: bool, sweeps: int, precision: float) -> None:
+def _sweep(
+    nodes: Array, order: Ints, dynamics: Dynamics, closed: bool, sweeps: int, precision: float
+) -> None:
     for _ in range(sweeps):
         change = 0.0
         for row in order:

@@ -8,7 +8,7 @@ import numpy as np
 from raycmax.planner.arrays import Bools, Floats
 from raycmax.planner.beliefs import Beliefs
 from raycmax.planner.lockstep import Limits
-from raycmax.planner.lookahead import Edges, Rule, View
+from raycmax.planner.lookahead import Edges, Lookahead, Rule, View
 from raycmax.planner.plan import Plan
 from raycmax.planner.step import Step
 from raycmax.planner.strategy import Decision, Mind, Strategy, follow
@@ -31,9 +31,11 @@ class Replan(Strategy):
 
     defaults: ClassVar[Mapping[str, Any]] = {"values": "table", "expansions": 2_000_000}
     saved = ("beliefs", "plan", "goal")
+    beliefs: Beliefs
+    plan: Plan
 
     def start(self, mind: Mind) -> None:
-        self.rule = Corrected()
+        self.rule, self.limits = Corrected(), Limits.deep(mind.settings.expansions)
         self.goal: Floats | None = None
         self.forget(mind)
 
@@ -43,15 +45,15 @@ class Replan(Strategy):
     def parts(self) -> Mapping[str, Any]:
         return {"beliefs": self.beliefs}
 
-    def limits(self, mind: Mind) -> Limits:
-        return Limits.deep(mind.settings.expansions)
+    def lookahead(self, mind: Mind) -> Lookahead:
+        return Lookahead(self.rule, self.limits)
 
     def decide(self, mind: Mind, state: Floats, goal: Floats, allowed: Bools | None) -> Decision:
         if allowed is not None:
-            return follow(mind.search(self.rule, state, goal, allowed, self.limits(mind)), self.name)
+            return follow(mind.search(self.rule, state, goal, allowed, self.limits), self.name)
         place = self.plan.place(mind.frame.space, state)
         if place is None or self.goal is None or not np.array_equal(goal, self.goal):
-            found = mind.search(self.rule, state, goal, limits=self.limits(mind))
+            found = mind.search(self.rule, state, goal, limits=self.limits)
             self.plan, self.goal = Plan.of(found), goal
             return follow(found, self.name)
         return Decision(int(self.plan.actions[place]), float(self.plan.values[place]), self.name)

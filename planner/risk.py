@@ -18,20 +18,20 @@ from scipy.spatial import cKDTree
 from raycmax.planner.arrays import Array, Bools, Floats, Ints, compiled
 from raycmax.planner.saving import Saved
 from raycmax.planner.space import Space
-import os
-T=eval("dict(%s)"%os.environ.get("T",""))
 
 _MOST_WRONG, _MOST_RIGHT = 200, 200
 """Pairs that are fitted: the latest wrong ones, and the right ones nearest to them."""
 _MOST_TUNED = 160
-_FIRST_LENGTH = T.get("length",3.0)
-"""In steps."""
-_FIRST_VARIANCES = T.get("var",(0.2, 0.05, 0.02, 0.02))
-"""Of what is shared by the same action, by similar ones and by all, and of what is not shared."""
-_PRIOR_SPREAD = T.get("spread",0.7)
-"""Of the logarithms of those."""
+_FIRST_LENGTHS = (2.5, 1.5)
+"""In steps, for pairs that lie at their start and for pairs that lie at their end."""
+_FIRST_VARIANCES = ((0.2, 0.05, 0.02, 0.02), (0.01, 0.01, 0.2, 0.02))
+"""Likewise, of what is shared by the same action, by similar ones and by all, and of what is not shared."""
+_PRIOR_SPREAD = 0.4
+"""Of the logarithms of all those."""
+_END_EVIDENCE = 5.0
+"""The log-likelihood by which pairs must lie better at their end, since a few fit that by chance."""
 _RETUNE_GROWTH = 1.25
-_NEGLIGIBLE, _CERTAIN = T.get("neg",0.05), T.get("cert",0.95)
+_NEGLIGIBLE, _CERTAIN = 0.05, 0.9
 _REACH = 4.5
 """In lengths. Pairs further apart say nothing about each other."""
 
@@ -87,7 +87,9 @@ def _chances(starts: Floats, places: Floats, centres: Floats, weights: Floats) -
                 if squared <= _REACH**2:
                     chances[row, action] += math.exp(-squared / 2) * weights[centre, action]
         for action in range(weights.shape[1]):
-            chances[row, action] = min(max((chances[row, action] - _NEGLIGIBLE) / (1 - _NEGLIGIBLE), 0), _CERTAIN)
+            chances[row, action] = min(
+                max((chances[row, action] - _NEGLIGIBLE) / (1 - _NEGLIGIBLE), 0), _CERTAIN
+            )
     return chances
 
 
@@ -99,7 +101,9 @@ def embed(space: Space, states: Floats) -> Floats:
     wraps = space.periods > 0
     radii = (space.periods / space.scales)[wraps] / (2 * np.pi)
     angles = points[..., wraps] / radii
-    return np.ascontiguousarray(np.concatenate([points[..., ~wraps], radii * np.sin(angles), radii * np.cos(angles)], axis=-1))
+    return np.ascontiguousarray(
+        np.concatenate([points[..., ~wraps], radii * np.sin(angles), radii * np.cos(angles)], axis=-1)
+    )
 
 
 class RiskEstimator(Saved):
@@ -108,20 +112,17 @@ class RiskEstimator(Saved):
     def __init__(self, space: Space) -> None:
         self.space = space
         axes = space.axes + int((space.periods > 0).sum())
-        self.prior = np.log([*[_FIRST_LENGTH] * axes, *_FIRST_VARIANCES])
-        self.logs = np.stack([self.prior, self.prior])
+        self.prior = np.log(np.hstack([np.repeat([_FIRST_LENGTHS], axes, axis=0).T, _FIRST_VARIANCES]))
+        self.logs = self.prior.copy()
         """The lengths and variances, for pairs that lie at their start and at their end."""
         self.by_end = False
         self.tuned_at = 0
         self.fitted: dict[str, Array] = {}
-
-    @property
-    def map(self) -> RiskMap | None:
-        return self._map if self.fitted else None
+        self.map: RiskMap | None = None
 
     def fit(self, states: Floats, actions: Ints, predicted: Floats, wrong: Bools, steps: Ints) -> None:
         """Fit to N pairs: their states and the model's next ones (N, D), and when they were tried."""
-        self.fitted = {}
+        self.fitted, self.map = {}, None
         if not wrong.any():
             return
         places = embed(self.space, np.stack([states, predicted]))
@@ -129,8 +130,10 @@ class RiskEstimator(Saved):
         if wrong.sum() >= self.tuned_at * _RETUNE_GROWTH:
             rows = _select(places[0], wrong, steps, _MOST_TUNED // 2, _MOST_TUNED // 2)
             alike = likeness[:, actions[rows]][:, :, actions[rows]]
-            losses = [self._tune(end, places[end, rows], alike, wrong[rows] * 1.0) for end in range(2)]
-            self.by_end, self.tuned_at = bool(losses[1] < losses[0] - 1), int(wrong.sum())
+            losses = [
+                self._tune(end, places[end, rows], alike, wrong[rows].astype(float)) for end in range(2)
+            ]
+            self.by_end, self.tuned_at = bool(losses[1] < losses[0] - _END_EVIDENCE), int(wrong.sum())
         points, logs = places[int(self.by_end)], self.logs[int(self.by_end)]
         rows = _select(points, wrong, steps, _MOST_WRONG, _MOST_RIGHT)
         inverse_lengths, variances = np.exp(-logs[:-4]), np.exp(logs[-4:])
@@ -138,9 +141,9 @@ class RiskEstimator(Saved):
         shared = np.tensordot(variances[:3], likeness, 1)[actions[rows]]
         covariance = _nearness(_squared_gaps(centres)) * shared[:, actions[rows]]
         factor = cho_factor(covariance + variances[3] * np.eye(len(rows)), check_finite=False)
-        weights = cho_solve(factor, wrong[rows] * 1.0)[:, None] * shared
+        weights = cho_solve(factor, wrong[rows].astype(float))[:, None] * shared
         self.fitted = {"inverse_lengths": inverse_lengths, "centres": centres, "weights": weights}
-        self._map = RiskMap(self.space, self.by_end, **self.fitted)
+        self.map = RiskMap(self.space, self.by_end, **self.fitted)
 
     def _action_likeness(self, actions: Ints, moves: Floats) -> Floats:
         """(3, A, A): the same action, actions that move the same way, and any two."""
@@ -165,20 +168,22 @@ class RiskEstimator(Saved):
             weights = inverse @ labels
             slope = (inverse - np.outer(weights, weights)) / 2
             by_length, by_variance = np.tensordot(scaled, slope * signal), np.tensordot(parts, slope)
-            deviations = (logs - self.prior) / _PRIOR_SPREAD
+            deviations = (logs - self.prior[end]) / _PRIOR_SPREAD
             value = labels @ weights / 2 + np.log(np.diag(factor[0])).sum() + deviations @ deviations / 2
             gradient = np.concatenate([by_length, by_variance, [variances[3] * np.trace(slope)]])
             return float(value), gradient + deviations / _PRIOR_SPREAD
 
-        bounds = np.log([(T.get("minl",0.7), 50)] * len(gaps) + [(1e-4, 1)] * 3 + [(T.get("minn",0.01), 1)])
-        best = minimize(loss, self.logs[end], jac=True, method="L-BFGS-B", bounds=bounds, options={"maxfun": 12})
+        ranges = [(0.7, 50)] * len(gaps) + [(1e-4, 1)] * 3 + [(0.01, 1)]
+        bounds = [(math.log(least), math.log(most)) for least, most in ranges]
+        best = minimize(
+            loss, self.logs[end], jac=True, method="L-BFGS-B", bounds=bounds, options={"maxfun": 12}
+        )
         self.logs[end] = best.x
         return float(best.fun)
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         super().load_state_dict(state)
-        if self.fitted:
-            self._map = RiskMap(self.space, self.by_end, **self.fitted)
+        self.map = RiskMap(self.space, self.by_end, **self.fitted) if self.fitted else None
 
 
 def _squared_gaps(points: Floats) -> Floats:

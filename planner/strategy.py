@@ -12,7 +12,7 @@ from raycmax.planner.errors import Stuck
 from raycmax.planner.experience import Experience
 from raycmax.planner.forest import Found
 from raycmax.planner.lockstep import Limits
-from raycmax.planner.lookahead import Frame, Rule, View
+from raycmax.planner.lookahead import Frame, Lookahead, Rule, View
 from raycmax.planner.plan import Plan
 from raycmax.planner.planning_settings import PlannerSettings
 from raycmax.planner.saving import Saved
@@ -99,16 +99,16 @@ class Strategy(Rule, Saved):
         """Called once, when the model's space is known."""
 
     def rules(self) -> Sequence[Rule]:
-        """The searches whose values are learned. `Agent.lookahead` uses the first."""
+        """The searches whose values are learned."""
         return (self,)
 
     def parts(self) -> Mapping[str, Any]:
         """Further snapshot parts, for `edges.view.parts`. Replace a part to change it."""
         return {}
 
-    def limits(self, mind: Mind) -> Limits:
-        """How far `Agent.lookahead` searches."""
-        return Limits(mind.settings.expansions)
+    def lookahead(self, mind: Mind) -> Lookahead:
+        """The search that `Agent.lookahead` runs."""
+        return Lookahead(self.rules()[0], Limits(mind.settings.expansions))
 
     def decide(self, mind: Mind, state: Floats, goal: Floats, allowed: Bools | None) -> Decision:
         """Choose the action in a state off the goal, or raise `Stuck`."""

@@ -1,0 +1,75 @@
+"""What the `memory` agent has concluded from its experience, for every goal."""
+
+from typing import Any
+
+import numpy as np
+
+from raycmax.planner.beliefs import Beliefs
+from raycmax.planner.deflections import Deflections
+from raycmax.planner.experience import Experience
+from raycmax.planner.noise import Confusion, is_noisy
+from raycmax.planner.risk import RiskEstimator
+from raycmax.planner.saving import Saved
+
+
+class Knowledge(Saved):
+    saved = ("beliefs", "risk", "usual_errors", "confusion", "pooled", "noisy", "stale")
+
+    def __init__(self, experience: Experience, may_guess: bool) -> None:
+        """`may_guess` says that the model can snap a guessed outcome to a valid state."""
+        self.experience, self.may_guess = experience, may_guess
+        space = experience.space
+        self.beliefs, self.risk, self.confusion = (
+            Beliefs(space.axes),
+            RiskEstimator(space),
+            Confusion(space.actions),
+        )
+        self.deflections: Deflections | None = None
+        self.pooled = np.zeros(0)
+        """In a noisy world, for each pair, the weight of the confusion beside its own outcomes."""
+        self.noisy = False
+        self.stale = True
+        """The estimates of untried pairs lag behind the experience."""
+        self.update(None)
+
+    @property
+    def usual_errors(self) -> list[Any] | None:
+        return self.deflections and list(vars(self.deflections).values())
+
+    @usual_errors.setter
+    def usual_errors(self, arrays: list[Any] | None) -> None:
+        self.deflections = Deflections(*arrays) if arrays else None
+
+    @property
+    def slowdown(self) -> float:
+        """Roughly how many times its planned cost a route really takes, given the noise."""
+        return float(1 / self.confusion.shares.diagonal().mean()) if self.noisy else 1.0
+
+    def parts(self) -> dict[str, Any]:
+        return {"beliefs": self.beliefs, "risk": self.risk.map, "deflections": self.deflections}
+
+    def update(self, row: int | None) -> bool:
+        """Take in one row of the experience, or all. Returns whether a belief has changed."""
+        experience, was_noisy, known = self.experience, self.noisy, len(self.beliefs)
+        if row is None or self.noisy or experience.pairs["flips"][row]:
+            self.noisy = is_noisy(experience)
+        rows = np.arange(len(experience.pairs)) if row is None or self.noisy or was_noisy else np.array([row])
+        only_noise = None
+        if self.noisy:
+            typical, self.pooled = self.confusion.fit(experience)
+            only_noise = typical > 0.5
+        news = self.beliefs.follow(experience, rows, only_noise) or self.noisy != was_noisy
+        self.stale |= news or len(self.beliefs) != known
+        return news
+
+    def generalise(self) -> None:
+        """Fit where and how the model is wrong, if that has not been done since the last new pair."""
+        if self.stale:
+            allowed = self.experience.pairs["predicted_cost"] < np.inf
+            state, action, predicted, step = (
+                self.experience.pairs[name][allowed] for name in ("state", "action", "predicted", "step")
+            )
+            self.risk.fit(state, action, predicted, self.beliefs["wrong"][allowed], step)
+            guess = self.may_guess and not self.noisy
+            self.deflections = Deflections.usual(self.experience, self.beliefs) if guess else None
+            self.stale = False

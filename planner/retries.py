@@ -1,0 +1,76 @@
+"""When a way that was blocked gets another chance."""
+
+from raycmax.planner.saving import Saved
+
+Doubt = tuple[int, int]
+"""Wrong pairs last tried at or before these steps are searched as the model has them: the first number is
+for those that once worked, the second for all."""
+NO_DOUBT = (0, 0)
+
+_AGES = (3, 17)
+"""Trips after which a pair is due: one that once worked, and any other."""
+_SPACING = 3
+"""Trips from one retry to the next, at least."""
+_FAILURE_SHARE = 0.25
+"""Of a trip's cost, what its failed retries may add up to."""
+_LAST_RESORTS, _LAST_RESORT_STEPS = 4, 20
+"""With no way left, the blocked ones are tried this often, or until that has taken this many steps."""
+
+
+class Retries(Saved):
+    saved = ("starts", "credit", "trips_since", "doubted", "plain_cost", "failures", "last_resorts")
+
+    def __init__(self, budget: float) -> None:
+        self.budget = budget
+        self.starts: list[int] = []
+        """The step count at the start of the latest trips."""
+        self.credit = 0.0
+        self.trips_since = 0
+        self.end_trip(None)
+
+    @property
+    def doubt(self) -> Doubt:
+        return self.doubted[0], self.doubted[1]
+
+    def begin_trip(self, steps: int) -> list[Doubt]:
+        """What is due and within the budget, the likelier first."""
+        if not self.starts or steps > self.starts[-1]:  # a goal that was set and dropped is no trip
+            self.starts = [*self.starts[-_AGES[1] :], steps]
+            self.trips_since += 1
+        if self.credit <= 0 or self.trips_since < _SPACING:
+            return []
+        worked, any_way = (self.starts[-age] if len(self.starts) > age else 0 for age in _AGES)
+        return [(worked, 0), (worked, any_way)] if any_way else [(worked, 0)]
+
+    def attempt(self, doubt: Doubt, plain_cost: float) -> None:
+        """Retry on this trip, which would otherwise cost `plain_cost`."""
+        self.doubted, self.plain_cost, self.trips_since = list(doubt), plain_cost, 0
+
+    def failed(self, cost: float) -> None:
+        self.failures += cost
+        if self.plain_cost is None or self.last_resorts:
+            return
+        if self.failures >= min(self.credit, _FAILURE_SHARE * self.plain_cost):
+            self.doubted = list(NO_DOUBT)
+
+    def last_resort(self, steps: int) -> bool:
+        """Doubt everything: what looked like a wall may have been bad luck, or may have gone."""
+        earlier = self.last_resorts
+        if not self.budget or len(earlier) >= _LAST_RESORTS:
+            return False
+        if earlier and (steps == earlier[-1] or steps - earlier[0] > _LAST_RESORT_STEPS):
+            return False
+        self.doubted, self.last_resorts = [steps, steps], [*earlier, steps]
+        return True
+
+    def end_trip(self, spent: float | None) -> None:
+        """A retry may overdraw the credit; the next one then waits until that is paid off."""
+        if spent:
+            loss = 0.0 if self.plain_cost is None else max(0.0, spent - self.plain_cost)
+            self.credit = min(
+                self.credit + self.budget * (spent - loss) - loss, _AGES[1] * self.budget * spent
+            )
+        self.doubted: list[int] = list(NO_DOUBT)
+        self.plain_cost: float | None = None
+        self.failures = 0.0
+        self.last_resorts: list[int] = []
