@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: setup run test lint
+.PHONY: setup run test test-cluster lint
 
 setup: $(INSTALLED)
 
@@ -16,6 +16,10 @@ run: setup
 
 test: setup
 	$(BIN)/pytest -q
+
+# Needs root; see docs/clusters.md.
+test-cluster: setup
+	tests/cluster/rig/run
 
 lint: setup
 	$(BIN)/ruff check .

@@ -58,8 +58,9 @@ def is_users_own(module: ModuleType) -> bool:
     if location is None:
         top = sys.modules.get(package, module)
         return package not in sys.stdlib_module_names if top is module else is_users_own(top)
-    path = Path(location).resolve()
-    return (not file or path.suffix == ".py") and not _is_installed(package, path)
+    # Some installers fill site-packages with links into a store of their own.
+    paths = dict.fromkeys((Path(location).absolute(), Path(location).resolve()))
+    return (not file or file.endswith(".py")) and not any(_is_installed(package, path) for path in paths)
 
 
 def _cache_again(function: FunctionType, parameters: dict[str, Any]) -> Any:

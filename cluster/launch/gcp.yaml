@@ -1,0 +1,79 @@
+# A cluster on Google Cloud. Run `ray up` in the root of the clone; see docs/clusters.md.
+# This file has never been launched: it is only checked against Ray's schema.
+cluster_name: raycmax
+auth_mode: token
+max_workers: 8
+idle_timeout_minutes: 5
+
+provider:
+  type: gcp
+  project_id: YOUR_PROJECT
+  region: us-west1
+  availability_zone: us-west1-a
+
+auth:
+  ssh_user: ubuntu
+
+head_node_type: head
+available_node_types:
+  head:
+    resources: {CPU: 0} # the driver trains here
+    node_config:
+      machineType: n2-standard-4
+      disks:
+        - boot: true
+          autoDelete: true
+          type: PERSISTENT
+          initializeParams:
+            diskSizeGb: 60
+            sourceImage: &image projects/ubuntu-os-cloud/global/images/family/ubuntu-2404-lts-amd64
+  worker:
+    min_workers: 2
+    max_workers: 8
+    resources: {CPU: 4} # the machine's cores; its 8 vCPUs are their threads
+    node_config:
+      machineType: n2-standard-8
+      disks:
+        - boot: true
+          autoDelete: true
+          type: PERSISTENT
+          initializeParams:
+            diskSizeGb: 60
+            sourceImage: *image
+
+# Relative to the clone. Naming the parts keeps Ray from reading all of .venv and runs/.
+file_mounts:
+  ~/raycmax/source/pyproject.toml: pyproject.toml
+  ~/raycmax/source/constraints.txt: constraints.txt
+  ~/raycmax/source/README.md: README.md
+  ~/raycmax/source/raycmax: raycmax
+  ~/raycmax/source/cluster: cluster
+  ~/raycmax/source/driver: driver
+  ~/raycmax/source/learner: learner
+  ~/raycmax/source/planner: planner
+  ~/raycmax/source/workers: workers
+  ~/raycmax/source/worlds: worlds
+rsync_exclude: [__pycache__]
+
+# Every list is spelled out, since Ray's defaults install a nightly build and publish the dashboard.
+initialization_commands:
+  - cloud-init status --wait || true # the first boot holds the package lists
+  - sudo apt-get update -qq
+  - sudo DEBIAN_FRONTEND=noninteractive apt-get install -qq -o DPkg::Lock::Timeout=600 python3-venv
+setup_commands: []
+head_setup_commands:
+  - bash ~/raycmax/source/cluster/launch/install.sh google-api-python-client cryptography # the autoscaler's client
+worker_setup_commands:
+  - bash ~/raycmax/source/cluster/launch/install.sh
+
+head_start_ray_commands:
+  - ray stop
+  # Without the URL, one report would say that reports are off.
+  - >-
+    ulimit -n 65536; RAY_USAGE_STATS_REPORT_URL=off
+    ray start --head --port=6379
+    --autoscaling-config=~/ray_bootstrap_config.yaml --include-dashboard=false --disable-usage-stats
+
+worker_start_ray_commands:
+  - ray stop
+  - ulimit -n 65536; ray start --address=$RAY_HEAD_IP:6379 --disable-usage-stats

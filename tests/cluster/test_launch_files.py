@@ -1,0 +1,169 @@
+"""What can be checked of cluster/launch without launching anything."""
+
+import json
+import re
+import shlex
+import signal
+import subprocess
+import sys
+import tomllib
+from pathlib import Path
+
+import pytest
+import ray
+import yaml
+from ray.autoscaler._private.util import prepare_config, validate_config
+from typer.main import get_command
+
+from raycmax.driver.cli import app
+from tests.workers.support import eventually
+
+CLONE = Path(__file__).parents[2]
+LAUNCH = CLONE / "cluster/launch"
+
+
+def needed_to_install():
+    project = tomllib.loads((CLONE / "pyproject.toml").read_text())
+    folders = {folder.partition("/")[0] for folder in project["tool"]["setuptools"]["package-dir"].values()}
+    texts = {project["project"]["readme"], *project["project"].get("license-files", ())}
+    return {"pyproject.toml", "constraints.txt"} | texts | folders
+
+
+def run_options(words):
+    """Parsed as `raycmax run` would, which refuses an option that does not exist."""
+    assert words[0] == "run"
+    return get_command(app).commands["run"].make_context("run", words[1:]).params
+
+
+@pytest.fixture(params=["on-premises", "aws", "gcp"])
+def config(request):
+    """With Ray's defaults filled in, as `ray up` would have it before it calls the provider."""
+    return prepare_config(yaml.safe_load((LAUNCH / f"{request.param}.yaml").read_text()))
+
+
+def commands(config, node):
+    lists = ("initialization_commands", f"{node}_setup_commands", f"{node}_start_ray_commands")
+    return [command for name in lists for command in config[name]]
+
+
+def test_ray_accepts_the_file(config):
+    validate_config(config)
+
+
+def test_every_node_installs_the_clone_and_no_other_ray(config):
+    assert config["file_mounts"] == {f"~/raycmax/source/{name}": name for name in needed_to_install()}
+    for node in ("head", "worker"):
+        assert any("source/cluster/launch/install.sh" in command for command in commands(config, node))
+        assert not any("pip install" in command for command in commands(config, node))
+
+
+def test_the_cluster_is_discreet(config):
+    assert config["auth_mode"] == "token"
+    (start,) = [command.split() for command in commands(config, "head") if "ray start" in command]
+    assert {"--include-dashboard=false", "--disable-usage-stats", "RAY_USAGE_STATS_REPORT_URL=off"} <= {
+        *start
+    }
+    assert not re.search("dashboard-host|RAY_AUTH_MODE|IpPermissions", json.dumps(config))
+
+
+def test_cloud_nodes_are_on_demand_and_gone_after_ray_down(config):
+    assert not re.search("spot|preemptible", json.dumps(config))
+    assert config["provider"].get("cache_stopped_nodes", config["provider"]["type"] == "aws") is False
+
+
+@pytest.fixture
+def ray_job():
+    claim, job = yaml.safe_load_all((LAUNCH / "rayjob.yaml").read_text())
+    return claim, job["spec"], job["spec"]["rayClusterSpec"]
+
+
+def test_the_ray_job_is_discreet_and_ends(ray_job):
+    _, job, cluster = ray_job
+    assert cluster["authOptions"] == {"mode": "token"}
+    head = cluster["headGroupSpec"]
+    assert (head["serviceType"], head["enableIngress"]) == ("ClusterIP", False)
+    assert head["rayStartParams"]["disable-usage-stats"] == "true"
+    assert "RAY_USAGE_STATS_REPORT_URL=off" in (LAUNCH / "Dockerfile").read_text()
+    assert job["shutdownAfterJobFinishes"]
+
+
+def test_the_ray_job_fits_its_cluster_and_resumes_from_its_volume(ray_job):
+    claim, job, cluster = ray_job
+    options = run_options(shlex.split(job["entrypoint"])[1:])
+    (group,) = cluster["workerGroupSpecs"]
+    cpus = int(group["template"]["spec"]["containers"][0]["resources"]["limits"]["cpu"])
+    assert int(options["workers"]) == group["replicas"] * cpus
+    head = cluster["headGroupSpec"]["template"]["spec"]
+    assert head["volumes"][0]["persistentVolumeClaim"]["claimName"] == claim["metadata"]["name"]
+    assert Path(options["out"]).is_relative_to(head["containers"][0]["volumeMounts"][0]["mountPath"])
+    assert options["resume"]
+
+
+def test_the_image_holds_the_clone_and_the_pinned_ray(ray_job):
+    dockerfile = (LAUNCH / "Dockerfile").read_text()
+    copied = {name for line in re.findall("^COPY (.*)", dockerfile, re.M) for name in line.split()[:-1]}
+    assert copied == needed_to_install()
+    for recipe in (dockerfile, (LAUNCH / "install.sh").read_text()):
+        assert re.search(r"pip install .*--constraint \S*constraints.txt", recipe)
+    assert f"ray=={ray_job[2]['rayVersion']}" in (CLONE / "constraints.txt").read_text().split()
+    assert ray_job[2]["rayVersion"] == ray.__version__
+
+
+class Slurm:
+    """Runs the batch script with stand-ins for all that it calls, which write down how they were called."""
+
+    NOTE = 'name=${0##*/}; env >"$NOTES/$name.env"; echo $$ >"$NOTES/$name.pid"; echo "$@" >"$NOTES/$name"'
+    HEAD = 'mkdir "$RAY_TMPDIR/ray"; echo head:6379 >"$RAY_TMPDIR/ray/ray_current_cluster"; exec sleep 60'
+
+    def __init__(self, folder, driver):
+        self.folder = folder
+        bodies = {"make": "", "scontrol": "", "ray": self.HEAD, "srun": "exec sleep 60", "raycmax": driver}
+        for name, body in bodies.items():
+            (folder / "bin").mkdir(exist_ok=True)
+            (folder / "bin" / name).write_text(f"#!/bin/bash\n{self.NOTE}\n{body}\n")
+            (folder / "bin" / name).chmod(0o755)
+        (folder / "bin/python").symlink_to(Path(sys.executable).resolve())
+        job = {"SLURM_JOB_ID": "7", "SLURM_JOB_NUM_NODES": "3", "SLURM_CPUS_PER_TASK": "8"}
+        self.script = subprocess.Popen(
+            ["bash", LAUNCH / "slurm.sbatch", "runs/a", "lift", "--seed", "3"],
+            cwd=folder,
+            env={"PATH": f"{folder}/bin:/usr/bin:/bin", "NOTES": folder, "SLURMD_NODENAME": "n1", **job},
+        )
+
+    def words(self, name):
+        return (self.folder / name).read_text().split()
+
+    def environment(self, name):
+        return dict(
+            line.partition("=")[::2] for line in (self.folder / f"{name}.env").read_text().split("\n")
+        )
+
+
+AWAIT_SRUN = 'until [[ -s "$NOTES/srun" ]]; do sleep 0.05; done'
+
+
+def test_the_slurm_script_runs_on_a_discreet_cluster_and_ends_it(tmp_path):
+    slurm = Slurm(tmp_path, driver=f"{AWAIT_SRUN}; exit 1")
+    assert slurm.script.wait(60) == 1
+    options = run_options(slurm.words("raycmax"))
+    assert (options["world"], options["seed"], options["workers"]) == ("lift", "3", "16")
+    assert (str(options["out"]), options["resume"], options["address"]) == ("runs/a", True, "head:6379")
+    assert {"--include-dashboard=false", "--disable-usage-stats"} <= {*slurm.words("ray")}
+    assert "--address=head:6379" in slurm.words("srun")
+    head, workers, driver = map(slurm.environment, ("ray", "srun", "raycmax"))
+    assert (head["RAY_AUTH_MODE"], head["RAY_USAGE_STATS_REPORT_URL"]) == ("token", "off")
+    assert len(head["RAY_AUTH_TOKEN"]) == 64
+    assert head["RAY_AUTH_TOKEN"] == workers["RAY_AUTH_TOKEN"] == driver["RAY_AUTH_TOKEN"]
+    assert not any(Path("/proc", *slurm.words(f"{name}.pid")).exists() for name in ("ray", "srun"))
+    assert not Path(head["RAY_TMPDIR"]).exists()
+    assert not (tmp_path / "scontrol").exists()
+
+
+def test_the_slurm_script_lets_the_run_save_before_it_requeues(tmp_path):
+    save = "trap 'sleep 0.3; [[ -e scontrol ]] || touch saved; exit 143' TERM"
+    slurm = Slurm(tmp_path, driver=f"{save}; touch running; for _ in {{1..1200}}; do sleep 0.05; done")
+    eventually((tmp_path / "running").exists)
+    slurm.script.send_signal(signal.SIGUSR1)
+    slurm.script.wait(60)
+    assert (tmp_path / "saved").exists()
+    assert slurm.words("scontrol") == ["requeue", "7"]
