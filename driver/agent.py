@@ -1,10 +1,9 @@
 """The agent as users hold it: checked arguments in, actions and records out."""
 
 import os
-import time
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, nullcontext
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass
 from numbers import Real
 from pathlib import Path
 from types import EllipsisType
@@ -18,14 +17,16 @@ from raycmax.driver.arguments import checked_action, checked_cost, checked_mask
 from raycmax.driver.background import Background
 from raycmax.driver.checkpoint import write_checkpoint
 from raycmax.driver.core import Core
-from raycmax.driver.model_change import capture, other_model, restore
+from raycmax.driver.ledger import Ledger
+from raycmax.driver.model_change import capture, fingerprint_of, other_model, restore
 from raycmax.driver.recorder import Recorder, require_tensorboard
 from raycmax.driver.records import Repetition, StepRecord, Tally
 from raycmax.driver.recovery import Stored
 from raycmax.driver.references import absolute
 from raycmax.driver.run_folder import CHECKPOINT, RunFolder, holds_run
 from raycmax.driver.settings import AgentSettings
-from raycmax.planner.arrays import Array, Bools, Ints
+from raycmax.driver.step_records import Decided, describe_step
+from raycmax.planner.arrays import Array, Ints
 from raycmax.planner.calibration import calibrate, snapped
 from raycmax.planner.checked_model import as_points, build_model, builds_model
 from raycmax.planner.errors import InputError, StorageError, Stuck
@@ -34,8 +35,8 @@ from raycmax.planner.forest import Found
 from raycmax.planner.lockstep import Limits
 from raycmax.planner.settings import unknown_name
 from raycmax.planner.space import Space
-from raycmax.planner.step import Outcome, Step
-from raycmax.planner.strategy import Decision, Mind
+from raycmax.planner.step import Outcome
+from raycmax.planner.strategy import Mind
 from raycmax.workers.pool import open_pool
 from raycmax.workers.threads import one_thread
 from raycmax.worlds.text import StrPath, file_error
@@ -76,17 +77,12 @@ class Agent:
         self._settings = AgentSettings.parse({**self.strategy.defaults, **settings})
         _require_means(self._settings)
         self.model = build_model(model)
-        self.repetitions: list[Repetition] = []
-        """Those that have ended."""
-        self.tally = Tally()
-        self.steps = 0
-        """Real steps observed."""
-        self.recorder: Recorder | None = None
+        self.ledger = Ledger(self._knowledge)
         self._core: Core | None = None
         self._provisional: Core | None = None
-        self._decided: tuple[Array, Decision, Bools | None] | None = None
-        self._started: float | None = None
-        self._closed = self._half_updated = self._replaying = False
+        self._decided: Decided | None = None
+        self._failure: Outcome | None = None
+        self._closed = self._replaying = False
         with ExitStack() as undo:
             folder = None if out is None else undo.enter_context(closing(RunFolder(Path(out), new=True)))
             self.pool = undo.enter_context(
@@ -132,20 +128,12 @@ class Agent:
             return self
 
     def _recover(self, stored: Stored, model_changed: bool) -> None:
-        if not model_changed and stored.description["fingerprint"] != _fingerprint(self.model):
+        if not model_changed and stored.description["fingerprint"] != fingerprint_of(self.model):
             raise other_model(stored.path, "its fingerprint differs")
         if saved := stored.checkpoint:
-            self.repetitions = [Repetition(**fields) for fields in saved["repetitions"]]
-            self.tally, self.steps = Tally(**saved["tally"]), saved["steps"]
+            self.ledger.restore(saved)
             if saved["core"]:
-                self._core = Core(
-                    self.model,
-                    Space(**saved["space"]),
-                    saved["origin"],
-                    self.strategy,
-                    self._settings,
-                    self.pool,
-                )
+                self._core = self._new_core(Space(**saved["space"]), saved["origin"])
                 with one_thread():
                     restore(self._core, saved, stored.path, model_changed)
         if stored.has_logs:
@@ -155,23 +143,35 @@ class Agent:
 
     def begin_new_run(self) -> None:
         """Keep what was learned, and count steps and repetitions from 0."""
-        if self.recorder:
+        if self.ledger.recorder:
             raise InputError(
                 "an agent that writes to a run folder cannot begin another run; load it with out=..."
             )
         if self.tally.steps:
             self.end_repetition("aborted")
-        self.repetitions, self.steps = [], 0
+        self.ledger.repetitions, self.ledger.steps = [], 0
 
     def record_in(self, folder: RunFolder, checkpoint: bool = False, **header: Any) -> None:
         """Write to `folder` from now on: a new one, or the one that this agent was recovered from."""
         inherited = {"inherited": True} if checkpoint and not folder.started else {}
         folder.describe(**self._description(), **inherited, **header)
-        self.recorder = Recorder(folder, self._settings, self.model)
-        if self.repetitions:  # see `end_repetition`
-            for index in range(folder.count_repetitions(), len(self.repetitions)):
-                self.recorder.repetition(index, self.repetitions[index])
-        self._checkpoint(force=checkpoint)
+        self.ledger.write_to(Recorder(folder, self._settings, self.model))
+        self.ledger.checkpoint(force=checkpoint)
+
+    @property
+    def repetitions(self) -> list[Repetition]:
+        """Those that have ended."""
+        return self.ledger.repetitions
+
+    @property
+    def tally(self) -> Tally:
+        """The repetition in progress."""
+        return self.ledger.tally
+
+    @property
+    def steps(self) -> int:
+        """Real steps observed."""
+        return self.ledger.steps
 
     @property
     def settings(self) -> AgentSettings:
@@ -199,11 +199,14 @@ class Agent:
             core, measured = self._prepared(state)
             target, mask = self._checked_goal(core, goal), checked_mask(allowed, core.space.actions)
             located = core.localiser.locate(core.model, measured)
-            self._decided = None
+            self._decided = self._failure = None
             if core.at_goal(located, target):
                 return None
+            self._failure = "stuck"
+            if mask is not None and not mask.any():
+                raise Stuck("no action is allowed")
             decision = core.decide(located, target, mask)
-            self._decided = (measured.copy(), decision, mask)
+            self._decided, self._failure = (measured.copy(), decision, mask), None
             return decision.action
 
     def at_goal(self, state: ArrayLike, goal: ArrayLike) -> bool:
@@ -238,47 +241,30 @@ class Agent:
             step = core.localiser.step(
                 core.model, measured, action, cost, measured_next, core.goal, bool(terminated)
             )
-            record = self._describe(core, step, measured, measured_next, bool(terminated))
-            self._half_updated = True
-            if self.recorder:
-                try:
-                    self.recorder.step(self.steps, record)
-                except StorageError:
-                    self._half_updated = False
-                    raise
-            self.steps += 1
-            self.tally.steps += 1
-            self.tally.cost += step.cost
-            self.tally.discrepancies += step.discrepancy
-            self.tally.expansions += core.expansions
-            self._decided = None
-            core.learn(step, measured_next)
-            core.expansions, self._half_updated = 0, False
-            self._checkpoint()
+            record = describe_step(
+                core, self.ledger, step, measured, measured_next, bool(terminated), self._decided
+            )
+            with self.ledger.stepping(record):
+                self._decided, self._failure = None, "terminated" if step.fell else None
+                core.learn(step, measured_next)
+                core.expansions = 0
             return record
 
-    def end_repetition(self, outcome: Outcome = "goal", *, optimal_cost: float | None = None) -> Repetition:
-        """Say that the task has ended, and how. Pass "aborted" for one that was given up."""
+    def end_repetition(
+        self, outcome: Outcome | None = None, *, optimal_cost: float | None = None
+    ) -> Repetition:
+        """Say that the task has ended. Pass "aborted" or "step-limit" for one that was given up.
+
+        By default it has reached its goal, unless the last step was a fall or the last `act` was stuck.
+        """
+        outcome = outcome or self._failure or "goal"
         if outcome not in get_args(Outcome):
             raise unknown_name("outcome", outcome, get_args(Outcome))
-        with self._working():
-            assert self._started is not None
-            seconds = time.perf_counter() - self._started
-            repetition = Repetition(outcome, seconds=seconds, optimal_cost=optimal_cost, **asdict(self.tally))
-            # A search that got stuck has taught the agent something that no logged step would teach again.
-            logged_first = outcome != "stuck"
-            self._half_updated = True
-            if self.recorder and logged_first:
-                self.recorder.repetition(len(self.repetitions), repetition)
-            self.repetitions.append(repetition)
-            self.tally, self._decided, self._started = Tally(), None, None
+        with self._working(), self.ledger.ending(outcome, optimal_cost) as repetition:
+            self._decided = self._failure = None
             if self._core:
                 self._core.end_repetition(outcome)
                 self._core.expansions = 0
-            self._half_updated = False
-            self._checkpoint(force=not logged_first)
-            if self.recorder and not logged_first:
-                self.recorder.repetition(len(self.repetitions) - 1, repetition)
             return repetition
 
     def lookahead(self, states: ArrayLike, goals: ArrayLike) -> Found:
@@ -325,54 +311,39 @@ class Agent:
                 return 0
             place = None if near is None else as_points(near, "near", 1, core.space.axes)
             dropped = core.forget(None if place is None else core.localiser.locate(core.model, place), radius)
-            self._checkpoint(force=True)
+            self.ledger.checkpoint(force=True)
             return dropped
 
     def save(self, path: StrPath) -> None:
         """Write everything that the agent knows to one file, atomically."""
-        target = Path(path)
-        if holds_run(target) and not (self.recorder and self.recorder.folder.path == target.resolve()):
+        target, recorder = Path(path), self.ledger.recorder
+        if holds_run(target) and not (recorder and recorder.folder.path == target.resolve()):
             raise file_error(target, None, "it holds another run; choose another place")
         with self._paused(), one_thread():
-            write_checkpoint(target / CHECKPOINT if target.is_dir() else target, self._state())
+            write_checkpoint(target / CHECKPOINT if target.is_dir() else target, self.ledger.state())
 
     def close(self) -> None:
-        """Write a last checkpoint if there is a run folder, and end the workers. A second call does nothing."""
+        """Write a last checkpoint if there is a run folder, and end the workers. It may be repeated."""
         if self._closed:
             return
         self._closed = True
-        with ExitStack() as closers:
-            closers.callback(self.pool.close)
+        with closing(self.pool), closing(self.ledger):
             if self._core and self._core.background:
                 self._core.background.stop()
-            if self.recorder:
-                closers.callback(self.recorder.close)
-                self._checkpoint(force=True)
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
-        self._half_updated |= isinstance(error, StorageError)  # a second failure would hide the first
+        self.ledger.sound &= not isinstance(error, StorageError)  # a second failure would hide the first
         self.close()
 
     def _description(self) -> dict[str, Any]:
         settings = self._settings.model_dump(mode="json")
-        return {"agent": self.name, "settings": settings, "fingerprint": _fingerprint(self.model)}
+        return {"agent": self.name, "settings": settings, "fingerprint": fingerprint_of(self.model)}
 
-    def _state(self) -> dict[str, Any]:
-        state = {
-            **self._description(),
-            "repetitions": [asdict(repetition) for repetition in self.repetitions],
-            "tally": asdict(self.tally),
-            "steps": self.steps,
-        }
-        return state | (capture(self._core) if self._core else {"core": None})
-
-    def _checkpoint(self, force: bool = False) -> None:
-        """After a call that was cut short, the logs and the last checkpoint are the truth."""
-        if self.recorder and not self._half_updated and (force or self.recorder.checkpoint_is_due):
-            self.recorder.checkpoint(self._state())
+    def _knowledge(self) -> dict[str, Any]:
+        return self._description() | (capture(self._core) if self._core else {"core": None})
 
     def _paused(self) -> AbstractContextManager[None]:
         core = self._core
@@ -392,32 +363,29 @@ class Agent:
     def _working(self, timer: str | None = None) -> Iterator[None]:
         if self._closed:
             raise InputError("this agent has been closed")
-        tally, began = self.tally, time.perf_counter()
-        self._started = self._started or began
-        with self._paused(), one_thread():
-            try:
-                yield
-            except BaseException as error:
-                self._half_updated |= not isinstance(error, Exception)  # Ctrl-C may come at any line
-                raise
-        if timer:
-            setattr(tally, timer, getattr(tally, timer) + time.perf_counter() - began)
+        with self.ledger.timing(timer), self._paused(), one_thread():
+            # Not in `observe`: the learner's trouble must not cost a real step.
+            if timer == "search_seconds" and self._core and self._core.background:
+                self._core.background.raise_any_error()
+            yield
 
     def _prepared(self, state: ArrayLike) -> tuple[Core, Array]:
         measured = as_points(state, "state", 1, self._core.space.axes if self._core else None)
         if self._core is None:
-            self._core, self._provisional = self._new_core(measured), None
+            self._core, self._provisional = self._calibrated_core(measured), None
         return self._core, measured
 
     def _provisional_core(self, state: Array) -> Core:
         """Serves lookaheads before the first step, whose state must be the one that sets the scales."""
         if self._provisional is None or self._provisional.space.axes != len(state):
-            self._provisional = self._new_core(state)
+            self._provisional = self._calibrated_core(state)
         return self._provisional
 
-    def _new_core(self, state: Array) -> Core:
+    def _calibrated_core(self, state: Array) -> Core:
         space = calibrate(self.model, state, self._settings.tolerance)
-        origin = snapped(self.model, state[None])[0].astype(np.float64)
+        return self._new_core(space, snapped(self.model, state[None])[0].astype(np.float64))
+
+    def _new_core(self, space: Space, origin: Array) -> Core:
         return Core(self.model, space, origin, self.strategy, self._settings, self.pool)
 
     @staticmethod
@@ -426,43 +394,6 @@ class Agent:
 
     def _checked_goal(self, core: Core, goal: ArrayLike) -> Array:
         return as_points(goal, "goal", 1, self._goal_axes(core))
-
-    def _describe(
-        self, core: Core, step: Step, measured: Array, measured_next: Array, terminated: bool
-    ) -> StepRecord:
-        states = core.space.native(np.array([step.state, step.next_state, step.predicted]))
-        matched = states[:2].tolist()
-        record = StepRecord(
-            repetition=len(self.repetitions),
-            state=measured.tolist(),
-            action=step.action,
-            cost=step.cost,
-            next_state=measured_next.tolist(),
-            goal=None if step.goal is None else core.model.native_goals(step.goal).tolist(),
-            terminated=terminated,
-            predicted=states[2].tolist(),
-            predicted_cost=_finite(step.predicted_cost),
-            discrepancy=step.discrepancy,
-            blocked=step.misplaced and core.space.key(step.next_state) == core.space.key(step.state),
-            search=None,
-            value=None,
-            heuristic=None,
-            allowed=None,
-            expansions=core.expansions,
-            losses=core.learner.losses(),
-            matched=None if matched == [measured.tolist(), measured_next.tolist()] else matched,
-            workspace=self.recorder.workspace(states) if self.recorder else None,
-        )
-        if self._decided is None or step.goal is None or not np.array_equal(self._decided[0], measured):
-            return record
-        _, decision, mask = self._decided
-        return replace(
-            record,
-            search=decision.search,
-            value=_finite(decision.value),
-            heuristic=_finite(core.model.estimate(step.state[None], step.goal[None])[0][0]),
-            allowed=None if mask is None else mask.tolist(),
-        )
 
 
 def _require_means(settings: AgentSettings) -> None:
@@ -473,12 +404,3 @@ def _require_means(settings: AgentSettings) -> None:
         from raycmax.learner.residual import require_device
 
         require_device(settings.device)
-
-
-def _fingerprint(model: Any) -> str | None:
-    fingerprint = getattr(model, "fingerprint", None)
-    return None if fingerprint is None else str(fingerprint)
-
-
-def _finite(number: float) -> float | None:
-    return float(number) if np.isfinite(number) else None

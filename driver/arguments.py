@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 
 from raycmax.planner.arrays import Bools
 from raycmax.planner.checked_model import as_points
-from raycmax.planner.errors import InputError, Stuck
+from raycmax.planner.errors import InputError
 
 
 def checked_action(action: Any, actions: int) -> int:
@@ -35,6 +35,4 @@ def checked_mask(allowed: ArrayLike | None, actions: int) -> Bools | None:
     mask = as_points(allowed, "allowed", 1, actions)
     if not np.isin(mask, (0, 1)).all():
         raise InputError(f"allowed must hold one True or False for each action, not {mask.tolist()}")
-    if not mask.any():
-        raise Stuck("no action is allowed")
     return None if mask.all() else mask.astype(bool)

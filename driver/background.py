@@ -57,16 +57,18 @@ class Background:
 
     @contextmanager
     def paused(self) -> Iterator[None]:
-        """The robot's turn. An error of the learner's is raised here, once."""
+        """The robot's turn."""
         self._robot_idle.clear()
         try:
             with self._lock:
-                error, self._error = self._error, None
-                if error is not None:
-                    raise error
                 yield
         finally:
             self._robot_idle.set()
+
+    def raise_any_error(self) -> None:
+        error, self._error = self._error, None
+        if error is not None:
+            raise error
 
     def offer(self, make_lesson: Callable[[], Lesson]) -> None:
         """Learn from the newest step from now on. Earlier ones are in the replay."""

@@ -18,6 +18,11 @@ def other_model(path: Path, cause: str) -> InputError:
     return file_error(path, None, f"it was saved with another model: {cause}; {advice}")
 
 
+def fingerprint_of(model: Any) -> str | None:
+    fingerprint = getattr(model, "fingerprint", None)
+    return None if fingerprint is None else str(fingerprint)
+
+
 def capture(core: Core) -> dict[str, Any]:
     return {
         "core": core.state_dict(),

@@ -5,7 +5,7 @@ from typing import Any, Self
 
 from raycmax.planner.step import Outcome
 
-Point = list[float]
+Point = list[int | float]
 
 
 class _Record:

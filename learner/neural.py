@@ -1,6 +1,7 @@
 """Residual values, fitted to the targets that the workers make."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import fields, replace
 from typing import Any
 
 import numpy as np
@@ -8,7 +9,15 @@ import numpy as np
 from raycmax.learner.episodes import EpisodeStore
 from raycmax.learner.residual import ResidualTrainer
 from raycmax.learner.settings import LearnerSettings
-from raycmax.learner.targets import ActionValueTargets, Goals, Rollout, Task, ValueTargets
+from raycmax.learner.targets import (
+    ActionValueTargets,
+    Goals,
+    Rollout,
+    RouteTargets,
+    Samples,
+    Task,
+    ValueTargets,
+)
 from raycmax.learner.value_learner import ACTION_VALUES, Lesson, Request, ValueLearner
 from raycmax.planner.arrays import Ints
 from raycmax.planner.lockstep import Limits
@@ -16,9 +25,12 @@ from raycmax.planner.lookahead import TARGET, Rule
 from raycmax.planner.step import Step
 from raycmax.planner.strategy import Mind
 
+_ROUTE_SAMPLES, _ROUTE_BATCH = 50_000, 256
+"""Few enough that samples from before a discovery are soon gone."""
+
 
 class NeuralLearner(ValueLearner):
-    saved = ("real", "_gap", "rollouts", "trainers", "rng", "sizes", "cost_scale")
+    saved = ("real", "_gap", "rollouts", "routes", "trainers", "rng", "sizes", "cost_scale")
 
     def __init__(self, settings: LearnerSettings, rules: Sequence[Rule], seed: int) -> None:
         super().__init__(settings, rules)
@@ -33,6 +45,7 @@ class NeuralLearner(ValueLearner):
         settings, rng = self.settings, np.random.default_rng([self.seed, 2])
         rows = settings.rollouts_kept * (settings.rollout_steps + 1)
         self.rollouts = {rule.value_name: EpisodeStore(rows, settings.rollouts_kept) for rule in self.rules}
+        self.routes = {name: EpisodeStore(_ROUTE_SAMPLES) for name in self.rollouts}
         self.trainers: dict[str, ResidualTrainer] = {}
         if self.sizes:
             features, actions = self.sizes
@@ -81,17 +94,33 @@ class NeuralLearner(ValueLearner):
         names = [name for name, _ in owned]
         for name, trainer in self.trainers.items():
             batches = [batch for owner, batch in zip(names, results, strict=True) if owner == name and batch]
-            if batches:
-                trainer.fit(batches, self.cost_scale)
+            for samples in self._fits(name, batches):
+                trainer.fit(samples, self.cost_scale)
                 self.updates += 1
                 self._export(name)
                 yield Request([])  # a chance for the robot to go first
 
+    def _fits(self, name: str, fresh: list[Samples]) -> Iterator[list[Samples]]:
+        """The data of each Adam step that follows a batch of searches."""
+        if name == ACTION_VALUES or self.settings.v_target == "lookahead":
+            yield from [fresh] if fresh else []
+            return
+        store = self.routes[name]
+        for samples in fresh:
+            if len(samples.residuals):
+                store.add(False, **vars(samples))
+        for _ in range(self.settings.route_fits if len(store) else 0):
+            positions = store.sample(self.rng, _ROUTE_BATCH)
+            yield [Samples(*(store.read(field.name, positions) for field in fields(Samples)))]
+
     def _value_tasks(self, limits: Limits, chunk_size: int) -> Iterator[tuple[str, Task]]:
+        kind = ValueTargets if self.settings.v_target == "lookahead" else RouteTargets
+        if kind is RouteTargets:
+            limits = replace(limits, width=1 + limits.expansions // 8)
         for rule in self.rules:
             store = self.rollouts[rule.value_name] if self.settings.rollout_steps else self.real
             for positions, goals in self._draw(store, self.settings.value_batch, chunk_size):
-                yield rule.value_name, ValueTargets(rule, limits, store.read("state", positions), goals)
+                yield rule.value_name, kind(rule, limits, store.read("state", positions), goals)
 
     def _action_value_tasks(self, limits: Limits | None, chunk_size: int) -> Iterator[tuple[str, Task]]:
         if self.experienced_rule is None:

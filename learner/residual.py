@@ -114,13 +114,14 @@ class ResidualTrainer:
         return {
             "weights": self.weights.numpy(force=True),
             "target": self.target,
+            "loss": self.loss,
             "adam": {name: adam[name].numpy(force=True) for name in _ADAM_STATE if name in adam},
             "normaliser": self.normaliser.state_dict(),
         }
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self.weights.data.copy_(torch.tensor(state["weights"]))
-        self.target = state["target"]
+        self.target, self.loss = state["target"], state["loss"]
         self.optimiser.state[self.weights] = {
             name: self._tensor(value.copy()) for name, value in state["adam"].items()
         }

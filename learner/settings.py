@@ -38,6 +38,12 @@ class LearnerSettings(Settings):
     q_target: Literal["one-step", "lookahead"] = "one-step"
     """Value a real successor by the target network, or by a lookahead on the workers."""
 
+    v_target: Literal["lookahead", "routes"] = "lookahead"
+    """Fit V to lookaheads on the target network, or to the exact costs that deeper searches find."""
+
+    route_fits: int = Field(default=4, ge=1)
+    """Exact costs are replayed: this many Adam steps follow each batch of searches."""
+
     training_expansions: int | None = Field(default=None, ge=1)
     """K for the searches that make targets, where it should differ from `expansions`."""
 

@@ -13,6 +13,7 @@ from raycmax.planner.lookahead import Rule, View
 from raycmax.planner.snapshot import Snapshot
 
 Task = Callable[[Any, Snapshot], Any]
+_GOALS_PER_SEARCH = 64
 
 
 def perform(model: Any, snapshot: Snapshot, task: Task) -> Any:
@@ -48,12 +49,19 @@ class Goals:
     """(B,)"""
 
     def resolve(self, model: CheckedModel) -> Floats:
-        """(B, G). A hindsight goal is used only if the model agrees that its state satisfies it."""
+        """(B, G)"""
         if not self.relabel.any():
             return self.original.copy()
-        achieved = model.achieved_goal(self.later_states, self.original.shape[1])
-        usable = self.relabel & model.estimate(self.later_states, achieved)[1]
-        return np.where(usable[:, None], achieved, self.original)
+        achieved, usable = _achieved(model, self.later_states, self.original.shape[1])
+        return np.where((self.relabel & usable)[:, None], achieved, self.original)
+
+
+def _achieved(model: CheckedModel, states: Floats, goal_axes: int) -> tuple[Floats, Bools]:
+    """The goal (B, G) that each state stands for, and whether the model agrees that it satisfies it."""
+    if not len(states):
+        return np.empty((0, goal_axes)), np.empty(0, bool)
+    achieved = model.achieved_goal(states, goal_axes)
+    return achieved, model.estimate(states, achieved)[1]
 
 
 def _samples(view: View, states: Floats, goals: Floats, targets: Floats, outputs: Ints) -> Samples | None:
@@ -80,6 +88,42 @@ class ValueTargets:
         found = view.search(self.states.copy(), goals, self.limits)
         goals = goals.repeat(found.expanded_counts, axis=0)
         return _samples(view, found.expanded_states, goals, found.targets, np.zeros(len(goals), np.int64))
+
+
+@dataclass(frozen=True)
+class RouteTargets:
+    """Samples for V that no network has had a part in.
+
+    A search by the heuristic alone finds the best route to every state that it expands. So each of those,
+    taken as a hindsight goal, gives an exact target for the root; and so does each state on a route to
+    the goal itself.
+    """
+
+    rule: Rule
+    limits: Limits
+    states: Floats
+    goals: Goals
+
+    def __call__(self, model: Any, snapshot: Snapshot) -> Samples | None:
+        view = View(model, snapshot, self.rule)
+        goals = self.goals.resolve(view.model)
+        found = view.search(self.states.copy(), goals, self.limits)
+        searches = np.arange(len(goals))
+        owners, on_route = searches.repeat(found.expanded_counts), searches.repeat(found.route_lengths)
+        rows = np.flatnonzero(found.values[owners] < np.inf)
+        rows = rows[:: 1 + len(rows) // (_GOALS_PER_SEARCH * len(goals))]
+        achieved, usable = _achieved(view.model, found.expanded_states[rows], goals.shape[1])
+        rows, arrived = rows[usable], found.reached_goal[on_route]
+        targets = np.concatenate(
+            [found.values[owners[rows]] - found.targets[rows], found.route_values[arrived]]
+        )
+        return _samples(
+            view,
+            np.concatenate([self.states[owners[rows]], found.route_states[arrived]]),
+            np.concatenate([achieved[usable], goals[on_route[arrived]]]),
+            targets,
+            np.zeros(len(targets), np.int64),
+        )
 
 
 @dataclass(frozen=True)

@@ -47,10 +47,10 @@ class Beliefs(KeyedRows):
         costs = np.where(wrong & (pairs["predicted_cost"] < np.inf), costs, pairs["predicted_cost"])
 
         own = self.edit(pairs["key"].copy())
-        moved = (self["next_state"][own] != next_states).any(axis=1) | ~np.isclose(
-            self["cost"][own], costs, 0.01, 0
-        )
-        news = (self["wrong"][own] != wrong) | (wrong & moved)
+        news = self["wrong"][own] != wrong
+        if wrong.any():
+            moved = (self["next_state"][own] != next_states).any(axis=1)
+            news |= wrong & (moved | ~np.isclose(self["cost"][own], costs, 0.01, 0))
         self["next_state"][own], self["cost"][own], self["wrong"][own] = next_states, costs, wrong
         self["worked"][own], self["step"][own] = pairs["discrepancies"] < pairs["tries"], pairs["step"]
         return bool(news.any())

@@ -93,6 +93,7 @@ class Expectation(Saved):
         doubted = beliefs["wrong"] & beliefs.doubted(np.arange(len(beliefs)), rule.doubted)
         return Dynamics(
             knowledge.confusion.shares,
+            knowledge.confusion.tries,
             region.tried_rows(mind.experience),
             np.where(doubted, 1.0, knowledge.pooled),
             pairs["weights"].copy(),

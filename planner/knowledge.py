@@ -13,7 +13,7 @@ from raycmax.planner.saving import Saved
 
 
 class Knowledge(Saved):
-    saved = ("beliefs", "risk", "usual_errors", "confusion", "pooled", "noisy", "stale")
+    saved = ("beliefs", "risk", "usual_errors", "confusion", "pooled", "noisy", "stale", "changes")
 
     def __init__(self, experience: Experience, may_guess: bool) -> None:
         """`may_guess` says that the model can snap a guessed outcome to a valid state."""
@@ -30,6 +30,8 @@ class Knowledge(Saved):
         self.noisy = False
         self.stale = True
         """The estimates of untried pairs lag behind the experience."""
+        self.changes = 0
+        """How many times a belief has changed."""
         self.update(None)
 
     @property
@@ -60,6 +62,7 @@ class Knowledge(Saved):
             only_noise = typical > 0.5
         news = self.beliefs.follow(experience, rows, only_noise) or self.noisy != was_noisy
         self.stale |= news or len(self.beliefs) != known
+        self.changes += news
         return news
 
     def generalise(self) -> None:

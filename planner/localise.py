@@ -36,7 +36,7 @@ class Localiser(Saved):
         """The state (D,) that a measurement stands for."""
         if self.expected is not None and self.measured is not None:
             space = model.space
-            if space.close(measured, self.expected) or np.array_equal(measured, self.measured):
+            if (measured == self.measured).all() or space.close(measured, self.expected):
                 return self.expected
             jitter = space.close(measured, self.measured, _SAME_MOVE)
             if jitter and space.close(measured, self.expected, _MARGIN):
@@ -59,9 +59,6 @@ class Localiser(Saved):
         next_states, costs = (batch[0] for batch in model.successors(state[None]))
         allowed = np.isfinite(costs)
         predicted = next_states[action] if allowed[action] else state
-        candidates = np.concatenate(
-            [next_states[allowed], state[None], self.experience.outcomes(state, action)]
-        )
         # Where the measured move alone would put the robot: near a boundary, it tells more than the pose.
         reckoned = measured_next + (state - measured)
         moved_right = space.close(reckoned, predicted, _SAME_MOVE)
@@ -74,7 +71,8 @@ class Localiser(Saved):
         elif space.close(measured_next, predicted, margin if moved_right else 1.0):
             next_state = predicted
         else:
-            matched = self._nearest(model, measured_next, candidates)
+            candidates = [next_states[allowed], state[None], self.experience.outcomes(state, action)]
+            matched = self._nearest(model, measured_next, np.concatenate(candidates))
             next_state = self._place(model, measured_next) if matched is None else matched
         same = self._ending_in(model, next_state, state, next_states, allowed)
         if not same.any() and not hasattr(model.raw, "snap"):
@@ -82,7 +80,6 @@ class Localiser(Saved):
         if moved_right and not same[action]:
             # Small errors add up until the pose has left the expected state, with no step at fault.
             same = self._ending_in(model, predicted, state, next_states, allowed)
-        same[action] &= allowed[action]
 
         own_cost = float(costs[action]) if allowed[action] else space.unit_cost
         at_goal = goal is not None and (terminated or cost == 0) and model.at_goal(next_state, goal)

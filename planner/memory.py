@@ -15,6 +15,7 @@ from raycmax.planner.lockstep import Limits
 from raycmax.planner.lookahead import Lookahead
 from raycmax.planner.memory_rule import Remembering
 from raycmax.planner.plan import Plan
+from raycmax.planner.repair import repair
 from raycmax.planner.retries import NO_DOUBT, Doubt, Retries
 from raycmax.planner.step import Outcome, Step
 from raycmax.planner.strategy import Decision, Mind, Strategy, follow
@@ -23,19 +24,35 @@ from raycmax.planner.values import ValueTable
 
 _COSTLY_SEARCH = 5000
 """Expansions from which a search that reached the goal is kept in the table, to speed up the next."""
+_MENDING = 0.04
+"""The share of its cost by which local repairs may lengthen such a search's plan before it is made anew."""
 
 
 class Memory(Strategy):
     """Plans deeply through what it has seen, is wary where the model was wrong, and keeps its best route."""
 
     defaults: ClassVar[Mapping[str, Any]] = {
-        "expansions": 200_000,
-        "training_expansions": 20,
+        "expansions": 400_000,
+        "training_expansions": 400,
+        "v_target": "routes",
+        "value_batch": 4,
+        "learning_rate": 3e-3,
         "rollout_steps": 0,
         "updates_per_step": 1,
         "weight_decay": 0.0,
     }
-    saved = ("knowledge", "expectation", "goals", "accounts", "retries", "trip", "plan", "practising")
+    saved = (
+        "knowledge",
+        "expectation",
+        "goals",
+        "accounts",
+        "retries",
+        "trip",
+        "plan",
+        "unspoilt",
+        "practising",
+        "trusting",
+    )
 
     def start(self, mind: Mind) -> None:
         self.rule = Remembering(surcharge=mind.settings.surcharge)
@@ -43,12 +60,17 @@ class Memory(Strategy):
         self.practising = False
         """Searches have lately needed the residual, so it is trained at every step, not just on news."""
         self.forget(mind)
+        self.trusting = False
 
     def forget(self, mind: Mind) -> None:
+        self.trusting = True
+        """The next trip has no surcharge, or the errors around what was forgotten would keep it closed."""
         self.knowledge = Knowledge(mind.experience, may_guess=hasattr(mind.model.raw, "snap"))
         self.goals = GoalMemories(mind.frame.space, mind.settings.max_values)
         self.accounts, self.retries = Accounts(), Retries(mind.settings.retry_budget)
         self.expectation, self.trip, self.plan = Expectation(), Trip(), Plan.none()
+        self.unspoilt = Plan.none()
+        """The rest of a plan that has just broken."""
 
     def rules(self) -> tuple[Remembering]:
         return (self.rule,)
@@ -101,13 +123,18 @@ class Memory(Strategy):
         return Decision(int(self.plan.actions[place]), float(self.plan.values[place]), self.trip.search)
 
     def _make_plan(self, mind: Mind, state: Floats) -> Plan:
+        rest, self.unspoilt = self.unspoilt, Plan.none()
+        if rest.complete and (mended := repair(mind, self._trip_rule(), state, self.trip.goal, rest)):
+            self.trip.patience -= mended.cost - rest.cost - mind.frame.space.unit_cost
+            if self.trip.patience > 0:
+                return mended
         trip, known = self.trip, self._known_route(mind, state)
         if trip.exploring or known is None:
             plan = self._search_within_credit(mind, state, known)
             if known is None or (plan.beats(known) and (plan.complete or trip.exploring)):
                 trip.search = self.name if self.retries.doubt == NO_DOUBT else "retry"
                 return plan
-        trip.search = "best known route"
+        trip.search, trip.patience = "best known route", 0.0
         return known
 
     def _known_route(self, mind: Mind, state: Floats) -> Plan | None:
@@ -122,6 +149,9 @@ class Memory(Strategy):
             trip.caution = account.caution
             self._values.drop_exact()
             plan = self._search(mind, state)
+        unbiased = not trip.caution or (self.knowledge.risk.map is None and not trip.far)
+        if known and unbiased and not (trip.spent or plan.beats(known)):
+            account.proven_at = self.knowledge.changes
         if trip.spent + plan.cost > (1 + account.credit) * trip.known_cost:
             trip.exploring = False
             if not (trip.far or mind.out_of_time):
@@ -147,6 +177,8 @@ class Memory(Strategy):
             values.exact.raise_to(ValueTable.keys(mind.model, found.expanded_states, goals), found.targets)
             if self.knowledge.risk.map is not None or trip.far:
                 values.caution = max(values.caution, trip.caution)
+        costly = found.reached_goal[0] and found.expansions[0] >= _COSTLY_SEARCH
+        trip.patience = _MENDING * float(found.values[0]) if costly else 0.0
         return Plan.of(found)
 
     def route(self, mind: Mind, state: Floats, goal: Floats, limits: Limits) -> Plan:
@@ -166,9 +198,12 @@ class Memory(Strategy):
         self.knowledge.generalise()
         known = self._known_route(mind, state) if account.trips and not self.knowledge.noisy else None
         if known:
-            trip.known_cost, trip.exploring = known.cost, account.may_explore
+            proven = account.proven_at == self.knowledge.changes
+            trip.known_cost, trip.exploring = known.cost, account.may_explore and not proven
         if self.knowledge.noisy or (known and (trip.exploring or self.practising)):
             trip.caution = account.caution
+        if self.trusting:
+            trip.caution = 0.0
         if values.caution > trip.caution:
             values.drop_exact()
         due = self.retries.begin_trip(mind.experience.steps)
@@ -192,8 +227,9 @@ class Memory(Strategy):
                 self.plan, trip.search, trip.exploring = plan, "retry", True
                 return
 
-    def _replan(self) -> None:
-        self.plan, self.expectation.stale = Plan.none(), True
+    def _replan(self, new_region: bool = True) -> None:
+        self.plan, self.unspoilt = Plan.none(), Plan.none()
+        self.expectation.stale |= new_region
 
     def learn(self, mind: Mind, step: Step) -> None:
         knowledge, trip, row = self.knowledge, self.trip, mind.experience.row(step.state, step.action)
@@ -205,10 +241,11 @@ class Memory(Strategy):
             self.goals.drop_exact()
         if retried and step.discrepancy:
             self.retries.failed(step.cost)
-        if news or retried:
-            self._replan()
-        elif not self.plan.foresees(mind.frame.space, step):
-            self.plan = Plan.none()
+        plan, place = self.plan, self.plan.place(mind.frame.space, step.state)
+        if news or retried or not plan.foresees(mind.frame.space, step):
+            self._replan(news or retried)
+            if place is not None and trip.patience > mind.frame.space.unit_cost and not retried:
+                self.unspoilt = plan.rest(place + 1)
         if trip.under_way:
             trip.spent += step.cost
             trip.news |= news
@@ -228,6 +265,7 @@ class Memory(Strategy):
         if trip.under_way and outcome is not None:
             account, retrying = self.accounts.recall(trip.task), self.retries.plain_cost is not None
             account.trips += 1
+            self.trusting = False
             self.practising = trip.far or (self.practising and trip.search == "best known route")
             known = self._known_route(mind, trip.origin) if trip.known_cost else None
             account.fruitless = account.fruitless + 1 if known and trip.spent > known.cost * SLACK else 0

@@ -22,7 +22,7 @@ class Remembering(Rule):
     surcharge: float = 1.0
     """In typical moves, for a pair that is as likely to go wrong as right."""
     doubted: Doubt = NO_DOUBT
-    residual_share: float = 1.0
+    residual_share: float = 0.0
     guessing: bool = False
     """Whether pairs that will probably go wrong are taken to do so in their action's usual way."""
     exact: bool = False

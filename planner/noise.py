@@ -31,11 +31,13 @@ def is_noisy(experience: Experience) -> bool:
 
 
 class Confusion(Saved):
-    saved = ("shares",)
+    saved = ("shares", "tries")
 
     def __init__(self, actions: int) -> None:
         self.shares = 0.7 * np.eye(actions, actions + 2) + 0.3 / (actions + 2)
         """(A, A + 2): how often an action acts as each action, as standing still, or as none of them."""
+        self.tries = np.full(actions, _PRIOR_TRIES)
+        """(A,) how many tries each row of those rests on."""
 
     def fit(self, experience: Experience) -> tuple[Floats, Floats]:
         """One step of expectation-maximisation. Returns for each pair (N,) the chance that it is typical,
@@ -45,7 +47,8 @@ class Confusion(Saved):
         # Actions that were seldom tried lean on how often the others went right.
         own = (np.trace(counts) + 1) / (counts.sum() + 2)
         counts += _PRIOR_TRIES * (own * np.eye(*counts.shape) + (1 - own) / counts.shape[1])
-        self.shares = counts / counts.sum(axis=1, keepdims=True)
+        self.tries = counts.sum(axis=1)
+        self.shares = counts / self.tries[:, None]
         return typical, typical * _POOLED_TRIES / (_POOLED_TRIES + pairs["weights"].sum(axis=1))
 
 

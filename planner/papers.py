@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 from raycmax.planner.arrays import Bools, Floats
 from raycmax.planner.errors import Stuck
-from raycmax.planner.plan import Plan
 from raycmax.planner.lockstep import Limits
 from raycmax.planner.lookahead import Edges
+from raycmax.planner.plan import Plan
 from raycmax.planner.planning_settings import PlannerSettings
 from raycmax.planner.strategy import Decision, Mind, Strategy, follow
 

@@ -1,5 +1,6 @@
 """Expected costs in a noisy world: value iteration over the states that searches have expanded."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -23,6 +24,8 @@ class Dynamics(NamedTuple):
 
     shares: Floats
     """(A, A + 2), from `Confusion`."""
+    tries: Floats
+    """(A,), likewise."""
     pair_rows: Ints
     """(N, A) or -1"""
     pooled: Floats
@@ -117,39 +120,72 @@ class Region(KeyedRows):
         _sweep(self.rows, order, dynamics, closed, sweeps, _PRECISION * unit_cost)
 
     def action_values(self, row: int, dynamics: Dynamics, allowed: Bools | None) -> tuple[Floats, Floats]:
-        """Q (A,), and the same less a bonus for trying again what has been unlucky in few tries."""
+        """Q (A,), and the same less a bonus for what is known from few tries."""
         values = _action_values(self.rows, row, dynamics)
         if allowed is None:
             self["value"][row] = min(values.min(), dynamics.failure)
         else:
             values[~allowed] = np.inf
-        hopeful, pairs = values.copy(), dynamics.pair_rows[row]
-        visits = dynamics.weights[pairs[pairs >= 0]].sum()
-        for action in np.flatnonzero((pairs >= 0) & (values < dynamics.failure)):
-            pair = pairs[action]
-            weights, heads = dynamics.weights[pair], dynamics.heads[pair]
-            results = dynamics.costs[pair] + np.where(heads >= 0, self["value"][heads], dynamics.failure)
-            spread = np.sqrt(np.cov(results, aweights=weights, bias=True))
-            doubt = (1 - dynamics.pooled[pair]) * np.sqrt(np.log1p(visits) / (1 + weights.sum()))
-            hopeful[action] -= _OPTIMISM * spread * doubt
-        return values, hopeful
+        hopeful = values - _OPTIMISM * _doubts(self.rows, row, dynamics)
+        return values, np.where(values < dynamics.failure, hopeful, values)
+
+
+@inlined
+def _acting_as(nodes: Array, row: int, action: int, like: int, actions: int) -> tuple[int, float]:
+    """Where the model says that an action ends when it acts as `like`, and at what cost."""
+    node = nodes[row]
+    acts_as = action if like > actions else like  # an outcome like no action's is taken as the model's
+    if acts_as == actions or node.costs[acts_as] == np.inf:
+        return row, node.costs[action]
+    return node.heads[acts_as], node.costs[acts_as]
+
+
+@compiled
+def _doubts(nodes: Array, row: int, dynamics: Dynamics) -> Floats:
+    """(A,) the standard error of each Q: that of the pooled shares, and that of the pair's own outcomes."""
+    actions = len(dynamics.shares)
+    doubts, visits = np.zeros(actions), 0.0
+    for pair in dynamics.pair_rows[row]:
+        visits += dynamics.weights[pair].sum() if pair >= 0 else 0.0
+    for action in range(actions):
+        if nodes[row].costs[action] == np.inf:
+            continue
+        pair = dynamics.pair_rows[row, action]
+        pooled, results = dynamics.pooled[pair] if pair >= 0 else 1.0, np.empty(actions + 2)
+        for like in range(actions + 2):
+            head, cost = _acting_as(nodes, row, action, like, actions)
+            results[like] = cost + min(nodes[head].value, dynamics.failure)
+        doubts[action] = pooled * _spread(results, dynamics.shares[action]) / np.sqrt(dynamics.tries[action])
+        if pair >= 0:
+            weights, results = dynamics.weights[pair], dynamics.costs[pair].copy()
+            for slot, head in enumerate(dynamics.heads[pair]):
+                results[slot] += min(nodes[head].value, dynamics.failure) if head >= 0 else dynamics.failure
+            doubts[action] += (1 - pooled) * _spread(results, weights) / np.sqrt(1 + weights.sum())
+    return math.sqrt(math.log(3 + visits)) * doubts
+
+
+@inlined
+def _spread(values: Floats, weights: Floats) -> float:
+    total = mean = square = 0.0
+    for index in range(len(values)):
+        total += weights[index]
+        mean += weights[index] * values[index]
+        square += weights[index] * values[index] ** 2
+    return math.sqrt(max(0.0, square / total - (mean / total) ** 2))
 
 
 @inlined
 def _action_value(nodes: Array, row: int, action: int, dynamics: Dynamics) -> float:
     """Q, with the action repeated until the robot leaves the state."""
     node, actions = nodes[row], len(dynamics.shares)
-    own_cost = node.costs[action]
-    if own_cost == np.inf:
+    if node.costs[action] == np.inf:
         return np.inf
     pair = dynamics.pair_rows[row, action]
     pooled = dynamics.pooled[pair] if pair >= 0 else 1.0
     total = stay = 0.0
     for like in range(actions + 2):
         chance = pooled * dynamics.shares[action, like]
-        acts_as = action if like > actions else like  # an outcome like no action's is taken as the model's
-        head = node.heads[acts_as] if acts_as < actions else row
-        cost = node.costs[acts_as] if acts_as < actions and node.costs[acts_as] < np.inf else own_cost
+        head, cost = _acting_as(nodes, row, action, like, actions)
         total += chance * (cost if head == row else cost + min(nodes[head].value, dynamics.failure))
         stay += chance * (head == row)
     if pair < 0:

@@ -30,6 +30,8 @@ class Account:
     credit: float = _MOST_CREDIT
     """What may still be spent beyond the best known route, in routes."""
     fruitless: int = 0
+    proven_at: int = -1
+    """The count of changed beliefs when a search without surcharge last failed to beat the known route."""
 
     @property
     def owes_best_route(self) -> bool:
@@ -88,6 +90,7 @@ class Trip(Saved):
         "news",
         "guessing",
         "far",
+        "patience",
         "search",
     )
 
@@ -107,6 +110,8 @@ class Trip(Saved):
     guessing: bool = True
     far: bool = False
     """A search has run out of expansions before the goal."""
+    patience: float = 0.0
+    """What local repairs may still add to the plan's cost."""
     search: str = ""
     """What made the current plan."""
 
