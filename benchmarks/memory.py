@@ -187,7 +187,7 @@ def residuals(arguments: Arguments) -> None:
 def gym(arguments: Arguments) -> None:
     """Gymnasium's own noisy worlds, each with its noiseless twin as the model."""
     cliff = {"env": "CliffWalkingSlippery-v1", "model_env": "CliffWalking-v1", "max_steps": 2000}
-    taxi = {"env": "Taxi-v4", "env_option": ["is_rainy=true"], "model_env": "Taxi-v4"}
+    taxi = {"env": "Taxi-v4", "env_option": {"is_rainy": True}, "model_env": "Taxi-v4"}
     rows = []
     for options, repetitions, last in ((cliff, 300, 100), (taxi, 100, 100)):
         results, part = (
