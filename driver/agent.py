@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, nullcontext
 from dataclasses import dataclass
+from itertools import count
 from numbers import Real
 from pathlib import Path
 from types import EllipsisType
@@ -42,6 +43,7 @@ from raycmax.workers.threads import one_thread
 from raycmax.worlds.text import StrPath, file_error
 
 _ROUTE_LIMITS = Limits.deep(1_000_000)
+_claims = count()
 
 
 @dataclass(frozen=True)
@@ -53,7 +55,7 @@ class Route:
     actions: Ints
     """(N,)"""
     cost: float
-    """The expected cost to the goal."""
+    """The expected cost to the goal, with any surcharges."""
     complete: bool
     """False if it stops short of the goal: at a move whose outcome the search does not predict, or
     where the search ran out of expansions."""
@@ -73,6 +75,7 @@ class Agent:
         self, model: Any, agent: AgentChoice = DEFAULT_AGENT, *, out: StrPath | None = None, **settings: Any
     ) -> None:
         self.strategy = make_strategy(agent)
+        self._claim = vars(self.strategy)["_claim"] = next(_claims)
         self.name = absolute(agent) if isinstance(agent, str) else name_of(self.strategy)
         self._settings = AgentSettings.parse({**self.strategy.defaults, **settings})
         _require_means(self._settings)
@@ -246,7 +249,7 @@ class Agent:
             )
             with self.ledger.stepping(record):
                 self._decided, self._failure = None, "terminated" if step.fell else None
-                core.learn(step, measured_next)
+                core.learn(step, measured_next, bool(terminated))
                 core.expansions = 0
             return record
 
@@ -287,10 +290,13 @@ class Agent:
         with self._working("search_seconds"):
             core, measured = self._prepared(state)
             located = core.localiser.locate(core.model, measured)
-            target = core.set_goal(located, self._checked_goal(core, goal))
-            if core.model.at_goal(located, target):
+            target = self._checked_goal(core, goal)
+            if core.at_goal(located, target):
                 return Route(core.space.native(located[None]), np.empty(0, np.int64), 0.0, True)
-            plan = self.strategy.route(core, located, target, _ROUTE_LIMITS)
+            if self._decided and core.goal is not None and not np.array_equal(target, core.goal):
+                plan = core.preview(located, target, _ROUTE_LIMITS)  # the pending step keeps its goal
+            else:
+                plan = self.strategy.route(core, located, core.set_goal(located, target), _ROUTE_LIMITS)
             if plan.cost == np.inf:
                 raise Stuck("every way on ends in a dead end")
             return Route(core.space.native(plan.states), plan.actions[:-1].copy(), plan.cost, plan.complete)
@@ -363,6 +369,8 @@ class Agent:
     def _working(self, timer: str | None = None) -> Iterator[None]:
         if self._closed:
             raise InputError("this agent has been closed")
+        if vars(self.strategy)["_claim"] != self._claim:
+            raise InputError("a newer agent has taken over this one's Strategy object; give each its own")
         with self.ledger.timing(timer), self._paused(), one_thread():
             # Not in `observe`: the learner's trouble must not cost a real step.
             if timer == "search_seconds" and self._core and self._core.background:

@@ -20,6 +20,7 @@ from raycmax.planner.forest import Found
 from raycmax.planner.localise import Localiser
 from raycmax.planner.lockstep import Limits
 from raycmax.planner.lookahead import Frame, Rule, View, chunks
+from raycmax.planner.plan import Plan
 from raycmax.planner.saving import Saved
 from raycmax.planner.snapshot import Snapshot
 from raycmax.planner.space import Space
@@ -48,6 +49,7 @@ class Core(Saved):
         "repetition",
         "successes",
         "goal",
+        "endings",
         "integer_goals",
         "horizon",
         "cost_scale",
@@ -79,6 +81,8 @@ class Core(Saved):
         self.repetition = self.successes = 0
         self.goal: Floats | None = None
         self.integer_goals = space.integer
+        self.endings: list[Any] = []
+        """Steps that ended an episode before any goal was given, which will tell falls from arrivals."""
         self.horizon = 0.0
         """The largest heuristic that a goal had when it was given."""
         self.cost_scale: float | None = None
@@ -136,6 +140,13 @@ class Core(Saved):
         self.cost_scale = self.cost_scale or self.frame.clip / _CLIP
         self.prepare_learner(self.model, state, new_goal)
         self.goal = new_goal
+        endings, self.endings = self.endings, []
+        for start, action, cost, end in endings:
+            step = self.localiser.step(
+                self.model, np.array(start), action, cost, np.array(end), new_goal, True
+            )
+            if step.fell:
+                self.learn(step, step.next_state)
         return new_goal
 
     def prepare_learner(self, model: CheckedModel, state: Floats, goal: Floats) -> None:
@@ -164,6 +175,8 @@ class Core(Saved):
         if self.deadline is not None:
             bounds = replace(bounds, deadline=self.deadline)
         found = self.view(rule).search(state[None], goal[None], bounds, allowed)
+        if allowed is not None and found.actions[0] < 0:  # the only way may be to wait, or to step back
+            found = self.view(rule).search(state[None], goal[None], replace(bounds, reenter=True), allowed)
         self.expansions += int(found.expansions[0])
         if allowed is None and limits is None:
             self._recent[id(rule)] = (state.tobytes() + goal.tobytes(), found)
@@ -191,6 +204,12 @@ class Core(Saved):
         items = chunks(self.settings.chunk_size, states, goals)
         return Found.concatenate(self.pool.map(job, items, self.snapshot(frame=frame)))
 
+    def preview(self, state: Floats, goal: Array, limits: Limits) -> Plan:
+        """A route to a goal that does not become the current one."""
+        snapshot = self.snapshot(frame=replace(self.frame, integer_goals=self._are_integer(goal)))
+        job = replace(self.strategy.lookahead(self), limits=limits)
+        return Plan.of(job(self.raw_model, snapshot, (state[None], goal[None].astype(np.float64))))
+
     def decide(self, state: Floats, goal: Array, allowed: Bools | None) -> Decision:
         if self.settings.deadline_ms:
             self.deadline = time.perf_counter() + self.settings.deadline_ms / 1000
@@ -199,10 +218,13 @@ class Core(Saved):
         finally:
             self.deadline = None
 
-    def learn(self, step: Step, measured_next: Array) -> None:
+    def learn(self, step: Step, measured_next: Array, terminated: bool = False) -> None:
+        if terminated and step.goal is None:
+            cost = step.cost if step.cost_measured else None
+            self.endings.append([step.state.tolist(), step.action, cost, step.next_state.tolist()])
         known = self.experience.incorrect
         self.experience.record(step, self.repetition)
-        self.localiser.expect(None if step.fell else step.next_state, measured_next)
+        self.localiser.expect(None if step.fell or terminated else step.next_state, measured_next)
         self.learner.record(step)
         if self.experience.incorrect is not known:
             self._recent.clear()

@@ -103,8 +103,8 @@ def _judge(core: Core, pair: Any, slot: int) -> Any:
         core.model,
         native(pair["state"]),
         int(pair["action"]),
-        float(pair["costs"][slot]),
+        float(pair["costs"][slot]) if pair["cost_measured"] else None,
         native(pair["next_states"][slot]),
-        None,
+        core.goal if pair["falls"][slot] else None,
         bool(pair["falls"][slot]),
     )

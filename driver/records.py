@@ -39,6 +39,8 @@ class StepRecord(_Record):
     expansions: int
     losses: dict[str, float]
     """Each network's latest loss."""
+    cost_measured: bool = True
+    """False if the cost is the model's."""
     matched: list[Point] | None = None
     """The model's states that `state` and `next_state` were taken for; None if they are those."""
     workspace: list[Point] | None = None

@@ -91,10 +91,11 @@ class Stored:
             if record.search is not None and record.goal is not None:
                 with suppress(Stuck):  # a deadline or a changed model may lead elsewhere
                     agent.act(record.state, record.goal, record.allowed)
+            cost = record.cost if record.cost_measured else None
             again = agent.observe(
                 record.state,
                 record.action,
-                record.cost,
+                cost,
                 record.next_state,
                 record.terminated,
                 goal=record.goal,

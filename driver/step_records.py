@@ -31,6 +31,7 @@ def describe_step(
         state=measured.tolist(),
         action=step.action,
         cost=step.cost,
+        cost_measured=step.cost_measured,
         next_state=measured_next.tolist(),
         goal=None if step.goal is None else core.model.native_goals(step.goal).tolist(),
         terminated=terminated,

@@ -13,6 +13,9 @@ from raycmax.planner.lookahead import Edges
 from raycmax.planner.plan import Plan
 from raycmax.planner.retries import NO_DOUBT, Doubt
 
+_FALLS_RISKED = 3
+"""How often a move that has only ever ended in a fall is made, if there is no other way."""
+
 
 class Beliefs(KeyedRows):
     """Has the keys and the order of `Experience.pairs`. A fall has an infinite cost."""
@@ -25,6 +28,7 @@ class Beliefs(KeyedRows):
                 ("wrong", "?"),  # it differs from the model's
                 ("worked", "?"),  # the model's outcome has been seen at some time
                 ("step", "i8"),
+                ("tries", "i8"),
             ]
         )
 
@@ -53,6 +57,7 @@ class Beliefs(KeyedRows):
             news |= wrong & (moved | ~np.isclose(self["cost"][own], costs, 0.01, 0))
         self["next_state"][own], self["cost"][own], self["wrong"][own] = next_states, costs, wrong
         self["worked"][own], self["step"][own] = pairs["discrepancies"] < pairs["tries"], pairs["step"]
+        self["tries"][own] = pairs["tries"]
         return bool(news.any())
 
     def correct(self, edges: Edges, doubted: Doubt = NO_DOUBT) -> Bools:
@@ -70,11 +75,11 @@ class Beliefs(KeyedRows):
         return tried
 
     def doubted(self, rows: Ints, before: Doubt) -> Bools:
-        """Which of these rows are due for another try. A fall is risked again only where it once worked."""
-        steps, worked = self["step"][rows], self["worked"][rows]
-        return np.asarray(
-            (worked & (steps <= before[0])) | ((steps <= before[1]) & (self["cost"][rows] < np.inf))
-        )
+        """Which of these rows are due for another try."""
+        worked, fell = self["worked"][rows], self["cost"][rows] == np.inf
+        unlucky = worked | (self["tries"][rows] < _FALLS_RISKED)
+        due = np.where(fell, before[2] * unlucky, np.maximum(before[0] * worked, before[1]))
+        return np.asarray(self["step"][rows] <= due)
 
     def any_doubted(self, before: Doubt) -> bool:
         return bool(self.doubted(np.flatnonzero(self["wrong"]), before).any())

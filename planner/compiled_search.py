@@ -104,6 +104,8 @@ def search_compiled(
             next_states, costs, leaves = graph.expand(forest.states[0, parent][None], goal)
             if allowed is not None:
                 costs[:, ~allowed], allowed = np.inf, None
+                if limits.reenter:
+                    forest.disown_roots()
             edges = (next_states[0], costs[0], leaves[0] if len(leaves) else np.full(space.actions, np.nan))
         if limits.deadline is not None and time.perf_counter() >= limits.deadline:
             budget = 0

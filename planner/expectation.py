@@ -48,12 +48,15 @@ class Expectation(Saved):
         row = int(region.find(space.keys(state[None]))[0])
         renew = self.stale or row < 0 or not region["expanded"][row]
         if renew:
-            self._grow(mind, region, rule, state, goal)
+            blocked = self._grow(mind, region, rule, state, goal)
             row = int(region.find(space.keys(state[None]))[0])
         dynamics = self._describe(mind, region, knowledge, rule, goal)
         if renew:
             route = float(region.raise_to_routes(knowledge.beliefs, dynamics, space)[row])
             self.closed, self.stale = route < np.inf, False
+            if blocked and not self.closed:
+                self.stale = True
+                return None
             self.failure = _FAILURE * max(mind.frame.clip, route if self.closed else 0)
             dynamics = dynamics._replace(failure=self.failure)
         steps = mind.experience.steps
@@ -66,7 +69,8 @@ class Expectation(Saved):
             return None
         return Decision(action, float(values[action]), "expectation")
 
-    def _grow(self, mind: Mind, region: Region, rule: Remembering, state: Floats, goal: Floats) -> None:
+    def _grow(self, mind: Mind, region: Region, rule: Remembering, state: Floats, goal: Floats) -> bool:
+        """Add what a search expands. Returns whether that met only dead ends."""
         found = mind.search(
             rule, state, goal, limits=replace(Limits.deep(mind.settings.expansions), targets=True)
         )
@@ -79,8 +83,11 @@ class Expectation(Saved):
             region.expand(mind.model, region["state"][rim], goal)
             rings += 1
         risk, states = mind.view(rule).parts["risk"], region["state"].copy()
-        chances = np.zeros(1) if risk is None else risk.chances(states, states[region["heads"]])
+        chances = np.zeros(1)
+        if risk is not None:
+            chances = risk.chances(mind.model, states, states[region["heads"]], region["costs"] < np.inf)
         region["surcharges"][:] = rule.surcharges(chances, mind.frame.space.unit_cost)
+        return bool(found.values[0] == np.inf)
 
     def _describe(
         self, mind: Mind, region: Region, knowledge: Knowledge, rule: Remembering, goal: Floats

@@ -57,6 +57,7 @@ class Experience(Saved):
                 ("tries", "i8"),
                 ("discrepancies", "i8"),
                 ("misplaced", "?"),
+                ("cost_measured", "?"),
                 ("step", "i8"),  # when it was last tried
                 ("repetition", "i8"),
                 ("latest", "i8"),  # the index of the last outcome
@@ -107,6 +108,7 @@ class Experience(Saved):
         pair["step"], pair["repetition"] = self.steps, repetition
         self._count_outcome(pair, step)
         pair["tries"] += 1
+        pair["cost_measured"] |= step.cost_measured
         if step.discrepancy:
             self.surprising.edit(self.space.keys(step.state[None]))
             pair["discrepancies"] += 1

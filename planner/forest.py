@@ -72,6 +72,10 @@ class Forest:
             new.view(np.uint8)[:, : old_bytes.shape[1]] = old_bytes
         rehash(self.nodes, self.slots, self.tallies)
 
+    def disown_roots(self) -> None:
+        """From now on, a root's state counts as new when it is reached."""
+        self.nodes["key"][:, 0] ^= 1
+
     def found(self, with_targets: bool) -> Found:
         outcomes = _outcomes(self.nodes, self.tallies)
         expanded = _expanded(self.nodes, self.states, self.tallies, with_targets)

@@ -6,24 +6,23 @@ import numpy as np
 
 from raycmax.planner.beliefs import Beliefs
 from raycmax.planner.deflections import Deflections
-from raycmax.planner.experience import Experience
 from raycmax.planner.noise import Confusion, is_noisy
 from raycmax.planner.risk import RiskEstimator
 from raycmax.planner.saving import Saved
+from raycmax.planner.strategy import Mind
+
+_DEARER = 1.25
+"""A move that arrives as predicted makes its neighbours risky only if it cost this many times as much."""
 
 
 class Knowledge(Saved):
     saved = ("beliefs", "risk", "usual_errors", "confusion", "pooled", "noisy", "stale", "changes")
 
-    def __init__(self, experience: Experience, may_guess: bool) -> None:
-        """`may_guess` says that the model can snap a guessed outcome to a valid state."""
-        self.experience, self.may_guess = experience, may_guess
-        space = experience.space
-        self.beliefs, self.risk, self.confusion = (
-            Beliefs(space.axes),
-            RiskEstimator(space),
-            Confusion(space.actions),
-        )
+    def __init__(self, mind: Mind) -> None:
+        self.experience, space = mind.experience, mind.frame.space
+        self.may_guess = hasattr(mind.model.raw, "snap")
+        self.beliefs, self.confusion = Beliefs(space.axes), Confusion(space.actions)
+        self.risk = RiskEstimator(mind.model, mind.origin)
         self.deflections: Deflections | None = None
         self.pooled = np.zeros(0)
         """In a noisy world, for each pair, the weight of the confusion beside its own outcomes."""
@@ -72,7 +71,11 @@ class Knowledge(Saved):
             state, action, predicted, step = (
                 self.experience.pairs[name][allowed] for name in ("state", "action", "predicted", "step")
             )
-            self.risk.fit(state, action, predicted, self.beliefs["wrong"][allowed], step)
+            beliefs, keys = self.beliefs.rows[allowed], self.experience.space.keys
+            dear = beliefs["cost"] > _DEARER * self.experience.pairs["predicted_cost"][allowed]
+            self.risk.fit(
+                state, action, predicted, dear | (keys(beliefs["next_state"]) != keys(predicted)), step
+            )
             guess = self.may_guess and not self.noisy
             self.deflections = Deflections.usual(self.experience, self.beliefs) if guess else None
             self.stale = False

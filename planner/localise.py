@@ -87,8 +87,8 @@ class Localiser(Saved):
             raise InputError(
                 "cost is 0, but costs off the goal must be positive; pass None to take the model's"
             )
-        cost = cost or own_cost
-        fell = terminated and not at_goal
+        cost_measured, cost = bool(cost), cost or own_cost
+        fell = terminated and not at_goal and goal is not None
         resembles = same & self._costs_agree(cost, np.append(costs, own_cost), own_cost)
         # A fall is never what the model meant, unless it too sees no way on from there.
         unforeseen_fall = fell and bool(np.isfinite(model.successors(next_state[None])[1]).any())
@@ -98,6 +98,7 @@ class Localiser(Saved):
             state=state,
             action=action,
             cost=cost,
+            cost_measured=cost_measured,
             next_state=next_state,
             goal=goal,
             fell=fell,

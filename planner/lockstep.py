@@ -1,5 +1,6 @@
 """Limited-expansion A* for a batch, one round at a time, around a Python model and network."""
 
+import itertools
 import time
 from dataclasses import dataclass
 from typing import Protocol, Self
@@ -13,6 +14,8 @@ from raycmax.planner.space import Space
 
 NO_LEAVES: Floats = np.empty((0, 0))
 _WIDEST = 256
+_MOST_WIDE_ROUNDS = 30_000
+"""Along an endless corridor a deep search cannot widen, and would take minutes to use up its expansions."""
 
 
 class Graph(Protocol):
@@ -40,6 +43,8 @@ class Limits:
     """A `time.perf_counter` reading at which it ends with what it has, after at least one expansion."""
     targets: bool = True
     """Whether the expanded states and their targets are returned."""
+    reenter: bool = False
+    """Whether a route whose first action is restricted may pass through its root again."""
 
     @classmethod
     def deep(cls, expansions: int) -> Self:
@@ -54,23 +59,27 @@ def search(graph: Graph, roots: Floats, goals: Floats, limits: Limits, allowed: 
     owners, fresh = _plant(*_arrays(forest), space.lattice, roots)
     states, budget = roots, limits.expansions
     values, at_goal = graph.evaluate(roots, goals)
-    while True:
+    for rounds in itertools.count(1):
         owners, parents, states, used = _advance(
             *_arrays(forest), owners, fresh, values, at_goal, budget, limits.width
         )
         if not len(owners):
-            return forest.found(limits.targets)
+            break
         forest.reserve(used + limits.width * space.actions)
         next_states, costs, leaves = graph.expand(states, goals.take(owners, axis=0))
         if allowed is not None:
             costs[:, ~allowed], allowed = np.inf, None
+            if limits.reenter:
+                forest.disown_roots()
         owners, fresh, states = _link(
             *_arrays(forest), space.lattice, owners, parents, next_states, costs, leaves, limits.width > 1
         )
         if len(owners):
             values, at_goal = graph.evaluate(states, goals.take(owners, axis=0))
-        if limits.deadline is not None and time.perf_counter() >= limits.deadline:
+        late = limits.deadline is not None and time.perf_counter() >= limits.deadline
+        if late or (limits.width > 1 and rounds >= _MOST_WIDE_ROUNDS):
             budget = 0
+    return forest.found(limits.targets)
 
 
 def _arrays(forest: Forest) -> tuple[Array, Array, Array, Array, Array]:

@@ -24,6 +24,8 @@ from raycmax.planner.values import ValueTable
 
 _COSTLY_SEARCH = 5000
 """Expansions from which a search that reached the goal is kept in the table, to speed up the next."""
+_DEEP_SEARCH, _HOPELESS = 1000, 10
+"""A search this deep that finds only detours this many times as long has found no way round."""
 _MENDING = 0.04
 """The share of its cost by which local repairs may lengthen such a search's plan before it is made anew."""
 
@@ -65,7 +67,7 @@ class Memory(Strategy):
     def forget(self, mind: Mind) -> None:
         self.trusting = True
         """The next trip has no surcharge, or the errors around what was forgotten would keep it closed."""
-        self.knowledge = Knowledge(mind.experience, may_guess=hasattr(mind.model.raw, "snap"))
+        self.knowledge = Knowledge(mind)
         self.goals = GoalMemories(mind.frame.space, mind.settings.max_values)
         self.accounts, self.retries = Accounts(), Retries(mind.settings.retry_budget)
         self.expectation, self.trip, self.plan = Expectation(), Trip(), Plan.none()
@@ -96,12 +98,18 @@ class Memory(Strategy):
         if not np.array_equal(goal, self.trip.goal):
             self._begin_trip(mind, state, goal)
         while (decision := self._choose(mind, state, allowed)) is None:
-            worth_it = allowed is None and self.knowledge.beliefs["wrong"].any()
-            if not (worth_it and self.retries.last_resort(mind.experience.steps)):
+            if not self._last_resort(mind):
                 raise Stuck("every way on is blocked or ends in a dead end")
-            self._values.drop_exact()
-            self._replan()
         return decision
+
+    def _last_resort(self, mind: Mind) -> bool:
+        beliefs = self.knowledge.beliefs
+        worked = beliefs["worked"][beliefs["wrong"]]
+        if not (len(worked) and self.retries.last_resort(mind.experience.steps, bool(worked.any()))):
+            return False
+        self._values.drop_exact()
+        self._replan()
+        return True
 
     def _choose(self, mind: Mind, state: Floats, allowed: Bools | None) -> Decision | None:
         goal = self.trip.goal
@@ -113,14 +121,26 @@ class Memory(Strategy):
             if decision is not None:
                 return decision
         place = self.plan.place(mind.frame.space, state)
-        if allowed is not None and (place is None or not allowed[self.plan.actions[place]]):
-            found = mind.search(self._trip_rule(guessing=False), state, goal, allowed, self.limits)
-            return follow(found, self.name) if found.actions[0] >= 0 else None
         if place is None:
             self.plan, place = self._make_plan(mind, state), 0
             if self.plan.cost == np.inf:
                 return None
+            if self._leads_nowhere(mind, state) and self._last_resort(mind):
+                self.plan = self._make_plan(mind, state)
+        if allowed is not None and not allowed[self.plan.actions[place]]:
+            return follow(
+                mind.search(self._trip_rule(guessing=False), state, goal, allowed, self.limits), self.name
+            )
         return Decision(int(self.plan.actions[place]), float(self.plan.values[place]), self.trip.search)
+
+    def _leads_nowhere(self, mind: Mind, state: Floats) -> bool:
+        """An endless space has no dead end to show that a blocked way is the only one."""
+        if self.plan.complete or self.limits.expansions < _DEEP_SEARCH or mind.out_of_time:
+            return False
+        steps = mind.experience.steps
+        rule = self._trip_rule(doubted=(steps, steps, 0), exact=False, caution=0.0, residual_share=0.0)
+        through = Plan.of(mind.search(rule, state, self.trip.goal, limits=Limits.deep(_DEEP_SEARCH)))
+        return through.complete and self.plan.cost > _HOPELESS * (through.cost + mind.frame.clip)
 
     def _make_plan(self, mind: Mind, state: Floats) -> Plan:
         rest, self.unspoilt = self.unspoilt, Plan.none()
@@ -241,6 +261,8 @@ class Memory(Strategy):
             self.goals.drop_exact()
         if retried and step.discrepancy:
             self.retries.failed(step.cost)
+        elif retried:
+            self.retries.end_last_resorts()
         plan, place = self.plan, self.plan.place(mind.frame.space, step.state)
         if news or retried or not plan.foresees(mind.frame.space, step):
             self._replan(news or retried)
@@ -258,6 +280,7 @@ class Memory(Strategy):
 
     def end_repetition(self, mind: Mind, outcome: Outcome) -> None:
         self._end_trip(mind, None if outcome == "aborted" else outcome)
+        self.retries.end_last_resorts()
 
     def _end_trip(self, mind: Mind, outcome: Outcome | None) -> None:
         """Settle the accounts. None stands for a trip that was called off."""
@@ -266,6 +289,7 @@ class Memory(Strategy):
             account, retrying = self.accounts.recall(trip.task), self.retries.plain_cost is not None
             account.trips += 1
             self.trusting = False
+            self.retries.end_last_resorts()
             self.practising = trip.far or (self.practising and trip.search == "best known route")
             known = self._known_route(mind, trip.origin) if trip.known_cost else None
             account.fruitless = account.fruitless + 1 if known and trip.spent > known.cost * SLACK else 0

@@ -33,7 +33,7 @@ class Remembering(Rule):
         if parts["risk"] is None or not self.caution:
             parts["beliefs"].correct(edges, self.doubted)
             return
-        chances = parts["risk"].chances(edges.states, edges.next_states)
+        chances = parts["risk"].chances(view.model, edges.states, edges.next_states, edges.costs < np.inf)
         chances[parts["beliefs"].correct(edges, self.doubted)] = 0
         if self.guessing and parts["deflections"] is not None:
             deflected = parts["deflections"].apply(edges, chances > 1 - self.caution * _GUESS_MARGIN)

@@ -100,6 +100,8 @@ class Region(KeyedRows):
         tried = np.nonzero(dynamics.pair_rows >= 0)
         rows = dynamics.pair_rows[tried]
         wrong = beliefs["wrong"][rows] & (dynamics.pooled[rows] < 1) & (costs[tried] < np.inf)
+        # One that still works now and then is a way, however slow.
+        wrong &= ~(beliefs["worked"][rows] & (dynamics.heads[rows] == heads[tried][:, None]).any(axis=1))
         changed, rows = (tried[0][wrong], tried[1][wrong]), rows[wrong]
         heads[changed], costs[changed] = (
             self.find(space.keys(beliefs["next_state"][rows])),

@@ -16,8 +16,9 @@ from scipy.optimize import minimize
 from scipy.spatial import cKDTree
 
 from raycmax.planner.arrays import Array, Bools, Floats, Ints, compiled
+from raycmax.planner.checked_model import CheckedModel
+from raycmax.planner.places import Places
 from raycmax.planner.saving import Saved
-from raycmax.planner.space import Space
 
 _MOST_WRONG, _MOST_RIGHT = 200, 200
 """Pairs that are fitted: the latest wrong ones, and the right ones nearest to them."""
@@ -31,7 +32,7 @@ _PRIOR_SPREAD = 0.4
 _END_EVIDENCE = 5.0
 """The log-likelihood by which pairs must lie better at their end, since a few fit that by chance."""
 _RETUNE_GROWTH = 1.25
-_NEGLIGIBLE, _CERTAIN = 0.05, 0.9
+_NEGLIGIBLE, _CERTAIN = 0.05, 0.98
 _REACH = 4.5
 """In lengths. Pairs further apart say nothing about each other."""
 
@@ -40,7 +41,7 @@ _REACH = 4.5
 class RiskMap:
     """The snapshot part."""
 
-    space: Space
+    places: Places
     by_end: bool
     """Whether a pair lies where it ends."""
     inverse_lengths: Floats
@@ -49,10 +50,15 @@ class RiskMap:
     weights: Floats
     """(M, A)"""
 
-    def chances(self, states: Floats, next_states: Floats) -> Floats:
+    def chances(self, model: CheckedModel, states: Floats, next_states: Floats, allowed: Bools) -> Floats:
         """(B, D) and the model's (B, A, D) -> (B, A) the chance of a discrepancy: 0 far from any, never 1."""
-        starts = embed(self.space, states) * self.inverse_lengths
-        ends = embed(self.space, next_states) * self.inverse_lengths if self.by_end else starts[:, None]
+        starts = self.places(model, states) * self.inverse_lengths
+        ends = starts[:, None]
+        if self.by_end:
+            ends = (
+                self.places(model, np.where(allowed[..., None], next_states, states[:, None]))
+                * self.inverse_lengths
+            )
         return _chances(starts, ends, self.centres, self.weights)
 
 
@@ -93,25 +99,12 @@ def _chances(starts: Floats, places: Floats, centres: Floats, weights: Floats) -
     return chances
 
 
-def embed(space: Space, states: Floats) -> Floats:
-    """(..., D) -> (..., E) in steps, with each axis that wraps laid on a circle."""
-    points = states / space.scales
-    if not space.wraps:
-        return points
-    wraps = space.periods > 0
-    radii = (space.periods / space.scales)[wraps] / (2 * np.pi)
-    angles = points[..., wraps] / radii
-    return np.ascontiguousarray(
-        np.concatenate([points[..., ~wraps], radii * np.sin(angles), radii * np.cos(angles)], axis=-1)
-    )
-
-
 class RiskEstimator(Saved):
     saved = ("logs", "by_end", "tuned_at", "fitted")
 
-    def __init__(self, space: Space) -> None:
-        self.space = space
-        axes = space.axes + int((space.periods > 0).sum())
+    def __init__(self, model: CheckedModel, origin: Floats) -> None:
+        self.model, self.space, self.places = model, model.space, Places.measure(model, origin)
+        axes = self.places.count_axes(model)
         self.prior = np.log(np.hstack([np.repeat([_FIRST_LENGTHS], axes, axis=0).T, _FIRST_VARIANCES]))
         self.logs = self.prior.copy()
         """The lengths and variances, for pairs that lie at their start and at their end."""
@@ -125,7 +118,7 @@ class RiskEstimator(Saved):
         self.fitted, self.map = {}, None
         if not wrong.any():
             return
-        places = embed(self.space, np.stack([states, predicted]))
+        places = self.places(self.model, np.stack([states, predicted]))
         likeness = self._action_likeness(actions, self.space.difference(predicted, states))
         if wrong.sum() >= self.tuned_at * _RETUNE_GROWTH:
             rows = _select(places[0], wrong, steps, _MOST_TUNED // 2, _MOST_TUNED // 2)
@@ -143,7 +136,7 @@ class RiskEstimator(Saved):
         factor = cho_factor(covariance + variances[3] * np.eye(len(rows)), check_finite=False)
         weights = cho_solve(factor, wrong[rows].astype(float))[:, None] * shared
         self.fitted = {"inverse_lengths": inverse_lengths, "centres": centres, "weights": weights}
-        self.map = RiskMap(self.space, self.by_end, **self.fitted)
+        self.map = RiskMap(self.places, self.by_end, **self.fitted)
 
     def _action_likeness(self, actions: Ints, moves: Floats) -> Floats:
         """(3, A, A): the same action, actions that move the same way, and any two."""
@@ -183,7 +176,7 @@ class RiskEstimator(Saved):
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         super().load_state_dict(state)
-        self.map = RiskMap(self.space, self.by_end, **self.fitted) if self.fitted else None
+        self.map = RiskMap(self.places, self.by_end, **self.fitted) if self.fitted else None
 
 
 def _squared_gaps(points: Floats) -> Floats:

@@ -16,6 +16,8 @@ class Step:
     state: Floats
     action: int
     cost: float
+    cost_measured: bool
+    """If not, it is the model's."""
     next_state: Floats
     goal: Floats | None
     """None in a log that is replayed before any goal was given."""

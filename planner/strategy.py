@@ -31,6 +31,10 @@ class Mind(Protocol):
     @property
     def experience(self) -> Experience: ...
     @property
+    def origin(self) -> Floats:
+        """The first state that the agent was given."""
+
+    @property
     def rng(self) -> np.random.Generator: ...
     @property
     def repetition(self) -> int:

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 import raycmax
+from raycmax.planner.checked_model import CheckedModel
 from raycmax.planner.memory import Memory
 from raycmax.planner.risk import RiskEstimator
 from raycmax.planner.space import Space
@@ -84,12 +85,13 @@ def test_lift_ends_at_the_optimum_with_neural_values():
 
 
 def test_a_few_stalls_mark_a_region_for_that_action_only():
-    estimator = RiskEstimator(Space(2, True, np.ones(2), np.zeros(2), np.ones(2), np.zeros(2), 1.0))
+    space = Space(2, True, np.ones(2), np.zeros(2), np.ones(2), np.zeros(2), 1.0)
+    estimator = RiskEstimator(model := CheckedModel(None, space), np.zeros(2))
     states = np.array([[0.0, 0], [2, 0], [0, 2], [1, 1], [9, 9]])
     actions, moves = np.array([0, 0, 0, 1, 0]), np.array([[1.0, 0], [-1, 0]])
     estimator.fit(states, actions, states + moves[actions], np.arange(5) < 3, np.arange(5))
     queries = np.array([[1.0, 0], [9, 8], [50, 50]])
-    chances = estimator.map.chances(queries, queries[:, None] + moves)
+    chances = estimator.map.chances(model, queries, queries[:, None] + moves, np.ones((3, 2), bool))
     assert chances[0, 0] > 0.8
     assert chances[0, 1] < 0.2
     assert not chances[1:].any()

@@ -1,0 +1,31 @@
+import re
+from pathlib import Path
+
+import pytest
+
+from raycmax.driver.settings import RunSettings
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def test_every_setting_is_in_the_manual():
+    text = (ROOT / "docs/settings.md").read_text() + (ROOT / "docs/workers.md").read_text()
+    assert [name for name in RunSettings.model_fields if f"| `{name}` |" not in text] == []
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):
+        target = page.parent / path if path else page
+        assert target.exists(), path
+        if anchor:
+            titles = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", title).lower().replace(" ", "-") for title in titles]
+
+
+def test_the_readme_example_reaches_its_goal():
+    names = {}
+    exec(re.search(r"```python\n(.*?)```", PAGES[0].read_text(), re.DOTALL)[1], names)
+    assert [done.outcome for done in names["agent"].repetitions] == ["goal"] * 5
+    assert names["agent"].discrepancies()
