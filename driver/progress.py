@@ -66,7 +66,8 @@ class TerminalWatcher(Watcher):
         self.bar.update(self.task, completed=index + 1, steps=0)
         self.console.print(
             f"repetition {index + 1:>3}: {repetition.outcome:<10} {repetition.steps:>5} steps, "
-            f"cost {repetition.cost:>8.2f}, {repetition.discrepancies:>3} discrepancies, {repetition.seconds:.1f} s",
+            f"cost {repetition.cost:>8.2f}, {repetition.discrepancies:>3} discrepancies, "
+            f"{repetition.seconds:.1f} s",
             style=None if repetition.outcome == "goal" else "red",
         )
 

@@ -259,8 +259,9 @@ class Memory(Strategy):
         news = knowledge.update(row)
         if news and (was_wrong or knowledge.noisy or _is_a_shortcut(mind, step)):
             self.goals.drop_exact()
-        if retried and step.discrepancy:
-            self.retries.failed(step.cost)
+        if step.discrepancy and (retried or (news and not knowledge.noisy)):
+            if self.retries.gives_up_after(step.cost):
+                trip.exploring, trip.caution = False, 1.0
         elif retried:
             self.retries.end_last_resorts()
         plan, place = self.plan, self.plan.place(mind.frame.space, step.state)

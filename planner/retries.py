@@ -48,12 +48,14 @@ class Retries(Saved):
         """Retry on this trip, which would otherwise cost `plain_cost`."""
         self.doubted, self.plain_cost, self.trips_since = list(doubt), plain_cost, 0
 
-    def failed(self, cost: float) -> None:
+    def gives_up_after(self, cost: float) -> bool:
+        """Count a move that went wrong. Returns whether that ends this trip's retry."""
         self.failures += cost
         if self.plain_cost is None or self.last_resorts:
-            return
-        if self.failures >= min(self.credit, _FAILURE_SHARE * self.plain_cost):
+            return False
+        if spent := self.failures >= min(self.credit, _FAILURE_SHARE * self.plain_cost):
             self.doubted = list(NO_DOUBT)
+        return spent
 
     def last_resort(self, steps: int, once_worked: bool) -> bool:
         """Doubt everything: what looked like a wall may have been bad luck, or may have gone."""
