@@ -235,8 +235,8 @@ class Agent:
             terminated: The world ended the repetition. Away from the goal, that is a fall.
             goal: The goal that was pursued, if not that of the last `act`.
         """
+        core, measured = self._prepared(state)  # first, since asynchronous learning needs the core
         with self._working("learning_seconds"):
-            core, measured = self._prepared(state)
             measured_next = as_points(next_state, "next_state", 1, core.space.axes)
             action, cost = checked_action(action, core.space.actions), checked_cost(cost)
             if goal is not None:

@@ -35,7 +35,7 @@ class Knowledge(Saved):
 
     @property
     def usual_errors(self) -> list[Any] | None:
-        return self.deflections and list(vars(self.deflections).values())
+        return None if self.deflections is None else list(vars(self.deflections).values())
 
     @usual_errors.setter
     def usual_errors(self, arrays: list[Any] | None) -> None:

@@ -26,6 +26,8 @@ _COSTLY_SEARCH = 5000
 """Expansions from which a search that reached the goal is kept in the table, to speed up the next."""
 _DEEP_SEARCH, _HOPELESS = 1000, 10
 """A search this deep that finds only detours this many times as long has found no way round."""
+_SHALLOW_CHANCE = 0.75
+"""A shallow search would walk through everything cheaper before it paid a large surcharge."""
 _MENDING = 0.04
 """The share of its cost by which local repairs may lengthen such a search's plan before it is made anew."""
 
@@ -57,7 +59,10 @@ class Memory(Strategy):
     )
 
     def start(self, mind: Mind) -> None:
-        self.rule = Remembering(surcharge=mind.settings.surcharge)
+        shallow = mind.settings.expansions < _DEEP_SEARCH or mind.settings.deadline_ms
+        self.rule = Remembering(
+            surcharge=mind.settings.surcharge, most_chance=_SHALLOW_CHANCE if shallow else 1.0
+        )
         self.limits = Limits.deep(mind.settings.expansions)
         self.practising = False
         """Searches have lately needed the residual, so it is trained at every step, not just on news."""

@@ -21,6 +21,8 @@ class Remembering(Rule):
     """From 1 down to 0, the share of the surcharge that is in force."""
     surcharge: float = 1.0
     """In typical moves, for a pair that is as likely to go wrong as right."""
+    most_chance: float = 1.0
+    """Higher chances of going wrong are charged as this one."""
     doubted: Doubt = NO_DOUBT
     residual_share: float = 0.0
     guessing: bool = False
@@ -42,6 +44,7 @@ class Remembering(Rule):
 
     def surcharges(self, chances: Floats, unit_cost: float) -> Floats:
         """In proportion to the failures to expect before such a pair works."""
+        chances = np.minimum(chances, self.most_chance)
         return self.caution * self.surcharge * unit_cost * chances / (1 - chances)
 
     def state_values(self, view: View, states: Floats, goals: Floats, heuristic: Floats) -> Floats:

@@ -13,7 +13,8 @@ class Model(Protocol):
     - `features(states, goals) -> (B, F)`: the input of the residual networks.
     - `achieved_goal(states) -> (B, G)`: the goal that each state satisfies, for hindsight.
     - `snap(states) -> (B, D)`: the valid state nearest to each measured one.
-    - `workspace(states) -> (B, K)` and `scenery() -> Scenery`: what a report draws.
+    - `workspace(states) -> (B, K)` and `scenery() -> Scenery`: what a report draws. The default agent
+      also takes states that are near in the workspace to go wrong alike.
     - Per axis, as one number or D of them, in the state's units: `scales` (the length of one step),
       `periods` (0 for an axis that does not wrap), `resolution` (states that round to the same
       multiple count as one) and `tolerance` (errors that do not count).

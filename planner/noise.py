@@ -20,6 +20,8 @@ _CONCENTRATION = 0.3
 _POOLED_TRIES = 30.0
 """How many of a pair's own tries the pooled shares are worth at most."""
 _PRIOR_TRIES = 4.0
+_FRUITLESS_TRIES = 15
+"""A pair that fails this often is blocked. Bumps would otherwise come to explain themselves, as noise."""
 
 
 def is_noisy(experience: Experience) -> bool:
@@ -72,6 +74,11 @@ def _assign(shares: Floats, actions: Array, weights: Array, resembles: Array) ->
                 total += weight
         log_odds += math.lgamma(_CONCENTRATION + total) - math.lgamma(_CONCENTRATION)
         typical[pair] = 1 / (1 + math.exp(-max(log_odds, -50)))
+        worked = False
+        for slot in range(weights.shape[1]):
+            worked |= weights[pair, slot] > 0 and resembles[pair, slot, action]
+        if total > _FRUITLESS_TRIES and not worked:
+            typical[pair] = 0
         for slot in range(weights.shape[1]):
             weight = typical[pair] * weights[pair, slot]
             if explained[slot] == 0:

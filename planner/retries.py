@@ -20,6 +20,9 @@ one of them has worked before."""
 
 class Retries(Saved):
     saved = ("starts", "credit", "trips_since", "doubted", "plain_cost", "failures", "last_resorts")
+    doubted: list[int]
+    plain_cost: float | None
+    """What the current trip would cost without its retry; None if it has none."""
 
     def __init__(self, budget: float) -> None:
         self.budget = budget
@@ -79,6 +82,6 @@ class Retries(Saved):
             self.credit = min(
                 self.credit + self.budget * (spent - loss) - loss, _AGES[1] * self.budget * spent
             )
-        self.doubted: list[int] = self.doubted if self.last_resorts else list(NO_DOUBT)
-        self.plain_cost: float | None = None
+        self.doubted = self.doubted if self.last_resorts else list(NO_DOUBT)
+        self.plain_cost = None
         self.failures = 0.0

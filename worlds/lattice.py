@@ -26,7 +26,7 @@ class LatticeModel:
         return np.asarray(_manhattan(states, goals) == 0)
 
     def features(self, states: Ints, goals: Array) -> Array:
-        """(B, 5 D − 1): offsets to the goal, the cells, their sines and cosines, and neighbours' differences."""
+        """(B, 5 D − 1): offsets to the goal, the cells, their sines, cosines and differences."""
         return _features(states, goals, self._circle)
 
 
