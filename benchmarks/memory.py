@@ -89,8 +89,15 @@ def hard(arguments: Arguments) -> None:
 
 def walls(arguments: Arguments) -> None:
     rows = []
-    for name, count, repetitions in (("warehouse-10-20-10-2-1", 5, 20), ("32room_000", 2, 5)):
-        options = {"map": arguments.maps / f"{name}.map", "hidden_walls": 0.02, "repetitions": repetitions}
+    # Corner to corner, closed doors make a repetition on the room map take minutes for either agent.
+    near = {"start": "20,20", "goal": "210,200"}
+    for name, count, repetitions, task in (("warehouse-10-20-10-2-1", 5, 20, {}), ("32room_000", 2, 4, near)):
+        options = {
+            "map": arguments.maps / f"{name}.map",
+            "hidden_walls": 0.02,
+            "repetitions": repetitions,
+            **task,
+        }
         ours, theirs = (
             runs(arguments, "grid", seeds(arguments, count), agent=agent, **options)
             for agent in (None, "replan")
@@ -148,7 +155,7 @@ def doors(arguments: Arguments) -> None:
 
 
 def stations(arguments: Arguments) -> None:
-    results = runs(arguments, "grid", seeds(arguments, 10), stations=20, hidden_walls=0.05, repetitions=60)
+    results = runs(arguments, "grid", seeds(arguments, 5), stations=20, hidden_walls=0.05, repetitions=60)
     rows = []
     for first in (0, 20, 40):
         part = slice(first, first + 20)

@@ -20,7 +20,8 @@ _KEPT_WEIGHT = 0.99
 _COST_MEMORY = 10
 """An outcome's cost is the mean of about this many tries."""
 _TOO_UNLIKELY = 1e-3
-"""A run of one outcome that noise would give less often than this means that the world changed."""
+"""A run of one outcome means that the world changed if noise would give it less often than this, among all
+the runs so far: a long noisy life holds some very long ones."""
 
 
 @dataclass(frozen=True)
@@ -139,7 +140,7 @@ class Experience(Saved):
         if total > weights[slot] and run > 1:
             earlier_share = max(0.0, weights[slot] - run) / max(1.0, total - run)
             own_noise = (pair["flips"] - 1) / pair["tries"]
-            if max(earlier_share, own_noise, self.noise) ** run < _TOO_UNLIKELY:
+            if max(earlier_share, own_noise, self.noise) ** run < _TOO_UNLIKELY / max(1, self.contradictions):
                 weights[np.arange(OUTCOMES) != slot] = 0
         if pair["tries"] > 0:
             self.repeats += 1

@@ -149,21 +149,29 @@ def _doubts(nodes: Array, row: int, dynamics: Dynamics) -> Floats:
     doubts, visits = np.zeros(actions), 0.0
     for pair in dynamics.pair_rows[row]:
         visits += dynamics.weights[pair].sum() if pair >= 0 else 0.0
+    confidence = math.sqrt(math.log(3 + visits))
     for action in range(actions):
         if nodes[row].costs[action] == np.inf:
             continue
         pair = dynamics.pair_rows[row, action]
         pooled, results = dynamics.pooled[pair] if pair >= 0 else 1.0, np.empty(actions + 2)
+        stay = 0.0
         for like in range(actions + 2):
             head, cost = _acting_as(nodes, row, action, like, actions)
             results[like] = cost + min(nodes[head].value, dynamics.failure)
-        doubts[action] = pooled * _spread(results, dynamics.shares[action]) / np.sqrt(dynamics.tries[action])
+            stay += pooled * dynamics.shares[action, like] * (head == row)
+        shares, tries = dynamics.shares[action], dynamics.tries[action]
+        # As in Bernstein's bound: the spread says too little about a good outcome that was never seen.
+        unseen = ((shares * results).sum() - results.min()) * confidence / tries
+        doubts[action] = pooled * (_spread(results, shares) / np.sqrt(tries) + unseen)
         if pair >= 0:
             weights, results = dynamics.weights[pair], dynamics.costs[pair].copy()
             for slot, head in enumerate(dynamics.heads[pair]):
                 results[slot] += min(nodes[head].value, dynamics.failure) if head >= 0 else dynamics.failure
+                stay += (1 - pooled) * weights[slot] / weights.sum() * (head == row)
             doubts[action] += (1 - pooled) * _spread(results, weights) / np.sqrt(1 + weights.sum())
-    return math.sqrt(math.log(3 + visits)) * doubts
+        doubts[action] /= max(1 - stay, 1e-12)  # like Q, for all the tries that it takes to leave
+    return confidence * doubts
 
 
 @inlined

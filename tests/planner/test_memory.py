@@ -175,3 +175,10 @@ def test_replan_ends_at_the_optimum_and_hits_each_wall_once(seed):
     result = run_floor(picture, "replan", repetitions=12)
     assert costs(result)[-1] == RealFloor(picture).optimum()
     assert result.repetitions[-1].discrepancies == 0
+
+
+def test_a_long_run_of_one_outcome_in_a_long_noisy_life_is_no_change():
+    agent, rng = raycmax.Agent(Floor("S.G"), "rtaa", values="table"), np.random.default_rng(0)
+    for moved in [*(rng.random(600) < 1 / 3), *[False] * 22]:
+        agent.observe([0, 0], RIGHT, 1.0, [int(moved), 0])
+    assert len(agent.mind.experience.outcomes(np.zeros(2), RIGHT)) == 2
