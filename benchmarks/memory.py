@@ -1,4 +1,4 @@
-"""The default agent against the optimum and against the others. It was developed on seeds 100 to 129."""
+"""The default agent against the optimum and against the others. It was developed on seeds 100 to 144."""
 
 import argparse
 from collections.abc import Callable
