@@ -29,6 +29,9 @@ ONE_SHORT_TRY = {
     "RAY_py_gcs_connect_timeout_s": "5",
 }
 """Otherwise Ray spends minutes on a port where something else is listening."""
+NO_METRICS = {"RAY_enable_metrics_collection": "0", "RAY_enable_open_telemetry": "0"}
+"""A driver's exporter thread can outlive `ray.shutdown`. When it then reports a failure while the process
+exits, Ray's logger is already gone, and the process ends with a segmentation fault."""
 
 
 def current_connection() -> object | None:
@@ -76,7 +79,7 @@ def _connect(address: str, token: str | None) -> None:
     if split_address(address)[0] in LOOPBACK:
         constants["ENABLE_RAY_CLUSTER"] = False  # or Ray swaps loopback for the machine's outward address
     with (
-        temporary_environment(**variables),
+        temporary_environment(**variables, **NO_METRICS),
         patch.dict(vars(ray_constants), constants),
         _same_sigterm_handler(),
     ):

@@ -1,6 +1,7 @@
 """Pools on a cluster of three nodes, all on this machine's loopback."""
 
 import contextlib
+import gc
 import os
 import secrets
 import shutil
@@ -173,3 +174,15 @@ def test_a_longer_wait_sees_the_cluster_grow(cluster):
         with pool_of(workers, cluster_wait=60) as pool:
             assert pool.workers == workers
         autoscaler.join()
+
+
+def test_joining_again_and_again_leaves_no_more_threads_behind(cluster):
+    """Ray's metric exporters would pile up, and one of them crash the process as it exits."""
+    counts = []
+    for _ in range(3):
+        with joined(cluster.address):
+            pass
+        gc.collect()
+        names = [path.read_text() for path in Path("/proc/self/task").glob("*/comm")]
+        counts.append(names.count(Path("/proc/self/comm").read_text()))
+    assert counts[2] <= counts[0]
