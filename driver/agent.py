@@ -13,7 +13,7 @@ from typing import Any, Self, get_args
 import numpy as np
 from numpy.typing import ArrayLike
 
-from raycmax.driver.agents import DEFAULT_AGENT, AgentChoice, make_strategy, name_of
+from raycmax.driver.agents import DEFAULT_AGENT, AgentChoice, make_strategy, name_of_choice
 from raycmax.driver.arguments import checked_action, checked_cost, checked_mask
 from raycmax.driver.background import Background
 from raycmax.driver.checkpoint import write_checkpoint
@@ -23,7 +23,7 @@ from raycmax.driver.model_change import capture, fingerprint_of, other_model, re
 from raycmax.driver.recorder import Recorder, require_tensorboard
 from raycmax.driver.records import Repetition, StepRecord, Tally
 from raycmax.driver.recovery import Stored
-from raycmax.driver.references import absolute
+from raycmax.driver.references import resolve_function
 from raycmax.driver.run_folder import CHECKPOINT, RunFolder, holds_run
 from raycmax.driver.settings import AgentSettings
 from raycmax.driver.step_records import Decided, describe_step
@@ -76,8 +76,12 @@ class Agent:
     ) -> None:
         self.strategy = make_strategy(agent)
         self._claim = vars(self.strategy)["_claim"] = next(_claims)
-        self.name = absolute(agent) if isinstance(agent, str) else name_of(self.strategy)
+        self.name = name_of_choice(agent)
         self._settings = AgentSettings.parse({**self.strategy.defaults, **settings})
+        if isinstance(self._settings.network, str):
+            self._settings = self._settings.model_copy(
+                update={"network": resolve_function(self._settings.network)}
+            )
         _require_means(self._settings)
         self.model = build_model(model)
         self.ledger = Ledger(self._knowledge)

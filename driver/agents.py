@@ -2,7 +2,7 @@
 
 from pkgutil import resolve_name
 
-from raycmax.driver.references import resolve
+from raycmax.driver.references import absolute, resolve
 from raycmax.planner.errors import InputError
 from raycmax.planner.settings import unknown_name
 from raycmax.planner.strategy import Strategy
@@ -14,6 +14,9 @@ AGENTS = {
     "cmax": "raycmax.planner.papers:Cmax",
     "cmaxpp": "raycmax.planner.papers:CmaxPP",
     "acmaxpp": "raycmax.planner.papers:ACmaxPP",
+    "model-nn": "raycmax.learner.dynamics:ModelNn",
+    "model-knn": "raycmax.planner.corrections:ModelKnn",
+    "qlearning": "raycmax.learner.qlearning:QLearning",
 }
 DEFAULT_AGENT = "memory"
 
@@ -34,7 +37,12 @@ def make_strategy(choice: AgentChoice) -> Strategy:
     return found
 
 
-def name_of(strategy: Strategy) -> str:
+def name_of(strategy: Strategy | type[Strategy]) -> str:
     """A built-in agent's name, or `module:Class`."""
-    reference = f"{type(strategy).__module__}:{type(strategy).__name__}"
+    kind = strategy if isinstance(strategy, type) else type(strategy)
+    reference = f"{kind.__module__}:{kind.__name__}"
     return next((name for name, known in AGENTS.items() if known == reference), reference)
+
+
+def name_of_choice(choice: AgentChoice) -> str:
+    return absolute(choice) if isinstance(choice, str) else name_of(choice)

@@ -34,6 +34,7 @@ _PENALTY = 100
 _TABLE_PENALTY = 1e6
 _RADIUS = 3.0
 
+_LOOKAHEAD_CHUNK = 32
 _versions = count(1)
 
 
@@ -95,16 +96,22 @@ class Core(Saved):
         self.background: Background | None = None
         self._scale_frame()
         strategy.start(self)
-        self.learner = self._make_learner() if neural else TableLearner(settings, strategy.rules())
+        self.learner: ValueLearner = strategy.make_learner(self) or self._make_learner()
 
     def _make_learner(self) -> ValueLearner:
+        if self.settings.values == "table":
+            return TableLearner(self.settings, self.strategy.rules())
         from raycmax.learner.neural import NeuralLearner  # imports PyTorch
 
         return NeuralLearner(self.settings, self.strategy.rules(), self.settings.seed)
 
+    @property
+    def _span(self) -> float:
+        """The cost that stands for one of the papers' moves."""
+        return max(self.space.unit_cost, self.horizon / _CLIP)
+
     def _scale_frame(self) -> None:
-        settings = self.settings
-        span = max(self.space.unit_cost, self.horizon / _CLIP)
+        settings, span = self.settings, self._span
         clip = settings.clip or _CLIP * span
         penalty = _PENALTY * max(span, clip / _CLIP) if settings.values == "neural" else _TABLE_PENALTY * span
         self.frame = Frame(
@@ -137,7 +144,7 @@ class Core(Saved):
         heuristic = float(self.model.estimate(state[None], new_goal[None])[0][0])
         self.horizon = max(self.horizon, heuristic if heuristic < np.inf else 0.0)
         self._scale_frame()
-        self.cost_scale = self.cost_scale or self.frame.clip / _CLIP
+        self.cost_scale = self.cost_scale or min(self.frame.clip / _CLIP, self._span)
         self.prepare_learner(self.model, state, new_goal)
         self.goal = new_goal
         endings, self.endings = self.endings, []
@@ -154,8 +161,8 @@ class Core(Saved):
         self.learner.prepare(features, self.space.actions, self.cost_scale or 1.0)
 
     def snapshot(self, **overrides: Any) -> Snapshot:
-        experience = self.experience
-        parts = {"frame": self.frame, "incorrect": experience.incorrect, "surprising": experience.surprising}
+        parts = {name: getattr(self.experience, name) for name in ("incorrect", "surprising", "misplaced")}
+        parts["frame"] = self.frame
         return Snapshot(
             next(_versions), {**parts, **self.learner.parts, **self.strategy.parts(), **overrides}
         )
@@ -201,7 +208,7 @@ class Core(Saved):
         if not self.learner.parts:
             self.prepare_learner(frame.checked(self.raw_model), states[0], goals[0])
         job = self.strategy.lookahead(self)
-        items = chunks(self.settings.chunk_size, states, goals)
+        items = chunks(self.settings.chunk_size or _LOOKAHEAD_CHUNK, states, goals)
         return Found.concatenate(self.pool.map(job, items, self.snapshot(frame=frame)))
 
     def preview(self, state: Floats, goal: Array, limits: Limits) -> Plan:

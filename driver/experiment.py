@@ -63,9 +63,12 @@ class Experiment:
     def built_in(self) -> bool:
         return self.world in WORLDS
 
-    def problem(self) -> Problem:
-        seed = self.settings.get("seed", 0)
-        factory = WORLDS[self.world].factory if self.built_in else resolve(self.world)
+    def factory(self) -> Any:
+        return WORLDS[self.world].factory if self.built_in else resolve(self.world)
+
+    def problem(self, factory: Any = None) -> Problem:
+        """`factory` stands in for the world's own where its file is not at hand."""
+        seed, factory = self.settings.get("seed", 0), factory or self.factory()
         try:
             inspect.signature(factory).bind(seed, **self.options)
         except TypeError as error:
@@ -113,9 +116,10 @@ def _parse_toml(path: Path, text: str, world: str) -> dict[str, Any]:
     for name, value in values.items():
         if name in fields and holds_paths(fields[name]):
             values[name] = _below(path.parent, value)
-    place, _, name = str(values.get("agent", "")).rpartition(":")
-    if place.endswith(".py"):
-        values["agent"] = f"{path.parent / place}:{name}"
+    for setting in ("agent", "network"):
+        place, _, name = str(values.get(setting, "")).rpartition(":")
+        if place.endswith(".py"):
+            values[setting] = f"{path.parent / place}:{name}"
     return values
 
 
@@ -139,6 +143,8 @@ def _sort_out(world: str, values: dict[str, Any]) -> Experiment:
             known = [*RunSettings.model_fields, *world_fields, "agent"]
             raise SettingError(name, str(unknown_name("setting", name, known)))
     settings = RunSettings.parse(values).model_dump(mode="json", exclude_unset=True)
+    if settings.get("network"):
+        settings["network"] = absolute(settings["network"])
     if world in WORLDS:
         options = WORLDS[world].options.parse(options).model_dump(mode="json", exclude_unset=True)
     for group, fields in ((settings, RunSettings.model_fields), (options, world_fields)):

@@ -2,16 +2,26 @@
 
 import json
 import os
+import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO, Any
 
-from raycmax.planner.errors import StorageError
+from raycmax.planner.errors import InputError, StorageError
 
 
 def cannot_write(path: Path, error: OSError) -> StorageError:
     return StorageError(f"{path}: cannot be written: {error.strerror or error}")
+
+
+def require_writable(folder: Path) -> None:
+    """Make the folder, or refuse it before any work is done."""
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=folder).close()
+    except OSError as error:
+        raise InputError(str(cannot_write(folder, error))) from None
 
 
 @contextmanager

@@ -13,8 +13,9 @@ from raycmax.driver.scenery_file import SCENERY, write_scenery
 from raycmax.driver.settings import DriverSettings
 from raycmax.planner.arrays import Array
 from raycmax.planner.checked_model import returned
-from raycmax.planner.errors import InputError, ModelError
+from raycmax.planner.errors import ModelError
 from raycmax.planner.scenery import Scenery
+from raycmax.worlds.extras import missing_extra
 
 _log = logging.getLogger(__name__)
 
@@ -23,7 +24,7 @@ def require_tensorboard() -> Any:
     try:
         from tensorboard.summary import Writer
     except ImportError:
-        raise InputError('tensorboard = true needs an extra: pip install ".[tensorboard]"') from None
+        raise missing_extra("tensorboard = true needs TensorBoard", "tensorboard") from None
     return Writer
 
 

@@ -21,7 +21,15 @@ from raycmax.worlds.text import file_error
 if TYPE_CHECKING:
     from raycmax.driver.agent import Agent
 
-STRUCTURAL = ("values", "hidden_layers", "max_transitions", "rollouts_kept", "rollout_steps", "tolerance")
+STRUCTURAL = (
+    "values",
+    "hidden_layers",
+    "dynamics_layers",
+    "max_transitions",
+    "rollouts_kept",
+    "rollout_steps",
+    "tolerance",
+)
 """Settings that the saved state was built by."""
 
 
@@ -71,10 +79,21 @@ class Stored:
     def settings_with(self, changes: dict[str, Any]) -> dict[str, Any]:
         saved = self.description["settings"]
         for name in STRUCTURAL:
-            if name in changes and np.ravel(changes[name]).tolist() != np.ravel(saved[name]).tolist():
+            if (
+                name in changes
+                and name in saved
+                and np.ravel(changes[name]).tolist() != np.ravel(saved[name]).tolist()
+            ):
                 raise file_error(
                     self.path, None, f"it was saved with {name} = {saved[name]!r}, which cannot change"
                 )
+        if bool(saved.get("network")) != bool(changes.get("network")):  # no code is loaded on a file's say
+            cause = (
+                f"the network {saved['network']}; pass that"
+                if saved.get("network")
+                else "no network of yours"
+            )
+            raise file_error(self.path, None, f"it was saved with {cause}")
         alone = {"address": None} if changes.get("workers") == 0 else {}
         return {**saved, **alone, **changes}
 

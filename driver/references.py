@@ -33,6 +33,19 @@ def resolve(reference: str) -> Any:
     return getattr(module, name)
 
 
+def source_of(reference: str) -> Path | None:
+    """The file that a reference leads into."""
+    place = reference.rpartition(":")[0]
+    file = place if place.endswith(".py") else getattr(_from_name(place), "__file__", None)
+    return Path(file) if file else None
+
+
+def resolve_function(reference: str) -> Any:
+    if not callable(found := resolve(reference)):
+        raise InputError(f"{reference} must be a function or a class, not a {type(found).__name__}")
+    return found
+
+
 def _search_also(folder: Path) -> None:
     # At the end of the path, so that a user's `random.py` cannot shadow a library that we import later.
     if str(folder) not in sys.path:

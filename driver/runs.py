@@ -9,7 +9,7 @@ from typing import Any
 import gymnasium
 
 from raycmax.driver.agent import Agent
-from raycmax.driver.agents import DEFAULT_AGENT, AgentChoice
+from raycmax.driver.agents import DEFAULT_AGENT, AgentChoice, name_of_choice
 from raycmax.driver.experiment import Experiment
 from raycmax.driver.journal import read_journal
 from raycmax.driver.loop import Loop, Watcher
@@ -128,6 +128,8 @@ def _run(
 ) -> RunResult:
     continued = folder if folder and folder.started else None
     defaults = continued.header.get("loop", {}) if continued else problem.settings
+    if not (continued or storage.start_from):
+        defaults = {**defaults, **problem.agent_settings.get(name_of_choice(choice or DEFAULT_AGENT), {})}
     loop_settings, agent_settings = split_settings({**defaults, **settings})
     source = continued.path if continued else storage.start_from
     if source is None:

@@ -8,7 +8,7 @@ import numpy as np
 
 from raycmax.learner.episodes import EpisodeStore
 from raycmax.learner.residual import ResidualTrainer
-from raycmax.learner.settings import LearnerSettings
+from raycmax.learner.settings import CHUNK, LearnerSettings
 from raycmax.learner.targets import (
     ActionValueTargets,
     Goals,
@@ -31,6 +31,7 @@ _ROUTE_SAMPLES, _ROUTE_BATCH = 50_000, 256
 
 class NeuralLearner(ValueLearner):
     saved = ("real", "_gap", "rollouts", "routes", "trainers", "rng", "sizes", "cost_scale")
+    action_targets = ActionValueTargets
 
     def __init__(self, settings: LearnerSettings, rules: Sequence[Rule], seed: int) -> None:
         super().__init__(settings, rules)
@@ -79,7 +80,7 @@ class NeuralLearner(ValueLearner):
                     goal=np.tile(step.goal, (len(states), 1)),
                 )
         for _ in range(settings.updates_per_step):
-            yield from self._update(limits, mind.settings.chunk_size)
+            yield from self._update(limits, mind.settings.chunk_size or CHUNK)
 
     def _update(self, limits: Limits, chunk_size: int) -> Lesson:
         """One Adam step for each network, all from the same target networks."""
@@ -129,7 +130,7 @@ class NeuralLearner(ValueLearner):
             state, action, cost, next_state, fell = (
                 self.real.read(name, positions) for name in ("state", "action", "cost", "next_state", "fell")
             )
-            task = ActionValueTargets(
+            task = self.action_targets(
                 self.experienced_rule, limits, state, action, cost, next_state, fell, goals
             )
             yield ACTION_VALUES, task

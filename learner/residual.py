@@ -1,31 +1,29 @@
 """One residual network in training."""
 
 from collections.abc import Sequence
-from itertools import pairwise
 from typing import Any
 
 import numpy as np
 import torch
 
+from raycmax.learner.adam import TINY, Adam
+from raycmax.learner.architectures import Architecture, Perceptron, UserModule
 from raycmax.learner.normaliser import Normaliser
 from raycmax.learner.settings import LearnerSettings
 from raycmax.learner.targets import Samples
-from raycmax.planner.arrays import Array, compiled
+from raycmax.planner.arrays import Array, Ints, compiled
 from raycmax.planner.errors import InputError
 from raycmax.planner.values import Network, Residual
 
-_ADAM_STATE = ("step", "exp_avg", "exp_avg_sq")
-_TINY = 1e-9
-
 
 @compiled
-def _flush_tiny(weights: Array, first_moments: Array, second_moments: Array) -> None:
-    """Weight decay drives the weights of idle units towards zero, where the products become subnormal
-    numbers, on which a CPU is many times slower."""
-    for index in range(len(weights)):
-        weights[index] *= abs(weights[index]) >= _TINY
-        first_moments[index] *= abs(first_moments[index]) >= _TINY**2
-        second_moments[index] *= second_moments[index] >= _TINY**4
+def _follow(target: Array, weights: Array, kept: np.float32) -> Array:
+    """A new vector, since snapshots hold the old one."""
+    moved = np.empty_like(target)
+    for index in range(len(target)):
+        weight = kept * target[index] + (np.float32(1) - kept) * weights[index]
+        moved[index] = weight if not abs(weight) < TINY else 0
+    return moved
 
 
 def require_device(name: str) -> None:
@@ -43,86 +41,75 @@ class ResidualTrainer:
         self, inputs: int, outputs: int, settings: LearnerSettings, rng: np.random.Generator
     ) -> None:
         self.settings = settings
-        self.shapes = list(pairwise((inputs, *settings.hidden_layers, outputs)))
-        self.sizes = [size for rows, columns in self.shapes for size in (rows * columns, columns)]
-        layers = [rng.uniform(-1, 1, (rows + 1) * columns) / np.sqrt(rows) for rows, columns in self.shapes]
-        layers[-1][:] = 0  # values start at the heuristic
-        self.target = np.concatenate(layers).astype(np.float32)
-        self.weights = torch.nn.Parameter(torch.tensor(self.target, device=settings.device))
-        self.optimiser = torch.optim.Adam(
-            [self.weights], lr=settings.learning_rate, weight_decay=settings.weight_decay, fused=True
+        self.architecture: Architecture = (
+            UserModule(settings.network, inputs, outputs, settings.device, rng)
+            if callable(settings.network)
+            else Perceptron((inputs, *settings.hidden_layers, outputs), settings.device, rng)
         )
+        self.weights = self.architecture.weights
+        self.target = self.weights.numpy(force=True).copy()
+        self.adam = Adam(self.weights, settings.learning_rate, settings.weight_decay)
         self.normaliser = Normaliser(inputs)
         self.loss: float | None = None
 
     def fit(self, batches: Sequence[Samples], cost_scale: float) -> None:
-        """One Adam step on the squared error; then the normaliser and the target network follow."""
+        """One step towards the samples' residuals."""
         features = np.concatenate([batch.features for batch in batches])
-        if not len(features):
-            return
-        targets = np.concatenate([batch.residuals for batch in batches]) / cost_scale
-        outputs = self._tensor(np.concatenate([batch.outputs for batch in batches]))
-        predicted = self.forward(self._tensor(self.normaliser(features))).gather(1, outputs[:, None])
-        loss = torch.nn.functional.mse_loss(predicted, self._tensor(targets[:, None].astype(np.float32)))
-        self.weights.grad = None
-        torch.autograd.backward(loss)
-        self.optimiser.step()
-        if self.weights.is_cpu:
-            adam = self.optimiser.state[self.weights]
-            _flush_tiny(self.weights.detach().numpy(), adam["exp_avg"].numpy(), adam["exp_avg_sq"].numpy())
-        self.loss = loss.item()
+        if len(features):
+            targets = np.concatenate([batch.residuals for batch in batches]) / cost_scale
+            self.regress(features, targets[:, None], np.concatenate([batch.outputs for batch in batches]))
+
+    def regress(self, features: Array, targets: Array, outputs: Ints | None = None) -> None:
+        """One Adam step on the squared error; then the normaliser and the target network follow.
+
+        `targets` is (B, outputs), or (B, 1) for the one output that `outputs` (B,) names in each row.
+        """
+        result, backward = self.architecture.forward(self._tensor(self.normaliser(features)))
+        predicted = result.numpy(force=True)
+        fitted: Any = ... if outputs is None else (np.arange(len(outputs))[:, None], outputs[:, None])
+        assert predicted[fitted].shape == targets.shape
+        errors, slope = predicted[fitted] - targets.astype(np.float32), np.zeros_like(predicted)
+        slope[fitted] = errors * np.float32(2 / errors.size)
+        self.adam.step(backward(self._tensor(slope)))
+        self.loss = float(np.vdot(errors, errors)) / errors.size
         self.normaliser.update(features)
-        kept = np.float32(self.settings.polyak)
-        self.target = kept * self.target + (1 - kept) * self.weights.numpy(force=True)
-        self.target[np.abs(self.target) < _TINY] = 0
+        self.target = _follow(self.target, self.weights.numpy(force=True), np.float32(self.settings.polyak))
 
     def _tensor(self, array: Array) -> torch.Tensor:
         return torch.from_numpy(array).to(self.weights.device)
 
-    def forward(self, inputs: torch.Tensor) -> torch.Tensor:
-        """Normalised features (B, F) -> (B, outputs)."""
-        pieces, hidden = torch.split(self.weights, self.sizes), inputs
-        for index, shape in enumerate(self.shapes):
-            hidden = hidden.relu_() if index else hidden
-            hidden = torch.addmm(pieces[2 * index + 1], hidden, pieces[2 * index].view(shape))
-        return hidden
-
-    def export(self, cost_scale: float) -> tuple[Residual, Residual]:
-        """The online and the target network, as snapshot parts."""
-        mean, inverse_spread = self.normaliser.mean.astype(np.float32), 1 / self.normaliser.spread
+    def networks(self) -> tuple[Network, Network]:
+        """The online and the target network, as searches run them."""
+        normaliser = self.normaliser
+        statistics = normaliser.mean.astype(np.float32), (1 / normaliser.spread).astype(np.float32)
         online, target = (
-            Residual(
-                Network(
-                    mean, inverse_spread.astype(np.float32), self._layers(weights), self.normaliser.limit
-                ),
-                cost_scale,
-            )
+            Network(*statistics, normaliser.limit, self.architecture.frozen(weights))
             for weights in (self.weights.numpy(force=True).copy(), self.target)
         )
         return online, target
 
-    def _layers(self, weights: Array) -> tuple[tuple[Array, Array], ...]:
-        layers, start = [], 0
-        for rows, columns in self.shapes:
-            layer = weights[start : start + (rows + 1) * columns].reshape(rows + 1, columns)
-            layers.append((layer[:-1], layer[-1]))
-            start += layer.size
-        return tuple(layers)
+    def export(self, cost_scale: float) -> tuple[Residual, Residual]:
+        """The same, as snapshot parts."""
+        online, target = self.networks()
+        return Residual(online, cost_scale), Residual(target, cost_scale)
 
     def state_dict(self) -> dict[str, Any]:
-        adam = self.optimiser.state.get(self.weights, {})
         return {
             "weights": self.weights.numpy(force=True),
             "target": self.target,
             "loss": self.loss,
-            "adam": {name: adam[name].numpy(force=True) for name in _ADAM_STATE if name in adam},
+            "adam": self.adam.state_dict(),
             "normaliser": self.normaliser.state_dict(),
+            "architecture": self.architecture.state_dict(),
         }
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        self.weights.data.copy_(torch.tensor(state["weights"]))
+        if state["weights"].shape != self.target.shape:
+            raise InputError(
+                f"the saved network has {len(state['weights']):,} weights, but this one {len(self.target):,}"
+            )
+        self.weights.copy_(torch.tensor(state["weights"]))
         self.target, self.loss = state["target"], state["loss"]
-        self.optimiser.state[self.weights] = {
-            name: self._tensor(value.copy()) for name, value in state["adam"].items()
-        }
+        self.adam.load_state_dict(state["adam"])
         self.normaliser.load_state_dict(state["normaliser"])
+        self.architecture.load_state_dict(state.get("architecture", {}))

@@ -3,11 +3,9 @@
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
-
 from raycmax.learner.settings import LearnerSettings
 from raycmax.learner.value_learner import ACTION_VALUES, Lesson, ValueLearner
-from raycmax.planner.arrays import Floats
+from raycmax.planner.arrays import Floats, Ints
 from raycmax.planner.lookahead import Rule
 from raycmax.planner.step import Step
 from raycmax.planner.strategy import Mind
@@ -34,7 +32,7 @@ class TableLearner(ValueLearner):
         assert step.goal is not None
         searches = [mind.search_again(rule, step.state, step.goal) for rule in self.rules]
         for rule, found in zip(self.rules, searches, strict=True):
-            goals = np.tile(step.goal, (len(found.targets), 1))
+            goals = step.goal[None].repeat(len(found.targets), axis=0)
             keys = ValueTable.keys(mind.model, found.expanded_states, goals)
             self.parts[rule.value_name].assign(keys, found.targets)
         if self.experienced_rule is not None:
@@ -48,9 +46,14 @@ class TableLearner(ValueLearner):
             positions = positions[real.read("misplaced", positions)]
         if not len(positions):
             return
-        goals = np.tile(goal, (len(positions), 1))
+        goals = goal[None].repeat(len(positions), axis=0)
         onward = mind.view(rule).evaluate(real.read("next_state", positions), goals)[0]
         onward[real.read("fell", positions)] = mind.frame.penalty
+        self.raise_action_values(mind, positions, goals, onward)
+
+    def raise_action_values(self, mind: Mind, positions: Ints, goals: Floats, onward: Floats) -> None:
+        """Raise the Q of these real steps to their cost plus `onward`."""
+        real = self.real
         keys = ValueTable.keys(
             mind.model, real.read("state", positions), goals, real.read("action", positions)
         )

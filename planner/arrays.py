@@ -11,6 +11,9 @@ Floats = NDArray[np.float64]
 Ints = NDArray[np.int64]
 Bools = NDArray[np.bool_]
 
+unsigned: Any = np.uint64
+"""For an index in a hot loop: Numba would test a signed one for counting from the end."""
+
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 

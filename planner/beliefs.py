@@ -1,12 +1,11 @@
 """For each tried pair, the one outcome that a search should count on."""
 
 import numpy as np
-from scipy.sparse import csr_array
-from scipy.sparse.csgraph import dijkstra
 
 from raycmax.planner.arrays import Bools, Floats, Ints
 from raycmax.planner.checked_model import CheckedModel
 from raycmax.planner.experience import Experience
+from raycmax.planner.graphs import cost_to_go
 from raycmax.planner.keyed_rows import KeyedRows
 from raycmax.planner.keys import with_every_action
 from raycmax.planner.lookahead import Edges
@@ -113,15 +112,3 @@ class Beliefs(KeyedRows):
         while onward[path[-1]] >= 0:
             path.append(int(onward[path[-1]]))
         return Plan(states[firsts[path]], actions[path], values[path], complete=True)
-
-
-def cost_to_go(nodes: int, tails: Ints, heads: Ints, costs: Floats, ends: Ints) -> tuple[Floats, Ints]:
-    """Each node's least cost to one of `ends` along the edges tail → head, and its next node, or below 0."""
-    order = np.argsort(heads, kind="stable")
-    starts = np.searchsorted(heads[order], np.arange(nodes + 1))
-    # Built from its parts, because the usual constructor would add up parallel edges.
-    backwards = csr_array(
-        (costs[order], tails[order].astype(np.int32), starts.astype(np.int32)), (nodes, nodes)
-    )
-    values, onward, _ = dijkstra(backwards, indices=ends, min_only=True, return_predecessors=True)
-    return values, onward.astype(np.int64)

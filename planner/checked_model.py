@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from raycmax.planner.arrays import Array, Bools, Floats, compiled
+from raycmax.planner.arrays import Array, Bools, Floats, inlined
 from raycmax.planner.errors import InputError, ModelError
 from raycmax.planner.space import Space
 
@@ -45,21 +45,29 @@ def as_points(values: Any, name: str, dimensions: int, axes: int | None = None) 
     return points
 
 
-def returned(values: Any, method: str, shape: tuple[int | str, ...], dtype: Any = np.float64) -> Array:
-    """A copy of what `model.method` returned. A letter in `shape` stands for any size."""
+def returned(
+    values: Any, method: str, shape: tuple[int | str, ...], dtype: Any = np.float64, copy: bool | None = True
+) -> Array:
+    """A copy of what `model.method` returned, or with `copy=None` perhaps that very array.
+
+    A letter in `shape` stands for any size.
+    """
     try:
-        array = np.array(values, dtype, order="C")
+        array = np.array(values, dtype, order="C", copy=copy)
     except (TypeError, ValueError):
         raise ModelError(f"model.{method} must return an array of numbers, not {values!r:.80}") from None
-    if array.shape != shape and (
-        array.ndim != len(shape)
-        or any(isinstance(want, int) and want != got for want, got in zip(shape, array.shape, strict=True))
-    ):
+    if array.shape != shape and not _fits(array.shape, shape):
         wanted = str(shape).replace("'", "")
         raise ModelError(
             f"model.{method} has shape {array.shape} for a batch of {shape[0]}; expected {wanted}"
         )
     return array
+
+
+def _fits(shape: tuple[int, ...], wanted: tuple[int | str, ...]) -> bool:
+    return len(shape) == len(wanted) and all(
+        isinstance(want, str) or want == got for want, got in zip(wanted, shape, strict=True)
+    )
 
 
 def successors_of(model: Any, states: Array, actions: int | str = "A") -> tuple[Floats, Floats, bool]:
@@ -72,7 +80,26 @@ def successors_of(model: Any, states: Array, actions: int | str = "A") -> tuple[
     return next_states, costs, np.asarray(result[0]).dtype.kind in "biu"
 
 
-@compiled
+@inlined
+def _settle_estimates(heuristic: Floats, at_goal: Bools, threshold: float) -> int:
+    """Widen the goal by the threshold and zero h there. Returns the first row with a bad h, or -1."""
+    for row in range(len(heuristic)):
+        if not heuristic[row] >= 0:
+            return row
+        at_goal[row] |= threshold > 0 and heuristic[row] <= threshold
+        heuristic[row] = 0.0 if at_goal[row] else heuristic[row] - threshold
+    return -1
+
+
+@inlined
+def _all_finite(numbers: Array) -> bool:
+    bad = 0
+    for index in range(len(numbers)):  # no early exit, so that it is vectorised
+        bad += not abs(numbers[index]) < np.inf
+    return not bad
+
+
+@inlined
 def _first_fault(next_states: Floats, costs: Floats, least_cost: float) -> int:
     """The flat index of the first bad edge, or -1. Blanks the states of forbidden edges."""
     for row in range(costs.shape[0]):
@@ -109,8 +136,10 @@ class CheckedModel:
     def __init__(self, model: Any, space: Space, threshold: float = 0.0, integer_goals: bool = False) -> None:
         self.raw = model
         self.space = space
-        self.threshold = threshold
+        self.threshold = float(threshold)
         self.integer_goals = integer_goals
+        self.held: tuple[Array, ...] = ()
+        self._feature_count: int | str = "F"
 
     def successors(self, states: Floats, off_goal: bool = False) -> tuple[Floats, Floats]:
         """(B, D) -> next states (B, A, D) and costs (B, A), which the caller may change."""
@@ -122,54 +151,50 @@ class CheckedModel:
             )
         return next_states, costs
 
+    def _native(self, states: Floats, goals: Floats) -> tuple[Array, Array]:
+        if (held := self.held) and held[0] is states and held[1] is goals:
+            return held[2], held[3]
+        return self.space.native(states), self.native_goals(goals)
+
+    def hold(self, states: Floats, goals: Floats) -> None:
+        """Convert a batch once for several calls. It must not change until `held` is cleared."""
+        self.held = states, goals, self.space.native(states), self.native_goals(goals)
+
     def estimate(self, states: Floats, goals: Floats) -> tuple[Floats, Bools]:
         """(B, D), (B, G) -> the heuristic (B,), which is 0 at a goal, and the goal test (B,)."""
         shape = (len(states),)
-        native, native_goals = self.space.native(states), self.native_goals(goals)
+        native, native_goals = self._native(states, goals)
         heuristic = returned(self.raw.heuristic(native, native_goals), "heuristic", shape)
         at_goal = returned(self.raw.is_goal(native, native_goals), "is_goal", shape, bool)
-        if len(states) and not heuristic.min() >= 0:
-            row = int(np.argmin(heuristic))
+        if (row := _settle_estimates(heuristic, at_goal, self.threshold)) >= 0:
             raise ModelError(
                 f"model.heuristic gave {heuristic[row]} for state {native[row].tolist()}; "
                 "it must be neither negative nor NaN"
             )
-        if self.threshold:
-            at_goal |= heuristic <= self.threshold
-            heuristic -= self.threshold
-        heuristic[at_goal] = 0.0
         return heuristic, at_goal
 
     def at_goal(self, state: Floats, goal: Floats) -> bool:
         return bool(self.estimate(state[None], goal[None])[1][0])
 
     def features(self, states: Floats, goals: Floats) -> Array:
-        """(B, D), (B, G) -> (B, F) float32."""
+        """(B, D), (B, G) -> (B, F) float32, which may be the model's own array."""
         if not hasattr(self.raw, "features"):
             return self._default_features(states, goals)
-        given = self.raw.features(self.space.native(states), self.native_goals(goals))
-        features = returned(given, "features", (len(states), "F"), np.float32)
-        if not np.isfinite(features).all():
+        given = self.raw.features(*self._native(states, goals))
+        features = returned(given, "features", (len(states), self._feature_count), np.float32, None)
+        self._feature_count = features.shape[1]
+        if not _all_finite(features.ravel()):
             raise ModelError("model.features gave NaN or infinity")
         return features
 
     def _default_features(self, states: Floats, goals: Floats) -> Array:
         space = self.space
-        columns = [self._embed(states)]
+        columns = [space.embed(states)]
         if goals.shape[1] == space.axes:
-            columns += [self._embed(goals), space.difference(goals, states) / space.scales]
+            columns += [space.embed(goals), space.difference(goals, states) / space.scales]
         else:
             columns.append(goals)
         return np.concatenate(columns, axis=1, dtype=np.float32)
-
-    def _embed(self, states: Floats) -> Floats:
-        """Straight axes in steps, and angles as sine and cosine."""
-        periods = self.space.periods
-        if not self.space.wraps:
-            return states / self.space.scales
-        angles = 2 * np.pi * states[:, periods > 0] / periods[periods > 0]
-        straight = (states / self.space.scales)[:, periods == 0]
-        return np.concatenate([straight, np.sin(angles), np.cos(angles)], axis=1)
 
     def achieved_goal(self, states: Floats, goal_axes: int) -> Floats:
         """(B, D) -> (B, G). By default a state's first G axes, which hindsight tests before it trusts."""

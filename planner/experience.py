@@ -75,6 +75,8 @@ class Experience(Saved):
         self.incorrect = IncorrectPairs.empty(space, radius)
         self.surprising = KeyedRows([])
         """The keys of the states that have shown a discrepancy."""
+        self.misplaced = KeyedRows([])
+        """The keys of the incorrect pairs."""
         self.steps = 0
         self.repeats = 0.0
         self.contradictions = 0.0
@@ -116,6 +118,7 @@ class Experience(Saved):
             pair["observed"], pair["observed_cost"] = step.next_state, step.cost
         if step.misplaced and not pair["misplaced"] and step.predicted_cost < np.inf:
             pair["misplaced"] = True
+            self.misplaced.edit(np.array([pair["key"]]))
             self.incorrect = self.incorrect.added(step.state[None], action)
 
     def _count_outcome(self, pair: Any, step: Step) -> None:
@@ -176,7 +179,8 @@ class Experience(Saved):
     def _index_incorrect(self) -> None:
         self.surprising = KeyedRows([])
         self.surprising.edit(self.space.keys(self.pairs["state"][self.pairs["discrepancies"] > 0]))
-        misplaced = self.pairs.rows[self.pairs["misplaced"]]
+        misplaced, self.misplaced = self.pairs.rows[self.pairs["misplaced"]], KeyedRows([])
+        self.misplaced.edit(misplaced["key"].copy())
         self.incorrect = IncorrectPairs.empty(self.space, self.radius).added(
             misplaced["state"], misplaced["action"]
         )

@@ -10,6 +10,7 @@ from raycmax.planner.arrays import Array, Bools, Floats, Ints, compiled
 from raycmax.planner.kernels import ENTRY, GOAL, LEAF, NODE, SEARCHING, TALLY, rehash
 
 _LARGEST_FIRST_CAPACITY = 2048
+_FRESH_TALLY = np.array([SEARCHING if name == "best" else 0 for name in TALLY.names or ()])
 
 
 @dataclass(frozen=True)
@@ -49,17 +50,27 @@ class Found:
 class Forest:
     """One row of nodes, states, open entries and duplicate slots for each search."""
 
-    def __init__(self, searches: int, axes: int, most_nodes: int) -> None:
-        self.tallies = np.zeros(searches, TALLY)
-        self.tallies["best"] = SEARCHING
-        self._allocate(min(most_nodes, _LARGEST_FIRST_CAPACITY), axes)
+    def __init__(self, searches: int, axes: int, most_nodes: int, numbered: int = 0) -> None:
+        """If the states are `numbered` from 0 up to that, each has a slot of its own, and none is hashed."""
+        self._counters = np.empty((searches, _FRESH_TALLY.size), np.int64)  # quicker to fill than records
+        self.tallies = self._counters.view(TALLY)[:, 0]
+        self.numbered = numbered
+        self.slots = np.zeros((searches, numbered), np.int32)
+        self._allocate(most_nodes if numbered else min(most_nodes, _LARGEST_FIRST_CAPACITY), axes)
+        self.clear()
+
+    def clear(self) -> None:
+        """Numbered slots stay as they are: a stale one is known by the key of the node that it names."""
+        self._counters[:] = _FRESH_TALLY
 
     def _allocate(self, nodes: int, axes: int) -> None:
-        self.capacity = 1 << nodes.bit_length()
+        self.capacity = nodes if self.numbered else 1 << nodes.bit_length()
         shape = (len(self.tallies), self.capacity)
         self.nodes, self.heap = np.empty(shape, NODE), np.empty(shape, ENTRY)
         self.states = np.empty((*shape, axes))
-        self.slots = np.full((shape[0], 2 * self.capacity), -1, np.int32)
+        if not self.numbered:
+            self.slots = np.full((shape[0], 2 * self.capacity), -1, np.int32)
+        self.arrays = self.nodes, self.states, self.heap, self.slots, self.tallies
 
     def reserve(self, needed: int) -> None:
         """Make room for `needed` nodes and entries in every search."""
@@ -70,16 +81,21 @@ class Forest:
         for new, old in zip((self.nodes, self.heap, self.states), kept, strict=True):
             old_bytes = old.view(np.uint8)  # NumPy copies records field by field, which is slow
             new.view(np.uint8)[:, : old_bytes.shape[1]] = old_bytes
-        rehash(self.nodes, self.slots, self.tallies)
+        if not self.numbered:
+            rehash(self.nodes, self.slots, self.tallies)
 
     def disown_roots(self) -> None:
         """From now on, a root's state counts as new when it is reached."""
-        self.nodes["key"][:, 0] ^= 1
+        self.nodes["key"][:, 0] ^= -1
 
     def found(self, with_targets: bool) -> Found:
-        outcomes = _outcomes(self.nodes, self.tallies)
-        expanded = _expanded(self.nodes, self.states, self.tallies, with_targets)
-        return Found(*(outcomes + expanded + _routes(self.nodes, self.states, self.tallies)))
+        return Found(*_harvest(self.nodes, self.states, self.tallies, with_targets))
+
+
+@compiled
+def _harvest(nodes: Array, states: Floats, tallies: Array, with_targets: bool) -> tuple[Array, ...]:
+    expanded = _expanded(nodes, states, tallies, with_targets)
+    return _outcomes(nodes, tallies) + expanded + _routes(nodes, states, tallies)
 
 
 @compiled

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from raycmax.planner.arrays import Array, Floats, compiled, inlined
+from raycmax.planner.arrays import Array, Floats, compiled, inlined, unsigned
 from raycmax.planner.keys import key_of
 
 NODE = np.dtype(
@@ -40,48 +40,48 @@ SEARCHING, DEAD_END = -2, -1
 
 @inlined
 def _before(f: float, value: float, entry: int, other: Any) -> bool:
-    if f != other.f:
-        return bool(f < other.f)
-    if value != other.value:
-        return bool(value < other.value)
-    return bool(entry < other.entry)
+    """Without branches, whose outcomes here no CPU could predict."""
+    tie_won = (value < other.value) | ((value == other.value) & (entry < other.entry))
+    return bool((f < other.f) | ((f == other.f) & tie_won))
+
+
+@inlined
+def _rise(heap: Array, place: int, f: float, value: float, entry: int, node: int) -> None:
+    """Put an entry into the hole at `place`, or as far above it as it belongs."""
+    while place > 0 and _before(f, value, entry, heap[unsigned((place - 1) >> 1)]):
+        heap[unsigned(place)] = heap[unsigned((place - 1) >> 1)]
+        place = (place - 1) >> 1
+    target = heap[unsigned(place)]
+    target.f, target.value, target.entry, target.node = f, value, entry, node
 
 
 @inlined
 def push(nodes: Array, heap: Array, tally: Any, node: int) -> None:
     """Open a node whose value is known. One with an infinite value leads nowhere and is left out."""
-    record = nodes[node]
+    record = nodes[unsigned(node)]
     record.status = OPEN
-    f, value, entry = record.cost + record.value, record.value, record.entry
+    f = record.cost + record.value
     if f == np.inf:
         return
     # Round to 37 bits, so that sums of the same costs in another order still tie.
     spread = f * 65537.0
-    f = spread - (spread - f)
-    place = tally.heap
     tally.heap += 1
-    while place > 0 and _before(f, value, entry, heap[(place - 1) >> 1]):
-        heap[place] = heap[(place - 1) >> 1]
-        place = (place - 1) >> 1
-    target = heap[place]
-    target.f, target.value, target.entry, target.node = f, value, entry, node
+    _rise(heap, tally.heap - 1, spread - (spread - f), record.value, record.entry, node)
 
 
 @inlined
 def _drop_top(heap: Array, tally: Any) -> None:
+    """The hole sinks to the bottom, where the last entry nearly always belongs: one comparison a level."""
     tally.heap -= 1
     size = tally.heap
-    f, value, entry = heap[size].f, heap[size].value, heap[size].entry
     place, child = 0, 1
     while child < size:
-        right = heap[child + 1]
-        if child + 1 < size and _before(right.f, right.value, right.entry, heap[child]):
-            child += 1
-        if _before(f, value, entry, heap[child]):
-            break
-        heap[place] = heap[child]
+        right = heap[unsigned(child + 1)]
+        child += (child + 1 < size) & _before(right.f, right.value, right.entry, heap[unsigned(child)])
+        heap[unsigned(place)] = heap[unsigned(child)]
         place, child = child, 2 * child + 1
-    heap[place] = heap[size]
+    last = heap[unsigned(size)]
+    _rise(heap, place, last.f, last.value, last.entry, last.node)
 
 
 @inlined
@@ -114,9 +114,31 @@ def add_leaf(nodes: Array, heap: Array, tally: Any, parent: int, action: int, va
     """Open an entry without a successor, worth `value` from its parent on."""
     record = nodes[tally.nodes]
     _attach(record, tally, parent, action, nodes[parent].cost)
-    record.value, record.ending, record.expanded = value, LEAF, False
+    record.key, record.value, record.ending, record.expanded = -1, value, LEAF, False
     tally.nodes += 1
     push(nodes, heap, tally, tally.nodes - 1)
+
+
+@inlined
+def add_node(nodes: Array, tally: Any, key: int, parent: int, action: int, cost: float) -> int:
+    """A node for a state that is new. It needs a value before it can be pushed."""
+    record = nodes[unsigned(tally.nodes)]
+    record.key, record.status, record.ending, record.expanded = key, UNVALUED, INNER, False
+    _attach(record, tally, parent, action, cost)
+    tally.nodes += 1
+    return int(tally.nodes - 1)
+
+
+@inlined
+def improve(
+    nodes: Array, heap: Array, tally: Any, node: int, parent: int, action: int, cost: float, reopen: bool
+) -> None:
+    """Re-parent a node if this way to it is cheaper."""
+    record = nodes[unsigned(node)]
+    if cost < record.cost * (1 - 1e-13) and (reopen or record.status != CLOSED):
+        _attach(record, tally, parent, action, cost)
+        if record.status != UNVALUED:
+            push(nodes, heap, tally, node)
 
 
 @inlined
@@ -139,22 +161,13 @@ def reach(
     slot = key & mask
     while slots[slot] >= 0 and nodes[slots[slot]].key != key:
         slot = (slot + 1) & mask
-    node = int(slots[slot])
-    if node < 0:
-        node = slots[slot] = int(tally.nodes)
-        tally.nodes += 1
-        record = nodes[node]
-        record.key, record.status, record.ending, record.expanded = key, UNVALUED, INNER, False
-        _attach(record, tally, parent, action, cost)
-        for axis in range(states.shape[1]):
-            states[node, axis] = next_states[action, axis]
-        return node
-    record = nodes[node]
-    if cost < record.cost * (1 - 1e-13) and (reopen or record.status != CLOSED):
-        _attach(record, tally, parent, action, cost)
-        if record.status != UNVALUED:
-            push(nodes, heap, tally, node)
-    return -1
+    if slots[slot] >= 0:
+        improve(nodes, heap, tally, slots[slot], parent, action, cost, reopen)
+        return -1
+    node = slots[slot] = add_node(nodes, tally, key, parent, action, cost)
+    for axis in range(states.shape[1]):
+        states[node, axis] = next_states[action, axis]
+    return node
 
 
 @compiled

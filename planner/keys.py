@@ -73,3 +73,9 @@ def goal_keys(goals: Floats) -> Ints:
         for axis in range(goals.shape[1]):
             keys[row] = mix(keys[row], bits[row, axis])
     return keys
+
+
+@compiled
+def keys_with_goals(states: Floats, lattice: Floats, goals: Floats) -> Ints:
+    """(B, D), (B, G) -> (B,)."""
+    return combine(keys_of(states, lattice), goal_keys(goals))

@@ -36,10 +36,10 @@ class Localiser(Saved):
         """The state (D,) that a measurement stands for."""
         if self.expected is not None and self.measured is not None:
             space = model.space
-            if (measured == self.measured).all() or space.close(measured, self.expected):
+            if (measured == self.measured).all() or space.is_close(measured, self.expected):
                 return self.expected
-            jitter = space.close(measured, self.measured, _SAME_MOVE)
-            if jitter and space.close(measured, self.expected, _MARGIN):
+            jitter = space.is_close(measured, self.measured, _SAME_MOVE)
+            if jitter and space.is_close(measured, self.expected, _MARGIN):
                 return self.expected
         return self._place(model, measured)
 
@@ -61,14 +61,16 @@ class Localiser(Saved):
         predicted = next_states[action] if allowed[action] else state
         # Where the measured move alone would put the robot: near a boundary, it tells more than the pose.
         reckoned = measured_next + (state - measured)
-        moved_right = space.close(reckoned, predicted, _SAME_MOVE)
+        moved_right = space.is_close(reckoned, predicted, _SAME_MOVE)
         margin = 1.0 if terminated else _MARGIN  # the world has judged by the pose
         stood = (
-            not moved_right and space.close(reckoned, state, _NO_MOVE) and not space.close(state, predicted)
+            not moved_right
+            and space.is_close(reckoned, state, _NO_MOVE)
+            and not space.is_close(state, predicted)
         )
-        if stood and space.close(measured_next, state, margin):
+        if stood and space.is_close(measured_next, state, margin):
             next_state = state
-        elif space.close(measured_next, predicted, margin if moved_right else 1.0):
+        elif space.is_close(measured_next, predicted, margin if moved_right else 1.0):
             next_state = predicted
         else:
             candidates = [next_states[allowed], state[None], self.experience.outcomes(state, action)]
@@ -76,7 +78,7 @@ class Localiser(Saved):
             next_state = self._place(model, measured_next) if matched is None else matched
         same = self._ending_in(model, next_state, state, next_states, allowed)
         if not same.any() and not hasattr(model.raw, "snap"):
-            moved_right = space.close(reckoned, predicted)
+            moved_right = space.is_close(reckoned, predicted)
         if moved_right and not same[action]:
             # Small errors add up until the pose has left the expected state, with no step at fault.
             same = self._ending_in(model, predicted, state, next_states, allowed)

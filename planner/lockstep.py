@@ -7,12 +7,13 @@ from typing import Protocol, Self
 
 import numpy as np
 
-from raycmax.planner.arrays import Array, Bools, Floats, Ints, compiled
+from raycmax.planner.arrays import Array, Bools, Floats, Ints, compiled, inlined
 from raycmax.planner.forest import Forest, Found
 from raycmax.planner.kernels import GOAL, INNER, SEARCHING, add_leaf, close_top, peek, push, reach
 from raycmax.planner.space import Space
 
 NO_LEAVES: Floats = np.empty((0, 0))
+_NO_VALUES = np.empty(0), np.empty(0, bool)
 _WIDEST = 256
 _MOST_WIDE_ROUNDS = 30_000
 """Along an endless corridor a deep search cannot widen, and would take minutes to use up its expansions."""
@@ -56,68 +57,88 @@ def search(graph: Graph, roots: Floats, goals: Floats, limits: Limits, allowed: 
     """Search from each of `roots` (B, D) to its goal (B, G). `allowed` (A,) restricts the first action."""
     space = graph.space
     forest = Forest(len(roots), space.axes, 1 + limits.expansions * space.actions)
-    owners, fresh = _plant(*_arrays(forest), space.lattice, roots)
-    states, budget = roots, limits.expansions
+    # A round's states, each with its goal, its search and its node. Kernels fill them, since an array
+    # that Numba returns costs as much as a small kernel's work.
+    picked, fresh = (
+        (np.empty((rows, space.axes)), np.empty((rows, goals.shape[1])), np.empty((rows, 2), np.int64))
+        for rows in (len(roots) * limits.width, len(roots) * limits.width * space.actions)
+    )
+    _plant(*forest.arrays, space.lattice, roots, fresh[2])
+    budget, lattice, width = limits.expansions, space.lattice, limits.width
     values, at_goal = graph.evaluate(roots, goals)
     for rounds in itertools.count(1):
-        owners, parents, states, used = _advance(
-            *_arrays(forest), owners, fresh, values, at_goal, budget, limits.width
-        )
-        if not len(owners):
+        count, used = _advance(*forest.arrays, goals, fresh[2], values, at_goal, budget, width, *picked)
+        if not count:
             break
-        forest.reserve(used + limits.width * space.actions)
-        next_states, costs, leaves = graph.expand(states, goals.take(owners, axis=0))
+        forest.reserve(used + width * space.actions)
+        edges = graph.expand(picked[0][:count], picked[1][:count])
         if allowed is not None:
-            costs[:, ~allowed], allowed = np.inf, None
+            edges[1][:, ~allowed], allowed = np.inf, None
             if limits.reenter:
                 forest.disown_roots()
-        owners, fresh, states = _link(
-            *_arrays(forest), space.lattice, owners, parents, next_states, costs, leaves, limits.width > 1
-        )
-        if len(owners):
-            values, at_goal = graph.evaluate(states, goals.take(owners, axis=0))
+        count = _link(*forest.arrays, goals, lattice, picked[2], *edges, width > 1, *fresh)
+        values, at_goal = graph.evaluate(fresh[0][:count], fresh[1][:count]) if count else _NO_VALUES
         late = limits.deadline is not None and time.perf_counter() >= limits.deadline
-        if late or (limits.width > 1 and rounds >= _MOST_WIDE_ROUNDS):
+        if late or (width > 1 and rounds >= _MOST_WIDE_ROUNDS):
             budget = 0
     return forest.found(limits.targets)
 
 
-def _arrays(forest: Forest) -> tuple[Array, Array, Array, Array, Array]:
-    return forest.nodes, forest.states, forest.heap, forest.slots, forest.tallies
-
-
 @compiled
 def _plant(
-    nodes: Array, states: Floats, heap: Array, slots: Array, tallies: Array, lattice: Floats, roots: Floats
-) -> tuple[Ints, Ints]:
+    nodes: Array,
+    states: Floats,
+    heap: Array,
+    slots: Array,
+    tallies: Array,
+    lattice: Floats,
+    roots: Floats,
+    fresh: Ints,
+) -> None:
     for s in range(len(roots)):
         reach(nodes[s], states[s], heap[s], slots[s], tallies[s], lattice, -1, s, 0.0, roots, False)
-    return np.arange(len(roots)), np.zeros(len(roots), np.int64)
+        fresh[s, 0], fresh[s, 1] = s, 0
 
 
-@compiled
+@inlined
+def _list(
+    states: Floats, goals: Floats, s: int, node: int, batch: tuple[Floats, Floats, Ints], row: int
+) -> None:
+    """Write a node into a row of a round's batch."""
+    for axis in range(states.shape[2]):
+        batch[0][row, axis] = states[s, node, axis]
+    for axis in range(goals.shape[1]):
+        batch[1][row, axis] = goals[s, axis]
+    batch[2][row, 0], batch[2][row, 1] = s, node
+
+
+@inlined
 def _advance(
     nodes: Array,
     states: Floats,
     heap: Array,
     slots: Array,
     tallies: Array,
-    owners: Ints,
+    goals: Floats,
     fresh: Ints,
     values: Floats,
     at_goal: Bools,
     budget: int,
     most: int,
-) -> tuple[Ints, Ints, Floats, int]:
-    """Open the fresh nodes with their values, then pick each search's next states to expand."""
-    for row in range(len(owners)):
-        s, node = owners[row], fresh[row]
+    picked_states: Floats,
+    picked_goals: Floats,
+    picked: Ints,
+) -> tuple[int, int]:
+    """Open the fresh nodes with their values, then pick each search's next states to expand.
+
+    Returns how many were picked, and the most nodes or entries that a search has.
+    """
+    for row in range(len(values)):
+        s, node = fresh[row, 0], fresh[row, 1]
         nodes[s, node].value = values[row]
         nodes[s, node].ending = GOAL if at_goal[row] else INNER
         push(nodes[s], heap[s], tallies[s], node)
 
-    searches, picked = np.empty(len(tallies) * most, np.int64), np.empty(len(tallies) * most, np.int64)
-    picked_states = np.empty((len(picked), states.shape[2]))
     count, used = 0, 0
     for s in range(len(tallies)):
         tally, tree, entries = tallies[s], nodes[s], heap[s]
@@ -134,36 +155,35 @@ def _advance(
             if node < 0 or tree[node].ending != INNER:
                 break
             close_top(tree, entries, tally)
-            searches[count], picked[count] = s, node
-            for axis in range(states.shape[2]):
-                picked_states[count, axis] = states[s, node, axis]
+            _list(states, goals, s, node, (picked_states, picked_goals, picked), count)
             count += 1
             node = peek(tree, entries, tally)
         used = max(used, tally.nodes, tally.heap)
-    return searches[:count], picked[:count], picked_states[:count], used
+    return count, used
 
 
-@compiled
+@inlined
 def _link(
     nodes: Array,
     states: Floats,
     heap: Array,
     slots: Array,
     tallies: Array,
+    goals: Floats,
     lattice: Floats,
-    owners: Ints,
-    parents: Ints,
+    picked: Ints,
     next_states: Floats,
     costs: Floats,
     leaves: Floats,
     reopen: bool,
-) -> tuple[Ints, Ints, Floats]:
-    """Add the expanded states' edges. Returns the search, node and state of each that needs a value."""
-    searches, fresh = np.empty(costs.size, np.int64), np.empty(costs.size, np.int64)
-    fresh_states = np.empty((costs.size, states.shape[2]))
+    fresh_states: Floats,
+    fresh_goals: Floats,
+    fresh: Ints,
+) -> int:
+    """Add the expanded states' edges. Lists the nodes that need a value, and returns how many there are."""
     count = 0
-    for row in range(len(owners)):
-        s, parent = owners[row], parents[row]
+    for row in range(len(costs)):
+        s, parent = picked[row, 0], picked[row, 1]
         tree, places, entries, table, tally = nodes[s], states[s], heap[s], slots[s], tallies[s]
         successors = next_states[row]
         for action in range(costs.shape[1]):
@@ -177,8 +197,6 @@ def _link(
                 tree, places, entries, table, tally, lattice, parent, action, cost, successors, reopen
             )
             if node >= 0:
-                searches[count], fresh[count] = s, node
-                for axis in range(states.shape[2]):
-                    fresh_states[count, axis] = successors[action, axis]
+                _list(states, goals, s, node, (fresh_states, fresh_goals, fresh), count)
                 count += 1
-    return searches[:count], fresh[:count], fresh_states[:count]
+    return count

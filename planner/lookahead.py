@@ -2,14 +2,13 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any, ClassVar
 
 import numpy as np
 
-from raycmax.planner.arrays import Bools, Floats
+from raycmax.planner.arrays import Bools, Floats, inlined
 from raycmax.planner.checked_model import CheckedModel
-from raycmax.planner.compiled_search import Tables, has_compiled_form, search_compiled
+from raycmax.planner.compiled_search import Tables, Treatment, has_compiled_form, search_compiled
 from raycmax.planner.errors import InputError
 from raycmax.planner.forest import Found
 from raycmax.planner.lockstep import NO_LEAVES, Limits, search
@@ -47,21 +46,38 @@ class Edges:
         self.next_states, self.costs = view.model.successors(states, off_goal=True)
         """(B, A, D) and (B, A). What the model forbids stays forbidden, whatever is written here."""
         self.leaves = NO_LEAVES
+        self._incorrect: Bools | None = None
 
-    @cached_property
+    @property
     def incorrect(self) -> Bools:
         """(B, A) whether each pair lies within the radius of a known incorrect one."""
-        return np.asarray(self.view.parts["incorrect"].contains(self.states))
+        if self._incorrect is None:
+            self._incorrect = self.view.parts["incorrect"].contains(self.states)
+        return self._incorrect
 
     def end_with_experience(self, pairs: Bools) -> None:
         """Turn the `pairs` (B, A) into experience leaves, valued by Q."""
-        rows = pairs.any(axis=1)
-        if rows.any():
-            values = self.view.values("action values").action_values(
-                self.view.model, self.states[rows], self.goals[rows], self.next_states[rows], self.costs[rows]
+        if np.count_nonzero(pairs):
+            rows = np.nonzero(pairs.any(axis=1))[0]
+            parts = (
+                part.take(rows, axis=0) for part in (self.states, self.goals, self.next_states, self.costs)
             )
-            self.leaves = np.full(pairs.shape, np.nan)
-            self.leaves[rows] = np.where(pairs[rows], values, np.nan)
+            values = self.view.values("action values").action_values(self.view.model, *parts)
+            self.leaves = np.empty(pairs.shape)
+            self.leaves[rows] = values
+            self.leaves[~pairs] = np.nan
+
+
+@inlined
+def _keep_forbidden(costs: Floats, forbidden: Bools) -> bool:
+    """Undo a rule's changes to the forbidden edges. Returns whether all costs are positive."""
+    positive = True
+    for row in range(costs.shape[0]):
+        for action in range(costs.shape[1]):
+            if forbidden[row, action]:
+                costs[row, action] = np.inf
+            positive &= costs[row, action] > 0
+    return positive
 
 
 class Rule:
@@ -77,6 +93,10 @@ class Rule:
 
     def revise(self, edges: Edges) -> None:
         """Change `edges.costs` or `edges.next_states`, or call `edges.end_with_experience`."""
+
+    def treatment(self, view: "View") -> Treatment | None:
+        """What `revise` does, for the fully compiled loop, if a `local` rule can say it in that form."""
+        return None
 
     def state_values(self, view: "View", states: Floats, goals: Floats, heuristic: Floats) -> Floats:
         """V (B,) of states off the goal."""
@@ -107,15 +127,15 @@ class View:
         name = type(self.rule).__name__
         if costs.shape != forbidden.shape or next_states.shape != (*forbidden.shape, self.space.axes):
             raise InputError(f"{name}.revise changed the shape of edges.costs or edges.next_states")
-        costs[forbidden] = np.inf
-        if not costs.min() > 0:
+        if not _keep_forbidden(costs, forbidden):
             raise InputError(f"{name}.revise left a cost of {costs.min()}; costs must be positive")
         return next_states, costs, edges.leaves
 
     def evaluate(self, states: Floats, goals: Floats) -> tuple[Floats, Bools]:
+        self.model.hold(states, goals)
         heuristic, at_goal = self.model.estimate(states, goals)
         values = self.rule.state_values(self, states, goals, heuristic)
-        values[at_goal] = 0.0
+        values[at_goal], self.model.held = 0.0, ()
         return values, at_goal
 
     def search(self, states: Floats, goals: Floats, limits: Limits, allowed: Bools | None = None) -> Found:
@@ -123,14 +143,13 @@ class View:
         if not self._can_be_compiled():
             return search(self, states, goals, limits, allowed)
         model = self.model.raw.compiled()
-        tables = Tables(
-            self.values(self.rule.value_name), self.parts["surprising"], self.frame.goal_threshold
+        values, revised = self.values(self.rule.value_name), self.parts["surprising"]
+        tables = Tables(values, revised, self.rule.treatment(self), self.frame.goal_threshold)
+        queries = (
+            (states[row : row + 1], goals[row : row + 1], limits, allowed) for row in range(len(states))
         )
         return Found.concatenate(
-            [
-                search_compiled(self, model, tables, state[None], goal[None], limits, allowed)
-                for state, goal in zip(states, goals, strict=True)
-            ]
+            [search_compiled(self, model, tables, *query) or search(self, *query) for query in queries]
         )
 
     def _can_be_compiled(self) -> bool:

@@ -381,13 +381,17 @@ class Examination:
         )
 
     def _run_compiled(self, states: Array, goals: Array) -> tuple[Floats, Floats]:
-        form, edges = self.model.compiled(), np.zeros_like(self._answers["successors"])
-        states, goals, estimates = states.astype(np.float64), goals.astype(np.float64), np.empty(len(states))
-        for row in range(len(states)):
-            reached, costs = edges[row, :, :-1].copy(), edges[row, :, -1].copy()
-            form.successors(states, row, form.flags, form.numbers, reached, costs)
-            edges[row, :, :-1], edges[row, :, -1] = np.where(costs[:, None] == np.inf, 0, reached), costs
-            estimates[row] = form.estimate(states, row, goals[[row]], form.flags, form.numbers)
+        form, edges = self.model.compiled(), self._answers["successors"].copy()
+        estimates = np.where(self._answers["is_goal"] == 1, AT_GOAL, self._answers["heuristic"])
+        for row, number in enumerate(form.numbers_of(states.astype(np.float64))):
+            if number < 0:  # such a state is searched in lockstep
+                continue
+            aim, kind = form.aim(goals[row].astype(np.float64)), form.kinds[number]
+            reached = np.zeros((len(form.costs[kind]), states.shape[1]))
+            estimates[row] = form.describe(number, aim, reached.copy(), 0)
+            for action in np.flatnonzero(form.costs[kind] < np.inf):
+                form.describe(number + form.offsets[kind, action], aim, reached, action)
+            edges[row, :, :-1], edges[row, :, -1] = reached, form.costs[kind]
         return edges, estimates
 
 

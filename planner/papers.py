@@ -3,9 +3,10 @@
 from collections.abc import Sequence
 
 from raycmax.planner.arrays import Bools, Floats
+from raycmax.planner.compiled_search import Treatment
 from raycmax.planner.errors import Stuck
 from raycmax.planner.lockstep import Limits
-from raycmax.planner.lookahead import Edges
+from raycmax.planner.lookahead import Edges, View
 from raycmax.planner.plan import Plan
 from raycmax.planner.planning_settings import PlannerSettings
 from raycmax.planner.strategy import Decision, Mind, Strategy, follow
@@ -26,6 +27,9 @@ class Cmax(Strategy):
     def revise(self, edges: Edges) -> None:
         edges.costs[edges.incorrect] = edges.view.frame.penalty
 
+    def treatment(self, view: View) -> Treatment:
+        return Treatment(view.parts["misplaced"], penalty=view.frame.penalty)
+
     def decide(self, mind: Mind, state: Floats, goal: Floats, allowed: Bools | None) -> Decision:
         decision = follow(mind.search(self, state, goal, allowed), self.name)
         if decision.value >= mind.frame.penalty:
@@ -41,6 +45,9 @@ class CmaxPP(Strategy):
 
     def revise(self, edges: Edges) -> None:
         edges.end_with_experience(edges.incorrect)
+
+    def treatment(self, view: View) -> Treatment:
+        return Treatment(view.parts["misplaced"], action_values=view.values("action values"))
 
 
 class ACmaxPP(Strategy):

@@ -6,9 +6,10 @@ from typing import NamedTuple
 import numpy as np
 
 from raycmax.planner.arrays import Array, Bools, Floats, Ints, compiled, inlined
-from raycmax.planner.beliefs import Beliefs, cost_to_go
+from raycmax.planner.beliefs import Beliefs
 from raycmax.planner.checked_model import CheckedModel
 from raycmax.planner.experience import Experience
+from raycmax.planner.graphs import cost_to_go
 from raycmax.planner.keyed_rows import KeyedRows
 from raycmax.planner.space import Space
 

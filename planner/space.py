@@ -5,8 +5,8 @@ from functools import cached_property
 
 import numpy as np
 
-from raycmax.planner.arrays import Array, Bools, Floats, Ints
-from raycmax.planner.keys import keys_of
+from raycmax.planner.arrays import Array, Bools, Floats, Ints, inlined
+from raycmax.planner.keys import key_of, keys_of
 
 
 @dataclass(frozen=True)
@@ -43,11 +43,13 @@ class Space:
 
     def keys(self, states: Floats) -> Ints:
         """(..., D) -> (...)."""
+        if states.ndim == 2:
+            return keys_of(np.ascontiguousarray(states), self.lattice)
         flat = np.ascontiguousarray(states).reshape(-1, self.axes)
         return keys_of(flat, self.lattice).reshape(states.shape[:-1])
 
     def key(self, state: Floats) -> int:
-        return int(self.keys(state))
+        return key_of(np.ascontiguousarray(state)[None], 0, self.lattice)
 
     def difference(self, first: Floats, second: Floats) -> Floats:
         """`first - second`, the short way round on axes that wrap."""
@@ -67,6 +69,27 @@ class Space:
             (np.abs(self.difference(first, second)) <= tolerances * self.tolerance).all(axis=-1)
         )
 
+    def is_close(self, first: Array, second: Array, tolerances: float = 1.0) -> bool:
+        """`close` for one pair of states (D,), at a fraction of the cost."""
+        return _is_close(first - second, self.periods, self.tolerance, tolerances)
+
+    def embed(self, states: Floats) -> Floats:
+        """(B, D) -> (B, E), a network's view: straight axes in steps, and angles as sine and cosine."""
+        if not self.wraps:
+            return states / self.scales
+        angles = 2 * np.pi * states[:, self.periods > 0] / self.periods[self.periods > 0]
+        straight = (states / self.scales)[:, self.periods == 0]
+        return np.concatenate([straight, np.sin(angles), np.cos(angles)], axis=1)
+
     def native(self, states: Floats) -> Array:
         """A copy in the model's own number type."""
         return states.astype(np.int64 if self.integer else np.float64)
+
+
+@inlined
+def _is_close(difference: Floats, periods: Floats, tolerance: Floats, tolerances: float) -> bool:
+    for axis, period in enumerate(periods):
+        gap = difference[axis] - (np.rint(difference[axis] / period) * period if period else 0)
+        if not abs(gap) <= tolerances * tolerance[axis]:
+            return False
+    return True

@@ -106,6 +106,9 @@ class Strategy(Rule, Saved):
         """The searches whose values are learned."""
         return (self,)
 
+    def make_learner(self, mind: Mind) -> Any:
+        """A `ValueLearner` in place of the one that the `values` setting names, or None."""
+
     def parts(self) -> Mapping[str, Any]:
         """Further snapshot parts, for `edges.view.parts`. Replace a part to change it."""
         return {}

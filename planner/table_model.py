@@ -1,16 +1,16 @@
 """A Gymnasium transition table as a model. S is the number of states and A of actions."""
 
 from collections.abc import Iterable
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any
 
 import numpy as np
-from scipy.sparse import csr_array
 from scipy.sparse.csgraph import dijkstra
 
 from raycmax.planner.arrays import Array, Bools, Floats, Ints, compiled, inlined
 from raycmax.planner.compiled_search import AT_GOAL, CompiledModel
 from raycmax.planner.errors import InputError
+from raycmax.planner.graphs import backward_graph
 from raycmax.planner.transitions import Transitions
 
 ANY_SUCCESS = -1
@@ -54,7 +54,7 @@ class TableModel:
         """(1,) the goal of the table's own task."""
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "_numbers"}
+        return {name: value for name, value in vars(self).items() if name not in ("_to_go", "_compiled")}
 
     def successors(self, states: Array) -> tuple[Ints, Floats]:
         """(B, 1) -> next states (B, A, 1) and costs (B, A)."""
@@ -93,34 +93,35 @@ class TableModel:
         return np.concatenate(columns, axis=1, dtype=np.float32)
 
     def compiled(self) -> CompiledModel:
-        """The form that the fully compiled search runs on. `flags` is there for its shape."""
-        return CompiledModel(_successors_of_one, _estimate_of_one, self._shape, self._numbers)
+        """The form that the fully compiled search runs on."""
+        return self._compiled
+
+    @cached_property
+    def _compiled(self) -> CompiledModel:
+        everywhere = np.arange(len(self.costs))
+
+        def numbers_of(states: Floats) -> Ints:
+            numbers = states[:, 0].astype(np.int64)
+            return np.where((numbers == states[:, 0]) & (numbers < len(everywhere)), numbers, -1)
+
+        @lru_cache(maxsize=4)
+        def estimates(goal: float) -> Floats:
+            return self._estimates(everywhere[:, None], np.array([[goal]]))
+
+        return CompiledModel.of_table(
+            self.next_states, self.costs, numbers_of, lambda goal: estimates(goal[0]), _describe
+        )
 
     @cached_property
     def _least_cost(self) -> float:
         return float(self.costs.min()) if np.isfinite(self.costs).any() else 1.0
 
-    @property
-    def _shape(self) -> Array:
-        return np.empty((self.costs.shape[1], 0), np.uint8)
-
     @cached_property
-    def _numbers(self) -> Floats:
-        """(2A + 1 + S, S): each action's next states and costs, then the costs to a success, and in a small
-        table to each state."""
-        states = len(self.costs)
-        tails, actions = np.nonzero(np.isfinite(self.costs))
-        heads, costs = self.next_states[tails, actions], self.costs[tails, actions]
-        order = np.argsort(costs)
-        # Only the cheapest of parallel edges, whose costs SciPy would add up.
-        kept = order[np.unique((heads * states + tails)[order], return_index=True)[1]]
-        backwards = csr_array((costs[kept], (heads[kept], tails[kept])), (states, states))
-        rows = [
-            self.next_states.T,
-            self.costs.T,
-            [dijkstra(backwards, indices=self.successes, min_only=True)],
-        ]
-        if states <= _EXACT_FOR_EVERY_GOAL:
+    def _to_go(self) -> Floats:
+        """(1 + S, S): each state's cost to a success, and in a small table to each state."""
+        backwards = backward_graph(self.next_states, self.costs)
+        rows: list[Floats] = [dijkstra(backwards, indices=self.successes, min_only=True)[None]]
+        if len(self.costs) <= _EXACT_FOR_EVERY_GOAL:
             rows.append(dijkstra(backwards))
         return np.ascontiguousarray(np.concatenate(rows))
 
@@ -128,7 +129,7 @@ class TableModel:
         pairs = np.broadcast_arrays(
             self._checked(states, "state", 0), self._checked(goals, "goal", ANY_SUCCESS)
         )
-        return _estimates(np.column_stack(pairs), self.costs.shape[1], self._numbers)
+        return _estimates(np.column_stack(pairs), self._to_go)
 
     def _checked(self, points: Array, name: str, least: int) -> Ints:
         points = np.asarray(points)
@@ -144,37 +145,25 @@ class TableModel:
 
 
 @inlined
-def _estimate(state: int, goal: int, actions: int, numbers: Floats) -> float:
-    to_success = 2 * actions
-    here = float(numbers[to_success, state])
+def _estimate(state: int, goal: int, to_go: Floats) -> float:
+    here = float(to_go[0, state])
     if goal == state or (goal == ANY_SUCCESS and here == 0):
         return AT_GOAL
-    if goal == ANY_SUCCESS or len(numbers) > to_success + 1:
-        return float(numbers[to_success + 1 + goal, state])
-    there = float(numbers[to_success, goal])
+    if goal == ANY_SUCCESS or len(to_go) > 1:
+        return float(to_go[1 + goal, state])
+    there = float(to_go[0, goal])
     return here - there if here > there else 0.0  # the triangle inequality
 
 
 @compiled
-def _estimates(pairs: Ints, actions: int, numbers: Floats) -> Floats:
+def _estimates(pairs: Ints, to_go: Floats) -> Floats:
     estimates = np.empty(len(pairs))
     for row in range(len(pairs)):
-        estimates[row] = _estimate(pairs[row, 0], pairs[row, 1], actions, numbers)
+        estimates[row] = _estimate(pairs[row, 0], pairs[row, 1], to_go)
     return estimates
 
 
 @inlined
-def _successors_of_one(
-    states: Floats, row: int, shape: Array, numbers: Floats, reached: Floats, costs: Floats
-) -> None:
-    state = int(states[row, 0])
-    for action in range(len(shape)):
-        reached[action, 0], costs[action] = numbers[action, state], numbers[len(shape) + action, state]
-
-
-@inlined
-def _estimate_of_one(states: Floats, row: int, goal: Floats, shape: Array, numbers: Floats) -> float:
-    state, target = int(states[row, 0]), int(goal[0, 0])
-    if not (0 <= state < numbers.shape[1] and ANY_SUCCESS <= target < numbers.shape[1]):
-        return np.inf  # compiled code checks no bounds, and a search never expands such a state
-    return _estimate(state, target, len(shape), numbers)
+def _describe(number: int, estimates: Floats, states: Floats, row: int) -> float:
+    states[row, 0] = number
+    return float(estimates[number])

@@ -2,6 +2,7 @@
 
 import hashlib
 import math
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -119,8 +120,27 @@ class GridModel:
         )
 
     def compiled(self) -> CompiledModel:
-        """The form that the fully compiled search runs on."""
-        return CompiledModel(_successors_of_one, _estimate_of_one, self.moves, np.array([self.placement]))
+        """The form that the fully compiled search runs on. A cell's number is y × W + x."""
+        return self._compiled
+
+    @cached_property
+    def _compiled(self) -> CompiledModel:
+        width = self.moves.shape[1]
+        made = (np.arange(256)[:, None] >> np.arange(ACTIONS) & 1).astype(bool)
+        return CompiledModel(
+            kinds=self.moves.ravel().astype(np.int32),
+            offsets=(made * (STEP_X + width * STEP_Y)).astype(np.int32),
+            costs=np.where(made, STEP_LENGTH * self.cell_size, np.inf),
+            numbers_of=self._numbers_of,
+            aim=lambda goal: np.array([*self.placement, width, *self.cells_of(goal[None])[0]]),
+            describe=_describe,
+        )
+
+    def _numbers_of(self, states: Floats) -> Ints:
+        return _numbers(states, self.moves, self.placement)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_compiled"}
 
     def cells_of(self, states: Array) -> Ints:
         """(B, 2) states -> (B, 2) the (x, y) cells that they lie in, on the map or off it."""
@@ -208,45 +228,39 @@ def _centres(cells: Floats, placement: Placement) -> Floats:
     return points
 
 
-@inlined
-def _step_from(
-    points: Floats, row: int, moves: Array, placement: Placement, reached: Array, costs: Floats
-) -> None:
-    x, y = _cell(points, row, placement)
-    allowed = _moves_at(moves, x, y)
-    for action in range(ACTIONS):
-        made = allowed >> action & 1
-        reached[action, 0], reached[action, 1] = _centre(
-            x + made * STEP_X[action], y + made * STEP_Y[action], placement
-        )
-        costs[action] = STEP_LENGTH[action] * placement[4] if made else np.inf
-
-
 @compiled
 def _successors(points: Floats, moves: Array, placement: Placement, reached: Array) -> Floats:
     costs = np.empty((len(points), ACTIONS))
     for row in range(len(points)):
-        _step_from(points, row, moves, placement, reached[row], costs[row])
+        x, y = _cell(points, row, placement)
+        allowed = _moves_at(moves, x, y)
+        for action in range(ACTIONS):
+            made = allowed >> action & 1
+            reached[row, action, 0], reached[row, action, 1] = _centre(
+                x + made * STEP_X[action], y + made * STEP_Y[action], placement
+            )
+            costs[row, action] = STEP_LENGTH[action] * placement[4] if made else np.inf
     return costs
 
 
-@inlined
-def _placement(numbers: Floats) -> Placement:
-    return numbers[0, 0], numbers[0, 1], numbers[0, 2], numbers[0, 3], numbers[0, 4]
+@compiled
+def _numbers(points: Floats, moves: Array, placement: Placement) -> Ints:
+    numbers = np.full(len(points), -1)
+    for row in range(len(points)):
+        x, y = _cell(points, row, placement)
+        on_map = 0 <= y < moves.shape[0] and 0 <= x < moves.shape[1]
+        if on_map and _centre(x, y, placement) == (points[row, 0], points[row, 1]):
+            numbers[row] = y * moves.shape[1] + x
+    return numbers
 
 
 @inlined
-def _successors_of_one(
-    points: Floats, row: int, moves: Array, numbers: Floats, reached: Floats, costs: Floats
-) -> None:
-    _step_from(points, row, moves, _placement(numbers), reached, costs)
-
-
-@inlined
-def _estimate_of_one(points: Floats, row: int, goal: Floats, moves: Array, numbers: Floats) -> float:
-    placement = _placement(numbers)
-    (x, y), (goal_x, goal_y) = _cell(points, row, placement), _cell(goal, 0, placement)
-    return AT_GOAL if (x, y) == (goal_x, goal_y) else octile(goal_x - x, goal_y - y) * placement[4]
+def _describe(number: int, aim: Floats, states: Floats, row: int) -> float:
+    """`aim` holds the placement, the map's width and the goal's cell."""
+    y = int((number + 0.5) / aim[5])  # quicker than an integer division
+    x = number - y * int(aim[5])
+    states[row, 0], states[row, 1] = _centre(x, y, (aim[0], aim[1], aim[2], aim[3], aim[4]))
+    return octile(int(aim[6]) - x, int(aim[7]) - y) * aim[4] or AT_GOAL
 
 
 @compiled

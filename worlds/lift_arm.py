@@ -1,31 +1,21 @@
 """The real arm: MuJoCo physics with torque limits, one lattice move at a time."""
 
 from importlib.resources import files
-from typing import Any
 
 import numpy as np
 
 from raycmax.planner.arrays import Ints
-from raycmax.planner.errors import InputError
+from raycmax.worlds.extras import import_mujoco
 from raycmax.worlds.lift_model import LiftModel, angles_of, cells_of
 
 _PHYSICS_STEPS = 60  # 0.6 s for each move
-
-
-def import_mujoco() -> Any:
-    """The `mujoco` module, which is an extra."""
-    try:
-        import mujoco
-    except ImportError:
-        raise InputError('the lift world needs MuJoCo; install it with: pip install ".[mujoco]"') from None
-    return mujoco
 
 
 class Arm:
     """Simulates moves among the model's obstacles. Without the load (`loaded=False`) nothing stalls."""
 
     def __init__(self, model: LiftModel, *, loaded: bool = True) -> None:
-        self._mujoco = mujoco = import_mujoco()
+        self._mujoco = mujoco = import_mujoco("lift")
         self._model = model
         spec = mujoco.MjSpec.from_string(files("raycmax.worlds").joinpath("lift.xml").read_text("utf-8"))
         wall = spec.geom("wall")

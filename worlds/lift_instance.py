@@ -11,7 +11,8 @@ import numpy as np
 
 from raycmax.planner.arrays import Ints
 from raycmax.worlds.cache import cached
-from raycmax.worlds.lift_arm import Arm, import_mujoco
+from raycmax.worlds.extras import import_mujoco
+from raycmax.worlds.lift_arm import Arm
 from raycmax.worlds.lift_model import CELLS, LiftModel
 from raycmax.worlds.seeds import generator
 
@@ -40,7 +41,7 @@ class LiftInstance:
 def lift_instance(seed: int, hard: bool = False) -> LiftInstance:
     """The seed's instance, from the disk cache if it was drawn before."""
     rng = generator(seed, "hard lift" if hard else "lift")
-    import_mujoco()
+    import_mujoco("lift")
     scene = [files("raycmax.worlds").joinpath(name).read_text(encoding="utf-8") for name in _SCENE_FILES]
     key = repr([scene, version("mujoco"), int(seed), hard])
     return LiftInstance(**cached(key, lambda: asdict(_draw(rng, *(_HARD_GAPS if hard else _GAPS)))))

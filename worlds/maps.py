@@ -10,7 +10,6 @@ from raycmax.planner.arrays import Array, Bools
 from raycmax.worlds.grid_map import GridMap
 from raycmax.worlds.movingai import read_movingai_map
 from raycmax.worlds.options import MapOptions
-from raycmax.worlds.ros_map import read_ros_map
 from raycmax.worlds.text import StrPath, file_error
 
 _ROUNDING = 1e-6  # 0.15 / 0.05 is not quite 3
@@ -22,8 +21,11 @@ def read_map(path: StrPath, options: MapOptions) -> GridMap:
     suffix = Path(path).suffix.lower()
     if suffix in (".pgm", ".png"):
         raise file_error(path, None, "an image has no scale or origin; give the .yaml file that names it")
-    is_ros = suffix in (".yaml", ".yml")
-    return fit_map(read_ros_map(path, options.unknown) if is_ros else read_movingai_map(path), options)
+    if suffix not in (".yaml", ".yml"):
+        return fit_map(read_movingai_map(path), options)
+    from raycmax.worlds.ros_map import read_ros_map  # its libraries take a while to import
+
+    return fit_map(read_ros_map(path, options.unknown), options)
 
 
 def fit_map(grid: GridMap, options: MapOptions) -> GridMap:

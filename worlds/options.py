@@ -67,6 +67,22 @@ class LiftOptions(Settings):
     """Draw an instance whose real optimum is 4 to 12 steps above the model's, not 2."""
 
 
+class TrackOptions(Settings):
+    """Options of the `track` world."""
+
+    ice_patches: int = Field(default=5, ge=0, le=50)
+    """How many patches of ice lie on the road."""
+
+
+class PushOptions(Settings):
+    """Options of the `push` world."""
+
+    obstacles: int = Field(default=2, ge=0, le=3)
+    """How many obstacles the model lacks."""
+    cache_megabytes: float = Field(default=64.0, ge=0)
+    """Memory, in each process, for moves that the model has simulated before."""
+
+
 class GymOptions(Settings):
     """Options of the `gym` world."""
 

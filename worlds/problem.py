@@ -6,6 +6,8 @@ from typing import Any
 
 import gymnasium
 
+PAPER_AGENTS = ("rtaa", "cmax", "cmaxpp", "acmaxpp", "model-nn", "model-knn", "qlearning")
+
 
 @dataclass(frozen=True)
 class Problem:
@@ -29,3 +31,5 @@ class Problem:
     """False for a world that goes on from one repetition to the next."""
     settings: Mapping[str, Any] = field(default_factory=dict)
     """Defaults that suit this world, such as `max_steps`. The user's own settings win."""
+    agent_settings: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
+    """Further defaults for single agents, by the agent's name."""

@@ -8,7 +8,7 @@ from typing import Any, cast
 import gymnasium
 
 from raycmax.planner.settings import Settings
-from raycmax.worlds.options import GridOptions, GymOptions, LiftOptions
+from raycmax.worlds.options import GridOptions, GymOptions, LiftOptions, PushOptions, TrackOptions
 from raycmax.worlds.problem import Problem
 
 
@@ -29,6 +29,8 @@ class World:
 
 WORLDS = {
     "lift": World("raycmax/Lift-v0", "raycmax.worlds.lift:make_lift", LiftOptions),
+    "track": World("raycmax/Track-v0", "raycmax.worlds.track:make_track", TrackOptions),
+    "push": World("raycmax/Push-v0", "raycmax.worlds.push:make_push", PushOptions),
     "grid": World("raycmax/Grid-v0", "raycmax.worlds.grid:make_grid", GridOptions),
     "gym": World(None, "raycmax.worlds.gym:make_gym", GymOptions),
 }

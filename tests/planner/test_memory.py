@@ -6,7 +6,7 @@ from raycmax.planner.checked_model import CheckedModel
 from raycmax.planner.memory import Memory
 from raycmax.planner.risk import RiskEstimator
 from raycmax.planner.space import Space
-from raycmax.planner.values import Network, Residual
+from raycmax.planner.values import Layers, Network, Residual
 from raycmax.worlds.grid import make_grid
 from raycmax.worlds.lift import make_lift
 from tests.support import DETOUR, RIGHT, Floor, RealFloor, costs, random_floor, run_floor
@@ -66,7 +66,7 @@ def test_a_bad_network_cannot_trap_it(spoil):
     class Misled(Memory):
         def parts(self):
             weights = np.random.default_rng(self.retries.trips_since).normal(size=(6, 1)) * spoil
-            network = Network(np.zeros(6), np.ones(6), ((weights, np.zeros(1)),), 5.0)
+            network = Network(np.zeros(6), np.ones(6), 5.0, Layers(((weights, np.zeros(1)),)))
             return {**super().parts(), "values": Residual(network, 1.0)}
 
     assert run_floor(DETOUR, Misled, expansions=2, repetitions=5).succeeded

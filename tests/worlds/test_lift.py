@@ -161,5 +161,5 @@ def test_mistakes_are_named(monkeypatch):
     with pytest.raises(InputError, match="actions 0 to 13"):
         make_lift(SEED).env.step(14)
     monkeypatch.setitem(sys.modules, "mujoco", None)
-    with pytest.raises(InputError, match=r'pip install "\.\[mujoco\]"'):
+    with pytest.raises(InputError, match=r'pip install "raycmax\[mujoco\]"'):
         make_lift(SEED)
