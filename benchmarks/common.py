@@ -11,6 +11,8 @@ from raycmax.driver.records import RunResult
 from raycmax.driver.sweep import sweep
 from raycmax.workers.settings import WorkerSettings
 
+DOCS = Path(__file__).parents[1] / "docs"
+
 
 def parser(description: str | None) -> argparse.ArgumentParser:
     arguments = argparse.ArgumentParser(description=description)
@@ -30,7 +32,11 @@ def _announce(experiment: Experiment, result: RunResult) -> None:
     print(experiment.world, experiment.options, experiment.agent, experiment.settings, total, file=sys.stderr)
 
 
+def markdown(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
+    return "\n".join(
+        "| " + " | ".join(map(str, cells)) + " |" for cells in (header, ["---"] * len(header), *rows)
+    )
+
+
 def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    for cells in (header, ["---"] * len(header), *rows):
-        print("| " + " | ".join(map(str, cells)) + " |")
-    print(flush=True)
+    print(markdown(header, rows), end="\n\n", flush=True)

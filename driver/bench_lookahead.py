@@ -1,28 +1,66 @@
 """Lookahead speed on a 7-D lattice with 14 actions, K = 5 and the papers' network, on one thread."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from itertools import count
 from typing import Any
 
 import numpy as np
+import torch
 
 from raycmax.driver.agent import Agent
-from raycmax.driver.timing import hardware, side_by_side
+from raycmax.driver.timing import Ratio, peak_bytes, side_by_side
 from raycmax.planner.arrays import Array
+from raycmax.planner.incorrect import IncorrectPairs
 from raycmax.planner.oracle import Edge, plain_search
-from raycmax.workers.threads import one_thread
 from raycmax.worlds.lattice import LatticeModel
 
-EXPANSIONS, RADIUS, INCORRECT_PAIRS, BATCH = 5, 3, 200, 32
+EXPANSIONS, RADIUS, FEATURES, ACTIONS = 5, 3, 34, 14
+FEW_PAIRS, MANY_PAIRS = 200, 100_000
+_ADDED_PAIRS = 2000
+"""Enough for the time of adding one to include its share of the smaller tree's rebuilds."""
 
 
-def stalled_agent(model: LatticeModel, rng: np.random.Generator, pairs: int, **settings: Any) -> Agent:
-    """A CMAX++ agent that has seen `pairs` stalls, with networks that have begun to learn from them."""
-    agent = Agent(model, "cmaxpp", expansions=EXPANSIONS, radius=RADIUS, **settings)
+def stalled_agent(model: LatticeModel, rng: np.random.Generator, **settings: Any) -> Agent:
+    """A CMAX++ agent that has seen 200 stalls, with networks that have begun to learn from them."""
+    agent = Agent(model, "cmaxpp", **{"expansions": EXPANSIONS, "radius": RADIUS, **settings})
     goal = model.draw(rng, 1)[0]
-    for index, state in enumerate(model.draw(rng, pairs)):
+    for index, state in enumerate(model.draw(rng, FEW_PAIRS)):
         action = rng.choice(np.flatnonzero(np.isfinite(model.successors(state[None])[1][0])))
-        agent.observe(state, action, 1.0, state, goal=goal if index >= pairs - 10 else None)
+        agent.observe(state, action, 1.0, state, goal=goal if index >= FEW_PAIRS - 10 else None)
     return agent
+
+
+def bare_network(outputs: int = 1) -> torch.nn.Sequential:
+    hidden = [
+        layer for width in (FEATURES, 64, 64) for layer in (torch.nn.Linear(width, 64), torch.nn.ReLU(True))
+    ]
+    return torch.nn.Sequential(*hidden, torch.nn.Linear(64, outputs))
+
+
+def bare_passes(rows: int) -> dict[str, Callable[[], object]]:
+    """The network alone, without a normaliser, in each library's quickest plain form."""
+    linear = [layer for layer in bare_network() if isinstance(layer, torch.nn.Linear)]
+    tensors = [(layer.weight.detach().T.contiguous(), layer.bias.detach()) for layer in linear]
+    arrays, inputs = (
+        [(weights.numpy(), bias.numpy()) for weights, bias in tensors],
+        torch.randn(rows, FEATURES),
+    )
+    same_inputs = inputs.numpy()
+
+    def with_numpy() -> Array:
+        hidden = same_inputs
+        for index, (weights, bias) in enumerate(arrays):
+            hidden = (np.maximum(hidden, 0, out=hidden) if index else hidden) @ weights
+            hidden += bias
+        return hidden
+
+    def with_torch() -> torch.Tensor:
+        hidden = inputs
+        for index, (weights, bias) in enumerate(tensors):
+            hidden = torch.addmm(bias, hidden.relu_() if index else hidden, weights)
+        return hidden
+
+    return {"numpy": with_numpy, "torch": with_torch}
 
 
 class PlainLookahead:
@@ -56,19 +94,70 @@ class PlainLookahead:
         return len(plain_search(root, edges, value, is_goal, EXPANSIONS).targets)
 
 
-def measure() -> dict[str, Any]:
-    model, rng = LatticeModel(), np.random.default_rng(0)
-    states, goals = model.draw(rng, BATCH), model.draw(rng, BATCH)
-    with one_thread(), stalled_agent(model, rng, INCORRECT_PAIRS) as agent:
-        plain = PlainLookahead(agent)
-        expansions = int(agent.lookahead(states, goals).expansions.sum())
-        seconds = side_by_side(
-            batched=lambda: agent.lookahead(states, goals), plain=lambda: plain(states, goals)
+class Batch:
+    """One `Agent.lookahead` call on random states and goals."""
+
+    def __init__(self, agent: Agent, size: int) -> None:
+        rng = np.random.default_rng(1)
+        self.agent, self.query = agent, (agent.model.draw(rng, size), agent.model.draw(rng, size))
+        self.expansions = self()
+
+    def __call__(self) -> int:
+        return int(self.agent.lookahead(*self.query).expansions.sum())
+
+
+def _against_the_network(agent: Agent, size: int, name: str, least: float | None) -> Ratio:
+    batch = Batch(agent, size)
+    seconds = side_by_side(ours=batch, **bare_passes(ACTIONS * size))
+    ours, bare = batch.expansions / seconds.pop("ours"), size / min(seconds.values())
+    return Ratio(name, "the bare network's", ours, bare, "expansions/s", least=least)
+
+
+def _adding(index: IncorrectPairs, states: Array, actions: Array) -> Callable[[], object]:
+    rows = count()
+
+    def add_some() -> None:
+        grown = index
+        for _ in range(_ADDED_PAIRS):
+            row = next(rows) % len(states)
+            grown = grown.added(states[row : row + 1], actions[row : row + 1])
+
+    return add_some
+
+
+def _with_many_pairs(few: Agent, many: Agent) -> Iterator[Ratio]:
+    rng, experience = np.random.default_rng(2), many.mind.experience
+    states, actions = few.model.draw(rng, MANY_PAIRS) * 1.0, rng.integers(ACTIONS, size=MANY_PAIRS)
+    experience.incorrect = experience.incorrect.added(states[FEW_PAIRS:], actions[FEW_PAIRS:])
+    for size in (32, 256):
+        seconds = side_by_side(many=Batch(many, size), few=Batch(few, size))
+        yield Ratio.of_times(
+            f"lookahead, 100,000 pairs, batch {size}", "200 pairs", *seconds.values(), most=3
         )
-        batched_rate, plain_rate = expansions / seconds["batched"], plain(states, goals) / seconds["plain"]
-    return {
-        "hardware": hardware(),
-        "expansions_per_second": batched_rate,
-        "oracle_expansions_per_second": plain_rate,
-        "times_the_oracle": batched_rate / plain_rate,
-    }
+    indexes = {"many": experience.incorrect, "few": few.mind.experience.incorrect}
+    seconds = side_by_side(**{name: _adding(index, states, actions) for name, index in indexes.items()})
+    each = (spent / _ADDED_PAIRS for spent in seconds.values())
+    yield Ratio.of_times("adding a pair to 100,000", "to 200", *each, most=3)
+
+
+def growth(work: str, large: Callable[[], object], usual: Callable[[], object]) -> Iterator[Ratio]:
+    """Time and peak memory at ten times the size."""
+    yield Ratio.of_times(f"{work}: time", "the usual size", *side_by_side(a=large, b=usual).values(), most=12)
+    peaks = (peak_bytes(call) / 2**20 for call in (large, usual))
+    yield Ratio(f"{work}: peak memory", "the usual size", next(peaks), next(peaks), "MiB", most=12)
+
+
+def measure() -> Iterator[Ratio]:
+    def new_agent(**settings: Any) -> Agent:
+        return stalled_agent(LatticeModel(), np.random.default_rng(0), **settings)
+
+    with new_agent() as agent, new_agent() as many, new_agent(expansions=10 * EXPANSIONS) as deep:
+        for size in (32, 256):
+            yield _against_the_network(agent, size, f"lookahead, batch {size}", 0.5)
+        batch, plain = Batch(agent, 32), PlainLookahead(agent)
+        seconds = side_by_side(batched=batch, plain=lambda: plain(*batch.query))
+        rates = batch.expansions / seconds["batched"], plain(*batch.query) / seconds["plain"]
+        yield Ratio("lookahead, batch 32", "one network call a state", *rates, "expansions/s", least=30)
+        yield from _with_many_pairs(agent, many)
+        yield from growth("batch 320", Batch(agent, 320), batch)
+        yield from growth("K = 50", Batch(deep, 32), batch)

@@ -20,11 +20,12 @@ from raycmax.cluster.scaling_display import plot
 from raycmax.cluster.scaling_settings import ScalingSettings
 from raycmax.driver.agent import Agent
 from raycmax.driver.experiment import Experiment, describe
-from raycmax.driver.files import cannot_write, replacing, write_json
+from raycmax.driver.files import replacing, require_writable, write_json
 from raycmax.driver.robot import Robot
 from raycmax.driver.runs import split_settings
 from raycmax.driver.scaling_workloads import time_learning, time_lookahead
 from raycmax.driver.stopwatch import Stopwatch
+from raycmax.learner.settings import CHUNK
 from raycmax.planner.checked_model import build_model, builds_model
 from raycmax.planner.errors import InputError
 from raycmax.planner.successor_cache import without_cache
@@ -58,7 +59,7 @@ def measure(
     if experiment.settings.get("asynchronous"):
         raise InputError("setting asynchronous: scaling is measured on the synchronous loop")
     if out is not None:
-        _make_folder(out)
+        require_writable(out)
     points: list[Point] = []
     with one_ray(WorkerSettings.parse(_only(experiment.settings, WorkerSettings.model_fields))):
         for workers in sorted(set(settings.workers), reverse=True):  # too many are refused at once
@@ -92,13 +93,6 @@ def _only(values: dict[str, Any], names: dict[str, Any]) -> dict[str, Any]:
     return {name: value for name, value in values.items() if name in names}
 
 
-def _make_folder(path: Path) -> None:
-    try:
-        path.mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        raise InputError(str(cannot_write(path, error))) from None
-
-
 def _with_cost(model: Any, seconds: float, kind: CostKind) -> CostlyModel:
     return CostlyModel(build_model(model), seconds, kind)
 
@@ -115,11 +109,11 @@ def _measure_on(workers: int, experiment: Experiment, settings: ScalingSettings)
     problem = experiment.problem()
     batch = settings.batch * (max(workers, 1) if settings.mode == "weak" else 1)
     # Tables are learned in the driver, so a world that prefers them would leave the workers idle.
-    chosen = {**problem.settings, "values": "neural", **experiment.settings}
+    chosen = {**problem.settings, "values": "neural", "chunk_size": CHUNK, **experiment.settings}
     chosen |= {"workers": workers, "value_batch": batch} | ({} if workers else {"address": None})
     loop_settings, agent_settings = split_settings(chosen)
     with Agent(_model_to_time(problem.model, settings), experiment.agent or AGENT, **agent_settings) as agent:
-        if batch <= (workers - 1) * agent.settings.chunk_size:
+        if batch <= (workers - 1) * chosen["chunk_size"]:
             logger.warning(
                 "A batch of %d has fewer chunks than the %d workers; raise batch or lower chunk_size.",
                 batch,
@@ -137,7 +131,13 @@ def _point(workload: Workload, agent: Agent, stopwatch: Stopwatch) -> Point:
     snapshot_bytes = len(pack(dict(parts), "the snapshot", "build it from arrays and plain objects"))
     nodes, repeats = stopwatch.used_nodes(), stopwatch.repeats
     return Point(
-        workload, settings.workers, settings.value_batch, settings.chunk_size, snapshot_bytes, nodes, repeats
+        workload,
+        settings.workers,
+        settings.value_batch,
+        settings.chunk_size or CHUNK,
+        snapshot_bytes,
+        nodes,
+        repeats,
     )
 
 

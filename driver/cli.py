@@ -1,10 +1,13 @@
 """The command line. Commands import what they need when they run, so that `--help` is quick."""
 
+import atexit
+import gc
 import json
 import logging
 import signal
 import sys
 import traceback
+from collections.abc import Iterable
 from contextlib import redirect_stdout
 from pathlib import Path
 from types import FrameType
@@ -20,12 +23,14 @@ from raycmax.planner.errors import InputError, RaycmaxError
 from raycmax.planner.planning_settings import PlannerSettings
 from raycmax.planner.settings import Settings
 from raycmax.workers.settings import WorkerSettings
-from raycmax.worlds.options import GridOptions, GymOptions, LiftOptions, MapOptions
+from raycmax.worlds.options import GridOptions, GymOptions, LiftOptions, MapOptions, PushOptions, TrackOptions
 
 if TYPE_CHECKING:
     from raycmax.driver.records import RunResult
+    from raycmax.driver.timing import Ratio
 
 FAILED, BAD_INPUT, BROKE = 1, 2, 3
+_OBJECTS_PER_COLLECTION = 50_000
 
 app = typer.Typer(
     help="Get a repeated task done with a model that is wrong in unknown places.",
@@ -36,7 +41,9 @@ app = typer.Typer(
 bench = typer.Typer(help="Measure speed, as ratios within one run.", no_args_is_help=True)
 app.add_typer(bench, name="bench")
 
-World = Annotated[str, typer.Argument(help="lift, grid, gym, your_file.py:factory or your_module:factory.")]
+World = Annotated[
+    str, typer.Argument(help="lift, track, push, grid, gym, your_file.py:factory or your_module:factory.")
+]
 Json = Annotated[bool, typer.Option("--json", help="Print the result as one JSON object.")]
 Config = Annotated[Path | None, typer.Option(help="A TOML file of settings. Flags win over it.")]
 Options = Annotated[list[str] | None, typer.Option(metavar="NAME=VALUE", help="A keyword for your factory.")]
@@ -48,6 +55,8 @@ ModelChanged = Annotated[
 
 WORLD_FLAGS: dict[str, type[Settings]] = {
     "The lift world": LiftOptions,
+    "The track world": TrackOptions,
+    "The push world": PushOptions,
     "The grid world": GridOptions,
     "The gym world": GymOptions,
 }
@@ -120,6 +129,38 @@ def _conclude(result: "RunResult", as_json: bool) -> None:
 
 
 @app.command()
+@with_flags(RUN_FLAGS)
+def compare(
+    world: World,
+    agents: Annotated[str, typer.Option(metavar="A,B,...", help="Agents' names, or your_file.py:Strategy.")],
+    seeds: Annotated[str, typer.Option(metavar="FROM:TO", help="From 0, end excluded.")],
+    sweep: Annotated[
+        list[str] | None, typer.Option(metavar="SETTING=A,B", help="Try each value. Repeat it for a grid.")
+    ] = None,
+    jobs: Annotated[
+        int | None, typer.Option(help="Runs at once, on Ray. Default: one a core. 0 stays in this process.")
+    ] = None,
+    config: Config = None,
+    option: Options = None,
+    out: Annotated[
+        Path | None,
+        typer.Option(help="For finished runs, the CSV and the plot. Default: runs/compare-WORLD."),
+    ] = None,
+    as_json: Json = False,
+    **flags: Any,
+) -> None:
+    """Run agents on the same seeds, and set their success rates and costs side by side."""
+    from raycmax.driver.compare import compare as compare_agents
+    from raycmax.driver.comparison import Comparison, parse_list, parse_seeds, parse_sweeps
+    from raycmax.driver.experiment import parse_options
+
+    flags = given({**flags, "options": parse_options(option or [])})
+    chosen = parse_list("--agents", agents), parse_seeds(seeds), parse_sweeps(sweep or [])
+    succeeded = compare_agents(Comparison(world, *chosen, flags, config), jobs, out, as_json)
+    raise typer.Exit(0 if succeeded else FAILED)
+
+
+@app.command()
 @with_flags(WORLD_FLAGS)
 def check(
     world: World,
@@ -187,10 +228,32 @@ def report(
 
 @bench.command("lookahead")
 def bench_lookahead(as_json: Json = False) -> None:
-    """The batched search against a plain one and against the bare network."""
+    """The batched search against the bare network, with many incorrect pairs, and at larger sizes."""
     from raycmax.driver.bench_lookahead import measure
 
     _show(measure(), as_json)
+
+
+@bench.command("step")
+def bench_step(as_json: Json = False) -> None:
+    """A whole step against its bare Adam steps, a long run against a short one, and start-up."""
+    from raycmax.driver.bench_step import measure
+
+    _show(measure(), as_json)
+
+
+@bench.command("maps")
+def bench_maps(
+    files: Annotated[
+        list[Path] | None,
+        typer.Option("--map", help="A map in place of the generated ones. Repeat it for more."),
+    ] = None,
+    as_json: Json = False,
+) -> None:
+    """The compiled search against SciPy's Dijkstra and against plain Python."""
+    from raycmax.driver.bench_maps import measure
+
+    _show(measure(files or ()), as_json)
 
 
 @bench.command("scaling")
@@ -228,12 +291,18 @@ def bench_scaling(
         print(json.dumps(report))
 
 
-def _show(figures: dict[str, Any], as_json: bool) -> None:
+def _show(ratios: Iterable["Ratio"], as_json: bool) -> None:
+    from raycmax.driver.timing import hardware
+    from raycmax.workers.threads import one_thread
+
+    measured, screen = [], sys.stderr if as_json else sys.stdout
+    print(hardware(), file=screen)
+    with one_thread():
+        for ratio in ratios:
+            print(ratio, file=screen, flush=True)
+            measured.append(ratio.to_json())
     if as_json:
-        print(json.dumps(figures))
-        return
-    for name, value in figures.items():
-        print(f"{name.replace('_', ' ')}: {f'{value:,.2f}' if isinstance(value, float) else value}")
+        print(json.dumps({"hardware": hardware(), "ratios": measured}))
 
 
 class _Interrupted(BaseException):
@@ -246,6 +315,11 @@ def _interrupt(number: int, frame: FrameType | None) -> None:
 
 def main() -> None:
     logging.basicConfig(format="%(message)s")
+    # The libraries make several hundred thousand lasting objects. Collecting among them while they load,
+    # and again at exit, is a quarter of a short run.
+    thresholds = gc.get_threshold()
+    gc.set_threshold(_OBJECTS_PER_COLLECTION)
+    atexit.register(gc.freeze)
     handlers = {number: signal.signal(number, _interrupt) for number in (signal.SIGINT, signal.SIGTERM)}
     try:
         app()
@@ -259,5 +333,6 @@ def main() -> None:
         traceback.print_exc()
         sys.exit(BROKE)
     finally:
+        gc.set_threshold(*thresholds)
         for number, handler in handlers.items():
             signal.signal(number, handler)

@@ -14,6 +14,7 @@ INK, MUTED, FAINT, WALL = "#1f2933", "#66727f", "#e4e8ec", "#4a5561"
 # Okabe and Ito's colours, which stay apart for colour-blind readers.
 BLUE, ORANGE, GREEN, PINK, SKY, RED = "#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d53e00"
 _SERIES = (BLUE, ORANGE, GREEN, PINK, SKY, "#7a5c3e", "#6a4c9c", "#8a9a1b")
+COLOURS = len(_SERIES)
 
 WIDTH = 10.0
 """Of every figure, in inches."""
@@ -26,7 +27,7 @@ LITERAL: dict[str, Any] = {"parse_math": False, "usetex": False, "family": _FAMI
 
 
 def colour(index: int) -> str:
-    return _SERIES[index % len(_SERIES)]
+    return _SERIES[index % COLOURS]
 
 
 def drawable(text: str) -> str:

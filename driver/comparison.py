@@ -1,0 +1,175 @@
+"""Agents × settings × seeds: what to run, and the statistics of what came out."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import product
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from scipy.special import stdtrit
+
+from raycmax.driver.agents import make_strategy
+from raycmax.driver.experiment import Experiment, describe
+from raycmax.driver.records import RunResult
+from raycmax.driver.settings import RunSettings
+from raycmax.driver.sweep import sweep
+from raycmax.planner.arrays import Bools, Floats
+from raycmax.planner.errors import InputError
+from raycmax.workers.settings import WorkerSettings
+from raycmax.worlds.options import parse_assignments
+from raycmax.worlds.registry import WORLDS
+
+NOT_RUN = "not-run"
+"""The outcome of a repetition that `stop_on_failure` left out. It is charged like a failure."""
+_Z = 1.959964
+"""Of a 95% interval."""
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """A mean over seeds, and its 95% confidence interval. One seed gives no interval for a cost: NaN."""
+
+    mean: Floats
+    low: Floats
+    high: Floats
+
+    @classmethod
+    def of_costs(cls, costs: Floats) -> "Estimate":
+        """Student's interval, over the first axis."""
+        mean, count = costs.mean(axis=0), len(costs)
+        half = stdtrit(count - 1, 0.975) * costs.std(axis=0, ddof=1) / np.sqrt(count) if count > 1 else np.nan
+        return cls(mean, np.maximum(mean - half, 0), mean + half)
+
+    @classmethod
+    def of_successes(cls, successes: Bools) -> "Estimate":
+        """Wilson's interval, over the first axis. It keeps its width when all seeds succeed."""
+        rate, weight = successes.mean(axis=0), _Z**2 / len(successes)
+        centre = (rate + weight / 2) / (1 + weight)
+        half = np.sqrt(weight * (rate * (1 - rate) + weight / 4)) / (1 + weight)
+        return cls(rate, np.clip(centre - half, 0, rate), np.clip(centre + half, rate, 1))
+
+    def to_json(self) -> dict[str, Any]:
+        none = np.array(None)
+        return {name: np.where(np.isnan(part), none, part).tolist() for name, part in vars(self).items()}
+
+
+@dataclass(frozen=True)
+class Contender:
+    """One agent with one value of each swept setting: S runs of R repetitions."""
+
+    agent: str
+    setting: str
+    """Such as "radius=3"; empty without a sweep."""
+    seeds: Sequence[int]
+    results: Sequence[RunResult]
+
+    @property
+    def label(self) -> str:
+        return f"{self.agent} {self.setting}".strip()
+
+    @property
+    def costs(self) -> Floats:
+        """(S, R), with failures charged."""
+        return np.array([result.charged_costs() for result in self.results])
+
+    @property
+    def reached(self) -> Bools:
+        """(S, R)"""
+        reached = np.zeros(self.costs.shape, bool)
+        for row, result in zip(reached, self.results, strict=True):
+            row[: len(result.repetitions)] = [done.outcome == "goal" for done in result.repetitions]
+        return reached
+
+    def rows(self) -> Iterator[dict[str, Any]]:
+        """One for each seed and repetition."""
+        for seed, result in zip(self.seeds, self.results, strict=True):
+            for index, charged in enumerate(result.charged_costs()):
+                done = vars(result.repetitions[index]) if index < len(result.repetitions) else {}
+                place = {"agent": self.agent, "setting": self.setting, "seed": seed, "repetition": index + 1}
+                yield {**place, "outcome": NOT_RUN, **done, "charged_cost": charged}
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "agent": self.agent,
+            "setting": self.setting,
+            "seeds": list(self.seeds),
+            "finished_all": int(self.reached.all(axis=1).sum()),
+            "total_cost": Estimate.of_costs(self.costs.sum(axis=1)).to_json(),
+            "cost": Estimate.of_costs(self.costs).to_json(),
+            "success_rate": Estimate.of_successes(self.reached).to_json(),
+        }
+
+
+def parse_seeds(text: str) -> range:
+    try:
+        first, end = (int(bound) if bound.strip() else 0 for bound in text.split(":"))
+    except ValueError:
+        first = end = -1
+    if not 0 <= first < end:
+        raise InputError(
+            f"setting seeds = {text!r}: it should be FROM:TO with the end excluded, such as 0:10"
+        )
+    return range(first, end)
+
+
+def parse_list(name: str, text: str) -> list[str]:
+    entries = [entry.strip() for entry in text.split(",")]
+    if not all(entries):
+        raise InputError(f"{name} should be a list with commas between its entries, not {text!r}")
+    return list(dict.fromkeys(entries))
+
+
+def parse_sweeps(sweeps: Sequence[str]) -> dict[str, list[str]]:
+    swept: dict[str, list[str]] = {}
+    for text in sweeps:
+        name, equals, values = text.partition("=")
+        name = name.strip().removeprefix("--").replace("-", "_")
+        if not (name and equals):
+            raise InputError(f"--sweep {text!r} should be SETTING=A,B, such as radius=1,3,5")
+        if name in ("seed", "agent"):
+            raise InputError(f"--sweep cannot vary the {name}; --{name}s does that")
+        swept[name] = list(dict.fromkeys(swept.get(name, []) + parse_list(f"--sweep {name}", values)))
+    return swept
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """`flags` and `config` are those of `raycmax run`. A swept value wins over both."""
+
+    world: str
+    agents: Sequence[str]
+    seeds: Sequence[int]
+    swept: Mapping[str, Sequence[str]]
+    flags: Mapping[str, Any]
+    config: Path | None = None
+
+    def cases(self) -> list[tuple[str, dict[str, str]]]:
+        choices = [dict(zip(self.swept, values, strict=True)) for values in product(*self.swept.values())]
+        return list(product(self.agents, choices))
+
+    def experiments(self) -> list[Experiment]:
+        """Seed by seed, so that an early look at an unfinished sweep is fair. All are checked."""
+        for agent in self.agents:
+            make_strategy(agent)
+        return [self._describe(seed, *case) for seed in self.seeds for case in self.cases()]
+
+    def _describe(self, seed: int, agent: str, choice: dict[str, str]) -> Experiment:
+        flags = {**self.flags, "agent": agent, "seed": seed}
+        for name, value in choice.items():
+            if self.world in WORLDS or name in RunSettings.model_fields:
+                flags[name] = value
+            else:
+                flags["options"] = {**flags.get("options", {}), **parse_assignments([f"{name}={value}"])}
+        return describe(self.world, flags, self.config)
+
+    def run(
+        self, folder: Path, jobs: WorkerSettings, finished: Callable[[Experiment, RunResult], None]
+    ) -> list[Contender]:
+        results, cases = sweep(self.experiments(), folder, jobs, finished), self.cases()
+        return [
+            Contender(
+                agent, " ".join(map("=".join, choice.items())), self.seeds, results[index :: len(cases)]
+            )
+            for index, (agent, choice) in enumerate(cases)
+        ]
