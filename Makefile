@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: setup run test test-cluster lint
+.PHONY: setup run test test-cluster lint reproduce
 
 setup: $(INSTALLED)
 
@@ -20,6 +20,11 @@ test: setup
 # Needs root; see docs/clusters.md.
 test-cluster: setup
 	tests/cluster/rig/run
+
+# Takes hours. Finished runs are kept in runs/benchmarks, so it can be stopped and started again.
+JOBS ?= $(shell nproc)
+reproduce: setup
+	$(BIN)/python benchmarks/papers.py --jobs $(JOBS)
 
 lint: setup
 	$(BIN)/ruff check .

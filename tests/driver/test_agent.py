@@ -3,6 +3,7 @@ import sys
 
 import numpy as np
 import pytest
+import torch
 
 import raycmax
 from raycmax import Agent, InputError, ModelError
@@ -37,6 +38,25 @@ class TestWorkers:
             raycmax.run(make_lift(0), workers=workers, repetitions=2, max_steps=15, watcher=trace, **settings)
         assert traces[0].steps == traces[1].steps == traces[2].steps
         assert all(traces[0].steps[-1][3].values())
+
+    @pytest.mark.parametrize(
+        ("settings", "needs_torch"),
+        [
+            ({"agent": "model-knn"}, False),
+            ({"agent": "model-nn"}, False),
+            ({"agent": "cmaxpp", "network": torch.nn.Linear}, True),
+        ],
+    )
+    def test_corrections_and_own_networks_run_in_the_workers_search(self, settings, needs_torch):
+        values, query = [], ([[0, 1], [1, 1]], [[6, 1]] * 2)
+        for workers in (0, 1):
+            with Agent(Floor(DETOUR), workers=workers, learning_rate=0.02, **settings) as agent:
+                for _ in range(6):
+                    agent.observe([1, 1], RIGHT, 1.0, [1, 1], goal=[6, 1])
+                values.append(agent.lookahead(*query).values.tolist())
+                loaded = agent.pool.map(lambda *_: "torch" in sys.modules, [0], agent.mind.snapshot())
+        assert values[0] == values[1] != [6, 5]
+        assert loaded == [needs_torch]
 
     def test_workers_look_ahead_on_the_current_tables(self):
         env, states = RealFloor(DETOUR), np.argwhere(np.ones((7, 4)))
