@@ -16,8 +16,11 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from raycmax.cluster.scaling_settings import ScalingSettings
+from raycmax.driver.algorithms import ALGORITHMS
 from raycmax.driver.flags import given, with_flags
 from raycmax.driver.settings import DriverSettings, LoopSettings
+from raycmax.learner.policies.goal_settings import GoalSettings, TdmOwnSettings, VariantSettings
+from raycmax.learner.policies.settings import ReplaySettings, TrainingSettings
 from raycmax.learner.settings import LearnerSettings
 from raycmax.planner.errors import InputError, RaycmaxError
 from raycmax.planner.planning_settings import PlannerSettings
@@ -28,6 +31,7 @@ from raycmax.worlds.options import GridOptions, GymOptions, LiftOptions, MapOpti
 if TYPE_CHECKING:
     from raycmax.driver.records import RunResult
     from raycmax.driver.timing import Ratio
+    from raycmax.driver.training import Training
 
 FAILED, BAD_INPUT, BROKE = 1, 2, 3
 _OBJECTS_PER_COLLECTION = 50_000
@@ -47,6 +51,8 @@ World = Annotated[
 Json = Annotated[bool, typer.Option("--json", help="Print the result as one JSON object.")]
 Config = Annotated[Path | None, typer.Option(help="A TOML file of settings. Flags win over it.")]
 Options = Annotated[list[str] | None, typer.Option(metavar="NAME=VALUE", help="A keyword for your factory.")]
+Out = Annotated[Path | None, typer.Option(help="A new folder for the records and checkpoints.")]
+Resume = Annotated[bool, typer.Option("--resume", help="Continue what is in --out, if there is something.")]
 Verbose = Annotated[bool, typer.Option("--verbose", "-v", help="Show every step.")]
 ModelChanged = Annotated[
     bool,
@@ -68,6 +74,14 @@ RUN_FLAGS: dict[str, type[Settings]] = {
     "Driver": DriverSettings,
     **WORLD_FLAGS,
 }
+TRAIN_FLAGS: dict[str, type[Settings]] = {
+    "Training": TrainingSettings,
+    "Workers": WorkerSettings,
+    "Replay": ReplaySettings,
+    "Goals": GoalSettings,
+    "Variants of hindsight replay": VariantSettings,
+    "Temporal difference models": TdmOwnSettings,
+}
 
 
 @app.command()
@@ -77,10 +91,8 @@ def run(
     agent: Annotated[str | None, typer.Option(help="An agent's name, or your_file.py:Strategy.")] = None,
     config: Config = None,
     option: Options = None,
-    out: Annotated[Path | None, typer.Option(help="A new folder for the records and checkpoints.")] = None,
-    resume: Annotated[
-        bool, typer.Option("--resume", help="Continue the run in --out, if there is one.")
-    ] = False,
+    out: Out = None,
+    resume: Resume = False,
     start_from: Annotated[
         Path | None, typer.Option(help="Begin with what a saved agent or run knows.")
     ] = None,
@@ -104,16 +116,26 @@ def run(
 @app.command("resume")
 @with_flags({"Run": LoopSettings, "Workers": WorkerSettings})
 def resume_run(
-    folder: Annotated[Path, typer.Argument(help="The --out of a run.")],
+    folder: Annotated[Path, typer.Argument(help="The --out of a run or a training.")],
+    steps: Annotated[int | None, typer.Option(help="For a training: its real steps in all.")] = None,
     model_changed: ModelChanged = False,
     verbose: Verbose = False,
     as_json: Json = False,
     **flags: Any,
 ) -> None:
-    """Continue a run that was stopped, or give a finished one more repetitions."""
-    from raycmax.driver.progress import TerminalWatcher
+    """Continue a run or a training that was stopped, or make a finished one longer."""
+    from raycmax.driver.progress import TerminalWatcher, print_progress
+    from raycmax.driver.run_folder import holds_training
     from raycmax.driver.runs import resume
 
+    if holds_training(folder):
+        from raycmax.driver.training import resume_training
+
+        with redirect_stdout(sys.stderr):
+            training = resume_training(folder, given({**flags, "steps": steps}), print_progress)
+        return _conclude_training(training, as_json)
+    if steps is not None:
+        raise InputError("steps is for a training; a run is made longer with --repetitions")
     with redirect_stdout(sys.stderr), TerminalWatcher(verbose) as watcher:
         result = resume(folder, given(flags), model_changed, watcher)
     _conclude(result, as_json)
@@ -126,6 +148,53 @@ def _conclude(result: "RunResult", as_json: bool) -> None:
     if as_json:
         print(json.dumps(result.to_json()))
     raise typer.Exit(0 if result.succeeded else FAILED)
+
+
+@app.command()
+@with_flags(TRAIN_FLAGS, {name: settings.defaults for name, (_, settings) in ALGORITHMS.items()})
+def train(
+    algorithm: Annotated[str, typer.Argument(help=f"One of: {', '.join(ALGORITHMS)}.")],
+    env: Annotated[str, typer.Argument(metavar="ENV_ID", help="A Gymnasium id, or your_file.py:function.")],
+    env_option: Annotated[
+        list[str] | None, typer.Option(metavar="NAME=VALUE", help="A keyword for the environment.")
+    ] = None,
+    config: Config = None,
+    out: Out = None,
+    resume: Resume = False,
+    as_json: Json = False,
+    **flags: Any,
+) -> None:
+    """Learn a policy without a model."""
+    from raycmax.driver.course import Course
+    from raycmax.driver.experiment import parse_options
+    from raycmax.driver.progress import print_progress
+
+    flags |= {"env_option": parse_options(env_option or [], "--env-option")}
+    course = Course.describe(algorithm, env, given(flags), config)
+    from raycmax.driver.training import follow  # loads PyTorch, which a wrong setting need not wait for
+
+    with redirect_stdout(sys.stderr):
+        training = follow(course, None, out, resume, print_progress)
+    _conclude_training(training, as_json)
+
+
+def _conclude_training(training: "Training", as_json: bool) -> None:
+    from raycmax.driver.progress import training_summary
+
+    print(training_summary(training), file=sys.stderr if as_json else sys.stdout)
+    if as_json:
+        print(json.dumps(training.to_json()))
+
+
+@app.command()
+def export(
+    folder: Annotated[Path, typer.Argument(help="The --out of a run.")],
+    file: Annotated[Path, typer.Argument(help="The .npz file to write.")],
+) -> None:
+    """Write a run's successful repetitions as demonstrations for `train --demonstrations`."""
+    from raycmax.driver.export import export_demonstrations
+
+    print(f"{file}: {export_demonstrations(folder, file)} episodes")
 
 
 @app.command()

@@ -1,16 +1,15 @@
 """A run as the command line or a TOML file describes it: a world, an agent and settings."""
 
 import inspect
-import re
-import tomllib
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
 
-from raycmax.driver.flags import holds_paths
+from raycmax.driver.config_file import configured, with_absolute_paths
 from raycmax.driver.references import absolute, resolve
 from raycmax.driver.run_folder import HEADER, read_header
 from raycmax.driver.settings import RunSettings
@@ -19,7 +18,7 @@ from raycmax.planner.settings import SettingError, unknown_name
 from raycmax.worlds.options import parse_assignments
 from raycmax.worlds.problem import Problem
 from raycmax.worlds.registry import WORLDS
-from raycmax.worlds.text import file_error, read_text
+from raycmax.worlds.text import file_error
 
 
 @dataclass(frozen=True)
@@ -85,49 +84,16 @@ def describe(world: str, flags: Mapping[str, Any], config: Path | None = None) -
         raise InputError(f"name the function that builds the world too, as in {world}:factory")
     if world not in WORLDS and ":" not in world:
         raise unknown_name("world", world, [*WORLDS, "your_file.py:factory", "your_module:factory"])
-    text = read_text(config) if config else ""
-    from_file = _parse_toml(config, text, world) if config else {}
-    try:
-        options = {**from_file.get("options", {}), **flags.get("options", {})}
-        return _sort_out(world, {**from_file, **flags, "options": options})
-    except SettingError as error:
-        if config is None or error.name in flags:
-            raise
-        place = re.search(rf"""^[ \t]*\[?["']?{re.escape(error.name)}["']?\s*[=\].]""", text, re.MULTILINE)
-        raise file_error(config, place and text.count("\n", 0, place.start()) + 1, str(error)) from None
+    fields = RunSettings.model_fields | (WORLDS[world].options.model_fields if world in WORLDS else {})
+    return configured(partial(_sort_out, world), flags, config, fields, "options")
 
 
-def parse_options(assignments: list[str]) -> dict[str, Any]:
+def parse_options(assignments: list[str], flag: str = "--option") -> dict[str, Any]:
     """The keywords that `--option NAME=VALUE` gives a factory."""
     try:
         return parse_assignments(assignments)
     except InputError as error:
-        raise InputError(f"--option {error}") from None
-
-
-def _parse_toml(path: Path, text: str, world: str) -> dict[str, Any]:
-    try:
-        values = tomllib.loads(text)
-    except tomllib.TOMLDecodeError as error:
-        raise file_error(path, None, f"not valid TOML: {error}") from None
-    if not isinstance(values.get("options", {}), dict):
-        raise file_error(path, None, "options should be a table: [options]")
-    fields = RunSettings.model_fields | (WORLDS[world].options.model_fields if world in WORLDS else {})
-    for name, value in values.items():
-        if name in fields and holds_paths(fields[name]):
-            values[name] = _below(path.parent, value)
-    for setting in ("agent", "network"):
-        place, _, name = str(values.get(setting, "")).rpartition(":")
-        if place.endswith(".py"):
-            values[setting] = f"{path.parent / place}:{name}"
-    return values
-
-
-def _below(folder: Path, paths: Any) -> Any:
-    """A path, or a list of them, as seen from `folder`."""
-    if isinstance(paths, list | tuple):
-        return [_below(folder, path) for path in paths]
-    return str(folder / Path(paths).expanduser()) if isinstance(paths, str) else paths
+        raise InputError(f"{flag} {error}") from None
 
 
 def _sort_out(world: str, values: dict[str, Any]) -> Experiment:
@@ -147,7 +113,6 @@ def _sort_out(world: str, values: dict[str, Any]) -> Experiment:
         settings["network"] = absolute(settings["network"])
     if world in WORLDS:
         options = WORLDS[world].options.parse(options).model_dump(mode="json", exclude_unset=True)
-    for group, fields in ((settings, RunSettings.model_fields), (options, world_fields)):
-        for name in group.keys() & fields.keys():
-            group[name] = _below(Path.cwd(), group[name]) if holds_paths(fields[name]) else group[name]
+    settings = with_absolute_paths(settings, RunSettings.model_fields, Path.cwd())
+    options = with_absolute_paths(options, world_fields, Path.cwd())
     return Experiment(absolute(world), options, None if agent is None else absolute(str(agent)), settings)

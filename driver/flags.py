@@ -1,7 +1,7 @@
 """Command-line flags made from settings, so that each setting has one name and one description."""
 
 import inspect
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal, get_args, get_origin
 
@@ -14,10 +14,13 @@ from raycmax.planner.settings import Settings
 _METAVARS: dict[Any, str] = {int: "N", float: "X", Path: "PATH"}
 
 
-def with_flags(panels: dict[str, type[Settings]]) -> Callable[[Function], Function]:
+def with_flags(
+    panels: dict[str, type[Settings]], defaults: Mapping[str, Mapping[str, Any]] | None = None
+) -> Callable[[Function], Function]:
     """Give a command's `**flags` one flag for each field, under the panels' titles.
 
     Values arrive as text, for the settings to validate; `given` picks out those that the user typed.
+    `defaults` holds, by their owner's name, those that differ from the fields'.
     """
 
     def decorate(command: Function) -> Function:
@@ -25,7 +28,8 @@ def with_flags(panels: dict[str, type[Settings]]) -> Callable[[Function], Functi
         parameters = {name: p for name, p in signature.parameters.items() if p.kind != p.VAR_KEYWORD}
         for title, settings in panels.items():
             for name, field in settings.model_fields.items():
-                parameters.setdefault(name, _parameter(name, field, title))
+                others = [f"{owner} {own[name]}" for owner, own in (defaults or {}).items() if name in own]
+                parameters.setdefault(name, _parameter(name, field, title, others))
         command.__signature__ = signature.replace(parameters=list(parameters.values()))  # type: ignore[attr-defined]
         command.__annotations__ = {name: parameter.annotation for name, parameter in parameters.items()}
         return command
@@ -51,7 +55,7 @@ def _leaves(annotation: Any) -> Iterator[Any]:
         yield from _leaves(argument)
 
 
-def _parameter(name: str, field: FieldInfo, panel: str) -> inspect.Parameter:
+def _parameter(name: str, field: FieldInfo, panel: str, other_defaults: list[str]) -> inspect.Parameter:
     leaves = list(_leaves(field.annotation))
     repeated = get_origin(field.annotation) is tuple and ... in leaves
     metavar = _METAVARS.get(leaves[0], "TEXT")
@@ -64,6 +68,8 @@ def _parameter(name: str, field: FieldInfo, panel: str) -> inspect.Parameter:
         metavar, repeated = "NAME=VALUE", True
     if field.default not in (None, (), {}) and field.default is not False:
         text += f" Default: {field.default}."
+    if other_defaults:
+        text += f" Of their own: {', '.join(other_defaults)}."
     if repeated:
         text += " Repeat the flag for each entry."
     kind = bool if field.annotation is bool else list[str] if repeated else str

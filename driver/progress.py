@@ -1,12 +1,16 @@
 """A run on the terminal: a progress bar, a line for each repetition, and a summary."""
 
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
 
 from raycmax.driver.loop import Watcher
 from raycmax.driver.records import Point, Repetition, RunResult, StepRecord
+from raycmax.driver.training_records import Progress as TrainingProgress
+
+if TYPE_CHECKING:
+    from raycmax.driver.training import Training
 
 
 def console() -> Console:
@@ -89,6 +93,24 @@ def summary(result: RunResult) -> str:
                 f"The real optimum {optimum}; together they cost {sum(costs) / sum(optima):.2f} times that."
             )
     return "\n".join(lines)
+
+
+def print_progress(record: TrainingProgress) -> None:
+    line = f"step {record.steps:>9,}: {_scores(record.mean_return, record.success_rate)}"
+    if record.eval_return is not None:
+        line += f"; without exploration {_scores(record.eval_return, record.eval_success_rate)}"
+    console().print(f"{line}; {record.seconds:.1f} s")
+
+
+def training_summary(training: "Training") -> str:
+    return (
+        f"After {training.steps:,} real steps, {training.settings['final_episodes']} episodes without exploration: "
+        f"{_scores(training.mean_return, training.success_rate)}."
+    )
+
+
+def _scores(mean_return: float, success_rate: float | None) -> str:
+    return f"return {mean_return:,.2f}" + ("" if success_rate is None else f", success {success_rate:.0%}")
 
 
 def _number(value: float | None) -> str:

@@ -1,4 +1,4 @@
-"""A run's folder. docs/formats.md describes its files."""
+"""A run's folder. docs/runs.md describes its files."""
 
 import fcntl
 import json
@@ -16,6 +16,8 @@ from raycmax.planner.errors import InputError
 from raycmax.worlds.text import file_error, read_text
 
 HEADER, STEPS, REPETITIONS, CHECKPOINT = "run.json", "steps.jsonl", "repetitions.jsonl", "checkpoint.npz"
+PROGRESS, RESULT = "progress.jsonl", "result.json"
+"""Of a policy learner's training."""
 _LOCK = ".lock"
 _LIBRARIES = ("raycmax", "numpy", "numba", "scipy", "torch", "ray", "gymnasium", "mujoco")
 
@@ -24,7 +26,12 @@ def holds_run(path: Path) -> bool:
     return (path / HEADER).is_file()
 
 
-def read_header(folder: Path) -> dict[str, Any]:
+def holds_training(path: Path) -> bool:
+    return "training" in read_header(path, training=None)
+
+
+def read_header(folder: Path, training: bool | None = False) -> dict[str, Any]:
+    """`training` is the kind of folder that is wanted: a policy learner's, a planner's, or with None either."""
     if not holds_run(folder):
         cause = f"it has no {HEADER}" if folder.is_dir() else "there is no such folder"
         raise file_error(folder, None, f"not a run folder: {cause}")
@@ -34,6 +41,9 @@ def read_header(folder: Path) -> dict[str, Any]:
     except json.JSONDecodeError as error:
         raise file_error(path, error.lineno, f"it is damaged ({error.msg})") from None
     check_format(path, header)
+    if training is not None and training != ("training" in header):
+        kinds = "a planner's run", "a learner's training"
+        raise file_error(folder, None, f"it holds {kinds[not training]}, not {kinds[training]}")
     needed = {"agent": str, "settings": dict} if "fingerprint" in header else {"experiment": dict}
     for name, kind in needed.items():
         if not isinstance(header.get(name), kind):
@@ -44,10 +54,12 @@ def read_header(folder: Path) -> dict[str, Any]:
 class RunFolder:
     """Held by one process at a time. The lock goes with the process, however that ends."""
 
-    def __init__(self, path: Path, new: bool) -> None:
+    def __init__(self, path: Path, new: bool, training: bool = False) -> None:
         self.path = path.resolve()
         self.steps, self.repetitions = Journal(self.path / STEPS), Journal(self.path / REPETITIONS)
-        self.header: dict[str, Any] = {} if new else read_header(path)
+        self.progress = Journal(self.path / PROGRESS)
+        self._journals = (self.progress,) if training else (self.steps, self.repetitions)
+        self.header: dict[str, Any] = {} if new else read_header(path, training)
         if path.exists() and not path.is_dir():
             raise file_error(path, None, "this is a file, so it cannot be a run's folder")
         try:
@@ -75,7 +87,7 @@ class RunFolder:
         """Add to the header. The first call makes the folder a run's."""
         if not self.header:
             try:
-                for journal in (self.steps, self.repetitions):
+                for journal in self._journals:
                     journal.path.touch()
             except OSError as error:
                 raise cannot_write(self.path, error) from None
@@ -89,8 +101,8 @@ class RunFolder:
         return sum(1 for _ in read_journal(self.repetitions.path, Repetition))
 
     def close(self) -> None:
-        self.steps.close()
-        self.repetitions.close()
+        for journal in self._journals:
+            journal.close()
         self._lock.close()
 
 

@@ -68,9 +68,13 @@ class EpisodeStore(Saved):
 
     def later(self, rng: np.random.Generator, positions: Ints) -> Ints:
         """For each position, one drawn from it and the rest of its episode."""
+        return rng.integers(positions, self.last(positions) + 1)
+
+    def last(self, positions: Ints) -> Ints:
+        """For each position, the last of its episode."""
         following = self.read("episode", positions) + 1
         next_starts = self.starts.take(following % self.most_episodes, mode="clip")
-        return rng.integers(positions, np.where(following < self.episodes, next_starts, self.total))
+        return np.where(following < self.episodes, next_starts, self.total) - 1
 
     def keep(self, wanted: Bools) -> None:
         """Drop the other steps of the `len(self)` held. Episodes are cut where steps are missing."""

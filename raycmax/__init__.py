@@ -10,6 +10,11 @@ if TYPE_CHECKING:
     from raycmax.driver.records import RunResult as RunResult
     from raycmax.driver.reports.page import report as report
     from raycmax.driver.runs import run as run
+    from raycmax.driver.export import export_demonstrations as export_demonstrations
+    from raycmax.driver.trained_policy import TrainedPolicy as TrainedPolicy
+    from raycmax.driver.training import Training as Training
+    from raycmax.driver.training import load_policy as load_policy
+    from raycmax.driver.training import train as train
     from raycmax.planner.errors import InputError as InputError
     from raycmax.planner.errors import ModelError as ModelError
     from raycmax.planner.errors import RaycmaxError as RaycmaxError
@@ -38,9 +43,12 @@ if TYPE_CHECKING:
 _NAMES = {
     "driver.agent": ("Agent", "Route"),
     "driver.check": ("check_model",),
+    "driver.export": ("export_demonstrations",),
     "driver.records": ("RunResult",),
     "driver.reports.page": ("report",),
     "driver.runs": ("run",),
+    "driver.trained_policy": ("TrainedPolicy",),
+    "driver.training": ("Training", "load_policy", "train"),
     "planner.errors": ("InputError", "ModelError", "RaycmaxError", "StorageError", "Stuck", "WorkerError"),
     "planner.experience": ("Discrepancy",),
     "planner.forest": ("Found",),

@@ -10,6 +10,7 @@ from raycmax.planner.arrays import Floats
 from raycmax.planner.errors import InputError
 from raycmax.planner.table_model import TableModel
 from raycmax.planner.transitions import Transitions
+from raycmax.worlds.environments import unusable
 from raycmax.worlds.options import GymOptions
 from raycmax.worlds.problem import Problem
 
@@ -70,9 +71,7 @@ def _make(
         env = gymnasium.make(env_id, **{"max_episode_steps": _NO_TIME_LIMIT, **keywords})
         return env, Transitions(env)
     except (gymnasium.error.Error, ModuleNotFoundError, TypeError, ValueError, KeyError) as error:
-        cause = str(error).partition(" was raised from the environment creator")[0]
-        given = f" with {dict(keywords)}" if keywords else ""
-        raise InputError(f"{setting} {env_id!r}{given} cannot be used: {cause}") from None
+        raise unusable(setting, env_id, keywords, error) from None
 
 
 def _if_finite(cost: Any) -> float | None:

@@ -44,3 +44,7 @@ def make_env(world: str, seed: int = 0, **options: Any) -> gymnasium.Env[Any, An
 for _name, _world in WORLDS.items():
     if _world.env_id:
         gymnasium.register(_world.env_id, entry_point=f"{__name__}:make_env", kwargs={"world": _name})
+
+# For the policy learners. They have no model.
+gymnasium.register("raycmax/BitFlip-v0", "raycmax.worlds.bit_flip:BitFlip")
+gymnasium.register("raycmax/PointPush-v0", "raycmax.worlds.point_push:PointPush", max_episode_steps=25)

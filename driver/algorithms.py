@@ -1,0 +1,34 @@
+"""The policy learners by name. Their modules, and with them PyTorch, load only when one is made."""
+
+from pkgutil import resolve_name
+from typing import TYPE_CHECKING, Any
+
+from raycmax.learner.policies.goal_settings import DqnHerSettings, HerSettings, TdmSettings
+from raycmax.learner.policies.settings import TrainingSettings
+from raycmax.planner.settings import unknown_name
+
+if TYPE_CHECKING:
+    from raycmax.learner.policies.learner import Learner
+
+ALGORITHMS: dict[str, tuple[str, type[TrainingSettings]]] = {
+    "ddpg-her": ("her_updates:DdpgHer", HerSettings),
+    "dqn-her": ("her_updates:DqnHer", DqnHerSettings),
+    "tdm": ("tdm:Tdm", TdmSettings),
+}
+
+
+def settings_class(algorithm: str) -> type[TrainingSettings]:
+    if algorithm not in ALGORITHMS:
+        raise unknown_name("algorithm", algorithm, ALGORITHMS)
+    return ALGORITHMS[algorithm][1]
+
+
+def make_learner(algorithm: str, env: Any, settings: TrainingSettings) -> "Learner":
+    from raycmax.learner.policies.task import Task
+
+    place = ALGORITHMS[algorithm][0]
+    if algorithm == "ddpg-her" and getattr(settings, "update", None) == "policy-gradient":
+        place = "policy_gradient:PolicyGradient"
+    task = Task(env, settings.max_episode_steps, getattr(settings, "goal_tolerance", None))
+    learner: Learner = resolve_name(f"raycmax.learner.policies.{place}")(task, settings)
+    return learner

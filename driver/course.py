@@ -1,0 +1,135 @@
+"""A training as it is asked for: an algorithm, an environment and settings."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+from typing import Any, Self
+
+import gymnasium
+from pydantic import TypeAdapter, ValidationError
+
+from raycmax.driver.algorithms import ALGORITHMS, settings_class
+from raycmax.driver.config_file import configured, with_absolute_paths
+from raycmax.driver.references import absolute, resolve_function
+from raycmax.driver.run_folder import HEADER
+from raycmax.learner.policies.settings import TrainingSettings
+from raycmax.planner.errors import InputError
+from raycmax.planner.settings import SettingError, unknown_name
+from raycmax.workers.settings import WorkerSettings
+from raycmax.worlds.environments import learner_defaults, make_environment
+from raycmax.worlds.text import file_error
+
+Environment = str | gymnasium.Env[Any, Any] | Callable[..., gymnasium.Env[Any, Any]]
+"""A Gymnasium id or `file.py:function`, an environment, or a function that builds one."""
+
+CHANGEABLE = {
+    *("steps", "episodes_per_cycle", "report_every", "eval_episodes", "final_episodes", "stop_at_success"),
+    *("checkpoint_seconds", "device", *WorkerSettings.model_fields),
+}
+"""The settings that a resumed training may have anew."""
+
+
+@dataclass(frozen=True)
+class Course:
+    """All fields are JSON values."""
+
+    algorithm: str
+    env: str | None
+    """None for one that was handed over from Python."""
+    env_option: dict[str, Any]
+    settings: dict[str, Any]
+    """Only those that the user gave."""
+
+    @classmethod
+    def describe(
+        cls, algorithm: str, env: Environment, flags: Mapping[str, Any], config: Path | None = None
+    ) -> Self:
+        """`flags` win over the file. `env_option` among them holds the environment's keywords."""
+        fields = settings_class(algorithm).model_fields | WorkerSettings.model_fields
+
+        def checked(values: dict[str, Any]) -> Self:
+            options = values.pop("env_option")
+            for name in values.keys() - fields.keys():
+                if owners := [
+                    other for other, (_, known) in ALGORITHMS.items() if name in known.model_fields
+                ]:
+                    raise SettingError(
+                        name, f"{name} is a setting of {', '.join(owners)}, not of {algorithm}"
+                    )
+                raise SettingError(name, str(unknown_name("setting", name, fields)))
+            plain = {name: _as_json(name, fields[name], value) for name, value in values.items()}
+            name = absolute(env) if isinstance(env, str) else None
+            return cls(algorithm, name, options, with_absolute_paths(plain, fields, Path.cwd()))
+
+        return configured(checked, flags, config, fields, "env_option")
+
+    @classmethod
+    def stored_in(cls, folder: Path, header: Mapping[str, Any]) -> "Course":
+        try:
+            return TypeAdapter(cls).validate_python(header["training"])
+        except ValidationError:
+            raise file_error(folder / HEADER, None, "it is damaged: its training cannot be read") from None
+
+    def continued_as(self, later: "Course", in_effect: Mapping[str, Any]) -> "Course":
+        """With the later one's settings, provided that they leave the learner as it is."""
+        before = {**in_effect, **self.settings, **vars(self)}
+        fixed = {name: value for name, value in later.settings.items() if name not in CHANGEABLE}
+        fixed |= {"algorithm": later.algorithm}
+        if self.env and later.env:
+            fixed |= {"env": later.env, "env_option": later.env_option or self.env_option}
+        for name, value in fixed.items():
+            if before.get(name) != value:
+                raise InputError(
+                    f"the training in the folder has {name} = {before.get(name)!r}, not {value!r}; choose another folder"
+                )
+        alone = {"address": None} if later.settings.get("workers") == 0 else {}
+        return replace(self, settings=self.settings | alone | later.settings)
+
+    def builder(self, env: Environment | None = None) -> Callable[[], Any] | None:
+        """What makes the environment in each process, or None if `env` is one already."""
+        env = self.env if env is None else env
+        if env is None:
+            raise InputError("this training's environment came from Python, so it must be passed again")
+        if isinstance(env, str) and not _names_code(env):
+            return partial(make_environment, env, self.env_option, self.settings.get("max_episode_steps"))
+        if isinstance(env, str) or callable(env):
+            return partial(_built_by, resolve_function(env) if isinstance(env, str) else env, self.env_option)
+        if not isinstance(env, gymnasium.Env):
+            raise InputError(f"env must be a Gymnasium environment, its id or a function, not {env!r:.80}")
+        if self.env_option and self.env is None:
+            raise InputError("env_option is for an environment that is still to be made")
+        return None
+
+    def learner_settings(self, env: Any, in_effect: Mapping[str, Any] | None = None) -> TrainingSettings:
+        """A stored training keeps those `in_effect`, whatever the defaults have become since."""
+        kind = settings_class(self.algorithm)
+        values = {**learner_defaults(env), **(in_effect or {}), **self.settings}
+        return kind.parse({name: value for name, value in values.items() if name in kind.model_fields})
+
+    def worker_settings(self) -> WorkerSettings:
+        return WorkerSettings.parse(
+            {name: value for name, value in self.settings.items() if name in WorkerSettings.model_fields}
+        )
+
+
+def _as_json(name: str, field: Any, value: Any) -> Any:
+    """Each alone, since the checks across settings must wait for the environment's defaults."""
+    adapter: TypeAdapter[Any] = TypeAdapter(field.rebuild_annotation(), config={"allow_inf_nan": False})
+    try:
+        return adapter.dump_python(adapter.validate_python(value), mode="json")
+    except ValidationError as error:
+        cause = error.errors()[0]["msg"].replace("Input should", "it should")
+        raise SettingError(name, f"setting {name} = {value!r}: {cause}") from None
+
+
+def _names_code(env: str) -> bool:
+    """Gymnasium's own `module:Id-v0` ends in no identifier."""
+    place, _, name = env.rpartition(":")
+    return bool(place) and name.isidentifier()
+
+
+def _built_by(function: Callable[..., Any], options: Mapping[str, Any]) -> Any:
+    if not isinstance(env := function(**options), gymnasium.Env):
+        raise InputError(f"the function must return a Gymnasium environment, not a {type(env).__name__}")
+    return env

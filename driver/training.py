@@ -1,0 +1,169 @@
+"""Whole trainings of the policy learners, from Python."""
+
+from collections.abc import Callable, Mapping
+from contextlib import ExitStack, closing
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from raycmax.driver.algorithms import make_learner
+from raycmax.driver.checkpoint import read_checkpoint
+from raycmax.driver.course import Course, Environment
+from raycmax.driver.files import replacing, require_writable, write_json
+from raycmax.driver.run_folder import CHECKPOINT, RESULT, RunFolder, holds_run, read_header
+from raycmax.driver.trained_policy import TrainedPolicy
+from raycmax.driver.trainer import Trainer
+from raycmax.driver.training_records import Progress
+from raycmax.learner.policies.learner import Learner
+from raycmax.planner.errors import InputError
+from raycmax.workers.in_process import InProcessPool
+from raycmax.workers.pool import open_pool
+from raycmax.workers.threads import one_thread
+from raycmax.worlds.text import StrPath, file_error
+
+Watch = Callable[[Progress], None]
+
+
+@dataclass(frozen=True)
+class Training:
+    """The fields of `raycmax train --json`, and the policy."""
+
+    mean_return: float
+    success_rate: float | None
+    """Both from `final_episodes` fresh episodes without exploration."""
+    steps: int
+    seconds: float
+    settings: dict[str, Any]
+    progress: list[Progress]
+    findings: dict[str, Any]
+    policy: TrainedPolicy
+
+    def to_json(self) -> dict[str, Any]:
+        fields = {name: value for name, value in vars(self).items() if name != "policy"}
+        return fields | {"progress": list(map(asdict, self.progress))}
+
+
+def train(
+    algorithm: str,
+    env: Environment,
+    *,
+    out: StrPath | None = None,
+    resume: bool = False,
+    watch: Watch | None = None,
+    **settings: Any,
+) -> Training:
+    """Learn a policy without a model.
+
+    Args:
+        env: A Gymnasium id, an environment, or a function that builds one in each process.
+        out: A folder for the records and checkpoints.
+        resume: Continue the training in `out`, if there is one.
+        watch: Hears each progress record.
+        **settings: `steps`, `seed`, `workers`, `env_option` with the environment's keywords, and the algorithm's.
+    """
+    return follow(Course.describe(algorithm, env, settings), env, out, resume, watch)
+
+
+def resume_training(path: Path, changes: Mapping[str, Any], watch: Watch) -> Training:
+    stored = Course.stored_in(path, read_header(path, training=True))
+    if stored.env is None:
+        advice = "continue it with raycmax.train(..., resume=True)"
+        raise file_error(path, None, f"this training's environment came from Python; {advice}")
+    return follow(Course.describe(stored.algorithm, stored.env, changes), None, path, True, watch)
+
+
+def follow(
+    course: Course, env: Environment | None, out: StrPath | None, resume: bool, watch: Watch | None
+) -> Training:
+    if resume and out is None:
+        raise InputError("resume needs out, the folder of the training")
+    with ExitStack() as stack:
+        folder, header = None, {}
+        if out is not None:
+            folder = RunFolder(Path(out), new=not (resume and holds_run(Path(out))), training=True)
+            header = stack.enter_context(closing(folder)).header
+        if folder and header:
+            course = Course.stored_in(folder.path, header).continued_as(course, header["settings"])
+        build, workers = course.builder(env), course.worker_settings()
+        made: Any = stack.enter_context(closing(build())) if build else env
+        learner = make_learner(course.algorithm, made, course.learner_settings(made, header.get("settings")))
+        trainer = Trainer(learner, InProcessPool(made))
+        stack.enter_context(one_thread())
+        if folder and (folder.path / CHECKPOINT).exists():
+            _restore(trainer, folder.path, header)
+        else:
+            _begin(learner, made)
+        in_effect = learner.settings.model_dump(mode="json") | workers.model_dump(mode="json")
+        if workers.workers:
+            trainer.pool = stack.enter_context(open_pool(None if build else made, workers, build))
+        if folder:
+            description = {
+                "agent": course.algorithm,
+                "settings": in_effect,
+                "fingerprint": learner.spaces.sizes,
+            }
+            folder.describe(training=asdict(course), **description)
+        trainer.train(folder, watch or (lambda record: None))
+        result = _conclude(trainer, in_effect, made)
+        if folder:
+            write_json(folder.path / RESULT, result.to_json())
+        return result
+
+
+def _begin(learner: Learner, env: Any) -> None:
+    """All that can be found wrong before the first real step."""
+    if learner.spaces.goals:
+        learner.task.check_at_reset(env, learner.settings.seed)
+    if dump := getattr(learner.settings, "priority_dump", None):
+        require_writable(dump.parent)
+    learner.begin()
+
+
+def _restore(trainer: Trainer, folder: Path, header: Mapping[str, Any]) -> None:
+    saved, given = dict(header["fingerprint"]), trainer.learner.spaces.sizes
+    if saved != given:
+        raise file_error(
+            folder, None, f"it was trained on an environment with {saved}, but this one has {given}"
+        )
+    content = read_checkpoint(folder / CHECKPOINT)
+    try:
+        trainer.load_state_dict(content["trainer"])
+    except (KeyError, RuntimeError, TypeError, ValueError) as error:
+        raise file_error(
+            folder / CHECKPOINT, None, f"it does not belong to this training ({error!r})"
+        ) from None
+
+
+def _conclude(trainer: Trainer, settings: dict[str, Any], env: Any) -> Training:
+    learner = trainer.learner
+    score, episodes = trainer.evaluate(learner.settings.final_episodes)
+    for path, arrays in learner.files().items():
+        with replacing(path) as file:
+            np.savez(file, allow_pickle=False, **arrays)
+    return Training(
+        *(score.mean_return, score.success_rate, learner.steps, trainer.seconds, settings, trainer.progress),
+        learner.findings(episodes, trainer.play),
+        TrainedPolicy(learner),
+    )
+
+
+def load_policy(path: StrPath, env: Environment | None = None) -> TrainedPolicy:
+    """The policy in a training's folder, which is only read.
+
+    Args:
+        env: Needed unless the training had a Gymnasium id, since nothing is imported on a file's say.
+    """
+    folder = Path(path)
+    header = read_header(folder, training=True)
+    course = Course.stored_in(folder, header)
+    if env is None and ":" in (course.env or ":"):
+        raise file_error(folder, None, "its environment is one of your own; pass it to load_policy too")
+    build = course.builder(env)
+    with closing(build()) if build else ExitStack() as opened:
+        made = opened if build else env
+        settings = course.learner_settings(made, header["settings"]).model_copy(update={"device": "cpu"})
+        trainer = Trainer(make_learner(course.algorithm, made, settings), InProcessPool(made))
+    _restore(trainer, folder, header)
+    return TrainedPolicy(trainer.learner)

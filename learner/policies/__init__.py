@@ -1,0 +1,1 @@
+"""Learners that need no model: they turn episodes into a policy."""

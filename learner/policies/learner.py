@@ -1,0 +1,92 @@
+"""What the training loop asks of an algorithm."""
+
+from abc import ABC, abstractmethod
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from statistics import fmean
+from typing import Any, ClassVar
+
+import numpy as np
+from torch import Tensor, nn
+
+from raycmax.learner.policies.collection import Order, Policy
+from raycmax.learner.policies.networks import Trainee, tensor
+from raycmax.learner.policies.rows import Rows, length
+from raycmax.learner.policies.settings import TrainingSettings
+from raycmax.learner.policies.spaces import Spaces
+from raycmax.learner.policies.task import Task
+from raycmax.learner.residual import require_device
+from raycmax.planner.arrays import Array
+from raycmax.planner.saving import Saved
+
+Play = Callable[[Sequence[Order]], list[Rows]]
+"""Runs the learner's current policy."""
+
+
+class Learner(Saved, ABC):
+    name: ClassVar[str]
+    saved: ClassVar[tuple[str, ...]] = ("rng", "steps", "updates", "networks")
+
+    def __init__(self, task: Task, settings: TrainingSettings) -> None:
+        require_device(settings.device)
+        self.task, self.spaces, self.settings = task, task.spaces, settings
+        self.check(task.spaces)
+        self.discount = 1 - 1 / task.horizon if settings.discount is None else settings.discount
+        self.rng = np.random.default_rng([settings.seed, 5])
+        self.steps = self.updates = 0
+        self.networks: dict[str, Trainee] = {}
+        self._figures: dict[str, list[float]] = defaultdict(list)
+
+    def check(self, spaces: Spaces) -> None:
+        """Raise an `InputError` if the environment does not suit."""
+
+    def begin(self) -> None:
+        """Read the files that the settings name. A resumed run has their content already."""
+
+    def order(self, order: Order, index: int) -> Order:
+        """Complete the order of an episode. For an evaluation, `index` counts them and nothing may change."""
+        return order
+
+    @abstractmethod
+    def policy(self) -> Policy: ...
+
+    def take_in(self, orders: Sequence[Order], episodes: Sequence[Rows]) -> None:
+        self.steps += sum(map(length, episodes))
+        self.learn(orders, episodes)
+
+    @abstractmethod
+    def learn(self, orders: Sequence[Order], episodes: Sequence[Rows]) -> None: ...
+
+    def succeeded(self, order: Order, episode: Rows) -> bool | None:
+        return self.task.succeeded(episode)
+
+    def reported(self, success_rate: float) -> None:
+        """Hears the success rate of each progress record."""
+
+    def findings(self, episodes: Sequence[Rows], play: Play) -> dict[str, Any]:
+        """JSON values for the result and the report, given the final evaluation."""
+        return {}
+
+    def files(self) -> dict[Any, dict[str, Array]]:
+        """Arrays to write at the end, by the path of their .npz file."""
+        return {}
+
+    def log(self, name: str, value: Any) -> None:
+        self._figures[name].append(float(value))
+
+    def figures(self) -> dict[str, float]:
+        """The means of what was logged since the last call."""
+        logged, self._figures = self._figures, defaultdict(list)
+        return {name: fmean(values) for name, values in logged.items()}
+
+    def add_network(
+        self, name: str, build: Callable[[], nn.Module], rate: float | None = None, epsilon: float = 1e-8
+    ) -> Trainee:
+        settings = self.settings
+        self.networks[name] = Trainee(
+            build, rate or settings.learning_rate, settings.device, self.rng, epsilon
+        )
+        return self.networks[name]
+
+    def tensor(self, array: Array) -> Tensor:
+        return tensor(array, self.settings.device)

@@ -1,0 +1,58 @@
+"""Gymnasium environments by id, for the policy learners."""
+
+from collections.abc import Mapping
+from contextlib import redirect_stderr, suppress
+from importlib import import_module
+from io import StringIO
+from typing import Any
+
+import gymnasium
+
+import raycmax.worlds.registry  # noqa: F401  (registers the environments)
+from raycmax.planner.errors import InputError
+from raycmax.worlds.extras import missing_extra
+
+_ROBOTICS = ("Fetch", "Hand", "PointMaze", "AntMaze", "Adroit", "Franka")
+_FETCH = {"mirror_base": (0.695, 0.75), "goal_radius": 0.05}
+_FETCH_REACH = _FETCH | {"mirror_points": (0,), "mirror_vectors": (5,)}
+_FETCH_OBJECT = _FETCH | {
+    "mirror_points": (0, 3),
+    "mirror_vectors": (6, 14, 20),
+    "mirror_orientations": (11,),
+    "mirror_spins": (17,),
+}
+_LAYOUTS: dict[str, dict[str, Any]] = {
+    "FetchReach": _FETCH_REACH,
+    "FetchPickAndPlace": _FETCH_OBJECT,
+    "FetchPush": _FETCH_OBJECT | {"goal_axes": 2},
+    "FetchSlide": _FETCH_OBJECT | {"goal_axes": 2, "mirror_angle": 0.0697},
+}
+
+
+def make_environment(
+    env_id: str, options: Mapping[str, Any], limit: int | None = None
+) -> gymnasium.Env[Any, Any]:
+    """`limit` replaces the registered time limit."""
+    if env_id.startswith(_ROBOTICS) and env_id not in gymnasium.registry:
+        try:
+            with redirect_stderr(StringIO()):  # it prints release notes
+                import_module("gymnasium_robotics")
+        except ImportError:
+            raise missing_extra(f"{env_id} needs Gymnasium-Robotics", "robotics") from None
+    try:
+        return gymnasium.make(env_id, **{"max_episode_steps": limit, "disable_env_checker": True, **options})
+    except (gymnasium.error.Error, ModuleNotFoundError, TypeError, ValueError, KeyError) as error:
+        raise unusable("the environment", env_id, options, error) from None
+
+
+def unusable(what: str, env_id: str, options: Mapping[str, Any], error: Exception) -> InputError:
+    cause = str(error).partition(" was raised from the environment creator")[0]
+    given = f" with {dict(options)}" if options else ""
+    return InputError(f"{what} {env_id!r}{given} cannot be used: {cause}")
+
+
+def learner_defaults(env: gymnasium.Env[Any, Any]) -> Mapping[str, Any]:
+    """The settings that describe an environment's layout, from its attribute of this name."""
+    with suppress(AttributeError):
+        return dict(env.get_wrapper_attr("learner_defaults"))
+    return _LAYOUTS.get(env.spec.name.removesuffix("Dense"), {}) if env.spec else {}
