@@ -1,9 +1,18 @@
 """The policy learners by name. Their modules, and with them PyTorch, load only when one is made."""
 
+from collections.abc import Sequence
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any
 
 from raycmax.learner.policies.goal_settings import DqnHerSettings, HerSettings, TdmSettings
+from raycmax.learner.policies.reward_settings import (
+    DqnSettings,
+    EvaSettings,
+    HaarSettings,
+    PpoSettings,
+    Snn4hrlSettings,
+    TrpoSettings,
+)
 from raycmax.learner.policies.settings import TrainingSettings
 from raycmax.planner.settings import unknown_name
 
@@ -14,6 +23,12 @@ ALGORITHMS: dict[str, tuple[str, type[TrainingSettings]]] = {
     "ddpg-her": ("her_updates:DdpgHer", HerSettings),
     "dqn-her": ("her_updates:DqnHer", DqnHerSettings),
     "tdm": ("tdm:Tdm", TdmSettings),
+    "ppo": ("ppo:Ppo", PpoSettings),
+    "trpo": ("trpo:Trpo", TrpoSettings),
+    "dqn": ("dqn:Dqn", DqnSettings),
+    "eva": ("eva:Eva", EvaSettings),
+    "snn4hrl": ("snn4hrl:Snn4hrl", Snn4hrlSettings),
+    "haar": ("haar:Haar", HaarSettings),
 }
 
 
@@ -23,12 +38,14 @@ def settings_class(algorithm: str) -> type[TrainingSettings]:
     return ALGORITHMS[algorithm][1]
 
 
-def make_learner(algorithm: str, env: Any, settings: TrainingSettings) -> "Learner":
+def make_learner(
+    algorithm: str, env: Any, settings: TrainingSettings, plugins: Sequence[Any] = ()
+) -> "Learner":
     from raycmax.learner.policies.task import Task
 
     place = ALGORITHMS[algorithm][0]
     if algorithm == "ddpg-her" and getattr(settings, "update", None) == "policy-gradient":
         place = "policy_gradient:PolicyGradient"
     task = Task(env, settings.max_episode_steps, getattr(settings, "goal_tolerance", None))
-    learner: Learner = resolve_name(f"raycmax.learner.policies.{place}")(task, settings)
+    learner: Learner = resolve_name(f"raycmax.learner.policies.{place}")(task, settings, plugins)
     return learner

@@ -20,6 +20,17 @@ from raycmax.driver.algorithms import ALGORITHMS
 from raycmax.driver.flags import given, with_flags
 from raycmax.driver.settings import DriverSettings, LoopSettings
 from raycmax.learner.policies.goal_settings import GoalSettings, TdmOwnSettings, VariantSettings
+from raycmax.learner.policies.reward_settings import (
+    BonusSettings,
+    ClippingSettings,
+    EvaOwnSettings,
+    GradientSettings,
+    HierarchySettings,
+    RecurrenceSettings,
+    SkillSettings,
+    TrustRegionSettings,
+    WindowSettings,
+)
 from raycmax.learner.policies.settings import ReplaySettings, TrainingSettings
 from raycmax.learner.settings import LearnerSettings
 from raycmax.planner.errors import InputError, RaycmaxError
@@ -81,6 +92,15 @@ TRAIN_FLAGS: dict[str, type[Settings]] = {
     "Goals": GoalSettings,
     "Variants of hindsight replay": VariantSettings,
     "Temporal difference models": TdmOwnSettings,
+    "Recurrence": RecurrenceSettings,
+    "On-policy learners": GradientSettings,
+    "PPO": ClippingSettings,
+    "TRPO and skills": TrustRegionSettings,
+    "DQN": WindowSettings,
+    "EVA": EvaOwnSettings,
+    "Skills": SkillSettings,
+    "SNN4HRL": BonusSettings,
+    "HAAR": HierarchySettings,
 }
 
 
@@ -133,7 +153,8 @@ def resume_run(
 
         with redirect_stdout(sys.stderr):
             training = resume_training(folder, given({**flags, "steps": steps}), print_progress)
-        return _conclude_training(training, as_json)
+        _conclude_training(training, as_json)
+        return
     if steps is not None:
         raise InputError("steps is for a training; a run is made longer with --repetitions")
     with redirect_stdout(sys.stderr), TerminalWatcher(verbose) as watcher:
@@ -158,6 +179,9 @@ def train(
     env_option: Annotated[
         list[str] | None, typer.Option(metavar="NAME=VALUE", help="A keyword for the environment.")
     ] = None,
+    plugin: Annotated[
+        list[str] | None, typer.Option(metavar="FILE.py:CLASS", help="A Variant or a Bonus of your own.")
+    ] = None,
     config: Config = None,
     out: Out = None,
     resume: Resume = False,
@@ -169,12 +193,12 @@ def train(
     from raycmax.driver.experiment import parse_options
     from raycmax.driver.progress import print_progress
 
-    flags |= {"env_option": parse_options(env_option or [], "--env-option")}
+    flags |= {"env_option": parse_options(env_option or [], "--env-option"), "plugins": plugin}
     course = Course.describe(algorithm, env, given(flags), config)
     from raycmax.driver.training import follow  # loads PyTorch, which a wrong setting need not wait for
 
     with redirect_stdout(sys.stderr):
-        training = follow(course, None, out, resume, print_progress)
+        training = follow(course, None, (), out, resume, print_progress)
     _conclude_training(training, as_json)
 
 

@@ -1,6 +1,6 @@
 """A training as it is asked for: an algorithm, an environment and settings."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -12,7 +12,7 @@ from pydantic import TypeAdapter, ValidationError
 from raycmax.driver.algorithms import ALGORITHMS, settings_class
 from raycmax.driver.config_file import configured, with_absolute_paths
 from raycmax.driver.references import absolute, resolve_function
-from raycmax.driver.run_folder import HEADER
+from raycmax.driver.run_folder import HEADER, read_header
 from raycmax.learner.policies.settings import TrainingSettings
 from raycmax.planner.errors import InputError
 from raycmax.planner.settings import SettingError, unknown_name
@@ -28,6 +28,7 @@ CHANGEABLE = {
     *("checkpoint_seconds", "device", *WorkerSettings.model_fields),
 }
 """The settings that a resumed training may have anew."""
+_OF_SKILLS = ("skills", "body_features", "bilinear", "hidden_layers", "recurrent_units", "normalise")
 
 
 @dataclass(frozen=True)
@@ -40,6 +41,8 @@ class Course:
     env_option: dict[str, Any]
     settings: dict[str, Any]
     """Only those that the user gave."""
+    plugins: list[str]
+    """References, or the bare names of classes that were handed over from Python."""
 
     @classmethod
     def describe(
@@ -49,7 +52,7 @@ class Course:
         fields = settings_class(algorithm).model_fields | WorkerSettings.model_fields
 
         def checked(values: dict[str, Any]) -> Self:
-            options = values.pop("env_option")
+            options, plugins = values.pop("env_option"), list(map(_name_of, values.pop("plugins", ())))
             for name in values.keys() - fields.keys():
                 if owners := [
                     other for other, (_, known) in ALGORITHMS.items() if name in known.model_fields
@@ -60,7 +63,7 @@ class Course:
                 raise SettingError(name, str(unknown_name("setting", name, fields)))
             plain = {name: _as_json(name, fields[name], value) for name, value in values.items()}
             name = absolute(env) if isinstance(env, str) else None
-            return cls(algorithm, name, options, with_absolute_paths(plain, fields, Path.cwd()))
+            return cls(algorithm, name, options, with_absolute_paths(plain, fields, Path.cwd()), plugins)
 
         return configured(checked, flags, config, fields, "env_option")
 
@@ -81,7 +84,8 @@ class Course:
         for name, value in fixed.items():
             if before.get(name) != value:
                 raise InputError(
-                    f"the training in the folder has {name} = {before.get(name)!r}, not {value!r}; choose another folder"
+                    f"the training in the folder has {name} = {before.get(name)!r}, not {value!r}; "
+                    "choose another folder"
                 )
         alone = {"address": None} if later.settings.get("workers") == 0 else {}
         return replace(self, settings=self.settings | alone | later.settings)
@@ -101,9 +105,22 @@ class Course:
             raise InputError("env_option is for an environment that is still to be made")
         return None
 
+    def plugin_classes(self, given: Sequence[Any], may_import: bool = True) -> list[Any]:
+        names = [name.rpartition(":")[2] for name in self.plugins]
+        if not given and may_import and all(":" in name for name in self.plugins):
+            given = self.plugins
+        if [_name_of(plugin).rpartition(":")[2] for plugin in given] != names:
+            raise InputError(f"this training has the plugins {names}, which must be passed again")
+        return [resolve_function(plugin) if isinstance(plugin, str) else plugin for plugin in given]
+
     def learner_settings(self, env: Any, in_effect: Mapping[str, Any] | None = None) -> TrainingSettings:
         """A stored training keeps those `in_effect`, whatever the defaults have become since."""
         kind = settings_class(self.algorithm)
+        if in_effect is None and (source := self.settings.get("start_from")):
+            earlier = read_header(Path(source), training=True)["settings"]
+            if "skills" not in earlier:
+                raise file_error(source, None, "it holds no skills; they come from snn4hrl or haar")
+            in_effect = {name: earlier[name] for name in _OF_SKILLS}
         values = {**learner_defaults(env), **(in_effect or {}), **self.settings}
         return kind.parse({name: value for name, value in values.items() if name in kind.model_fields})
 
@@ -121,6 +138,10 @@ def _as_json(name: str, field: Any, value: Any) -> Any:
     except ValidationError as error:
         cause = error.errors()[0]["msg"].replace("Input should", "it should")
         raise SettingError(name, f"setting {name} = {value!r}: {cause}") from None
+
+
+def _name_of(plugin: Any) -> str:
+    return absolute(plugin) if isinstance(plugin, str) else getattr(plugin, "__name__", repr(plugin))
 
 
 def _names_code(env: str) -> bool:

@@ -104,7 +104,8 @@ def print_progress(record: TrainingProgress) -> None:
 
 def training_summary(training: "Training") -> str:
     return (
-        f"After {training.steps:,} real steps, {training.settings['final_episodes']} episodes without exploration: "
+        f"After {training.steps:,} real steps, "
+        f"{training.settings['final_episodes']} episodes without exploration: "
         f"{_scores(training.mean_return, training.success_rate)}."
     )
 

@@ -31,7 +31,7 @@ def holds_training(path: Path) -> bool:
 
 
 def read_header(folder: Path, training: bool | None = False) -> dict[str, Any]:
-    """`training` is the kind of folder that is wanted: a policy learner's, a planner's, or with None either."""
+    """`training` says whether a policy learner's folder is wanted or a planner's. None takes either."""
     if not holds_run(folder):
         cause = f"it has no {HEADER}" if folder.is_dir() else "there is no such folder"
         raise file_error(folder, None, f"not a run folder: {cause}")

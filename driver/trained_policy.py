@@ -31,6 +31,7 @@ _OF_ACTING = (
     "feasibility_",
     "implicit_",
     "tau_cycles",
+    "sampled_evaluation",
 )
 
 
@@ -75,7 +76,7 @@ class TrainedPolicy:
 
     def evaluate(self, env: Any, episodes: int = 50) -> Score:
         """Without exploration, in this or a similar environment."""
-        return Trainer(self._on(env), InProcessPool(env)).evaluate(episodes)[0]
+        return Trainer(self._on(env), InProcessPool(env)).evaluate(episodes)
 
     def _on(self, env: Any) -> Learner:
         learner, given = copy.copy(self.learner), Spaces.of(env)

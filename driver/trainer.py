@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from itertools import count
 from statistics import fmean
 from typing import Any
@@ -58,11 +58,14 @@ class Trainer(Saved):
             for index, seed in zip(indices, seeds, strict=True)
         ]
 
-    def evaluate(self, episodes: int, stream: Sequence[int] = (_FINAL, 0)) -> tuple[Score, list[Rows]]:
+    def evaluate(self, episodes: int, stream: Sequence[int] = (_FINAL, 0)) -> Score:
         """It changes nothing, so how often it is done has no effect on what is learned."""
         orders = self.orders(stream, range(episodes), self.learner.task.horizon, explore=False)
-        played = self.play(orders)
-        return score_of(*self._outcomes(orders, played)), played
+        return score_of(*self._outcomes(orders, self.play(orders)))
+
+    def sample(self, episodes: int, explore: bool) -> list[Rows]:
+        orders = self.orders((_FINAL, 0), range(episodes), self.learner.task.horizon, explore=False)
+        return self.play([replace(order, explore=explore) for order in orders])
 
     def _outcomes(
         self, orders: Sequence[Order], played: Sequence[Rows]
@@ -104,7 +107,8 @@ class Trainer(Saved):
         for name, network in learner.networks.items():
             if not network.weights.sum().isfinite():
                 raise RaycmaxError(
-                    f"the {name} network diverged after {learner.steps:,} steps; lower learning_rate, or scale the rewards"
+                    f"the {name} network diverged after {learner.steps:,} steps; "
+                    "lower learning_rate, or scale the rewards"
                 )
         returns, successes = self._outcomes(orders, played)
         self.returns, self.successes = self.returns + returns, self.successes + successes
@@ -113,7 +117,7 @@ class Trainer(Saved):
     def _record(self) -> Progress:
         learner, episodes = self.learner, self.settings.eval_episodes
         trained = score_of(self.returns, self.successes)
-        tested = self.evaluate(episodes, (_PROGRESS, learner.steps))[0] if episodes else None
+        tested = self.evaluate(episodes, (_PROGRESS, learner.steps)) if episodes else None
         record = Progress(
             *(learner.steps, self.episodes, self.seconds, trained.mean_return, trained.success_rate),
             *((tested.mean_return, tested.success_rate) if tested else (None, None)),

@@ -1,6 +1,6 @@
 """Whole trainings of the policy learners, from Python."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -16,6 +16,7 @@ from raycmax.driver.run_folder import CHECKPOINT, RESULT, RunFolder, holds_run, 
 from raycmax.driver.trained_policy import TrainedPolicy
 from raycmax.driver.trainer import Trainer
 from raycmax.driver.training_records import Progress
+from raycmax.learner.policies.haar import Haar
 from raycmax.learner.policies.learner import Learner
 from raycmax.planner.errors import InputError
 from raycmax.workers.in_process import InProcessPool
@@ -52,6 +53,7 @@ def train(
     out: StrPath | None = None,
     resume: bool = False,
     watch: Watch | None = None,
+    plugins: Sequence[Any] = (),
     **settings: Any,
 ) -> Training:
     """Learn a policy without a model.
@@ -61,9 +63,12 @@ def train(
         out: A folder for the records and checkpoints.
         resume: Continue the training in `out`, if there is one.
         watch: Hears each progress record.
-        **settings: `steps`, `seed`, `workers`, `env_option` with the environment's keywords, and the algorithm's.
+        plugins: Subclasses of `Variant` for hindsight replay, or of `Bonus` for snn4hrl.
+        **settings: `steps`, `seed`, `workers`, the environment's keywords as `env_option`, and the rest.
     """
-    return follow(Course.describe(algorithm, env, settings), env, out, resume, watch)
+    return follow(
+        Course.describe(algorithm, env, settings | {"plugins": plugins}), env, plugins, out, resume, watch
+    )
 
 
 def resume_training(path: Path, changes: Mapping[str, Any], watch: Watch) -> Training:
@@ -71,11 +76,16 @@ def resume_training(path: Path, changes: Mapping[str, Any], watch: Watch) -> Tra
     if stored.env is None:
         advice = "continue it with raycmax.train(..., resume=True)"
         raise file_error(path, None, f"this training's environment came from Python; {advice}")
-    return follow(Course.describe(stored.algorithm, stored.env, changes), None, path, True, watch)
+    return follow(Course.describe(stored.algorithm, stored.env, changes), None, (), path, True, watch)
 
 
 def follow(
-    course: Course, env: Environment | None, out: StrPath | None, resume: bool, watch: Watch | None
+    course: Course,
+    env: Environment | None,
+    plugins: Sequence[Any],
+    out: StrPath | None,
+    resume: bool,
+    watch: Watch | None,
 ) -> Training:
     if resume and out is None:
         raise InputError("resume needs out, the folder of the training")
@@ -88,7 +98,12 @@ def follow(
             course = Course.stored_in(folder.path, header).continued_as(course, header["settings"])
         build, workers = course.builder(env), course.worker_settings()
         made: Any = stack.enter_context(closing(build())) if build else env
-        learner = make_learner(course.algorithm, made, course.learner_settings(made, header.get("settings")))
+        learner = make_learner(
+            course.algorithm,
+            made,
+            course.learner_settings(made, header.get("settings")),
+            course.plugin_classes(plugins),
+        )
         trainer = Trainer(learner, InProcessPool(made))
         stack.enter_context(one_thread())
         if folder and (folder.path / CHECKPOINT).exists():
@@ -106,7 +121,7 @@ def follow(
             }
             folder.describe(training=asdict(course), **description)
         trainer.train(folder, watch or (lambda record: None))
-        result = _conclude(trainer, in_effect, made)
+        result = _conclude(trainer, in_effect)
         if folder:
             write_json(folder.path / RESULT, result.to_json())
         return result
@@ -119,6 +134,12 @@ def _begin(learner: Learner, env: Any) -> None:
     if dump := getattr(learner.settings, "priority_dump", None):
         require_writable(dump.parent)
     learner.begin()
+    if isinstance(learner, Haar) and (source := learner.settings.start_from):
+        state = read_checkpoint(source / CHECKPOINT)["trainer"]["learner"]
+        try:
+            learner.warm_start(state)
+        except InputError as error:
+            raise file_error(source, None, str(error)) from None
 
 
 def _restore(trainer: Trainer, folder: Path, header: Mapping[str, Any]) -> None:
@@ -136,24 +157,25 @@ def _restore(trainer: Trainer, folder: Path, header: Mapping[str, Any]) -> None:
         ) from None
 
 
-def _conclude(trainer: Trainer, settings: dict[str, Any], env: Any) -> Training:
+def _conclude(trainer: Trainer, settings: dict[str, Any]) -> Training:
     learner = trainer.learner
-    score, episodes = trainer.evaluate(learner.settings.final_episodes)
+    score = trainer.evaluate(learner.settings.final_episodes)
     for path, arrays in learner.files().items():
         with replacing(path) as file:
             np.savez(file, allow_pickle=False, **arrays)
     return Training(
         *(score.mean_return, score.success_rate, learner.steps, trainer.seconds, settings, trainer.progress),
-        learner.findings(episodes, trainer.play),
+        learner.findings(trainer.sample),
         TrainedPolicy(learner),
     )
 
 
-def load_policy(path: StrPath, env: Environment | None = None) -> TrainedPolicy:
+def load_policy(path: StrPath, env: Environment | None = None, plugins: Sequence[Any] = ()) -> TrainedPolicy:
     """The policy in a training's folder, which is only read.
 
     Args:
         env: Needed unless the training had a Gymnasium id, since nothing is imported on a file's say.
+        plugins: The training's, for the same reason.
     """
     folder = Path(path)
     header = read_header(folder, training=True)
@@ -164,6 +186,9 @@ def load_policy(path: StrPath, env: Environment | None = None) -> TrainedPolicy:
     with closing(build()) if build else ExitStack() as opened:
         made = opened if build else env
         settings = course.learner_settings(made, header["settings"]).model_copy(update={"device": "cpu"})
-        trainer = Trainer(make_learner(course.algorithm, made, settings), InProcessPool(made))
+        trainer = Trainer(
+            make_learner(course.algorithm, made, settings, course.plugin_classes(plugins, may_import=False)),
+            InProcessPool(made),
+        )
     _restore(trainer, folder, header)
     return TrainedPolicy(trainer.learner)

@@ -15,6 +15,9 @@ if TYPE_CHECKING:
     from raycmax.driver.training import Training as Training
     from raycmax.driver.training import load_policy as load_policy
     from raycmax.driver.training import train as train
+    from raycmax.driver.skill_actions import SkillActions as SkillActions
+    from raycmax.learner.policies.bonuses import Bonus as Bonus
+    from raycmax.learner.policies.variant import Variant as Variant
     from raycmax.planner.errors import InputError as InputError
     from raycmax.planner.errors import ModelError as ModelError
     from raycmax.planner.errors import RaycmaxError as RaycmaxError
@@ -49,6 +52,9 @@ _NAMES = {
     "driver.runs": ("run",),
     "driver.trained_policy": ("TrainedPolicy",),
     "driver.training": ("Training", "load_policy", "train"),
+    "driver.skill_actions": ("SkillActions",),
+    "learner.policies.bonuses": ("Bonus",),
+    "learner.policies.variant": ("Variant",),
     "planner.errors": ("InputError", "ModelError", "RaycmaxError", "StorageError", "Stuck", "WorkerError"),
     "planner.experience": ("Discrepancy",),
     "planner.forest": ("Found",),

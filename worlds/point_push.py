@@ -12,7 +12,7 @@ from raycmax.planner.arrays import Array
 from raycmax.planner.settings import Settings
 
 STEP, CONTACT, TOLERANCE = 0.15, 0.2, 0.1
-"""In radii of the table: the longest move, the distance at which the point pushes, and what counts as there."""
+"""In radii of the table: the longest move, the reach of a push, and what counts as there."""
 _ROBOT_FEATURES, _BLOCK_FEATURES = 2, 5
 _DRIFT = 0.1
 

@@ -1,6 +1,6 @@
 """A continuous action space as a short list of motions, for the real robot and for its model alike."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from typing import Any, Unpack
 
@@ -14,6 +14,11 @@ from raycmax.planner.errors import InputError
 from raycmax.planner.simulator_model import Advance, Read, SimulatorModel, Write
 from raycmax.planner.step_model import ModelOptions, StepFunction, StepModel, take_step
 
+Controller = Callable[[Any], Any]
+"""An observation -> one control."""
+Motion = Array | Callable[[], Iterable[Controller]]
+"""(T, ...) controls, or a function that gives a controller for each step."""
+
 
 class MotionPrimitives(gymnasium.Wrapper[Any, int, Any, Any]):
     """Action i plays `primitives[i]`: one control of the environment, or a sequence of them.
@@ -21,24 +26,29 @@ class MotionPrimitives(gymnasium.Wrapper[Any, int, Any, Any]):
     The rewards of a sequence add up, and it is cut short when the episode ends.
     """
 
-    def __init__(self, env: gymnasium.Env[Any, Any], primitives: Iterable[ArrayLike]) -> None:
+    def __init__(self, env: gymnasium.Env[Any, Any], primitives: Iterable[ArrayLike | Motion]) -> None:
         super().__init__(env)
         self.primitives = [_controls(env.action_space, *numbered) for numbered in enumerate(primitives)]
-        """Each is (T, ...) controls."""
         if not self.primitives:
             raise InputError("MotionPrimitives needs at least one primitive")
         self.action_space = spaces.Discrete(len(self.primitives))  # type: ignore[assignment]
+
+    def reset(
+        self, *, seed: int | None = None, options: dict[str, Any] | None = None
+    ) -> tuple[Any, dict[str, Any]]:
+        self._seen, info = super().reset(seed=seed, options=options)
+        return self._seen, info
 
     def step(self, action: int) -> tuple[Any, float, bool, bool, dict[str, Any]]:
         if not 0 <= action < len(self.primitives):
             raise InputError(f"the primitives are numbered 0 to {len(self.primitives) - 1}, not {action!r}")
         total = 0.0
-        for control in self.primitives[action].copy():
-            observation, reward, terminated, truncated, info = self.env.step(control)
+        for control in _played(self.primitives[action], lambda: self._seen):
+            self._seen, reward, terminated, truncated, info = self.env.step(control)
             total += float(reward)
             if terminated or truncated:
                 break
-        return observation, total, terminated, truncated, info
+        return self._seen, total, terminated, truncated, info
 
     def step_model(self, step: StepFunction, **options: Unpack[ModelOptions]) -> StepModel:
         """The model of these primitives, from a `step(state, control)` for one control. Costs add up."""
@@ -48,11 +58,13 @@ class MotionPrimitives(gymnasium.Wrapper[Any, int, Any, Any]):
         self, simulator: Any, step: Advance, *, read: Read, write: Write, **options: Unpack[ModelOptions]
     ) -> SimulatorModel:
         """The same from a `step(simulator, control)`. The simulator runs on from one control to the next."""
-        play = partial(_simulate, step, self.primitives)
+        play = partial(_simulate, step, read, self.primitives)
         return SimulatorModel(simulator, play, len(self.primitives), read=read, write=write, **options)
 
 
-def _controls(space: spaces.Space[Any], number: int, primitive: ArrayLike) -> Array:
+def _controls(space: spaces.Space[Any], number: int, primitive: ArrayLike | Motion) -> Motion:
+    if callable(primitive):
+        return primitive
     if space.shape is None:
         raise InputError(f"MotionPrimitives needs actions that are arrays, not {space}")
     try:
@@ -68,16 +80,22 @@ def _controls(space: spaces.Space[Any], number: int, primitive: ArrayLike) -> Ar
     return controls
 
 
-def _play(step: StepFunction, primitives: Sequence[Array], state: Array, action: int) -> tuple[Array, float]:
-    total = 0.0
-    for control in primitives[action].copy():
-        state, cost = take_step(step, state, control)
+def _played(motion: Motion, look: Callable[[], Any]) -> Iterable[Any]:
+    """Its controls, each worked out only when it is due."""
+    return (controller(look()) for controller in motion()) if callable(motion) else motion.copy()
+
+
+def _play(step: StepFunction, primitives: Sequence[Motion], state: Array, action: int) -> tuple[Array, float]:
+    total, states = 0.0, [state]
+    for control in _played(primitives[action], lambda: states[-1]):
+        reached, cost = take_step(step, states[-1], control)
+        states.append(reached)
         total += cost
         if total == np.inf:
             break
-    return state, total
+    return states[-1], total
 
 
-def _simulate(step: Advance, primitives: Sequence[Array], simulator: Any, action: int) -> float:
-    costs = (step(simulator, control) for control in primitives[action].copy())
+def _simulate(step: Advance, read: Read, primitives: Sequence[Motion], simulator: Any, action: int) -> float:
+    costs = (step(simulator, control) for control in _played(primitives[action], lambda: read(simulator)))
     return sum(1.0 if cost is None else cost for cost in costs)

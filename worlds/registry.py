@@ -47,4 +47,6 @@ for _name, _world in WORLDS.items():
 
 # For the policy learners. They have no model.
 gymnasium.register("raycmax/BitFlip-v0", "raycmax.worlds.bit_flip:BitFlip")
+gymnasium.register("raycmax/Cue-v0", "raycmax.worlds.cue:Cue")
+gymnasium.register("raycmax/PointMaze-v0", "raycmax.worlds.point_maze:PointMaze")
 gymnasium.register("raycmax/PointPush-v0", "raycmax.worlds.point_push:PointPush", max_episode_steps=25)

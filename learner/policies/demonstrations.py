@@ -45,7 +45,7 @@ class Demonstrations(Variant):
         size = length(rows)
         count = max(1, round(self.settings.demonstration_share * size))
         shown = relabelled(self.store, self.store.sample(self.rng, count), self.settings, self.rng)
-        shown |= {"position": np.full(count, -1), "weight": np.ones(count, np.float32)}
+        shown |= {"position": np.full(count, -1), "weight": np.full(count, rows["weight"].mean())}
         return join([take(rows, slice(size - count)), shown]) | {"shown": np.arange(size) >= size - count}
 
     def _cloning(self, rows: Rows, losses: Tensor, better: Tensor) -> Tensor:

@@ -6,10 +6,8 @@ from typing import Any, ClassVar, Literal, Self
 
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveInt, model_validator
 
-from raycmax.learner.policies.settings import ReplaySettings
+from raycmax.learner.policies.settings import Indices, ReplaySettings
 from raycmax.planner.settings import Settings
-
-Indices = tuple[NonNegativeInt, ...]
 
 
 class GoalSettings(ReplaySettings):
@@ -157,7 +155,7 @@ class VariantSettings(Settings):
     information_steps: int | None = Field(default=None, ge=0)
     """After this many real steps the information reward is dropped."""
 
-    skills: int = Field(default=0, ge=0)
+    information_skills: int = Field(default=0, ge=0)
     """Skills to tell apart by the surroundings, with a reward for being recognised."""
 
     skill_weight: float = Field(default=0.5, ge=0)
@@ -177,12 +175,20 @@ class VariantSettings(Settings):
 
 
 class HerSettings(VariantSettings, GoalSettings):
+    @model_validator(mode="before")
+    @classmethod
+    def _gradient_keeps_its_goals(cls, values: dict[str, Any]) -> dict[str, Any]:
+        """New goals bias it so much that it seldom learns."""
+        return {"relabel": "none", **values} if values.get("update") == "policy-gradient" else values
+
     @model_validator(mode="after")
     def _variants_fit(self) -> Self:
         informed = bool(self.agent_features)
         if informed != bool(self.surroundings_features):
             raise ValueError("agent_features and surroundings_features go together; give both")
-        if not informed and (self.priority == "information" or self.skills or self.pretraining_steps):
+        if not informed and (
+            self.priority == "information" or self.information_skills or self.pretraining_steps
+        ):
             raise ValueError("the information variants need agent_features and surroundings_features")
         if self.modules and self.curriculum != "flat" and self.priority != "uniform":
             raise ValueError("modules and priority both choose what is replayed; give one of them")

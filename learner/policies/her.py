@@ -23,7 +23,6 @@ from raycmax.learner.policies.priorities import EnergyPriority, ErrorPriority
 from raycmax.learner.policies.replaying import Exploration, ReplayLearner
 from raycmax.learner.policies.rows import Rows, write
 from raycmax.learner.policies.spaces import Spaces
-from raycmax.learner.policies.task import Task
 from raycmax.learner.policies.variant import Variant
 from raycmax.planner.arrays import Array
 
@@ -63,18 +62,24 @@ class GoalPolicy(Policy):
 
 class HindsightLearner(ReplayLearner):
     saved = (*ReplayLearner.saved, "task", "inputs", "variants", "reward_range")
+    plugin_kind = Variant
     settings: HerSettings
 
-    def __init__(self, task: Task, settings: HerSettings) -> None:
-        task.spaces.require_goals(self.name)
-        task.require_rewards(self.name)
-        super().__init__(task, settings)
+    def check(self, spaces: Spaces) -> None:
+        spaces.require_goals(self.name)
+        self.task.require_rewards(self.name)
+
+    def build(self) -> None:
+        super().build()
+        settings = self.settings
         self.inputs = GoalInputs(self.spaces, settings)
         self.reward_range = [0.0, 0.0]
-        self.variants = {variant.__name__: variant(self) for variant in variants_of(settings)}
-        self.build: Builder = lambda inputs, outputs: Mlp((inputs, *settings.hidden_layers, outputs))
+        self.variants = {
+            variant.__name__: variant(self) for variant in (*variants_of(settings), *self.plugins)
+        }
+        self.builder: Builder = lambda inputs, outputs: Mlp((inputs, *settings.hidden_layers, outputs))
         for variant in self.variants.values():
-            self.build = variant.builder(self.build)
+            self.builder = variant.builder(self.builder)
         self.acting = self.make_networks(self.inputs.size)
 
     @abstractmethod

@@ -14,13 +14,14 @@ class DdpgHer(HindsightLearner):
     name = "ddpg-her"
 
     def check(self, spaces: Spaces) -> None:
+        super().check(spaces)
         spaces.require_actions(self.name, False, "dqn-her")
 
     def make_networks(self, inputs: int) -> Trainee:
         actions = self.spaces.actions
-        self.critic = self.add_network("critic", lambda: self.build(inputs + actions, 1))
+        self.critic = self.add_network("critic", lambda: self.builder(inputs + actions, 1))
         return self.add_network(
-            "actor", lambda: self.build(inputs, actions), self.settings.actor_learning_rate
+            "actor", lambda: self.builder(inputs, actions), self.settings.actor_learning_rate
         )
 
     def fit(self, rows: Rows) -> Array:
@@ -45,12 +46,13 @@ class DqnHer(HindsightLearner):
     name = "dqn-her"
 
     def check(self, spaces: Spaces) -> None:
+        super().check(spaces)
         spaces.require_actions(self.name, True, "ddpg-her")
         if self.settings.update != "critic" or self.settings.reflections:
             raise InputError("the policy gradient and reflections need continuous actions, and so ddpg-her")
 
     def make_networks(self, inputs: int) -> Trainee:
-        return self.add_network("q", lambda: self.build(inputs, self.spaces.actions))
+        return self.add_network("q", lambda: self.builder(inputs, self.spaces.actions))
 
     def fit(self, rows: Rows) -> Array:
         network = self.acting

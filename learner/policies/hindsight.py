@@ -8,9 +8,8 @@ from raycmax.learner.episodes import EpisodeStore
 from raycmax.learner.normaliser import Normaliser
 from raycmax.learner.policies.goal_settings import GoalSettings
 from raycmax.learner.policies.rows import Rows, read
-from raycmax.learner.policies.spaces import Spaces
+from raycmax.learner.policies.spaces import Spaces, require_entries
 from raycmax.planner.arrays import Array, Ints
-from raycmax.planner.errors import InputError
 from raycmax.planner.saving import Saved
 
 
@@ -38,11 +37,6 @@ def with_goals(rows: Rows, goals: Array, settings: GoalSettings) -> Rows:
     return rows
 
 
-def require_within(setting: str, end: int, size: int, what: str) -> None:
-    if end > size:
-        raise InputError(f"setting {setting} reaches entry {end - 1}, but the {what} has only {size} entries")
-
-
 class GoalInputs(Saved):
     """[observation, goal, context]: (B, `size`) float32."""
 
@@ -50,8 +44,8 @@ class GoalInputs(Saved):
 
     def __init__(self, spaces: Spaces, settings: GoalSettings) -> None:
         if settings.goal_copy_at is not None:
-            require_within(
-                "goal_copy_at", settings.goal_copy_at + spaces.goals, spaces.observations, "observation"
+            require_entries(
+                "goal_copy_at", [settings.goal_copy_at], spaces.observations, "observation", spaces.goals
             )
         self.settings = settings
         self.observations: Any = Normaliser(spaces.observations)

@@ -9,10 +9,10 @@ import torch
 from torch import Tensor
 
 from raycmax.learner.policies.collection import Order
-from raycmax.learner.policies.hindsight import require_within
 from raycmax.learner.policies.networks import Mlp, chosen_values
 from raycmax.learner.policies.priorities import ScoredEpisodes, chances_of
 from raycmax.learner.policies.rows import Rows
+from raycmax.learner.policies.spaces import require_entries
 from raycmax.learner.policies.variant import Variant
 from raycmax.planner.arrays import Array, Ints
 
@@ -38,22 +38,22 @@ class Information(Variant):
         settings = self.settings
         self.agent, self.surroundings = list(settings.agent_features), list(settings.surroundings_features)
         for name, features in (("agent_features", self.agent), ("surroundings_features", self.surroundings)):
-            require_within(name, max(features) + 1, learner.spaces.observations, "observation")
+            require_entries(name, features, learner.spaces.observations, "observation")
         self.estimator = learner.add_network(
             "information", lambda: Mlp((len(self.agent + self.surroundings), _UNITS, 1))
         )
-        if settings.skills:
+        if settings.information_skills:
             self.classifier = learner.add_network(
-                "skills", lambda: Mlp((len(self.surroundings), _UNITS, settings.skills))
+                "skills", lambda: Mlp((len(self.surroundings), _UNITS, settings.information_skills))
             )
-            learner.inputs.size += settings.skills
+            learner.inputs.size += settings.information_skills
         self.cleared()
 
     def cleared(self) -> None:
         self.episodes = ScoredEpisodes()
 
     def order(self, order: Order, index: int) -> Order:
-        if not (skills := self.settings.skills):
+        if not (skills := self.settings.information_skills):
             return order
         code = np.eye(skills, dtype=np.float32)[
             self.rng.integers(skills) if order.explore else index % skills
@@ -80,7 +80,9 @@ class Information(Variant):
         logs = self.classifier(
             self.learner.tensor(rows["next_observation"][:, self.surroundings])
         ).log_softmax(1)
-        return chosen_values(logs, self.learner.tensor(rows["context"][:, -self.settings.skills :].argmax(1)))
+        return chosen_values(
+            logs, self.learner.tensor(rows["context"][:, -self.settings.information_skills :].argmax(1))
+        )
 
     def stored(self, episode: Rows, positions: Ints) -> None:
         scored = self.settings.priority == "information"
@@ -102,13 +104,13 @@ class Information(Variant):
             control = (settings.information_scale * self._of_steps(rows)).clip(0, 1) - 1
             self.learner.log("information reward", control.mean())
             total = total + settings.information_weight * control
-        if settings.skills:
+        if settings.information_skills:
             total = total + (settings.skill_weight * self._recognition(rows).numpy(force=True)).clip(-1, 0)
         return np.asarray(total, np.float32)
 
     def fitted(self, rows: Rows, errors: Array) -> None:
         learner, episodes = self.learner, self.episodes
-        if self.settings.skills:
+        if self.settings.information_skills:
             learner.log("skill loss", self.classifier.step(-self._recognition(rows).mean()))
         if 0 < self.settings.pretraining_steps <= learner.steps:
             return

@@ -8,8 +8,9 @@ from gymnasium.spaces import Box
 from scipy.spatial.transform import Rotation
 
 from raycmax.learner.policies.goal_settings import HerSettings
-from raycmax.learner.policies.hindsight import require_within, with_goals
+from raycmax.learner.policies.hindsight import with_goals
 from raycmax.learner.policies.rows import Rows, join, length
+from raycmax.learner.policies.spaces import require_entries
 from raycmax.learner.policies.variant import Variant
 from raycmax.planner.arrays import Array, Floats
 
@@ -61,7 +62,7 @@ class Reflections(Variant):
             ("mirror_goal_points", 2, spaces.goals, "goal"),
             ("mirror_action_vectors", 2, spaces.actions, "action"),
         ):
-            require_within(name, max(getattr(self.settings, name), default=-width) + width, size, what)
+            require_entries(name, getattr(self.settings, name), size, what, width)
 
     def images(self, episode: Rows) -> Sequence[Rows]:
         if not self.active:
@@ -92,7 +93,7 @@ class GoalCopies(Variant):
     def __init__(self, learner: "HindsightLearner") -> None:
         super().__init__(learner)
         self.axes = self.settings.goal_axes or learner.spaces.goals
-        require_within("goal_axes", self.axes, learner.spaces.goals, "goal")
+        require_entries("goal_axes", range(self.axes), learner.spaces.goals, "goal")
 
     def batch(self, rows: Rows) -> Rows:
         own, copies = length(rows), join([rows] * (1 + self.settings.goal_copies))

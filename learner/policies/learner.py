@@ -17,25 +17,38 @@ from raycmax.learner.policies.spaces import Spaces
 from raycmax.learner.policies.task import Task
 from raycmax.learner.residual import require_device
 from raycmax.planner.arrays import Array
+from raycmax.planner.errors import InputError
 from raycmax.planner.saving import Saved
 
-Play = Callable[[Sequence[Order]], list[Rows]]
-"""Runs the learner's current policy."""
+Play = Callable[[int, bool], list[Rows]]
+"""`(episodes, explore)` with the learner's current policy."""
 
 
 class Learner(Saved, ABC):
     name: ClassVar[str]
+    plugin_kind: ClassVar[type | None] = None
+    """The base class of the parts that a user may add."""
     saved: ClassVar[tuple[str, ...]] = ("rng", "steps", "updates", "networks")
 
-    def __init__(self, task: Task, settings: TrainingSettings) -> None:
+    def __init__(self, task: Task, settings: TrainingSettings, plugins: Sequence[Any] = ()) -> None:
         require_device(settings.device)
         self.task, self.spaces, self.settings = task, task.spaces, settings
         self.check(task.spaces)
+        self.plugins, kind = plugins, self.plugin_kind
+        for plugin in plugins:
+            if not (kind and isinstance(plugin, type) and issubclass(plugin, kind)):
+                takes = f"subclasses of raycmax.{kind.__name__} as" if kind else "no"
+                raise InputError(f"{self.name} takes {takes} plugins, not {plugin!r:.80}")
         self.discount = 1 - 1 / task.horizon if settings.discount is None else settings.discount
         self.rng = np.random.default_rng([settings.seed, 5])
         self.steps = self.updates = 0
         self.networks: dict[str, Trainee] = {}
         self._figures: dict[str, list[float]] = defaultdict(list)
+        self.build()
+
+    @abstractmethod
+    def build(self) -> None:
+        """Make the networks and the stores."""
 
     def check(self, spaces: Spaces) -> None:
         """Raise an `InputError` if the environment does not suit."""
@@ -44,7 +57,7 @@ class Learner(Saved, ABC):
         """Read the files that the settings name. A resumed run has their content already."""
 
     def order(self, order: Order, index: int) -> Order:
-        """Complete the order of an episode. For an evaluation, `index` counts them and nothing may change."""
+        """Complete the order of an episode. `index` counts them. Without exploration nothing may change."""
         return order
 
     @abstractmethod
@@ -63,8 +76,8 @@ class Learner(Saved, ABC):
     def reported(self, success_rate: float) -> None:
         """Hears the success rate of each progress record."""
 
-    def findings(self, episodes: Sequence[Rows], play: Play) -> dict[str, Any]:
-        """JSON values for the result and the report, given the final evaluation."""
+    def findings(self, play: Play) -> dict[str, Any]:
+        """JSON values for the result and the report."""
         return {}
 
     def files(self) -> dict[Any, dict[str, Array]]:

@@ -77,16 +77,11 @@ class Trainee:
         return self.module.forward(*inputs)
 
     def gradient(self, loss: Tensor, **options: Any) -> Tensor:
-        pieces = torch.autograd.grad(loss, self.parameters, materialize_grads=True, **options)
-        return torch.cat([piece.reshape(-1) for piece in pieces])
+        return _gradient(loss, self.parameters, **options)
 
-    def step(self, loss: Tensor, largest_gradient: float | None = None) -> float:
+    def step(self, loss: Tensor) -> float:
         """Returns the loss."""
-        assert loss.ndim == 0
-        gradient = self.gradient(loss)
-        if largest_gradient:
-            gradient *= (largest_gradient / (gradient.norm() + 1e-6)).clamp(max=1)
-        self.adam.step(gradient)
+        step_together([self], loss)
         return loss.item()
 
     def move_target(self, kept: float) -> None:
@@ -108,6 +103,20 @@ class Trainee:
         self.adam.load_state_dict(state["adam"])
 
 
+def _gradient(loss: Tensor, parameters: Sequence[Tensor], **options: Any) -> Tensor:
+    assert loss.ndim == 0
+    pieces = torch.autograd.grad(loss, parameters, materialize_grads=True, **options)
+    return torch.cat([piece.reshape(-1) for piece in pieces])
+
+
+def step_together(trainees: Sequence[Trainee], loss: Tensor, largest_norm: float | None = None) -> None:
+    gradient = _gradient(loss, [parameter for trainee in trainees for parameter in trainee.parameters])
+    if largest_norm:
+        gradient *= (largest_norm / (gradient.norm() + 1e-6)).clamp(max=1)
+    for trainee, own in zip(trainees, gradient.split([len(one.weights) for one in trainees]), strict=True):
+        trainee.adam.step(own)
+
+
 def tensor(array: Array, device: Any = "cpu") -> Tensor:
     """float32 from floats and flags, and int64 from integers."""
     kind = np.int64 if array.dtype.kind in "iu" else np.float32
@@ -118,6 +127,11 @@ def difference(predicted: Tensor, wanted: Tensor) -> Tensor:
     """(B,) against (B, 1) would broadcast without a word."""
     assert predicted.shape == wanted.shape, (predicted.shape, wanted.shape)
     return predicted - wanted
+
+
+def huber(predicted: Tensor, wanted: Tensor) -> Tensor:
+    assert predicted.shape == wanted.shape, (predicted.shape, wanted.shape)
+    return nn.functional.smooth_l1_loss(predicted, wanted)
 
 
 def chosen_values(values: Tensor, actions: Tensor) -> Tensor:

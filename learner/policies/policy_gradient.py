@@ -52,13 +52,14 @@ class PolicyGradient(HindsightLearner):
     saved = (*HindsightLearner.saved, "usual_returns", "statistics")
 
     def check(self, spaces: Spaces) -> None:
+        super().check(spaces)
         spaces.require_actions(self.name, False, "dqn-her")
 
     def make_networks(self, inputs: int) -> Trainee:
         self.usual_returns = np.full(self.task.horizon, np.nan)
         self.statistics = Normaliser(2, least_spread=0)
         """Of the returns and of σ, for the log."""
-        return self.add_network("actor", lambda: self.build(inputs, 2 * self.spaces.actions))
+        return self.add_network("actor", lambda: self.builder(inputs, 2 * self.spaces.actions))
 
     def policy(self) -> Policy:
         return GaussianPolicy(self.spaces, copy.deepcopy(self.inputs), self.acting.frozen())

@@ -49,7 +49,7 @@ def chances_of(scores: Floats, exponent: float, ranked: bool, floor: float) -> F
 
 
 def energy_gains(episode: Rows, settings: VariantSettings) -> Floats:
-    """(T,) the work done at each step on what is achieved: x, y and z, and then Euler angles or a quaternion."""
+    """(T,) the work done at each step on what is achieved: x, y, z, then Euler angles or a quaternion."""
     achieved = np.vstack([episode["achieved"][:1], episode["next_achieved"]]).astype(np.float64)
     places, angles = achieved[:, :3], achieved[:, 3:]
     if angles.shape[1] == 4:

@@ -13,7 +13,6 @@ from raycmax.learner.policies.learner import Learner
 from raycmax.learner.policies.rows import Rows, length
 from raycmax.learner.policies.settings import ReplaySettings
 from raycmax.learner.policies.spaces import Spaces
-from raycmax.learner.policies.task import Task
 
 
 @dataclass(frozen=True)
@@ -44,9 +43,8 @@ class ReplayLearner(Learner):
     saved = (*Learner.saved, "replay", "owed")
     settings: ReplaySettings
 
-    def __init__(self, task: Task, settings: ReplaySettings) -> None:
-        super().__init__(task, settings)
-        self.replay = EpisodeStore(settings.max_transitions)
+    def build(self) -> None:
+        self.replay = EpisodeStore(self.settings.max_transitions)
         self.owed = 0.0
         """Updates that are due."""
 

@@ -3,9 +3,11 @@
 from collections.abc import Mapping
 from typing import Any, ClassVar
 
-from pydantic import Field, PositiveInt, model_validator
+from pydantic import Field, NonNegativeInt, PositiveInt, model_validator
 
 from raycmax.planner.settings import Settings
+
+Indices = tuple[NonNegativeInt, ...]
 
 
 class TrainingSettings(Settings):

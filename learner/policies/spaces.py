@@ -1,5 +1,6 @@
 """An environment's observations and actions, as flat arrays."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -34,6 +35,13 @@ def _size(space: Any) -> int:
     if isinstance(space, spaces.Discrete):
         return int(space.n)
     raise InputError(f"the learners cannot turn an observation of the space {space} into numbers")
+
+
+def require_entries(setting: str, starts: Sequence[int], size: int, what: str, width: int = 1) -> None:
+    if starts and (last := max(starts) + width - 1) >= size:
+        raise InputError(
+            f"setting {setting} reaches entry {last}, but the {what} has only {size}, counted from 0"
+        )
 
 
 @dataclass(frozen=True)

@@ -89,7 +89,7 @@ class Task(Saved):
         self.checked = False
 
     def check(self, episode: Rows) -> None:
-        """That `compute_reward` gives the same for a batch as for its rows, and in which form it wants infos."""
+        """That `compute_reward` gives the same for a batch as for its rows, and how it wants infos."""
         if self.checked or self._compute_reward is None or self.tolerance is not None:
             return
         rows = take(episode, np.arange(_CHECKED_ROWS) % length(episode))
@@ -112,7 +112,8 @@ class Task(Saved):
             faults.append(f"gives {got.tolist()}, but {wanted.tolist()} one by one")
         else:
             raise InputError(
-                f"the environment's compute_reward cannot take batches: for {_CHECKED_ROWS} goals it {faults[0]}. "
+                f"the environment's compute_reward cannot take batches: "
+                f"for {_CHECKED_ROWS} goals it {faults[0]}. "
                 "Make it work along the last axis, as np.linalg.norm(achieved - desired, axis=-1) does"
             )
         with suppress(NotImplementedError, TypeError):

@@ -6,18 +6,16 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn.functional import smooth_l1_loss
 
 from raycmax.learner.episodes import EpisodeStore
 from raycmax.learner.normaliser import Normaliser
 from raycmax.learner.policies.goal_settings import TdmSettings
 from raycmax.learner.policies.hindsight import GoalInputs, relabelled
 from raycmax.learner.policies.learner import Play
-from raycmax.learner.policies.networks import Mlp, difference, tensor
+from raycmax.learner.policies.networks import Mlp, difference, huber, tensor
 from raycmax.learner.policies.replaying import ReplayLearner
 from raycmax.learner.policies.rows import Rows, length, write
 from raycmax.learner.policies.spaces import Spaces
-from raycmax.learner.policies.task import Task
 from raycmax.learner.policies.tdm_control import TdmPolicy
 from raycmax.learner.policies.tdm_model import (
     Scales,
@@ -45,8 +43,9 @@ class Tdm(ReplayLearner):
     )
     settings: TdmSettings
 
-    def __init__(self, task: Task, settings: TdmSettings) -> None:
-        super().__init__(task, settings)
+    def build(self) -> None:
+        super().build()
+        settings = self.settings
         spaces, hidden = self.spaces, settings.hidden_layers
         self.validation, self.inputs = EpisodeStore(settings.max_transitions), GoalInputs(spaces, settings)
         self.states, self.reward_scale = (
@@ -145,8 +144,7 @@ class Tdm(ReplayLearner):
         )
         queries = merge(now, goals, horizons)
         outputs = model.outputs(queries, actions)
-        errors = difference(model.values_of(queries, outputs)[:, 0], targets)
-        loss, model_loss = smooth_l1_loss(errors, torch.zeros_like(errors)), errors.new_zeros(())
+        loss, model_loss = huber(model.values_of(queries, outputs)[:, 0], targets), targets.new_zeros(())
         if is_structured(settings):  # Q alone would be content with the next state's mirror image in the goal
             misses = difference(model.predicted(queries, outputs)[:, 0], after) / model.scales.state_spread
             model_loss = (misses.square().mean(1) * (horizons == 0)).sum() / max(1, (taus == 0).sum())
@@ -166,8 +164,8 @@ class Tdm(ReplayLearner):
         if is_structured(self.settings):
             self.log("model loss", model_loss.item())
 
-    def findings(self, episodes: Sequence[Rows], play: Play) -> dict[str, Any]:
-        return {"probe": probe(self.policy(), episodes[0])} if self.settings.probe else {}
+    def findings(self, play: Play) -> dict[str, Any]:
+        return {"probe": probe(self.policy(), play(1, False)[0])} if self.settings.probe else {}
 
 
 def probe(policy: TdmPolicy, episode: Rows) -> dict[str, list[float]]:

@@ -15,7 +15,7 @@ from raycmax.planner.errors import ModelError
 
 @dataclass(frozen=True)
 class TdmGuidedModel:
-    """`model`, with the heuristic: `step_cost` × (1 + the least τ whose predicted miss is within `tolerance`).
+    """`model`, with h = `step_cost` × (1 + the least τ whose predicted miss is within `tolerance`).
 
     It is no lower bound, so routes may be longer than the best. The model's own heuristic is its floor.
     """

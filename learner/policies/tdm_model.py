@@ -1,4 +1,4 @@
-"""A temporal difference model (Pong et al., 2018): how near a goal one can be after an action and τ more steps.
+"""A temporal difference model (Pong et al., 2018): how near a goal one gets in 1 + τ steps.
 
 A *state* is the observation followed by what is achieved. B is the batch, S and G the sizes of a state and
 a goal, and K is G, or 1 in the scalar form.

@@ -60,7 +60,7 @@ class Variant(Saved):
         return rows["reward"]
 
     def actor_loss(self, loss: Tensor, rows: Rows, chosen: Tensor, values: Tensor, taken: Tensor) -> Tensor:
-        """`chosen` (B, A) are the actor's actions, `values` (B,) their Q, and `taken` (B,) that of the rows'."""
+        """`chosen` (B, A) are the actor's actions, `values` (B,) their Q, and `taken` (B,) the rows' Q."""
         return loss
 
     def q_loss(self, loss: Tensor, rows: Rows, values: Tensor, targets: Tensor) -> Tensor:
