@@ -349,6 +349,17 @@ def bench_maps(
     _show(measure(files or ()), as_json)
 
 
+@bench.command("learners")
+def bench_learners(
+    seeds: Annotated[int, typer.Option(min=1, help="Trainings of each, whose median counts.")] = 5,
+    as_json: Json = False,
+) -> None:
+    """Hindsight replay on FetchReach against Stable-Baselines3's."""
+    from raycmax.driver.bench_learners import measure
+
+    _show(measure(seeds), as_json)
+
+
 @bench.command("scaling")
 @with_flags(
     {

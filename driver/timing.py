@@ -36,7 +36,7 @@ class Ratio:
 
     @property
     def met(self) -> bool:
-        return (self.least or 0) <= self.ratio <= (self.most or self.ratio)
+        return bool((self.least or 0) <= self.ratio <= (self.most or self.ratio))
 
     def to_json(self) -> dict[str, Any]:
         return asdict(self) | {"ratio": self.ratio, "met": self.met}

@@ -45,3 +45,13 @@ def command():
     for process in started:
         process.kill()
         process.wait()
+
+
+@pytest.fixture(scope="module")
+def private_ray():
+    """One Ray for all the pools of a test file."""
+    from raycmax.cluster.session import acquire_ray
+
+    session = acquire_ray(2)
+    yield session
+    session.release()

@@ -31,6 +31,7 @@ class Header(BaseModel):
     created: str = ""
     agent: str | None = None
     experiment: _Experiment | None = None
+    training: dict[str, Any] = {}
     loop: dict[str, int | bool] = {}
     settings: dict[str, Any] = {}
     versions: dict[str, str] = {}
@@ -60,7 +61,7 @@ class LoggedRun:
 
     @classmethod
     def read(cls, path: Path) -> Self:
-        header = _read_header(path)
+        header = read_report_header(path)
         # In this order, so that a run that is being written has the steps of all its repetitions.
         repetitions = list(read_journal(path / REPETITIONS, Repetition))
         numbers = [
@@ -125,9 +126,9 @@ class LoggedRun:
         return seconds
 
 
-def _read_header(folder: Path) -> Header:
+def read_report_header(folder: Path, training: bool = False) -> Header:
     try:
-        return Header.model_validate(read_header(folder))
+        return Header.model_validate(read_header(folder, training))
     except ValidationError as error:
         entry = error.errors()[0]["loc"][0]
         raise file_error(folder / HEADER, None, f"it is damaged: its {entry} cannot be read") from None

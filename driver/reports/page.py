@@ -12,17 +12,20 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from raycmax.driver.files import replacing
-from raycmax.driver.reports import charts, routes, style, tables
-from raycmax.driver.reports.logged_run import LoggedRun
+from raycmax.driver.reports import charts, routes, style, tables, training
+from raycmax.driver.reports.logged_run import Header, LoggedRun
 from raycmax.driver.reports.view import views_of
+from raycmax.driver.run_folder import holds_training
 from raycmax.planner.errors import InputError, StorageError
 from raycmax.worlds.text import StrPath
 
 PAGE = "report.html"
+_Page = tuple[str, Iterable[tuple[str, Figure]], dict[str, Any]]
+"""A template, its figures by their file names, and its other content."""
 
 
 def report(dirs: StrPath | Iterable[StrPath], out: StrPath | None = None) -> Path:
-    """Write a self-contained page about a run, or one that compares several, and return its path.
+    """Write a self-contained page about one run or training, or about several, and return its path.
 
     Args:
         dirs: Run folders. They are only read, and their runs may still be going on.
@@ -31,15 +34,15 @@ def report(dirs: StrPath | Iterable[StrPath], out: StrPath | None = None) -> Pat
     folders = [Path(folder) for folder in ([dirs] if isinstance(dirs, str | os.PathLike) else dirs)]
     if not folders:
         raise InputError("a report needs at least one run folder")
-    runs = [LoggedRun.read(folder) for folder in folders]
-    names = tables.names_of(runs)
-    images = {name: style.png(figure) for name, figure in figures_of(runs, names)}
-    page = _render(runs, names, images).encode(errors="backslashreplace")  # a path need not be UTF-8
+    names = tables.names_of(folders)
+    template, figures, content = (_of_trainings if holds_training(folders[0]) else _of_runs)(folders, names)
+    images = {name: style.png(figure) for name, figure in figures}
+    page = _render(template, images, content).encode(errors="backslashreplace")  # a path need not be UTF-8
     target = folders[0] if out is None else Path(out)
     try:
-        for name, content in {**images, PAGE: page}.items():
+        for name, data in {**images, PAGE: page}.items():
             with replacing(target / name) as file:
-                file.write(content)
+                file.write(data)
     except StorageError as error:
         raise InputError(f"{error}; name another folder with --out") from None
     return target / PAGE
@@ -61,23 +64,55 @@ def _suffix(index: int, runs: Sequence[LoggedRun]) -> str:
     return f"-{index + 1}" if len(runs) > 1 else ""
 
 
-def _render(runs: Sequence[LoggedRun], names: Sequence[str], images: dict[str, bytes]) -> str:
-    environment = jinja2.Environment(
-        autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
+def _of_runs(folders: Sequence[Path], names: Sequence[str]) -> _Page:
+    runs = [LoggedRun.read(folder) for folder in folders]
+    sections = [_section(run) | {"suffix": _suffix(index, runs)} for index, run in enumerate(runs)]
+    content = {
+        "tasks": tables.side_by_side([tables.task(run) for run in runs]),
+        "most_arrows": routes.MOST_ARROWS,
+    }
+    return (
+        "page.html",
+        figures_of(runs, names),
+        content | _common([run.header for run in runs], names, sections),
     )
-    template = resources.files(__package__).joinpath("page.html").read_text(encoding="utf-8")
-    return environment.from_string(template).render(
-        runs=[
-            _section(run) | {"name": name, "colour": style.colour(index), "suffix": _suffix(index, runs)}
-            for index, (run, name) in enumerate(zip(runs, names, strict=True))
+
+
+def _of_trainings(folders: Sequence[Path], names: Sequence[str]) -> _Page:
+    runs = [training.LoggedTraining.read(folder) for folder in folders]
+    sections = [{"summary": run.summary()} for run in runs]
+    return (
+        "training.html",
+        training.figures_of(runs, names),
+        _common([run.header for run in runs], names, sections),
+    )
+
+
+def _common(
+    headers: Sequence[Header], names: Sequence[str], sections: Sequence[dict[str, Any]]
+) -> dict[str, Any]:
+    return {
+        "runs": [
+            section | {"name": name, "colour": style.colour(index)}
+            for index, (section, name) in enumerate(zip(sections, names, strict=True))
         ],
-        images={name: base64.b64encode(content).decode() for name, content in images.items()},
-        tasks=tables.side_by_side([tables.task(run) for run in runs]),
-        settings=tables.side_by_side([run.header.settings for run in runs]),
-        versions=tables.side_by_side([run.header.versions for run in runs]),
-        most_arrows=routes.MOST_ARROWS,
-        counted=tables.counted,
+        "settings": tables.side_by_side([header.settings for header in headers]),
+        "versions": tables.side_by_side([header.versions for header in headers]),
+    }
+
+
+def _render(template: str, images: dict[str, bytes], content: dict[str, Any]) -> str:
+    environment = jinja2.Environment(
+        loader=jinja2.FunctionLoader(
+            lambda name: resources.files(__package__).joinpath(name).read_text("utf-8")
+        ),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
     )
+    encoded = {name: base64.b64encode(image).decode() for name, image in images.items()}
+    return environment.get_template(template).render(images=encoded, counted=tables.counted, **content)
 
 
 def _section(run: LoggedRun) -> dict[str, Any]:

@@ -18,9 +18,9 @@ NOTHING = "–"
 _MOST_AXES = 12
 
 
-def names_of(runs: Sequence[LoggedRun]) -> list[str]:
+def names_of(folders: Sequence[Path]) -> list[str]:
     """The ends of the runs' paths, as short as tells them apart."""
-    paths = [Path(os.path.abspath(run.path)).parts for run in runs]
+    paths = [Path(os.path.abspath(folder)).parts for folder in folders]
     length = 1
     while len({parts[-length:] for parts in paths}) < len(set(paths)):
         length += 1

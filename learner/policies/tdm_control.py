@@ -19,18 +19,29 @@ from raycmax.learner.policies.tdm_model import TdmModel, merge, states_of
 from raycmax.planner.arrays import Array, Ints
 
 _PROBE_RATE, _PROBE_STEPS = 0.1, 100
+_PROBE_MISS = 0.1
+"""For each axis, in units of 1 / c. Within reach V is flat, and a goal would drift on with its errors."""
 
 
 def descend(
-    loss: Callable[[Tensor], Tensor], start: Tensor, bounds: Tensor, rate: float, steps: int
+    loss: Callable[[Tensor], Tensor],
+    start: Tensor,
+    bounds: Tensor,
+    rate: float,
+    steps: int,
+    enough: float = -np.inf,
 ) -> Tensor:
-    """Adam within `bounds` (2, ...). The rate falls to 0, since these losses have a kink at their best."""
+    """Adam on each row of `start`, within `bounds` (2, ...), until that row's loss is low `enough`.
+
+    The rate falls to 0, since these losses have a kink at their best.
+    """
     point = start.clone()
     adam = Adam(point.view(-1), rate)
     for step in range(steps):
         adam.rate, trial = rate * (1 - step / steps), point.clone().requires_grad_()
-        adam.step(torch.autograd.grad(loss(trial).sum(), trial)[0].reshape(-1))
-        point.clamp_(*bounds)
+        losses = loss(trial)
+        adam.step(torch.autograd.grad(losses.sum(), trial)[0].reshape(-1))
+        point.clamp_(*bounds)[losses <= enough] = trial.detach()[losses <= enough]
     return point
 
 
@@ -145,4 +156,14 @@ class TdmPolicy(Policy):
         def misses(scaled: Tensor) -> Tensor:
             return -model.best_values(merge(states, scaled / scale, taus)).sum(1)
 
-        return descend(misses, (starts * scale).clamp(*bounds), bounds, _PROBE_RATE, _PROBE_STEPS) / scale
+        return (
+            descend(
+                misses,
+                (starts * scale).clamp(*bounds),
+                bounds,
+                _PROBE_RATE,
+                _PROBE_STEPS,
+                _PROBE_MISS * self.spaces.goals,
+            )
+            / scale
+        )

@@ -29,8 +29,9 @@ def test_each_benchmark_gives_its_ratios_as_json(cli, monkeypatch, name, rows):
     monkeypatch.setattr(bench_step, "_USUAL_STEPS", 10)
     monkeypatch.setattr(bench_step, "_WARM_UP_STEPS", 2)
     monkeypatch.setattr(bench_step, "_start_up", list)
-    status, out, _ = cli("bench", name, "--json")
-    assert (status, len(json.loads(out)["ratios"])) == (0, rows)
+    status, out, error = cli("bench", name, "--json")
+    assert status == 0, error
+    assert len(json.loads(out)["ratios"]) == rows
 
 
 def test_an_install_that_cannot_cache_compiled_code_still_works(tmp_path):
