@@ -25,6 +25,7 @@ test-cluster: setup
 JOBS ?= $(shell nproc)
 reproduce: setup
 	$(BIN)/python benchmarks/papers.py --jobs $(JOBS)
+	$(BIN)/python benchmarks/learners.py --jobs $(JOBS)
 
 lint: setup
 	$(BIN)/ruff check .

@@ -26,7 +26,11 @@ _RIVALS: dict[str, dict[str, Any]] = {
 
 def _ours(seed: int, **settings: Any) -> tuple[float, float]:
     """Seconds without evaluation, and real steps. Both are inf if the success rate is never reached."""
-    checks = {"report_every": CHECK_EVERY, "eval_episodes": EPISODES, "stop_at_success": SUCCESS}
+    checks: dict[str, Any] = {
+        "report_every": CHECK_EVERY,
+        "eval_episodes": EPISODES,
+        "stop_at_success": SUCCESS,
+    }
     last = train(
         "ddpg-her", ENV, seed=seed, steps=MOST_STEPS, final_episodes=1, **checks, **settings
     ).progress[-1]

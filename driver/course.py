@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import Any, Self
+from typing import Any
 
 import gymnasium
 from pydantic import TypeAdapter, ValidationError
@@ -47,11 +47,11 @@ class Course:
     @classmethod
     def describe(
         cls, algorithm: str, env: Environment, flags: Mapping[str, Any], config: Path | None = None
-    ) -> Self:
+    ) -> "Course":
         """`flags` win over the file. `env_option` among them holds the environment's keywords."""
         fields = settings_class(algorithm).model_fields | WorkerSettings.model_fields
 
-        def checked(values: dict[str, Any]) -> Self:
+        def checked(values: dict[str, Any]) -> "Course":
             options, plugins = values.pop("env_option"), list(map(_name_of, values.pop("plugins", ())))
             for name in values.keys() - fields.keys():
                 if owners := [
@@ -62,8 +62,8 @@ class Course:
                     )
                 raise SettingError(name, str(unknown_name("setting", name, fields)))
             plain = {name: _as_json(name, fields[name], value) for name, value in values.items()}
-            name = absolute(env) if isinstance(env, str) else None
-            return cls(algorithm, name, options, with_absolute_paths(plain, fields, Path.cwd()), plugins)
+            named = absolute(env) if isinstance(env, str) else None
+            return cls(algorithm, named, options, with_absolute_paths(plain, fields, Path.cwd()), plugins)
 
         return configured(checked, flags, config, fields, "env_option")
 

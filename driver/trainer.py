@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import asdict, replace
+from dataclasses import asdict, astuple, replace
 from itertools import count
 from statistics import fmean
 from typing import Any
@@ -118,11 +118,8 @@ class Trainer(Saved):
         learner, episodes = self.learner, self.settings.eval_episodes
         trained = score_of(self.returns, self.successes)
         tested = self.evaluate(episodes, (_PROGRESS, learner.steps)) if episodes else None
-        record = Progress(
-            *(learner.steps, self.episodes, self.seconds, trained.mean_return, trained.success_rate),
-            *((tested.mean_return, tested.success_rate) if tested else (None, None)),
-            learner.figures(),
-        )
+        scores: list[Any] = [*astuple(trained), *(astuple(tested) if tested else (None, None))]
+        record = Progress(*[learner.steps, self.episodes, self.seconds, *scores, learner.figures()])
         self.records.append(asdict(record))
         self.returns, self.successes = [], []
         if record.best_known_success is not None:

@@ -33,7 +33,7 @@ class Adam:
 
     def step(self, gradient: torch.Tensor) -> None:
         first, second, steps = self.state
-        tensors = [self.weights], [gradient], [first], [second], [], [steps]
+        tensors: tuple[Any, ...] = [self.weights], [gradient], [first], [second], [], [steps]
         adam(*tensors, fused=True, amsgrad=False, maximize=False, lr=self.rate, **self._options)
         if self._arrays:
             _flush_tiny(*self._arrays)

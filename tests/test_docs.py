@@ -3,6 +3,8 @@ from pathlib import Path
 
 import pytest
 
+from raycmax.driver.algorithms import ALGORITHMS
+from raycmax.driver.cli import TRAIN_FLAGS
 from raycmax.driver.settings import RunSettings
 
 ROOT = Path(__file__).parents[1]
@@ -12,6 +14,13 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 def test_every_setting_is_in_the_manual():
     text = (ROOT / "docs/settings.md").read_text() + (ROOT / "docs/workers.md").read_text()
     assert [name for name in RunSettings.model_fields if f"| `{name}` |" not in text] == []
+
+
+def test_every_learners_setting_is_in_the_manual_and_has_a_flag():
+    text = (ROOT / "docs/learner-settings.md").read_text()
+    names = {name for _, settings in ALGORITHMS.values() for name in settings.model_fields}
+    assert set(re.findall(r"^\| `(\w+)` \|", text, re.MULTILINE)) == names
+    assert names <= {name for settings in TRAIN_FLAGS.values() for name in settings.model_fields}
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -44,8 +44,12 @@ def test_the_model_and_the_strategy_work_from_the_command_line(cli):
     assert (status, json.loads(out)["repetitions"][-1]["cost"]) == (0, 14)
 
 
-def test_the_manual_page_runs():
-    blocks = re.findall(r"```python\n(.*?)```", (ROOT / "docs" / "own-problem.md").read_text(), re.DOTALL)
+@pytest.mark.parametrize(
+    "page", [page.name for page in ROOT.glob("docs/*.md") if "```python" in page.read_text()]
+)
+def test_the_manual_page_runs(page, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    blocks = re.findall(r"```python\n(.*?)```", (ROOT / "docs" / page).read_text(), re.DOTALL)
     assert blocks
     names = {"__name__": "manual"}
     for block in blocks:

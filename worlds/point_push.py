@@ -20,7 +20,8 @@ _DRIFT = 0.1
 class PointPushOptions(Settings):
     task: Literal["push", "reach", "beside", "modules"] = "push"
     """The goal is a place for the marked block; for the point; for the point as seen from that block; or for
-    the point, the block and a speck that drifts by itself."""
+    the point, the block and specks that drift by themselves."""
+    specks: int = Field(default=1, ge=0)
     blocks: int = Field(default=1, ge=1)
     """The most blocks in an episode."""
     fewest_blocks: int | None = Field(default=None, ge=1)
@@ -46,9 +47,12 @@ class PointPush(gymnasium.Env[Any, Any]):
 
     def __init__(self, **options: Any) -> None:
         self.options = chosen = PointPushOptions.parse(options)
-        self._slots, modules = chosen.slots or chosen.blocks, chosen.task == "modules"
+        self._slots, places = (
+            chosen.slots or chosen.blocks,
+            2 + chosen.specks if chosen.task == "modules" else 1,
+        )
         size = 1 + _ROBOT_FEATURES + _BLOCK_FEATURES * self._slots
-        goals = spaces.Box(-2, 2, (6 if modules else 2,))
+        goals = spaces.Box(-2, 2, (2 * places,))
         self.action_space = spaces.Box(-1, 1, (2,))
         seen = spaces.Box(-2, max(2, self._slots), (size,))
         self.observation_space = spaces.Dict(observation=seen, achieved_goal=goals, desired_goal=goals)
@@ -56,7 +60,7 @@ class PointPush(gymnasium.Env[Any, Any]):
         self.learner_defaults = {
             "mirror_points": (1, *starts),
             "mirror_vectors": tuple(start + 2 for start in starts),
-            "mirror_goal_points": (0, 2, 4) if modules else (0,),
+            "mirror_goal_points": tuple(range(0, 2 * places, 2)),
             "goal_radius": TOLERANCE,
             "robot_features": _ROBOT_FEATURES,
         }
@@ -70,11 +74,8 @@ class PointPush(gymnasium.Env[Any, Any]):
             self._place()
             for _ in range(rng.integers(chosen.fewest_blocks or chosen.blocks, chosen.blocks + 1))
         ]
-        self._marked, self._point, self._speck = (
-            int(rng.integers(len(self._blocks))),
-            self._place(),
-            self._place(),
-        )
+        self._marked, self._point = int(rng.integers(len(self._blocks))), self._place()
+        self._specks = [self._place() for _ in range(chosen.specks * (chosen.task == "modules"))]
         self._goal = []
         for achieved in self._achieved():  # never met from the start
             reach = CONTACT + TOLERANCE if chosen.task == "beside" else None
@@ -106,8 +107,9 @@ class PointPush(gymnasium.Env[Any, Any]):
             ):
                 self._blocks[index] = self._confined(block + move)
         self._point += move
-        if self.options.task == "modules":
-            self._speck = self._confined(self._speck + complex(*self.np_random.normal(0, _DRIFT, 2)))
+        self._specks = [
+            self._confined(speck + complex(*self.np_random.normal(0, _DRIFT, 2))) for speck in self._specks
+        ]
         seen = self._observation()
         pair = seen["achieved_goal"], seen["desired_goal"]
         return (
@@ -128,7 +130,7 @@ class PointPush(gymnasium.Env[Any, Any]):
             "push": [block],
             "reach": [point],
             "beside": [point - block],
-            "modules": [point, block, self._speck],
+            "modules": [point, block, *self._specks],
         }[self.options.task]
 
     def _observation(self) -> dict[str, Array]:

@@ -61,7 +61,7 @@ class BlockNetwork(nn.Module):
         )
 
     def forward(self, inputs: Tensor) -> Tensor:
-        blocks = inputs[:, self.start : -self.rest].unflatten(1, (-1, self.block_features))
+        blocks = torch.unflatten(inputs[:, self.start : -self.rest], 1, (-1, self.block_features))
         real = torch.arange(blocks.shape[1], device=inputs.device) < inputs[:, :1]
         encoded = self.encoder(blocks) * real[..., None]
         query = nn.functional.normalize(self.query(encoded.sum(1)), dim=1)

@@ -122,9 +122,12 @@ class Haar(Trpo):
     def improve(self, episodes: Sequence[Rows]) -> None:
         settings, decisions = self.settings, list(map(decisions_of, episodes))
         self.log("skill length", self.skill_length)
+        rewards = np.concatenate([one["reward"] for one in episodes])
+        if not np.ptp(rewards) and not any(one["terminated"][-1] for one in episodes):
+            return  # every advantage would be the value function's error, which standardising blows up
         self.pooled += decisions
         if (self.updates + 1) % settings.manager_every == 0:
-            trust_region_update(self.manager, self.pooled, settings)
+            trust_region_update(self.manager, self.pooled, settings, self.stride)
             self.pooled = []
         if settings.skill_reward == "frozen":
             return
@@ -137,4 +140,4 @@ class Haar(Trpo):
             }
             for one, values in zip(episodes, self.manager.values(decisions), strict=True)
         ]
-        trust_region_update(self.agent, paid, settings)
+        trust_region_update(self.agent, paid, settings, self.stride)

@@ -113,14 +113,16 @@ def step_together(trainees: Sequence[Trainee], loss: Tensor, largest_norm: float
     gradient = _gradient(loss, [parameter for trainee in trainees for parameter in trainee.parameters])
     if largest_norm:
         gradient *= (largest_norm / (gradient.norm() + 1e-6)).clamp(max=1)
-    for trainee, own in zip(trainees, gradient.split([len(one.weights) for one in trainees]), strict=True):
+    for trainee, own in zip(
+        trainees, torch.split(gradient, [len(one.weights) for one in trainees]), strict=True
+    ):
         trainee.adam.step(own)
 
 
 def tensor(array: Array, device: Any = "cpu") -> Tensor:
     """float32 from floats and flags, and int64 from integers."""
     kind = np.int64 if array.dtype.kind in "iu" else np.float32
-    return torch.from_numpy(np.require(array, kind, "CW")).to(device)
+    return torch.from_numpy(np.require(array, kind, ["C", "W"])).to(device)
 
 
 def difference(predicted: Tensor, wanted: Tensor) -> Tensor:

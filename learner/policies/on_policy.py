@@ -36,5 +36,11 @@ class OnPolicyLearner(Learner):
             self.improve(self.waiting)
             self.waiting, self.updates = [], self.updates + 1
 
+    @property
+    def stride(self) -> float:
+        """The share of the full step size that annealing leaves for the episodes that are waiting."""
+        before = self.steps - sum(map(length, self.waiting))
+        return 1 - self.settings.anneal * before / max(1, self.settings.steps, self.steps)
+
     @abstractmethod
     def improve(self, episodes: Sequence[Rows]) -> None: ...

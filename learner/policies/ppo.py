@@ -10,7 +10,7 @@ from raycmax.learner.policies.networks import difference, step_together
 from raycmax.learner.policies.on_policy import OnPolicyLearner
 from raycmax.learner.policies.recurrence import Pieces
 from raycmax.learner.policies.reward_settings import PpoSettings
-from raycmax.learner.policies.rows import Rows, length
+from raycmax.learner.policies.rows import Rows
 
 
 def clipped_gain(ratios: Tensor, advantages: Tensor, clip: float) -> Tensor:
@@ -31,12 +31,9 @@ class Ppo(OnPolicyLearner):
 
     def improve(self, episodes: Sequence[Rows]) -> None:
         settings, agent = self.settings, self.agent
-        data, done = (
-            agent.dataset(episodes),
-            (self.steps - sum(map(length, episodes))) / max(settings.steps, self.steps),
-        )
+        data = agent.dataset(episodes)
         for network in (agent.actor, agent.critic):
-            network.adam.rate = settings.learning_rate * (1 - done * settings.anneal)
+            network.adam.rate = settings.learning_rate * self.stride
         for _ in range(settings.epochs):
             for pieces in data.pieces.shuffled(self.rng, settings.batch_size):
                 step_together([agent.actor, agent.critic], self.loss(data, pieces), settings.largest_gradient)

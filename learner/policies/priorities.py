@@ -37,7 +37,7 @@ class ScoredEpisodes(Saved):
 
     def draw(self, store: EpisodeStore, rng: np.random.Generator, count: int, chances: Floats | None) -> Ints:
         first, last = self.spans[rng.choice(len(self.spans), count, p=chances)].T
-        return rng.integers(np.maximum(first, store.oldest), last + 1)
+        return np.asarray(rng.integers(np.maximum(first, store.oldest), last + 1))
 
 
 def chances_of(scores: Floats, exponent: float, ranked: bool, floor: float) -> Floats:

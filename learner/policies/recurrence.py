@@ -46,7 +46,7 @@ class Body(nn.Module):
         with torch.no_grad():
             if self.cell is None:
                 outputs = self.mlp.forward(torch.cat(list(episodes)))
-                return list(outputs.split(lengths)), list(outputs[:, :0].split(lengths))
+                return list(torch.split(outputs, lengths)), list(torch.split(outputs[:, :0], lengths))
             blank = self.blank(len(episodes))
             outputs, after = self.unroll(nn.utils.rnn.pad_sequence(list(episodes), batch_first=True), blank)
         before = torch.cat([blank[:, None], after], 1)

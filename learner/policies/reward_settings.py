@@ -37,6 +37,9 @@ class GradientSettings(Settings):
     epochs: int = Field(default=10, ge=1)
     """Passes over an update's steps: of both networks in PPO, and of the value network otherwise."""
 
+    anneal: bool = True
+    """PPO's learning rate, or the bound on the divergence, falls linearly to 0 over `steps`."""
+
     initial_sigma: float = Field(default=1.0, gt=0)
     """The first deviation of continuous actions, as a share of their half range."""
 
@@ -56,9 +59,6 @@ class ClippingSettings(Settings):
 
     largest_gradient: float | None = Field(default=0.5, gt=0)
     """The norm to which the gradient of both networks is cut."""
-
-    anneal: bool = True
-    """The learning rate falls linearly to 0 over `steps`."""
 
 
 class TrustRegionSettings(Settings):
@@ -92,6 +92,8 @@ class PpoSettings(ClippingSettings, OnPolicySettings):
 
 
 class TrpoSettings(TrustRegionSettings, OnPolicySettings):
+    defaults: ClassVar[Mapping[str, Any]] = {**OnPolicySettings.defaults, "entropy_weight": 0.01}
+
     @model_validator(mode="after")
     def _linear_has_no_memory(self) -> Self:
         if self.critic == "linear" and self.recurrent_units:
@@ -146,7 +148,11 @@ class BonusSettings(Settings):
 
 
 class Snn4hrlSettings(BonusSettings, SkillSettings, TrpoSettings):
-    defaults: ClassVar[Mapping[str, Any]] = {**OnPolicySettings.defaults, "episodes_per_cycle": 6}
+    defaults: ClassVar[Mapping[str, Any]] = {
+        **OnPolicySettings.defaults,
+        "anneal": False,
+        "episodes_per_cycle": 6,
+    }
 
     @model_validator(mode="after")
     def _can_tell_skills_apart(self) -> Self:
@@ -188,6 +194,8 @@ class HierarchySettings(Settings):
 
 
 class HaarSettings(HierarchySettings, SkillSettings, TrpoSettings):
+    defaults: ClassVar[Mapping[str, Any]] = {**OnPolicySettings.defaults, "anneal": False}
+
     @model_validator(mode="after")
     def _skills_exist(self) -> Self:
         if self.start_from is None and (self.skill_reward == "frozen" or self.warm_start == "both"):

@@ -87,7 +87,7 @@ class Snn4hrl(Trpo):
         ]
 
     def improve(self, episodes: Sequence[Rows]) -> None:
-        trust_region_update(self.agent, self.with_bonuses(episodes), self.settings)
+        trust_region_update(self.agent, self.with_bonuses(episodes), self.settings, self.stride)
 
     def findings(self, play: Play) -> dict[str, Any]:
         """With exploration, since tiny differences would tell noiseless skills apart."""

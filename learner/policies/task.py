@@ -39,7 +39,7 @@ class Task(Saved):
         """(B, G), (B, G) and the rows' infos -> (B,)."""
         if self.tolerance is not None or self._compute_reward is None:
             distances = np.linalg.norm(achieved - goals, axis=1)
-            return -(distances > (self.tolerance or 0.0)).astype(np.float32)
+            return np.asarray((distances <= (self.tolerance or 0.0)) - 1.0, np.float32)
         info: Any = infos(rows)
         if self.infos_by_row:
             info = np.array([take(info, row) for row in range(len(goals))])

@@ -131,9 +131,8 @@ class TdmPolicy(Policy):
             actions = drawn if self.spaces.discrete else unknowns[..., size:]
             origins = state.expand(*shape, -1).clone()  # what a waypoint does not fix stays as it is now
             origins[:, 1:, entries[known]] = waypoints[:, :-1].repeat(1, 1, 2)[..., known]
-            feasible = model.feasibility(
-                *(part.flatten(0, 1) for part in (origins, actions, waypoints)), settings.collocation_tau
-            )
+            steps = origins.flatten(0, 1), actions.flatten(0, 1), waypoints.flatten(0, 1)
+            feasible = model.feasibility(*steps, settings.collocation_tau)
             misses = (scale * model.scales.weights * (waypoints - goal)).square().sum((1, 2))
             return misses - settings.feasibility_weight * scale * feasible.view(shape).sum(1)
 

@@ -35,22 +35,24 @@ def gain_and_divergence(agent: ActorCritic, data: Dataset) -> tuple[Tensor, Tens
 
 
 def line_search(
-    agent: ActorCritic, data: Dataset, step: Tensor, gain: float, settings: TrpoSettings
+    agent: ActorCritic, data: Dataset, step: Tensor, gain: float, bound: float, tries: int
 ) -> float:
     """Takes the first of step, step / 2, ... that is allowed, if any, and returns its divergence."""
     weights, before = agent.actor.weights, agent.actor.weights.clone()
     with torch.no_grad():
-        for halvings in range(settings.halvings + 1):
+        for halvings in range(tries):
             weights.copy_(before + step / 2**halvings)
             reached, divergence = gain_and_divergence(agent, data)
-            if reached.isfinite() and reached >= gain and divergence <= settings.largest_divergence:
+            if reached.isfinite() and reached >= gain and divergence <= bound:
                 return divergence.item()
         weights.copy_(before)
     return 0.0
 
 
-def trust_region_update(agent: ActorCritic, episodes: Sequence[Rows], settings: TrpoSettings) -> None:
-    actor, data = agent.actor, agent.dataset(episodes)
+def trust_region_update(
+    agent: ActorCritic, episodes: Sequence[Rows], settings: TrpoSettings, stride: float = 1.0
+) -> None:
+    actor, data, bound = agent.actor, agent.dataset(episodes), stride * settings.largest_divergence
     gain, divergence = gain_and_divergence(agent, data)
     slope = actor.gradient(divergence, create_graph=True)
 
@@ -58,8 +60,8 @@ def trust_region_update(agent: ActorCritic, episodes: Sequence[Rows], settings: 
         return actor.gradient(slope @ vector, retain_graph=True) + settings.damping * vector
 
     direction = conjugate_gradient(curvature, actor.gradient(gain, retain_graph=True), settings.cg_iterations)
-    step = direction * (2 * settings.largest_divergence / (direction @ curvature(direction) + 1e-8)).sqrt()
-    agent.log("divergence", line_search(agent, data, step, gain.item(), settings))
+    step = direction * (2 * bound / (direction @ curvature(direction) + 1e-8)).sqrt()
+    agent.log("divergence", line_search(agent, data, step, gain.item(), bound, settings.halvings + 1))
     agent.log("entropy", data.old.entropy().mean())
     agent.fit_values(data)
     agent.update_statistics(episodes)
@@ -70,4 +72,4 @@ class Trpo(OnPolicyLearner):
     settings: TrpoSettings
 
     def improve(self, episodes: Sequence[Rows]) -> None:
-        trust_region_update(self.agent, episodes, self.settings)
+        trust_region_update(self.agent, episodes, self.settings, self.stride)

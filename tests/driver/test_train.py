@@ -37,7 +37,7 @@ CASES = {
     "dqn": ("CartPole-v1", {"warm_up": 50, "n_step": 3}),
     "eva": (BITS, {"warm_up": 50, "exploration_steps": 0}),
     "snn4hrl": (MAZE, {**BATCHES, "regressor_weight": 0.1, "episodes_per_cycle": 2}),
-    "haar": (MAZE, {**BATCHES, "manager_every": 2}),
+    "haar": (MAZE, {**BATCHES, "manager_every": 2, "env_option": {"task": "speed"}}),
 }
 
 

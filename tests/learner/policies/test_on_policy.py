@@ -117,7 +117,7 @@ def test_conjugate_gradient_matches_a_dense_solve():
 @pytest.mark.parametrize("settings", [{}, {"recurrent_units": 8}, {"critic": "linear"}])
 @pytest.mark.parametrize("env", ENVS)
 def test_a_trust_region_step_gains_within_its_bound(env, settings):
-    learner, episodes = collected("trpo", env, **settings)
+    learner, episodes = collected("trpo", env, entropy_weight=0, **settings)
     data = learner.agent.dataset(episodes)
     trust_region_update(learner.agent, episodes, learner.settings)
     gain, divergence = gain_and_divergence(learner.agent, data)
@@ -130,7 +130,7 @@ def test_a_rejected_search_leaves_the_weights_as_they_were(size):
     learner, episodes = collected("trpo", ENVS[0])
     agent, before = learner.agent, learner.agent.actor.weights.clone()
     gain = gain_and_divergence(agent, data := agent.dataset(episodes))[0]
-    assert line_search(agent, data, size * agent.actor.gradient(gain), gain.item(), learner.settings) == 0
+    assert line_search(agent, data, size * agent.actor.gradient(gain), gain.item(), 0.01, 11) == 0
     assert torch.equal(agent.actor.weights, before)
 
 

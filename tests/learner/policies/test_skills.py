@@ -135,7 +135,13 @@ def test_the_simpler_form_telescopes_and_the_external_one_is_the_environments():
 
 @pytest.mark.parametrize("mode", ["frozen", "advantage"])
 def test_skills_start_warm_and_only_frozen_ones_stay_the_same(skills, mode):
-    settings = {"steps": 400, "update_interval": 200, "max_episode_steps": 50, "final_episodes": 1}
+    settings = {
+        "env_option": OPEN,
+        "steps": 400,
+        "update_interval": 200,
+        "max_episode_steps": 50,
+        "final_episodes": 1,
+    }
     learner = raycmax.train("haar", MAZE, start_from=skills[0], skill_reward=mode, **settings).policy.learner
     source = skills[1].policy.learner.agent
     assert torch.equal(learner.agent.actor.weights, source.actor.weights) == (mode == "frozen")
@@ -146,7 +152,7 @@ def test_skills_start_warm_and_only_frozen_ones_stay_the_same(skills, mode):
 
 
 def test_both_levels_start_warm_only_from_a_hierarchy(skills, tmp_path):
-    short = {"update_interval": 100, "max_episode_steps": 50, "final_episodes": 1}
+    short = {"env_option": OPEN, "update_interval": 100, "max_episode_steps": 50, "final_episodes": 1}
     first = raycmax.train("haar", MAZE, steps=100, out=tmp_path, **short).policy.learner
     second = raycmax.train(
         "haar", MAZE, steps=0, start_from=tmp_path, warm_start="both", **short
@@ -160,7 +166,7 @@ def test_both_levels_start_warm_only_from_a_hierarchy(skills, tmp_path):
 
 def test_the_pool_includes_the_last_batch_and_is_then_emptied():
     trainer, seen = (
-        trainer_of("haar", MAZE, steps=300, update_interval=100, max_episode_steps=50, manager_every=2),
+        trainer_of("haar", MAZE, OPEN, steps=300, update_interval=100, max_episode_steps=50, manager_every=2),
         [],
     )
     manager = trainer.learner.manager
@@ -168,6 +174,17 @@ def test_the_pool_includes_the_last_batch_and_is_then_emptied():
     manager.dataset = lambda episodes: seen.append(len(episodes)) or dataset(episodes)
     trainer.train(None, lambda record: None)
     assert (seen, len(trainer.learner.pooled)) == ([4], 2)
+
+
+def test_a_batch_in_which_nothing_happened_changes_neither_level():
+    fresh, lost = (
+        trained("haar", MAZE, steps=steps, update_interval=20, max_episode_steps=5).learner
+        for steps in (0, 40)
+    )
+    assert lost.updates == 2
+    assert all(
+        torch.equal(network.weights, fresh.networks[name].weights) for name, network in lost.networks.items()
+    )
 
 
 def test_the_skill_length_anneals_to_its_end():
