@@ -1,5 +1,6 @@
 """The experiments of benchmarks/learners.py. A trial is a function of the seed that gives one number."""
 
+import cmath
 import math
 import tempfile
 from collections.abc import Callable, Iterator
@@ -55,6 +56,14 @@ def success_by(acting: dict[str, Any], result: raycmax.Training, trial: "Trial",
     return (
         result.policy.acting(**acting).evaluate(gymnasium.make(trial.env, **trial.options), 20).success_rate
         or 0.0
+    )
+
+
+def first_module_success(result: raycmax.Training, trial: "Trial", seed: int) -> float:
+    env = gymnasium.make(trial.env, **trial.options)
+    episodes = [result.policy.rollout(env, index, choice=0) for index in range(100)]
+    return fmean(
+        math.dist(one["next_achieved"][-1, :2], one["goal"][-1, :2]) <= TOLERANCE for one in episodes
     )
 
 
@@ -122,8 +131,13 @@ def _towards_goal(point: complex, block: complex, goal: complex) -> complex:
     way = goal - block
     if abs(way) < TOLERANCE / 2:
         return 0j
-    pushing = abs(block - point) < CONTACT and ((block - point) * way.conjugate()).real > 0
-    move = way if pushing else block - CONTACT / 2 * way / abs(way) - point
+    offset = point - block
+    turn = cmath.phase(-way / offset) if offset else 0.0
+    if abs(turn) < 1.2:
+        move = way if abs(offset) < CONTACT else -offset * (1 - CONTACT / 2 / abs(offset))
+    else:  # round the block, and first out of its reach
+        angle = math.copysign(0.6, turn) * (abs(offset) >= CONTACT)
+        move = cmath.rect(1.2 * CONTACT, cmath.phase(offset) + angle) - offset
     return move / max(STEP, abs(move))
 
 

@@ -44,15 +44,20 @@ BADLY_SHOWN = replace(
 HALF = Trial(
     "ddpg-her",
     PUSH,
-    QUICK | {"steps": 3000, "relative_goals": False},
-    {"task": "reach", "side": "left"},
+    QUICK | {"steps": 25_000},
+    {"spread": 0.3, "side": "left"},
     partial(trials.success_in, {"side": "right"}),
 )
-REACH = Trial("ddpg-her", PUSH, QUICK | {"steps": 40_000}, {"task": "reach"})
+REACH = Trial(
+    "ddpg-her", PUSH, {"hidden_layers": (64, 64), "steps": 40_000}, {"task": "reach", "dense": True}
+)
 INFORMED = {"agent_features": (1, 2), "surroundings_features": (3, 4)}
-MODULES = replace(
-    PUSHING.but(modules=(2,) * 5, **curve(60_000, 50)),
-    options={"spread": 0.2, "task": "modules", "specks": 3},
+MODULES = Trial(
+    "ddpg-her",
+    PUSH,
+    QUICK | {"steps": 1500, "modules": (2,) * 8, "competence_share": 0.3},
+    {"task": "modules", "specks": 6},
+    trials.first_module_success,
 )
 BLOCKS = Trial(
     "ddpg-her",
@@ -130,7 +135,7 @@ GOAL_EFFECTS = [
     ),
     switched("Energy priority", "uniform", "push: mean success", PUSHING, priority="energy"),
     switched("TD-error priority", "uniform", "push: mean success", PUSHING, priority="td-error"),
-    switched("KER", "none", "reach, trained on the left: success on the right", HALF, reflections=8),
+    switched("KER", "none", "push, trained on the left: success on the right", HALF, reflections=8),
     switched("KER", "none", "push: mean success", PUSHING, reflections=8, mirror_angle=3.14),
     Effect(
         "GER, 128 rows × 3",
@@ -139,9 +144,27 @@ GOAL_EFFECTS = [
         PUSHING.but(goal_copies=2),
         PUSHING.but(batch_size=384),
     ),
-    Effect("CURIOUS", "random modules", "modules: mean success", MODULES, MODULES.but(curriculum="random")),
-    Effect("CURIOUS", "flat", "modules: mean success", MODULES, MODULES.but(curriculum="flat")),
-    Effect("CURIOUS", "experts", "modules: mean success", MODULES, MODULES.but(curriculum="experts")),
+    Effect(
+        "CURIOUS",
+        "random modules",
+        "8 modules, 6 beyond control: success at the point's",
+        MODULES,
+        MODULES.but(curriculum="random"),
+    ),
+    Effect(
+        "CURIOUS",
+        "flat",
+        "8 modules, 6 beyond control: success at the point's",
+        MODULES,
+        MODULES.but(curriculum="flat"),
+    ),
+    Effect(
+        "CURIOUS",
+        "experts",
+        "8 modules, 6 beyond control: success at the point's",
+        MODULES,
+        MODULES.but(curriculum="experts"),
+    ),
     Effect(
         "Information reward alone",
         "random actions",

@@ -33,6 +33,7 @@ from raycmax.planner.checked_model import as_points, build_model, builds_model
 from raycmax.planner.errors import InputError, StorageError, Stuck
 from raycmax.planner.experience import Discrepancy
 from raycmax.planner.forest import Found
+from raycmax.planner.localise import takes_any_pose
 from raycmax.planner.lockstep import Limits
 from raycmax.planner.settings import unknown_name
 from raycmax.planner.space import Space
@@ -220,7 +221,10 @@ class Agent:
         """Whether `act` would return None."""
         with self._working():
             core, measured = self._prepared(state)
-            return core.at_goal(core.localiser.locate(core.model, measured), self._checked_goal(core, goal))
+            located, target = core.localiser.locate(core.model, measured), self._checked_goal(core, goal)
+            return core.at_goal(located, target) or (
+                takes_any_pose(core.model) and core.at_goal(measured.astype(np.float64), target)
+            )
 
     def observe(
         self,

@@ -96,6 +96,7 @@ def follow(
             header = stack.enter_context(closing(folder)).header
         if folder and header:
             course = Course.stored_in(folder.path, header).continued_as(course, header["settings"])
+        stack.enter_context(one_thread())
         build, workers = course.builder(env), course.worker_settings()
         made: Any = stack.enter_context(closing(build())) if build else env
         learner = make_learner(
@@ -105,7 +106,6 @@ def follow(
             course.plugin_classes(plugins),
         )
         trainer = Trainer(learner, InProcessPool(made))
-        stack.enter_context(one_thread())
         if folder and (folder.path / CHECKPOINT).exists():
             _restore(trainer, folder.path, header)
         else:

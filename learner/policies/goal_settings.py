@@ -44,7 +44,7 @@ class VariantSettings(Settings):
     cloning_weight: float = Field(default=1.0, ge=0)
     """The weight of the mean imitation loss."""
 
-    demonstration_actor_weight: float = Field(default=1.0, ge=0)
+    demonstration_actor_weight: float = Field(default=0.001, ge=0)
     """The weight of the actor's usual loss beside it."""
 
     q_filter: bool = True

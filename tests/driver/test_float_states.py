@@ -158,3 +158,14 @@ def test_an_angle_wraps_wherever_the_sensor_cuts_it(name):
     assert len(agent.discrepancies()) <= 2
     assert agent.forget([-np.pi], radius=0) > 0
     assert all(wrong.action == 1 for wrong in agent.discrepancies())
+
+
+def test_ending_just_inside_the_goal_is_no_fall_though_the_predicted_state_lies_outside(name):
+    model = StepModel(
+        lambda state, action: state + 1.0, 1, is_goal=lambda state, goal: state[0] >= goal[0], resolution=0.5
+    )
+    agent = make(model, name)
+    agent.observe([0.0], 0, 1.0, [1.1], goal=[1.05], terminated=True)
+    assert agent.at_goal([1.1], [1.05])
+    assert agent.end_repetition().outcome == "goal"
+    assert not agent.discrepancies()
