@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: setup run test test-cluster lint reproduce
+.PHONY: setup run test test-cluster test-install lint reproduce
 
 setup: $(INSTALLED)
 
@@ -15,11 +15,14 @@ run: setup
 	$(BIN)/raycmax run lift --values neural --workers 2
 
 test: setup
-	$(BIN)/pytest -q
+	$(BIN)/pytest -q --numprocesses 2 --dist loadfile
 
 # Needs root; see docs/clusters.md.
 test-cluster: setup
 	tests/cluster/rig/run
+
+test-install: setup
+	tests/install/run wheel
 
 # Takes hours. Finished runs are kept in runs/benchmarks, so it can be stopped and started again.
 JOBS ?= $(shell nproc)

@@ -16,8 +16,8 @@ import numpy as np
 from common import DOCS, markdown, parser
 from learner_trials import BITS, CUE, GRID, MAZE, PUSH, Trial
 
+from raycmax.driver.bench.timing import hardware
 from raycmax.driver.sweep import run_all
-from raycmax.driver.timing import hardware
 from raycmax.workers.settings import WorkerSettings
 
 QUICK = {
@@ -25,7 +25,6 @@ QUICK = {
     "batch_size": 128,
     "learning_rate": 0.003,
     "discount": 0.9,
-    "target_every": 10,
     "action_penalty": 0.1,
     "relative_goals": True,
 }
@@ -55,9 +54,12 @@ INFORMED = {"agent_features": (1, 2), "surroundings_features": (3, 4)}
 MODULES = Trial(
     "ddpg-her",
     PUSH,
-    QUICK | {"steps": 1500, "modules": (2,) * 8, "competence_share": 0.3},
+    QUICK | {"steps": 4000, "modules": (2,) * 8, "competence_share": 0.3},
     {"task": "modules", "specks": 6},
     trials.first_module_success,
+)
+CURRICULUM = replace(
+    PUSHING.but(modules=(2, 2, 2), **curve(60_000, 60)), options={"spread": 0.2, "task": "modules"}
 )
 BLOCKS = Trial(
     "ddpg-her",
@@ -147,9 +149,9 @@ GOAL_EFFECTS = [
     Effect(
         "CURIOUS",
         "random modules",
-        "8 modules, 6 beyond control: success at the point's",
-        MODULES,
-        MODULES.but(curriculum="random"),
+        "point, block and speck: mean success",
+        CURRICULUM,
+        CURRICULUM.but(curriculum="random"),
     ),
     Effect(
         "CURIOUS",

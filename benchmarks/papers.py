@@ -14,11 +14,11 @@ import numpy as np
 from common import DOCS, markdown, parser
 
 import raycmax
+from raycmax.driver.bench.timing import hardware
 from raycmax.driver.comparison import Comparison, Contender, Estimate
 from raycmax.driver.reports import style
 from raycmax.driver.reports.contenders import figure_of
 from raycmax.driver.sweep import run_all
-from raycmax.driver.timing import hardware
 from raycmax.workers.settings import WorkerSettings
 from raycmax.worlds.push import make_push
 

@@ -13,7 +13,7 @@ from common import table
 
 from raycmax.cluster.hardware import processor, usable_cores
 from raycmax.cluster.scaling import PHASES, UNITS
-from raycmax.driver.bench_scaling import measure, one_ray
+from raycmax.driver.bench.scaling import measure, one_ray
 from raycmax.workers.settings import WorkerSettings
 
 Point = dict[str, Any]

@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 from raycmax.driver.algorithms import ALGORITHMS
-from raycmax.driver.cli import TRAIN_FLAGS
+from raycmax.driver.commands.training import TRAIN_FLAGS
 from raycmax.driver.settings import RunSettings
 
 ROOT = Path(__file__).parents[1]

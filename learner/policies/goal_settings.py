@@ -207,6 +207,7 @@ class DqnHerSettings(HerSettings):
         "hidden_layers": (256,),
         "batch_size": 128,
         "random_actions": 0.2,
+        "target_every": 40,
         "polyak": 0.5,
         "learning_rate": 2e-3,
     }
@@ -284,7 +285,6 @@ class TdmSettings(TdmOwnSettings, GoalSettings):
         "hindsight": 0.75,
         "relative_goals": True,
         "warm_up": 500,
-        "target_every": 10,
         "polyak": 0.9,
         "action_penalty": 0.01,
     }

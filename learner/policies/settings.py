@@ -75,7 +75,7 @@ class ReplaySettings(TrainingSettings):
     updates_per_step: float = Field(default=0.4, ge=0)
     """Updates for each real step."""
 
-    target_every: int = Field(default=40, ge=1)
+    target_every: int = Field(default=10, ge=1)
     """Updates between moves of the target networks."""
 
     polyak: float = Field(default=0.95, ge=0, lt=1)

@@ -15,7 +15,7 @@ import yaml
 from ray.autoscaler._private.util import prepare_config, validate_config
 from typer.main import get_command
 
-from raycmax.driver.cli import app
+from raycmax.driver.cli import make_app
 from tests.workers.support import eventually
 
 CLONE = Path(__file__).parents[2]
@@ -32,7 +32,7 @@ def needed_to_install():
 def run_options(words):
     """Parsed as `raycmax run` would, which refuses an option that does not exist."""
     assert words[0] == "run"
-    return get_command(app).commands["run"].make_context("run", words[1:]).params
+    return get_command(make_app()).commands["run"].make_context("run", words[1:]).params
 
 
 @pytest.fixture(params=["on-premises", "aws", "gcp"])

@@ -165,10 +165,10 @@ def test_the_package_its_help_and_a_table_run_load_neither_ray_nor_pytorch():
     program = """
 import sys, raycmax
 assert "numpy" not in sys.modules
-from raycmax.driver.cli import app
-app(["run", "--help"], standalone_mode=False)
+from raycmax.driver.cli import make_app
+make_app()(["run", "--help"], standalone_mode=False)
 assert "numba" not in sys.modules
-app(["run", "grid", "--values", "table", "--repetitions", "1"], standalone_mode=False)
+make_app()(["run", "grid", "--values", "table", "--repetitions", "1"], standalone_mode=False)
 assert not {"ray", "torch"} & set(sys.modules)
 [getattr(raycmax, name) for name in raycmax.__all__]
 """

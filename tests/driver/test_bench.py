@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 import raycmax
-from raycmax.driver import bench_lookahead, bench_step, timing
+from raycmax.driver.bench import lookahead, step, timing
 
 
 @pytest.mark.parametrize(
@@ -25,10 +25,10 @@ def test_a_ratio_says_whether_it_keeps_its_bound(bound, verdict):
 def test_each_benchmark_gives_its_ratios_as_json(cli, monkeypatch, name, rows):
     monkeypatch.setattr(timing, "_ROUNDS", 1)
     monkeypatch.setattr(timing, "_LEAST_SECONDS", 0)
-    monkeypatch.setattr(bench_lookahead, "_ADDED_PAIRS", 10)
-    monkeypatch.setattr(bench_step, "_USUAL_STEPS", 10)
-    monkeypatch.setattr(bench_step, "_WARM_UP_STEPS", 2)
-    monkeypatch.setattr(bench_step, "_start_up", list)
+    monkeypatch.setattr(lookahead, "_ADDED_PAIRS", 10)
+    monkeypatch.setattr(step, "_USUAL_STEPS", 10)
+    monkeypatch.setattr(step, "_WARM_UP_STEPS", 2)
+    monkeypatch.setattr(step, "_start_up", list)
     status, out, error = cli("bench", name, "--json")
     assert status == 0, error
     assert len(json.loads(out)["ratios"]) == rows

@@ -7,7 +7,7 @@ QUICK = ("--repeats", 2, "--repeat-steps", 1, "--repeat-seconds", 0)
 
 CACHED_WORLD = """
 from raycmax import CachedModel, Problem
-from raycmax.driver.bench_world import make_lattice
+from raycmax.driver.bench.world import make_lattice
 from raycmax.worlds.lattice import LatticeModel
 
 class Counting(LatticeModel):

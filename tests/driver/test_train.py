@@ -1,7 +1,9 @@
 import json
 import re
+import shutil
 import signal
 import time
+from pathlib import Path
 
 import gymnasium
 import numpy as np
@@ -233,3 +235,17 @@ def test_training_on_cuda(case):
     learner = run_case(case, device="cuda").policy.learner
     assert learner.updates
     assert all(network.weights.is_cuda for network in learner.networks.values())
+
+
+@pytest.mark.parametrize(
+    "stored", sorted(Path(__file__).with_name("format-1-trainings").iterdir()), ids=lambda path: path.name
+)
+def test_a_training_of_format_1_opens_whole_and_goes_on(stored, tmp_path, cli):
+    wanted, header = (json.loads((stored / name).read_text()) for name in ("result.json", "run.json"))
+    env = gymnasium.make(header["training"]["env"], **header["training"]["env_option"])
+    assert raycmax.load_policy(stored).evaluate(env, 2).mean_return == pytest.approx(
+        wanted["mean_return"], rel=1e-3
+    )
+    shutil.copytree(stored, tmp_path / "copy")
+    progress = json.loads(cli("resume", tmp_path / "copy", "--steps", 100, "--json")[1])["progress"]
+    assert (progress[:-1], progress[-1]["steps"]) == (wanted["progress"], 100)

@@ -1,6 +1,7 @@
 """Whatever happened to a file, reading it gives a world or an InputError."""
 
 import io
+import os
 from contextlib import suppress
 
 import numpy as np
@@ -31,6 +32,7 @@ CASES = {name: (name, content) for name, content in FILES.items()} | {
     "palette PNG": ("map.pgm", png("P")),
     "RGBA PNG": ("map.pgm", png("RGBA")),
 }
+FUZZ_EXAMPLES = int(os.environ.get("FUZZ_EXAMPLES", 0))
 TOKENS = [*"\n\t -:#[]{}&*!|\"'\\09.,", "1e999", "nan", "9" * 30, "²", "\\U9999999", "? ", "---\n", "x" * 300]
 EDITS = st.lists(
     st.tuples(
@@ -51,7 +53,7 @@ def test_only_input_errors_come_out(tmp_path, name, content):
     write(tmp_path / name, content)
     assert make_grid(0, **options).optimal_cost > 0
 
-    @settings(max_examples=150, derandomize=True, deadline=None, database=None)
+    @settings(max_examples=FUZZ_EXAMPLES or 150, derandomize=not FUZZ_EXAMPLES, deadline=None, database=None)
     @given(EDITS)
     def read_damaged(edits):
         damaged = bytearray(content)

@@ -89,7 +89,7 @@ def test_targets_are_clipped_to_the_possible_returns():
 
 
 def test_a_cycle_of_100_steps_is_40_updates_and_one_move_of_the_targets():
-    trainer = trainer_of("ddpg-her", steps=100, episodes_per_cycle=4)
+    trainer = trainer_of("ddpg-her", steps=100, episodes_per_cycle=4, target_every=40)
     critic = trainer.learner.critic
     first = critic.weights.clone()
     trainer.train(None, lambda record: None)

@@ -19,11 +19,11 @@ from raycmax.cluster.scaling import FORMAT, Point, Workload, summarise
 from raycmax.cluster.scaling_display import plot
 from raycmax.cluster.scaling_settings import ScalingSettings
 from raycmax.driver.agent import Agent
+from raycmax.driver.bench.workloads import time_learning, time_lookahead
 from raycmax.driver.experiment import Experiment, describe
 from raycmax.driver.files import replacing, require_writable, write_json
 from raycmax.driver.robot import Robot
 from raycmax.driver.runs import split_settings
-from raycmax.driver.scaling_workloads import time_learning, time_lookahead
 from raycmax.driver.stopwatch import Stopwatch
 from raycmax.learner.settings import CHUNK
 from raycmax.planner.checked_model import build_model, builds_model
@@ -34,7 +34,7 @@ from raycmax.workers.settings import WorkerSettings
 
 logger = logging.getLogger(__name__)
 
-LATTICE = "raycmax.driver.bench_world:make_lattice"
+LATTICE = "raycmax.driver.bench.world:make_lattice"
 LATTICE_COST_MS = 2.0
 AGENT = "cmaxpp"
 """Its searches all have the same length, so equal batches are equal work."""

@@ -10,9 +10,9 @@ from typing import Any
 import torch
 
 from raycmax.driver.agent import Agent
-from raycmax.driver.bench_lookahead import ACTIONS, FEATURES, bare_network
-from raycmax.driver.bench_world import make_lattice
-from raycmax.driver.timing import Ratio, peak_bytes, side_by_side
+from raycmax.driver.bench.lookahead import ACTIONS, FEATURES, bare_network
+from raycmax.driver.bench.timing import Ratio, peak_bytes, side_by_side
+from raycmax.driver.bench.world import make_lattice
 from raycmax.worlds.grid import make_grid
 from raycmax.worlds.problem import Problem
 

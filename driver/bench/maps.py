@@ -11,8 +11,8 @@ from scipy.sparse import csr_array
 from scipy.sparse.csgraph import dijkstra
 
 from raycmax.driver.agent import Agent
-from raycmax.driver.bench_lookahead import growth
-from raycmax.driver.timing import Ratio, side_by_side
+from raycmax.driver.bench.lookahead import growth
+from raycmax.driver.bench.timing import Ratio, side_by_side
 from raycmax.planner.arrays import Array
 from raycmax.planner.errors import RaycmaxError
 from raycmax.planner.lockstep import Limits

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 
 from raycmax.driver.agent import Agent
-from raycmax.driver.timing import Ratio, peak_bytes, side_by_side
+from raycmax.driver.bench.timing import Ratio, peak_bytes, side_by_side
 from raycmax.planner.arrays import Array
 from raycmax.planner.incorrect import IncorrectPairs
 from raycmax.planner.oracle import Edge, plain_search

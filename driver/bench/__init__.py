@@ -1,0 +1,1 @@
+"""What `raycmax bench` measures."""
