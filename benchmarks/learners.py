@@ -35,7 +35,7 @@ def curve(steps: int, episodes: int = 30) -> dict[str, int]:
     return {"steps": steps, "report_every": steps // 10, "eval_episodes": episodes}
 
 
-PUSHING = Trial("ddpg-her", PUSH, QUICK | curve(40_000), {"spread": 0.35}, trials.mean_success)
+PUSHING = Trial("ddpg-her", PUSH, QUICK | curve(30_000), {"spread": 0.35}, trials.mean_success)
 SHOWN = replace(PUSHING.but(**curve(15_000)), prepare=partial(trials.scripted_pushes, 0.1))
 BADLY_SHOWN = replace(
     PUSHING.but(**curve(25_000)), prepare=partial(trials.scripted_pushes, 0.7), measure=trials.final_success
@@ -59,7 +59,7 @@ MODULES = Trial(
     trials.first_module_success,
 )
 CURRICULUM = replace(
-    PUSHING.but(modules=(2, 2, 2), **curve(60_000, 60)), options={"spread": 0.2, "task": "modules"}
+    PUSHING.but(modules=(2, 2, 2), **curve(50_000, 60)), options={"spread": 0.2, "task": "modules"}
 )
 BLOCKS = Trial(
     "ddpg-her",
@@ -138,7 +138,6 @@ GOAL_EFFECTS = [
     switched("Energy priority", "uniform", "push: mean success", PUSHING, priority="energy"),
     switched("TD-error priority", "uniform", "push: mean success", PUSHING, priority="td-error"),
     switched("KER", "none", "push, trained on the left: success on the right", HALF, reflections=8),
-    switched("KER", "none", "push: mean success", PUSHING, reflections=8, mirror_angle=3.14),
     Effect(
         "GER, 128 rows × 3",
         "384 rows",

@@ -78,7 +78,7 @@ class Course:
         """With the later one's settings, provided that they leave the learner as it is."""
         before = {**in_effect, **self.settings, **vars(self)}
         fixed = {name: value for name, value in later.settings.items() if name not in CHANGEABLE}
-        fixed |= {"algorithm": later.algorithm}
+        fixed |= {"algorithm": later.algorithm} | ({"plugins": later.plugins} if later.plugins else {})
         if self.env and later.env:
             fixed |= {"env": later.env, "env_option": later.env_option or self.env_option}
         for name, value in fixed.items():
@@ -87,8 +87,7 @@ class Course:
                     f"the training in the folder has {name} = {before.get(name)!r}, not {value!r}; "
                     "choose another folder"
                 )
-        alone = {"address": None} if later.settings.get("workers") == 0 else {}
-        return replace(self, settings=self.settings | alone | later.settings)
+        return replace(self, settings=WorkerSettings.changed(self.settings, later.settings))
 
     def builder(self, env: Environment | None = None) -> Callable[[], Any] | None:
         """What makes the environment in each process, or None if `env` is one already."""

@@ -16,6 +16,7 @@ from raycmax.driver.model_change import other_model
 from raycmax.driver.records import Repetition, StepRecord
 from raycmax.driver.run_folder import CHECKPOINT, REPETITIONS, STEPS, holds_run, read_header
 from raycmax.planner.errors import InputError, Stuck
+from raycmax.workers.settings import WorkerSettings
 from raycmax.worlds.text import file_error
 
 if TYPE_CHECKING:
@@ -94,8 +95,7 @@ class Stored:
                 else "no network of yours"
             )
             raise file_error(self.path, None, f"it was saved with {cause}")
-        alone = {"address": None} if changes.get("workers") == 0 else {}
-        return {**saved, **alone, **changes}
+        return WorkerSettings.changed(saved, changes)
 
     def replay(self, agent: "Agent", check_model: bool) -> None:
         """Do again what was logged after the checkpoint."""

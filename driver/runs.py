@@ -107,10 +107,8 @@ def run_experiment(experiment: Experiment, storage: Storage, watcher: Watcher) -
 def resume(path: Path, changes: Mapping[str, Any], model_changed: bool, watcher: Watcher) -> RunResult:
     """Continue the run that `raycmax run --out` began in a folder."""
     stored, header = Experiment.stored_in(path), read_header(path)
-    alone = {"address": None} if str(changes.get("workers")) == "0" else {}
-    settings = RunSettings.parse({**stored.settings, **alone, **changes}).model_dump(
-        mode="json", exclude_unset=True
-    )
+    changed = RunSettings.parse(RunSettings.changed(stored.settings, changes))
+    settings = changed.model_dump(mode="json", exclude_unset=True)
     model_changed |= "fingerprint" not in header and header.get("model_changed", False)
     storage = Storage(path, True, header.get("start_from"), model_changed)
     return run_experiment(replace(stored, settings=settings), storage, watcher)

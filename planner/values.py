@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Protocol
 
 import numpy as np
 
@@ -11,18 +10,6 @@ from raycmax.planner.checked_model import CheckedModel
 from raycmax.planner.errors import ModelError
 from raycmax.planner.keyed_rows import KeyedRows
 from raycmax.planner.keys import combine, keys_with_goals, with_every_action
-
-
-class StateValues(Protocol):
-    def state_values(self, model: CheckedModel, states: Floats, goals: Floats, heuristic: Floats) -> Floats:
-        """V (B,) of states off the goal. May overwrite `heuristic` (B,)."""
-
-
-class ActionValues(Protocol):
-    def action_values(
-        self, model: CheckedModel, states: Floats, goals: Floats, next_states: Floats, costs: Floats
-    ) -> Floats:
-        """Q (B, A), given the model's next states (B, A, D) and costs (B, A)."""
 
 
 def one_step_values(model: CheckedModel, goals: Floats, next_states: Floats, costs: Floats) -> Floats:

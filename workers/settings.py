@@ -1,7 +1,8 @@
 """Where the jobs run, and how long to wait for them."""
 
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 from pydantic import Field, model_validator
 
@@ -29,6 +30,12 @@ class WorkerSettings(Settings):
 
     worker_restarts: int = Field(default=3, ge=0)
     """How many times each worker is replaced after it is lost."""
+
+    @staticmethod
+    def changed(settings: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
+        """Any settings with `changes` to them. Going without workers also leaves the cluster."""
+        alone = {"address": None} if str(changes.get("workers")) == "0" else {}
+        return {**settings, **alone, **changes}
 
     @model_validator(mode="after")
     def _address_needs_workers(self) -> Self:

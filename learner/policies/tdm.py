@@ -98,7 +98,7 @@ class Tdm(ReplayLearner):
         return TdmModel(self.spaces, settings, scales, networks["critic"], networks.get("actor"))
 
     def policy(self) -> TdmPolicy:
-        bounds = self.bounds if self.steps else np.zeros_like(self.bounds)
+        bounds = self.bounds if len(self.replay) else np.zeros_like(self.bounds)
         entries = np.where(self.matches.any(axis=1), self.matches.argmax(axis=1), -1)
         return TdmPolicy(
             self.spaces, self.model("frozen"), self.exploration(), tensor(bounds.copy()), entries
