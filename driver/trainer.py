@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import asdict, astuple, replace
+from dataclasses import asdict, replace
 from itertools import count
 from statistics import fmean
 from typing import Any
@@ -15,7 +15,6 @@ from raycmax.driver.training_records import Progress, Score
 from raycmax.learner.policies.collection import Order, run_episode
 from raycmax.learner.policies.learner import Learner
 from raycmax.learner.policies.rows import Rows
-from raycmax.planner.errors import RaycmaxError
 from raycmax.planner.saving import Saved
 from raycmax.planner.snapshot import Pool, Snapshot
 
@@ -104,12 +103,6 @@ class Trainer(Saved):
         )
         played = self.play(orders)
         learner.take_in(orders, played)
-        for name, network in learner.networks.items():
-            if not network.weights.sum().isfinite():
-                raise RaycmaxError(
-                    f"the {name} network diverged after {learner.steps:,} steps; "
-                    "lower learning_rate, or scale the rewards"
-                )
         returns, successes = self._outcomes(orders, played)
         self.returns, self.successes = self.returns + returns, self.successes + successes
         self.episodes, self.seconds = self.episodes + wanted, self.seconds + time.perf_counter() - began
@@ -118,8 +111,16 @@ class Trainer(Saved):
         learner, episodes = self.learner, self.settings.eval_episodes
         trained = score_of(self.returns, self.successes)
         tested = self.evaluate(episodes, (_PROGRESS, learner.steps)) if episodes else None
-        scores: list[Any] = [*astuple(trained), *(astuple(tested) if tested else (None, None))]
-        record = Progress(*[learner.steps, self.episodes, self.seconds, *scores, learner.figures()])
+        record = Progress(
+            steps=learner.steps,
+            episodes=self.episodes,
+            seconds=self.seconds,
+            mean_return=trained.mean_return,
+            success_rate=trained.success_rate,
+            eval_return=tested.mean_return if tested else None,
+            eval_success_rate=tested.success_rate if tested else None,
+            figures=learner.figures(),
+        )
         self.records.append(asdict(record))
         self.returns, self.successes = [], []
         if record.best_known_success is not None:

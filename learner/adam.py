@@ -33,8 +33,8 @@ class Adam:
 
     def step(self, gradient: torch.Tensor) -> None:
         first, second, steps = self.state
-        tensors: tuple[Any, ...] = [self.weights], [gradient], [first], [second], [], [steps]
-        adam(*tensors, fused=True, amsgrad=False, maximize=False, lr=self.rate, **self._options)
+        options = {"fused": True, "amsgrad": False, "maximize": False, "lr": self.rate} | self._options
+        adam([self.weights], [gradient], [first], [second], [], [steps], **options)
         if self._arrays:
             _flush_tiny(*self._arrays)
 

@@ -1,4 +1,4 @@
-"""Wall time to 95% success on FetchReach, against Stable-Baselines3's DDPG with HER, on one thread."""
+"""Against Stable-Baselines3, on one thread: PPO's steps a second, and the time to 95% on FetchReach."""
 
 import math
 import time
@@ -14,6 +14,7 @@ from raycmax.worlds.environments import make_environment
 from raycmax.worlds.extras import missing_extra
 
 ENV, SUCCESS, CHECK_EVERY, EPISODES, MOST_STEPS = "FetchReach-v4", 0.95, 500, 20, 20_000
+_PPO_STEPS = 5 * 2048
 _RIVALS: dict[str, dict[str, Any]] = {
     "Stable-Baselines3's defaults": {},
     "Stable-Baselines3 with two layers of 64, γ 0.95 and normalising": {
@@ -72,12 +73,39 @@ def _theirs(seed: int, settings: dict[str, Any]) -> tuple[float, float]:
     return math.inf, math.inf
 
 
+def ppo_rates(seeds: int) -> Ratio:
+    """Both with Stable-Baselines3's default settings, on one CartPole."""
+    from stable_baselines3 import PPO
+
+    equal: dict[str, Any] = {
+        "batch_size": 64,
+        "learning_rate": 3e-4,
+        "anneal": False,
+        "normalise": False,
+        "normalise_values": False,
+    }
+    ours, theirs = [], []
+    for seed in range(seeds):
+        ours.append(
+            train("ppo", "CartPole-v1", steps=_PPO_STEPS, seed=seed, final_episodes=1, **equal).seconds
+        )
+        model, began = (
+            PPO("MlpPolicy", make_environment("CartPole-v1", {}), seed=seed, device="cpu"),
+            time.perf_counter(),
+        )
+        model.learn(_PPO_STEPS)
+        theirs.append(time.perf_counter() - began)
+    rates = _PPO_STEPS / median(ours), _PPO_STEPS / median(theirs)
+    return Ratio("`ppo` on CartPole", "Stable-Baselines3's", *rates, "steps/s", least=1)
+
+
 def measure(seeds: int) -> Iterator[Ratio]:
     """Medians over the seeds. The contenders take turns, so that a busy moment hits all alike."""
     try:
         import stable_baselines3  # noqa: F401
     except ImportError:
         raise missing_extra("this benchmark needs Stable-Baselines3", "bench") from None
+    yield ppo_rates(seeds)
     rounds = [
         [_ours(seed), *(_theirs(seed, settings) for settings in _RIVALS.values())] for seed in range(seeds)
     ]

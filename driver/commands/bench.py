@@ -57,7 +57,7 @@ def bench_learners(
     seeds: Annotated[int, typer.Option(min=1, help="Trainings of each, whose median counts.")] = 5,
     as_json: Json = False,
 ) -> None:
-    """Hindsight replay on FetchReach against Stable-Baselines3's."""
+    """PPO and hindsight replay against Stable-Baselines3's."""
     from raycmax.driver.bench.learners import measure
 
     _show(measure(seeds), as_json)

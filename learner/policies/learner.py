@@ -1,5 +1,6 @@
 """What the training loop asks of an algorithm."""
 
+import math
 from abc import ABC, abstractmethod
 from collections import defaultdict
 from collections.abc import Callable, Sequence
@@ -17,7 +18,7 @@ from raycmax.learner.policies.spaces import Spaces
 from raycmax.learner.policies.task import Task
 from raycmax.learner.residual import require_device
 from raycmax.planner.arrays import Array
-from raycmax.planner.errors import InputError
+from raycmax.planner.errors import InputError, RaycmaxError
 from raycmax.planner.saving import Saved
 
 Play = Callable[[int, bool], list[Rows]]
@@ -66,6 +67,9 @@ class Learner(Saved, ABC):
     def take_in(self, orders: Sequence[Order], episodes: Sequence[Rows]) -> None:
         self.steps += sum(map(length, episodes))
         self.learn(orders, episodes)
+        for name, network in self.networks.items():
+            if not network.weights.sum().isfinite():
+                raise self._diverged(f"{name} network")
 
     @abstractmethod
     def learn(self, orders: Sequence[Order], episodes: Sequence[Rows]) -> None: ...
@@ -85,7 +89,15 @@ class Learner(Saved, ABC):
         return {}
 
     def log(self, name: str, value: Any) -> None:
-        self._figures[name].append(float(value))
+        self._figures[name].append(number := float(value))
+        if not math.isfinite(number):
+            raise self._diverged(name)
+
+    def _diverged(self, what: str) -> RaycmaxError:
+        return RaycmaxError(
+            f"the {what} turned NaN or infinite after {self.steps:,} steps; lower learning_rate, or scale "
+            "the rewards. Any checkpoint is from before that"
+        )
 
     def figures(self) -> dict[str, float]:
         """The means of what was logged since the last call."""

@@ -3,6 +3,7 @@ import re
 import shutil
 import signal
 import time
+from itertools import count
 from pathlib import Path
 
 import gymnasium
@@ -162,6 +163,7 @@ def test_a_killed_training_goes_on_with_a_users_environment_and_plugin(command, 
         ("ppo CartPole-v1 --resume", "resume needs out"),
         ("snn4hrl CartPole-v1", "needs position_features"),
         (f"snn4hrl {MAZE} --body-features 4", "reaches entry 4"),
+        (f"haar {MAZE} --skill-reward thawed", "skill_reward = .thawed.: it should be .advantage."),
         (f"haar {MAZE} --start-from nowhere", "no such folder"),
         (f"ddpg-her {PUSH} --modules 3", "add up to"),
         (f"ddpg-her {PUSH} --block-features 4", "is not a count"),
@@ -178,6 +180,33 @@ def test_bad_input_is_named_before_training(cli, arguments, cause):
 def test_nan_from_the_environment_is_named():
     env = gymnasium.wrappers.TransformReward(gymnasium.make("CartPole-v1"), lambda reward: np.nan)
     with pytest.raises(InputError, match="reward holds NaN or inf at step 1"):
+        raycmax.train("ppo", env)
+
+
+@pytest.mark.parametrize("case", ["ppo", "trpo"])
+def test_a_loss_that_overflows_stops_the_training_and_the_last_good_checkpoint_stays(case, tmp_path):
+    env_id, steps = CASES[case][0], count()
+    env = gymnasium.wrappers.TransformReward(
+        gymnasium.make(env_id), lambda reward: 1e30 if next(steps) > 150 else reward
+    )
+    settings = SMALL | BATCHES | {"normalise_values": False, "checkpoint_seconds": 0}
+    with (
+        pytest.raises(raycmax.RaycmaxError, match=r"turned NaN or infinite after 2\d\d steps"),
+        np.errstate(all="ignore"),
+    ):
+        raycmax.train(case, env, out=tmp_path, **settings)
+    learner = raycmax.load_policy(tmp_path, gymnasium.make(env_id)).learner
+    assert learner.updates == 1
+    assert all(network.weights.isfinite().all() for network in learner.networks.values())
+
+
+def test_an_unsupported_space_is_named():
+    env = gymnasium.make("CartPole-v1")
+    env.action_space = gymnasium.spaces.MultiDiscrete([2, 2])
+    with pytest.raises(InputError, match="Discrete or a Box action space, not MultiDiscrete"):
+        raycmax.train("ppo", env)
+    env.action_space, env.observation_space = gymnasium.spaces.Discrete(2), gymnasium.spaces.Text(3)
+    with pytest.raises(InputError, match="cannot turn an observation of the space Text"):
         raycmax.train("ppo", env)
 
 
