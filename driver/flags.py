@@ -55,6 +55,10 @@ def _leaves(annotation: Any) -> Iterator[Any]:
         yield from _leaves(argument)
 
 
+def _split_at_commas(values: list[str] | None) -> list[str]:
+    return [entry.strip() for value in values or () for entry in value.split(",")]
+
+
 def _parameter(name: str, field: FieldInfo, panel: str, other_defaults: list[str]) -> inspect.Parameter:
     leaves = list(_leaves(field.annotation))
     repeated = get_origin(field.annotation) is tuple and ... in leaves
@@ -70,13 +74,15 @@ def _parameter(name: str, field: FieldInfo, panel: str, other_defaults: list[str
         text += f" Default: {field.default}."
     if other_defaults:
         text += f" Of their own: {', '.join(other_defaults)}."
+    numbers = repeated and leaves[0] in (int, float)
     if repeated:
-        text += " Repeat the flag for each entry."
+        text += " Put commas between the entries." if numbers else " Repeat the flag for each entry."
     kind = bool if field.annotation is bool else list[str] if repeated else str
     flag = "--" + name.replace("_", "-")
     option = typer.Option(
         f"{flag}/--no-{flag[2:]}" if kind is bool else flag,
         help=text,
+        callback=_split_at_commas if numbers else None,
         metavar=None if kind is bool else metavar,
         show_default=False,
         rich_help_panel=panel,

@@ -33,8 +33,8 @@ class Adam:
 
     def step(self, gradient: torch.Tensor) -> None:
         first, second, steps = self.state
-        options = {"fused": True, "amsgrad": False, "maximize": False, "lr": self.rate} | self._options
-        adam([self.weights], [gradient], [first], [second], [], [steps], **options)
+        options: dict[str, Any] = {"fused": True, "amsgrad": False, "maximize": False, "lr": self.rate}
+        adam([self.weights], [gradient], [first], [second], [], [steps], **options, **self._options)
         if self._arrays:
             _flush_tiny(*self._arrays)
 

@@ -177,6 +177,12 @@ def test_bad_input_is_named_before_training(cli, arguments, cause):
     assert re.fullmatch(f"error: .*{cause}.*\n", error)
 
 
+@pytest.mark.parametrize("flags", [["--hidden-layers", "8, 4"], ["--hidden-layers", 8, "--hidden-layers", 4]])
+def test_a_list_of_numbers_takes_commas_or_repeated_flags(cli, flags):
+    printed = cli("train", "ppo", CUE, "--steps", 0, "--json", *flags)[1]
+    assert json.loads(printed)["settings"]["hidden_layers"] == [8, 4]
+
+
 def test_nan_from_the_environment_is_named():
     env = gymnasium.wrappers.TransformReward(gymnasium.make("CartPole-v1"), lambda reward: np.nan)
     with pytest.raises(InputError, match="reward holds NaN or inf at step 1"):
