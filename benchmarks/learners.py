@@ -58,9 +58,6 @@ MODULES = Trial(
     {"task": "modules", "specks": 6},
     trials.first_module_success,
 )
-CURRICULUM = replace(
-    PUSHING.but(modules=(2, 2, 2), **curve(50_000, 60)), options={"spread": 0.2, "task": "modules"}
-)
 BLOCKS = Trial(
     "ddpg-her",
     PUSH,
@@ -96,7 +93,7 @@ SKILLS = Trial(
     {"task": "speed"},
     trials.recognised,
 )
-MANAGED = Trial("haar", MAZE, {"steps": 80_000}, {}, trials.final_return, partial(trials.pretrained, SKILLS))
+MANAGED = Trial("haar", MAZE, {"steps": 200_000}, {}, trials.final_return, partial(trials.pretrained, SKILLS))
 
 
 @dataclass(frozen=True)
@@ -148,9 +145,9 @@ GOAL_EFFECTS = [
     Effect(
         "CURIOUS",
         "random modules",
-        "point, block and speck: mean success",
-        CURRICULUM,
-        CURRICULUM.but(curriculum="random"),
+        "8 modules, 6 beyond control: success at the point's",
+        MODULES,
+        MODULES.but(curriculum="random"),
     ),
     Effect(
         "CURIOUS",
@@ -218,15 +215,8 @@ REWARD_EFFECTS = [
         SKILLS.but(visitation_weight=0, regressor_weight=0.05),
         SKILLS.but(visitation_weight=0),
     ),
-    *(
-        Effect(
-            f"`haar`, {mode}",
-            "frozen skills",
-            "maze: return (minus steps)",
-            MANAGED.but(skill_reward=mode),
-            MANAGED.but(skill_reward="frozen"),
-        )
-        for mode in ("advantage", "external")
+    Effect(
+        "`haar`", "frozen skills", "maze: return (minus steps)", MANAGED, MANAGED.but(skill_reward="frozen")
     ),
 ]
 TARGETS = [

@@ -62,6 +62,7 @@ class PointPush(gymnasium.Env[Any, Any]):
             "mirror_vectors": tuple(start + 2 for start in starts),
             "mirror_goal_points": tuple(range(0, 2 * places, 2)),
             "goal_radius": TOLERANCE,
+            "energy_seconds": STEP,  # a push at full speed then just reaches the usual limit
             "robot_features": _ROBOT_FEATURES,
         }
 

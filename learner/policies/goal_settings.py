@@ -77,8 +77,8 @@ class VariantSettings(Settings):
     priority_ranks: bool = False
     """Take the rank of the energy in its place."""
 
-    priority_floor: float = Field(default=0.01, ge=0, le=1)
-    """The share of episodes that are drawn uniformly, so that those without energy are seen too."""
+    priority_floor: float = Field(default=0.3, ge=0, le=1)
+    """The share of episodes that are drawn uniformly. Without it, the critic never sees what idling earns."""
 
     reflections: int = Field(default=0, ge=0)
     """KER's n: each episode is stored in 2n mirror images, itself included."""

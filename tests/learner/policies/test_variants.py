@@ -102,7 +102,7 @@ class TestPriorities:
 
     @pytest.mark.parametrize(("priority", "share"), [("energy", 0.99), ("uniform", 0.05)])
     def test_the_few_moving_episodes_fill_the_batches(self, priority, share):
-        learner = learner_of("ddpg-her", priority=priority, batch_size=5000)
+        learner = learner_of("ddpg-her", priority=priority, priority_floor=0.01, batch_size=5000)
         learner.store([episode_along([[0, 0], [index < 5, 0]]) for index in range(100)])
         assert learner.sample()["next_achieved"][:, 0].mean() == pytest.approx(share, abs=0.015)
 
