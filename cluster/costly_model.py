@@ -4,11 +4,12 @@ import time
 from typing import Any, Literal
 
 from raycmax.planner.arrays import Array
+from raycmax.planner.wrapper import ModelWrapper
 
 CostKind = Literal["cpu", "sleep"]
 
 
-class CostlyModel:
+class CostlyModel(ModelWrapper):
     """Any model, with `seconds` added for each state whose successors are asked for.
 
     "cpu" counts the time for which the thread really ran, so sharing a core slows it down as it would
@@ -27,8 +28,3 @@ class CostlyModel:
             while time.thread_time() < done:
                 sum(range(100))  # reading the clock is a system call
         return self.model.successors(states)
-
-    def __getattr__(self, name: str) -> Any:
-        if name == "model" or name.startswith("__"):  # pickle asks before `model` is set
-            raise AttributeError(name)
-        return getattr(self.model, name)

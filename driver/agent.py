@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, nullcontext
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
 from itertools import count
 from numbers import Real
@@ -15,28 +15,26 @@ from numpy.typing import ArrayLike
 
 from raycmax.driver.agents import DEFAULT_AGENT, AgentChoice, make_strategy, name_of_choice
 from raycmax.driver.arguments import checked_action, checked_cost, checked_mask
-from raycmax.driver.background import Background
 from raycmax.driver.checkpoint import write_checkpoint
 from raycmax.driver.core import Core
+from raycmax.driver.lazy_core import LazyCore
 from raycmax.driver.ledger import Ledger
-from raycmax.driver.model_change import capture, fingerprint_of, other_model, restore
+from raycmax.driver.model_change import capture, fingerprint_of
 from raycmax.driver.recorder import Recorder, require_tensorboard
 from raycmax.driver.records import Repetition, StepRecord, Tally
 from raycmax.driver.recovery import Stored
 from raycmax.driver.references import resolve_function
-from raycmax.driver.run_folder import CHECKPOINT, RunFolder, holds_run
+from raycmax.driver.run_folder import CHECKPOINT, RunFolder, holds_run, open_folder
 from raycmax.driver.settings import AgentSettings
 from raycmax.driver.step_records import Decided, describe_step
 from raycmax.planner.arrays import Array, Ints
-from raycmax.planner.calibration import calibrate, snapped
-from raycmax.planner.checked_model import as_points, build_model, builds_model
+from raycmax.planner.calibration import snapped
+from raycmax.planner.checked_model import build_model, builds_model
 from raycmax.planner.errors import InputError, StorageError, Stuck
 from raycmax.planner.experience import Discrepancy
 from raycmax.planner.forest import Found
-from raycmax.planner.localise import takes_any_pose
 from raycmax.planner.lockstep import Limits
 from raycmax.planner.settings import unknown_name
-from raycmax.planner.space import Space
 from raycmax.planner.step import Outcome
 from raycmax.planner.strategy import Mind
 from raycmax.workers.pool import open_pool
@@ -86,16 +84,15 @@ class Agent:
         _require_means(self._settings)
         self.model = build_model(model)
         self.ledger = Ledger(self._knowledge)
-        self._core: Core | None = None
-        self._provisional: Core | None = None
         self._decided: Decided | None = None
         self._failure: Outcome | None = None
-        self._closed = self._replaying = False
+        self._closed = False
         with ExitStack() as undo:
-            folder = None if out is None else undo.enter_context(closing(RunFolder(Path(out), new=True)))
+            folder = undo.enter_context(open_folder(out, resume=False))
             self.pool = undo.enter_context(
                 open_pool(self.model, self._settings, model if builds_model(model) else None)
             )
+            self._lazy = LazyCore(self.model, self.strategy, self._settings, self.pool)
             if folder:
                 self.record_in(folder)
             undo.pop_all()
@@ -122,32 +119,18 @@ class Agent:
         """
         with ExitStack() as undo:
             continued = out is ... and holds_run(Path(path))
-            folder = undo.enter_context(closing(RunFolder(Path(path), new=False))) if continued else None
+            folder = undo.enter_context(open_folder(path, resume=True)) if continued else None
             stored = Stored.read(Path(path))
             self = cls(model, stored.strategy(agent), **stored.settings_with(settings))
             undo.callback(self.pool.close)
-            self._recover(stored, model_changed)
+            stored.recover(self, self._lazy, model_changed)
             if isinstance(out, str | os.PathLike):
-                folder = undo.enter_context(closing(RunFolder(Path(out), new=True)))
+                folder = undo.enter_context(open_folder(out, resume=False))
                 self.begin_new_run()
             if folder:
                 self.record_in(folder, checkpoint=model_changed or not continued)
             undo.pop_all()
             return self
-
-    def _recover(self, stored: Stored, model_changed: bool) -> None:
-        if not model_changed and stored.description["fingerprint"] != fingerprint_of(self.model):
-            raise other_model(stored.path, "its fingerprint differs")
-        if saved := stored.checkpoint:
-            self.ledger.restore(saved)
-            if saved["core"]:
-                self._core = self._new_core(Space(**saved["space"]), saved["origin"])
-                with one_thread():
-                    restore(self._core, saved, stored.path, model_changed)
-        if stored.has_logs:
-            self._replaying = True
-            stored.replay(self, check_model=not model_changed)
-            self._replaying = False
 
     def begin_new_run(self) -> None:
         """Keep what was learned, and count steps and repetitions from 0."""
@@ -204,8 +187,8 @@ class Agent:
         `allowed`, one bool for each action, restricts this step only.
         """
         with self._working("search_seconds"):
-            core, measured = self._prepared(state)
-            target, mask = self._checked_goal(core, goal), checked_mask(allowed, core.space.actions)
+            core, measured = self._lazy.for_state(state)
+            target, mask = self._lazy.goal(goal), checked_mask(allowed, core.space.actions)
             located = core.localiser.locate(core.model, measured)
             self._decided = self._failure = None
             if core.at_goal(located, target):
@@ -218,13 +201,10 @@ class Agent:
             return decision.action
 
     def at_goal(self, state: ArrayLike, goal: ArrayLike) -> bool:
-        """Whether `act` would return None."""
+        """Whether the measured state counts as the goal."""
         with self._working():
-            core, measured = self._prepared(state)
-            located, target = core.localiser.locate(core.model, measured), self._checked_goal(core, goal)
-            return core.at_goal(located, target) or (
-                takes_any_pose(core.model) and core.at_goal(measured.astype(np.float64), target)
-            )
+            core, measured = self._lazy.for_state(state)
+            return core.has_arrived(measured, self._lazy.goal(goal))
 
     def observe(
         self,
@@ -243,12 +223,12 @@ class Agent:
             terminated: The world ended the repetition. Away from the goal, that is a fall.
             goal: The goal that was pursued, if not that of the last `act`.
         """
-        core, measured = self._prepared(state)  # first, since asynchronous learning needs the core
+        core, measured = self._lazy.for_state(state)  # first, since asynchronous learning needs the core
         with self._working("learning_seconds"):
-            measured_next = as_points(next_state, "next_state", 1, core.space.axes)
+            measured_next = self._lazy.state(next_state, "next_state")
             action, cost = checked_action(action, core.space.actions), checked_cost(cost)
             if goal is not None:
-                core.set_goal(core.localiser.locate(core.model, measured), self._checked_goal(core, goal))
+                core.set_goal(core.localiser.locate(core.model, measured), self._lazy.goal(goal))
             step = core.localiser.step(
                 core.model, measured, action, cost, measured_next, core.goal, bool(terminated)
             )
@@ -281,13 +261,12 @@ class Agent:
     def lookahead(self, states: ArrayLike, goals: ArrayLike) -> Found:
         """Search from `states` (B, D) to `goals` (B, G), on the workers if there are any. Changes nothing."""
         with self._working():
-            points = as_points(states, "states", 2, self._core.space.axes if self._core else None)
-            targets = as_points(goals, "goals", 2, self._goal_axes(self._core))
+            points, targets = self._lazy.state(states, "states", 2), self._lazy.goal(goals, "goals", 2)
             if len(points) != len(targets) or not len(points):
                 raise InputError(
                     f"lookahead needs one goal for each state, not {len(targets)} for {len(points)}"
                 )
-            core = self._core or self._provisional_core(points[0])
+            core = self._lazy.for_lookahead(points[0])
             points = snapped(self.model, points)
             if core.space.integer and points.dtype.kind == "f" and (points % 1).any():
                 raise InputError("states hold fractions, but the model's states were integers so far")
@@ -296,9 +275,9 @@ class Agent:
     def route(self, state: ArrayLike, goal: ArrayLike) -> Route:
         """The whole planned route, for a path follower. Raises `Stuck` when there is none."""
         with self._working("search_seconds"):
-            core, measured = self._prepared(state)
+            core, measured = self._lazy.for_state(state)
             located = core.localiser.locate(core.model, measured)
-            target = self._checked_goal(core, goal)
+            target = self._lazy.goal(goal)
             if core.at_goal(located, target):
                 return Route(core.space.native(located[None]), np.empty(0, np.int64), 0.0, True)
             if self._decided and core.goal is not None and not np.array_equal(target, core.goal):
@@ -323,7 +302,7 @@ class Agent:
         with self._working():
             if not (core := self._core):
                 return 0
-            place = None if near is None else as_points(near, "near", 1, core.space.axes)
+            place = None if near is None else self._lazy.state(near, "near")
             dropped = core.forget(None if place is None else core.localiser.locate(core.model, place), radius)
             self.ledger.checkpoint(force=True)
             return dropped
@@ -333,7 +312,7 @@ class Agent:
         target, recorder = Path(path), self.ledger.recorder
         if holds_run(target) and not (recorder and recorder.folder.path == target.resolve()):
             raise file_error(target, None, "it holds another run; choose another place")
-        with self._paused(), one_thread():
+        with self._lazy.paused(), one_thread():
             write_checkpoint(target / CHECKPOINT if target.is_dir() else target, self.ledger.state())
 
     def close(self) -> None:
@@ -342,8 +321,7 @@ class Agent:
             return
         self._closed = True
         with closing(self.pool), closing(self.ledger):
-            if self._core and self._core.background:
-                self._core.background.stop()
+            self._lazy.stop()
 
     def __enter__(self) -> Self:
         return self
@@ -359,19 +337,9 @@ class Agent:
     def _knowledge(self) -> dict[str, Any]:
         return self._description() | (capture(self._core) if self._core else {"core": None})
 
-    def _paused(self) -> AbstractContextManager[None]:
-        core = self._core
-        if core is None or self._closed:
-            return nullcontext()
-        settings = self._settings
-        if (
-            core.background is None
-            and settings.asynchronous
-            and settings.values == "neural"
-            and not self._replaying
-        ):
-            core.background = Background(core.learner, self.pool, core.snapshot, settings)
-        return core.background.paused() if core.background else nullcontext()
+    @property
+    def _core(self) -> Core | None:
+        return self._lazy.core
 
     @contextmanager
     def _working(self, timer: str | None = None) -> Iterator[None]:
@@ -379,37 +347,11 @@ class Agent:
             raise InputError("this agent has been closed")
         if vars(self.strategy)["_claim"] != self._claim:
             raise InputError("a newer agent has taken over this one's Strategy object; give each its own")
-        with self.ledger.timing(timer), self._paused(), one_thread():
+        with self.ledger.timing(timer), self._lazy.paused(), one_thread():
             # Not in `observe`: the learner's trouble must not cost a real step.
             if timer == "search_seconds" and self._core and self._core.background:
                 self._core.background.raise_any_error()
             yield
-
-    def _prepared(self, state: ArrayLike) -> tuple[Core, Array]:
-        measured = as_points(state, "state", 1, self._core.space.axes if self._core else None)
-        if self._core is None:
-            self._core, self._provisional = self._calibrated_core(measured), None
-        return self._core, measured
-
-    def _provisional_core(self, state: Array) -> Core:
-        """Serves lookaheads before the first step, whose state must be the one that sets the scales."""
-        if self._provisional is None or self._provisional.space.axes != len(state):
-            self._provisional = self._calibrated_core(state)
-        return self._provisional
-
-    def _calibrated_core(self, state: Array) -> Core:
-        space = calibrate(self.model, state, self._settings.tolerance)
-        return self._new_core(space, snapped(self.model, state[None])[0].astype(np.float64))
-
-    def _new_core(self, space: Space, origin: Array) -> Core:
-        return Core(self.model, space, origin, self.strategy, self._settings, self.pool)
-
-    @staticmethod
-    def _goal_axes(core: Core | None) -> int | None:
-        return None if core is None or core.goal is None else len(core.goal)
-
-    def _checked_goal(self, core: Core, goal: ArrayLike) -> Array:
-        return as_points(goal, "goal", 1, self._goal_axes(core))
 
 
 def _require_means(settings: AgentSettings) -> None:

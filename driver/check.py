@@ -1,7 +1,5 @@
 """Find a model's faults before a robot does."""
 
-import io
-import pickle
 from collections.abc import Container, Sequence
 from pathlib import Path
 from typing import Any
@@ -15,7 +13,7 @@ from raycmax.planner.checked_model import as_points, build_model, builds_model
 from raycmax.planner.errors import InputError, ModelError
 from raycmax.planner.model_faults import Examination
 from raycmax.planner.successor_cache import without_cache
-from raycmax.workers.pickling import pack
+from raycmax.workers.pickling import pack, unpack_reply
 from raycmax.workers.shipping import Shipment
 from raycmax.worlds.problem import Problem
 
@@ -91,20 +89,11 @@ def _as_batch(points: Any, name: str) -> Array:
 def _copy(value: Any, what: str, fix: str, shipped: Container[str]) -> Any:
     """`value` as a worker would receive it."""
     try:
-        return _SameProcessUnpickler(io.BytesIO(pack(value, what, fix, shipped))).load()
+        return unpack_reply(pack(value, what, fix, shipped), same_process=True)
     except InputError as error:
         raise ModelError(str(error)) from error
     except Exception as error:
         raise ModelError(f"{what} can be pickled but not unpickled ({error}); {fix}") from error
-
-
-class _SameProcessUnpickler(pickle.Unpickler):
-    """The user's classes come back as themselves, and cloudpickle must not overwrite their methods."""
-
-    def find_class(self, module: str, name: str) -> Any:
-        if name == "_class_setstate" and module.startswith("cloudpickle"):
-            return lambda cls, state: None
-        return super().find_class(module, name)
 
 
 def _conclude(found: Examination) -> None:

@@ -14,10 +14,10 @@ from raycmax.learner.tables import TableLearner
 from raycmax.learner.targets import perform
 from raycmax.learner.value_learner import Request, ValueLearner
 from raycmax.planner.arrays import Array, Bools, Floats
-from raycmax.planner.checked_model import CheckedModel
+from raycmax.planner.checked_model import CheckedModel, are_integer_goals
 from raycmax.planner.experience import Experience
 from raycmax.planner.forest import Found
-from raycmax.planner.localise import Localiser
+from raycmax.planner.localise import Localiser, arrival
 from raycmax.planner.lockstep import Limits
 from raycmax.planner.lookahead import Frame, Rule, View, chunks
 from raycmax.planner.plan import Plan
@@ -65,13 +65,8 @@ class Core(Saved):
         settings: AgentSettings,
         pool: WorkerPool,
     ) -> None:
-        self.raw_model, self.space, self.strategy, self.settings, self.pool = (
-            raw_model,
-            space,
-            strategy,
-            settings,
-            pool,
-        )
+        self.raw_model, self.space, self.strategy = raw_model, space, strategy
+        self.settings, self.pool = settings, pool
         self.origin = origin
         """The state around which the model was measured."""
         neural = settings.values == "neural"
@@ -124,15 +119,17 @@ class Core(Saved):
         return self.settings.model_copy(update=scaled)
 
     def _are_integer(self, goals: Array) -> bool:
-        if goals.dtype.kind == "f":
-            return self.space.integer and not (goals % 1).any()
-        return self.space.integer or goals.shape[-1] != self.space.axes
+        return are_integer_goals(goals, self.space.integer, self.space.axes)
+
+    def _model_for(self, goal: Array) -> CheckedModel:
+        return CheckedModel(self.raw_model, self.space, self.settings.goal_threshold, self._are_integer(goal))
 
     def at_goal(self, state: Floats, goal: Array) -> bool:
-        model = CheckedModel(
-            self.raw_model, self.space, self.settings.goal_threshold, self._are_integer(goal)
-        )
-        return model.at_goal(state, goal.astype(np.float64))
+        return self._model_for(goal).at_goal(state, goal.astype(np.float64))
+
+    def has_arrived(self, measured: Array, goal: Array) -> bool:
+        state = self.localiser.locate(self.model, measured)
+        return arrival(self._model_for(goal), state, measured, goal.astype(np.float64)) is not None
 
     def set_goal(self, state: Floats, goal: Array) -> Floats:
         """Make `goal` the current one, and scale the costs to it if it is further than any before."""

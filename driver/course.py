@@ -15,7 +15,7 @@ from raycmax.driver.references import absolute, resolve_function
 from raycmax.driver.run_folder import HEADER, read_header
 from raycmax.learner.policies.settings import TrainingSettings
 from raycmax.planner.errors import InputError
-from raycmax.planner.settings import SettingError, unknown_name
+from raycmax.planner.settings import SettingError, refusal, unknown_name
 from raycmax.workers.settings import WorkerSettings
 from raycmax.worlds.environments import learner_defaults, make_environment
 from raycmax.worlds.text import file_error
@@ -121,12 +121,10 @@ class Course:
                 raise file_error(source, None, "it holds no skills; they come from snn4hrl or haar")
             in_effect = {name: earlier[name] for name in _OF_SKILLS}
         values = {**learner_defaults(env), **(in_effect or {}), **self.settings}
-        return kind.parse({name: value for name, value in values.items() if name in kind.model_fields})
+        return kind.parse_own(values)
 
     def worker_settings(self) -> WorkerSettings:
-        return WorkerSettings.parse(
-            {name: value for name, value in self.settings.items() if name in WorkerSettings.model_fields}
-        )
+        return WorkerSettings.parse_own(self.settings)
 
 
 def _as_json(name: str, field: Any, value: Any) -> Any:
@@ -135,8 +133,7 @@ def _as_json(name: str, field: Any, value: Any) -> Any:
     try:
         return adapter.dump_python(adapter.validate_python(value), mode="json")
     except ValidationError as error:
-        cause = error.errors()[0]["msg"].replace("Input should", "it should")
-        raise SettingError(name, f"setting {name} = {value!r}: {cause}") from None
+        raise refusal(error, name, {name: value}) from None
 
 
 def _name_of(plugin: Any) -> str:

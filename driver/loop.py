@@ -90,11 +90,12 @@ class Loop:
     def finish(self, outcome: Outcome | None = None) -> None:
         """Step until the repetition has ended, and record it."""
         while outcome is None:
-            outcome = self._step()
+            outcome = self.step()
         repetition = self.agent.end_repetition(outcome, optimal_cost=self._optimal_cost)
         self.watcher.repetition(len(self.agent.repetitions) - 1, repetition)
 
-    def _step(self) -> Outcome | None:
+    def step(self) -> Outcome | None:
+        """Act, move and observe, unless the repetition is over. Returns how it has ended, if it has."""
         agent, robot = self.agent, self.robot
         state, goal = robot.state, robot.goal
         if agent.tally.steps >= self.settings.max_steps:

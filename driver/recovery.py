@@ -12,11 +12,14 @@ import numpy as np
 from raycmax.driver.agents import AGENTS, AgentChoice, make_strategy, name_of
 from raycmax.driver.checkpoint import read_checkpoint
 from raycmax.driver.journal import read_journal
-from raycmax.driver.model_change import other_model
+from raycmax.driver.lazy_core import LazyCore
+from raycmax.driver.model_change import fingerprint_of, other_model, restore
 from raycmax.driver.records import Repetition, StepRecord
 from raycmax.driver.run_folder import CHECKPOINT, REPETITIONS, STEPS, holds_run, read_header
 from raycmax.planner.errors import InputError, Stuck
+from raycmax.planner.space import Space
 from raycmax.workers.settings import WorkerSettings
+from raycmax.workers.threads import one_thread
 from raycmax.worlds.text import file_error
 
 if TYPE_CHECKING:
@@ -97,7 +100,22 @@ class Stored:
             raise file_error(self.path, None, f"it was saved with {cause}")
         return WorkerSettings.changed(saved, changes)
 
-    def replay(self, agent: "Agent", check_model: bool) -> None:
+    def recover(self, agent: "Agent", lazy: LazyCore, model_changed: bool) -> None:
+        """Give a new agent, whose core `lazy` is, all that is stored."""
+        if not model_changed and self.description["fingerprint"] != fingerprint_of(agent.model):
+            raise other_model(self.path, "its fingerprint differs")
+        if saved := self.checkpoint:
+            agent.ledger.restore(saved)
+            if saved["core"]:
+                lazy.core = lazy.make(Space(**saved["space"]), saved["origin"])
+                with one_thread():
+                    restore(lazy.core, saved, self.path, model_changed)
+        if self.has_logs:
+            lazy.replaying = True
+            self._replay(agent, check_model=not model_changed)
+            lazy.replaying = False
+
+    def _replay(self, agent: "Agent", check_model: bool) -> None:
         """Do again what was logged after the checkpoint."""
         steps, repetitions = self.steps(), self.repetitions()
         logged = sum(1 for _ in islice(steps, agent.steps))

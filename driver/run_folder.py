@@ -3,6 +3,7 @@
 import fcntl
 import json
 import platform
+from contextlib import AbstractContextManager, closing, nullcontext
 from datetime import UTC, datetime
 from importlib import metadata
 from pathlib import Path
@@ -13,7 +14,7 @@ from raycmax.driver.files import cannot_write, write_json
 from raycmax.driver.journal import Journal, read_journal
 from raycmax.driver.records import Repetition
 from raycmax.planner.errors import InputError
-from raycmax.worlds.text import file_error, read_text
+from raycmax.worlds.text import StrPath, file_error, read_text
 
 HEADER, STEPS, REPETITIONS, CHECKPOINT = "run.json", "steps.jsonl", "repetitions.jsonl", "checkpoint.npz"
 PROGRESS, RESULT = "progress.jsonl", "result.json"
@@ -104,6 +105,17 @@ class RunFolder:
         for journal in self._journals:
             journal.close()
         self._lock.close()
+
+
+def open_folder(
+    out: StrPath | None, resume: bool, training: bool = False
+) -> AbstractContextManager[RunFolder | None]:
+    """A new folder, or with `resume` the one that is there if there is one; None without `out`."""
+    if out is None:
+        if resume:
+            raise InputError(f"resume needs out, the folder of the {'training' if training else 'run'}")
+        return nullcontext()
+    return closing(RunFolder(Path(out), not (resume and holds_run(Path(out))), training))
 
 
 def _is_taken(path: Path) -> bool:

@@ -1,7 +1,7 @@
 """Whole runs, from Python."""
 
 from collections.abc import Callable, Mapping
-from contextlib import AbstractContextManager, closing, nullcontext
+from contextlib import AbstractContextManager
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -15,7 +15,7 @@ from raycmax.driver.journal import read_journal
 from raycmax.driver.loop import Loop, Watcher
 from raycmax.driver.records import RunResult, StepRecord
 from raycmax.driver.robot import Robot
-from raycmax.driver.run_folder import RunFolder, holds_run, read_header
+from raycmax.driver.run_folder import RunFolder, open_folder, read_header
 from raycmax.driver.settings import LoopSettings, RunSettings
 from raycmax.planner.errors import InputError
 from raycmax.worlds.problem import Problem
@@ -34,11 +34,7 @@ class Storage:
     def folder(self) -> AbstractContextManager[RunFolder | None]:
         if self.model_changed and not (self.resume or self.start_from):
             raise InputError("model_changed needs a saved agent: give start_from, or resume a run")
-        if self.out is None:
-            if self.resume:
-                raise InputError("resume needs out, the folder of the run")
-            return nullcontext()
-        return closing(RunFolder(Path(self.out), new=not (self.resume and holds_run(Path(self.out)))))
+        return open_folder(self.out, self.resume)
 
 
 def run(
@@ -151,7 +147,5 @@ def _run(
 def split_settings(settings: Mapping[str, Any]) -> tuple[LoopSettings, dict[str, Any]]:
     """The loop's settings, and the keywords that are left for the agent."""
     RunSettings.parse(settings)
-    of_loop = {name: value for name, value in settings.items() if name in LoopSettings.model_fields}
-    return LoopSettings.parse(of_loop), {
-        name: value for name, value in settings.items() if name not in of_loop
-    }
+    of_agent = {name: value for name, value in settings.items() if name not in LoopSettings.model_fields}
+    return LoopSettings.parse_own(settings), of_agent

@@ -11,7 +11,6 @@ from raycmax.driver.training_records import Score
 from raycmax.learner.policies.collection import Order, run_episode
 from raycmax.learner.policies.learner import Learner
 from raycmax.learner.policies.rows import Rows
-from raycmax.learner.policies.spaces import Spaces
 from raycmax.learner.policies.task import Task
 from raycmax.learner.policies.tdm import Tdm
 from raycmax.learner.policies.tdm_heuristic import TdmGuidedModel
@@ -79,14 +78,13 @@ class TrainedPolicy:
         return Trainer(self._on(env), InProcessPool(env)).evaluate(episodes)
 
     def _on(self, env: Any) -> Learner:
-        learner, given = copy.copy(self.learner), Spaces.of(env)
-        flexible = {"observations": 0} if getattr(learner.settings, "block_features", 0) else {}
-        if given.sizes | flexible != learner.spaces.sizes | flexible:
+        learner = copy.copy(self.learner)
+        learner.task = task = Task(env, learner.settings.max_episode_steps, learner.task.tolerance)
+        if not learner.suits(task.spaces):
             raise InputError(
-                f"the policy needs an environment with {learner.spaces.sizes}, not {given.sizes}"
+                f"the policy needs an environment with {learner.spaces.sizes}, not {task.spaces.sizes}"
             )
-        learner.task = Task(env, learner.settings.max_episode_steps, learner.task.tolerance)
-        learner.spaces = given
+        learner.spaces = task.spaces
         return learner
 
     def acting(self, **settings: Any) -> "TrainedPolicy":

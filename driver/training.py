@@ -12,11 +12,10 @@ from raycmax.driver.algorithms import make_learner
 from raycmax.driver.checkpoint import read_checkpoint
 from raycmax.driver.course import Course, Environment
 from raycmax.driver.files import replacing, require_writable, write_json
-from raycmax.driver.run_folder import CHECKPOINT, RESULT, RunFolder, holds_run, read_header
+from raycmax.driver.run_folder import CHECKPOINT, RESULT, open_folder, read_header
 from raycmax.driver.trained_policy import TrainedPolicy
 from raycmax.driver.trainer import Trainer
 from raycmax.driver.training_records import Progress
-from raycmax.learner.policies.haar import Haar
 from raycmax.learner.policies.learner import Learner
 from raycmax.planner.errors import InputError
 from raycmax.workers.in_process import InProcessPool
@@ -87,13 +86,9 @@ def follow(
     resume: bool,
     watch: Watch | None,
 ) -> Training:
-    if resume and out is None:
-        raise InputError("resume needs out, the folder of the training")
     with ExitStack() as stack:
-        folder, header = None, {}
-        if out is not None:
-            folder = RunFolder(Path(out), new=not (resume and holds_run(Path(out))), training=True)
-            header = stack.enter_context(closing(folder)).header
+        folder = stack.enter_context(open_folder(out, resume, training=True))
+        header = folder.header if folder else {}
         if folder and header:
             course = Course.stored_in(folder.path, header).continued_as(course, header["settings"])
         stack.enter_context(one_thread())
@@ -131,10 +126,10 @@ def _begin(learner: Learner, env: Any) -> None:
     """All that can be found wrong before the first real step."""
     if learner.spaces.goals:
         learner.task.check_at_reset(env, learner.settings.seed)
-    if dump := getattr(learner.settings, "priority_dump", None):
-        require_writable(dump.parent)
+    for path in learner.files_to_come():
+        require_writable(path.parent)
     learner.begin()
-    if isinstance(learner, Haar) and (source := learner.settings.start_from):
+    if source := learner.earlier_training():
         state = read_checkpoint(source / CHECKPOINT)["trainer"]["learner"]
         try:
             learner.warm_start(state)

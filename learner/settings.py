@@ -7,6 +7,8 @@ from pydantic import Field, PlainSerializer, PositiveInt, field_validator
 
 from raycmax.planner.settings import Settings
 
+Device = Annotated[str, Field(pattern=r"^(cpu|cuda(:\d+)?)$")]
+
 CHUNK = 16
 """The learner's `chunk_size`, unless one is set."""
 
@@ -16,7 +18,7 @@ def _name_of(network: Any) -> str | None:
 
 
 class LearnerSettings(Settings):
-    device: str = Field(default="cpu", pattern=r"^(cpu|cuda(:\d+)?)$")
+    device: Device = "cpu"
     """Where the networks are trained: cpu, cuda or cuda:N. Searches always run on the CPU."""
 
     hidden_layers: tuple[PositiveInt, ...] = (64, 64, 64)

@@ -45,6 +45,13 @@ def as_points(values: Any, name: str, dimensions: int, axes: int | None = None) 
     return points
 
 
+def are_integer_goals(goals: Array, integer_states: bool, state_axes: int) -> bool:
+    """Whether the model gets these goals (..., G) as integers. With a state's axes, they follow it."""
+    if goals.dtype.kind == "f":
+        return integer_states and not (goals % 1).any()
+    return integer_states or goals.shape[-1] != state_axes
+
+
 def returned(
     values: Any, method: str, shape: tuple[int | str, ...], dtype: Any = np.float64, copy: bool | None = True
 ) -> Array:

@@ -19,8 +19,11 @@ _NO_MOVE = 0.2
 """Stricter, since this can make a discrepancy of a pose that lies where it should."""
 
 
-def takes_any_pose(model: CheckedModel) -> bool:
-    return not model.space.integer and not hasattr(model.raw, "snap")
+def arrival(model: CheckedModel, state: Floats, measured: Array, goal: Floats) -> Floats | None:
+    """The state if it is at the goal, or else the pose: one just inside may match a state just outside."""
+    takes_any_pose = not model.space.integer and not hasattr(model.raw, "snap")
+    candidates = (state, measured.astype(np.float64)) if takes_any_pose else (state,)
+    return next((candidate for candidate in candidates if model.at_goal(candidate, goal)), None)
 
 
 class Localiser(Saved):
@@ -80,10 +83,10 @@ class Localiser(Saved):
             candidates = [next_states[allowed], state[None], self.experience.outcomes(state, action)]
             matched = self._nearest(model, measured_next, np.concatenate(candidates))
             next_state = self._place(model, measured_next) if matched is None else matched
-        if terminated and goal is not None and takes_any_pose(model) and not model.at_goal(next_state, goal):
-            # A pose just inside the goal may match a state just outside, which would make arriving a fall.
-            pose = measured_next.astype(np.float64)
-            next_state = pose if model.at_goal(pose, goal) else next_state
+        if terminated and goal is not None:  # or arriving would count as a fall
+            arrived = arrival(model, next_state, measured_next, goal)
+            next_state = next_state if arrived is None else arrived
+
         same = self._ending_in(model, next_state, state, next_states, allowed)
         if not same.any() and not hasattr(model.raw, "snap"):
             moved_right = space.is_close(reckoned, predicted)

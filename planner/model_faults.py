@@ -12,7 +12,7 @@ import numpy as np
 
 from raycmax.planner.arrays import Array, Bools, Floats
 from raycmax.planner.calibration import calibrate, snapped
-from raycmax.planner.checked_model import as_points, returned, successors_of
+from raycmax.planner.checked_model import are_integer_goals, as_points, returned, successors_of
 from raycmax.planner.compiled_search import AT_GOAL, has_compiled_form
 from raycmax.planner.errors import InputError, ModelError
 
@@ -154,10 +154,7 @@ class Examination:
         """Hand the model the number types that an agent would."""
         states, goals = self.sample.states, self.sample.goals
         integer = states.dtype.kind in "biu" and self._successors(states.astype(np.int64))[2]
-        if goals.dtype.kind == "f":
-            integer_goals = integer and not (goals % 1).any()
-        else:
-            integer_goals = integer or goals.shape[1] != states.shape[1]
+        integer_goals = are_integer_goals(goals, integer, states.shape[1])
         self.sample = Sample(
             states.astype(np.int64 if integer else np.float64),
             goals.astype(np.int64 if integer_goals else np.float64),

@@ -28,12 +28,26 @@ def unknown_name(kind: str, name: object, known: Iterable[str]) -> InputError:
     return InputError(f"unknown {kind} {name!r}; {hint}")
 
 
+def refusal(error: ValidationError, name: str, values: Mapping[str, Any]) -> SettingError:
+    given = f" = {values[name]!r}" if name in values else ""
+    return SettingError(name, f"setting {name}{given}: {_cause(error)}")
+
+
+def _cause(error: ValidationError) -> str:
+    return error.errors()[0]["msg"].removeprefix("Value error, ").replace("Input should", "it should")
+
+
 class Settings(BaseModel):
     """A group of settings. A field's docstring is its help text."""
 
     model_config = ConfigDict(
         frozen=True, extra="forbid", allow_inf_nan=False, use_attribute_docstrings=True, defer_build=True
     )
+
+    @classmethod
+    def parse_own(cls, values: Mapping[str, Any]) -> Self:
+        """`parse` those of the `values` that belong to this group."""
+        return cls.parse({name: value for name, value in values.items() if name in cls.model_fields})
 
     @classmethod
     def parse(cls, values: Mapping[str, Any]) -> Self:
@@ -44,10 +58,5 @@ class Settings(BaseModel):
         try:
             return cls(**values)
         except ValidationError as error:
-            fault = error.errors()[0]
-            cause = fault["msg"].removeprefix("Value error, ").replace("Input should", "it should")
-            if not fault["loc"]:
-                raise InputError(cause) from None
-            name = str(fault["loc"][0])
-            given = f" = {values[name]!r}" if name in values else ""
-            raise SettingError(name, f"setting {name}{given}: {cause}") from None
+            place = error.errors()[0]["loc"]
+            raise (refusal(error, str(place[0]), values) if place else InputError(_cause(error))) from None

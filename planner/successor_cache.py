@@ -11,6 +11,7 @@ import numpy as np
 from raycmax.planner.arrays import Array, Floats
 from raycmax.planner.checked_model import build_model, builds_model, successors_of
 from raycmax.planner.errors import InputError
+from raycmax.planner.wrapper import ModelWrapper
 
 DEFAULT_MEGABYTES = 64.0
 _ENTRY_OVERHEAD = 500
@@ -74,7 +75,7 @@ def _size(key: bytes, entry: Successors) -> int:
     return len(key) + entry[0].nbytes + entry[1].nbytes + _ENTRY_OVERHEAD
 
 
-class CachedModel:
+class CachedModel(ModelWrapper):
     """Any model, with its successors cached. All its other members are passed through."""
 
     def __init__(self, model: Any, megabytes: float = DEFAULT_MEGABYTES) -> None:
@@ -88,11 +89,6 @@ class CachedModel:
     def _compute(self, states: Array) -> Successors:
         next_states, costs, integer = successors_of(self.model, states)
         return next_states.astype(np.int64) if integer else next_states, costs
-
-    def __getattr__(self, name: str) -> Any:
-        if name == "model" or name.startswith("__"):  # pickle asks before `model` is set
-            raise AttributeError(name)
-        return getattr(self.model, name)
 
 
 def without_cache(model: Any) -> Any:

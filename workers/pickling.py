@@ -125,17 +125,22 @@ class _ReplyUnpickler(pickle.Unpickler):
     """A class that went by value returns as itself, but cloudpickle would overwrite its methods with
     copies that no longer see their module's globals."""
 
+    same_process = False
+    """Then every class is one that this process has, also those that no module names."""
+
     def find_class(self, module: str, name: str) -> Any:
         found = super().find_class(module, name)
         if name != "_class_setstate" or not module.startswith("cloudpickle"):
             return found
 
         def fill_if_new(cls: type, state: Any) -> None:
-            if getattr(sys.modules.get(cls.__module__), cls.__name__, None) is not cls:
+            if not (self.same_process or getattr(sys.modules.get(cls.__module__), cls.__name__, None) is cls):
                 found(cls, state)
 
         return fill_if_new
 
 
-def unpack_reply(data: bytes) -> Any:
-    return _ReplyUnpickler(io.BytesIO(data)).load()
+def unpack_reply(data: bytes, same_process: bool = False) -> Any:
+    unpickler = _ReplyUnpickler(io.BytesIO(data))
+    unpickler.same_process = same_process
+    return unpickler.load()

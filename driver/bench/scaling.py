@@ -61,7 +61,7 @@ def measure(
     if out is not None:
         require_writable(out)
     points: list[Point] = []
-    with one_ray(WorkerSettings.parse(_only(experiment.settings, WorkerSettings.model_fields))):
+    with one_ray(WorkerSettings.parse_own(experiment.settings)):
         for workers in sorted(set(settings.workers), reverse=True):  # too many are refused at once
             print(f"measuring with workers = {workers}", file=sys.stderr)
             points += _measure_on(workers, experiment, settings)
@@ -89,10 +89,6 @@ def one_ray(settings: WorkerSettings) -> Iterator[None]:
         session.release()
 
 
-def _only(values: dict[str, Any], names: dict[str, Any]) -> dict[str, Any]:
-    return {name: value for name, value in values.items() if name in names}
-
-
 def _with_cost(model: Any, seconds: float, kind: CostKind) -> CostlyModel:
     return CostlyModel(build_model(model), seconds, kind)
 
@@ -110,7 +106,7 @@ def _measure_on(workers: int, experiment: Experiment, settings: ScalingSettings)
     batch = settings.batch * (max(workers, 1) if settings.mode == "weak" else 1)
     # Tables are learned in the driver, so a world that prefers them would leave the workers idle.
     chosen = {**problem.settings, "values": "neural", "chunk_size": CHUNK, **experiment.settings}
-    chosen |= {"workers": workers, "value_batch": batch} | ({} if workers else {"address": None})
+    chosen = WorkerSettings.changed(chosen, {"workers": workers, "value_batch": batch})
     loop_settings, agent_settings = split_settings(chosen)
     with Agent(_model_to_time(problem.model, settings), experiment.agent or AGENT, **agent_settings) as agent:
         if batch <= (workers - 1) * chosen["chunk_size"]:

@@ -13,6 +13,9 @@ from raycmax.driver.agent import Agent
 from raycmax.driver.bench.lookahead import ACTIONS, FEATURES, bare_network
 from raycmax.driver.bench.timing import Ratio, peak_bytes, side_by_side
 from raycmax.driver.bench.world import make_lattice
+from raycmax.driver.loop import Loop, Watcher
+from raycmax.driver.robot import Robot
+from raycmax.driver.settings import LoopSettings
 from raycmax.worlds.grid import make_grid
 from raycmax.worlds.problem import Problem
 
@@ -25,23 +28,16 @@ _SMALL_RUN = "run grid --size 8 --agent cmax --values table --repetitions 2"
 
 
 class Stepper:
-    """Each call is one `act` and one `observe`, in a world whose own step costs next to nothing."""
+    """Each call is one real step, in a world whose own step costs next to nothing."""
 
     def __init__(self, problem: Problem, agent: Agent) -> None:
-        self.problem, self.agent = problem, agent
-        self.observation = problem.env.reset(seed=0)[0]
+        self.loop = Loop(Robot(problem, agent.model), agent, LoopSettings(max_steps=sys.maxsize), Watcher())
+        self.loop.begin(0)
 
     def __call__(self) -> None:
-        problem, agent = self.problem, self.agent
-        state = self.observation if problem.goal else self.observation["observation"]
-        action = agent.act(state, problem.goal(state) if problem.goal else self.observation["desired_goal"])
-        assert action is not None
-        self.observation, reward, arrived, *_ = problem.env.step(action)
-        reached = self.observation if problem.goal else self.observation["observation"]
-        agent.observe(state, action, -float(reward), reached)
-        if arrived:
-            agent.end_repetition()
-            self.observation = problem.env.reset()[0]
+        if outcome := self.loop.step():
+            self.loop.finish(outcome)
+            self.loop.begin(len(self.loop.agent.repetitions))
 
     def take(self, steps: int) -> None:
         for _ in range(steps):

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import count
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -85,6 +86,9 @@ class Haar(Trpo):
         )
         self.pooled: list[Rows] = []
         return make_skills(self, settings)
+
+    def earlier_training(self) -> Path | None:
+        return self.settings.start_from
 
     def warm_start(self, state: Mapping[str, Any]) -> None:
         """From a checkpoint's learner. The skills' value function belongs to the old task."""

@@ -4,6 +4,7 @@ import copy
 from abc import abstractmethod
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -173,6 +174,14 @@ class HindsightLearner(ReplayLearner):
     def reported(self, success_rate: float) -> None:
         for variant in self.variants.values():
             variant.reported(success_rate)
+
+    def suits(self, spaces: Spaces) -> bool:
+        """With blocks, an observation may have room for any number of them."""
+        free = {"observations": 0} if self.settings.block_features else {}
+        return spaces.sizes | free == self.spaces.sizes | free
+
+    def files_to_come(self) -> list[Path]:
+        return [self.settings.priority_dump] if self.settings.priority_dump else []
 
     def files(self) -> dict[Any, dict[str, Array]]:
         return {path: arrays for each in self.variants.values() for path, arrays in each.files().items()}

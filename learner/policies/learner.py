@@ -3,7 +3,8 @@
 import math
 from abc import ABC, abstractmethod
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
 from statistics import fmean
 from typing import Any, ClassVar
 
@@ -57,6 +58,17 @@ class Learner(Saved, ABC):
     def begin(self) -> None:
         """Read the files that the settings name. A resumed run has their content already."""
 
+    def earlier_training(self) -> Path | None:
+        """The folder of a training whose learner's state `warm_start` should be given."""
+        return None
+
+    def warm_start(self, state: Mapping[str, Any]) -> None:
+        raise NotImplementedError
+
+    def suits(self, spaces: Spaces) -> bool:
+        """Whether the trained policy can act in an environment with these spaces."""
+        return spaces.sizes == self.spaces.sizes
+
     def order(self, order: Order, index: int) -> Order:
         """Complete the order of an episode. `index` counts them. Without exploration nothing may change."""
         return order
@@ -83,6 +95,10 @@ class Learner(Saved, ABC):
     def findings(self, play: Play) -> dict[str, Any]:
         """JSON values for the result and the report."""
         return {}
+
+    def files_to_come(self) -> list[Path]:
+        """The paths of `files`, so that a bad one is refused before the first step."""
+        return []
 
     def files(self) -> dict[Any, dict[str, Array]]:
         """Arrays to write at the end, by the path of their .npz file."""

@@ -5,6 +5,7 @@ from typing import Any, ClassVar
 
 from pydantic import Field, NonNegativeInt, PositiveInt, model_validator
 
+from raycmax.learner.settings import Device
 from raycmax.planner.settings import Settings
 
 Indices = tuple[NonNegativeInt, ...]
@@ -41,7 +42,7 @@ class TrainingSettings(Settings):
     checkpoint_seconds: float = Field(default=30.0, ge=0)
     """The time between checkpoints in a run folder."""
 
-    device: str = Field(default="cpu", pattern=r"^(cpu|cuda(:\d+)?)$")
+    device: Device = "cpu"
     """Where the networks are trained: cpu, cuda or cuda:N. They always act on the CPU."""
 
     hidden_layers: tuple[PositiveInt, ...] = Field(default=(256, 256, 256), min_length=1)

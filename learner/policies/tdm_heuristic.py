@@ -11,10 +11,11 @@ from raycmax.learner.policies.networks import tensor
 from raycmax.learner.policies.tdm_model import TdmModel, merge
 from raycmax.planner.arrays import Array, Floats
 from raycmax.planner.errors import ModelError
+from raycmax.planner.wrapper import ModelWrapper
 
 
 @dataclass(frozen=True)
-class TdmGuidedModel:
+class TdmGuidedModel(ModelWrapper):
     """`model`, with h = `step_cost` × (1 + the least τ whose predicted miss is within `tolerance`).
 
     It is no lower bound, so routes may be longer than the best. The model's own heuristic is its floor.
@@ -54,8 +55,3 @@ class TdmGuidedModel:
         )
         estimates = np.maximum(self.step_cost * steps, self.model.heuristic(states, goals))
         return np.where(self.model.is_goal(states, goals), 0.0, estimates)
-
-    def __getattr__(self, name: str) -> Any:
-        if name == "model" or name.startswith("__"):  # pickle asks before `model` is set
-            raise AttributeError(name)
-        return getattr(self.model, name)
