@@ -3,8 +3,7 @@
 import cmath
 import math
 import tempfile
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
@@ -88,20 +87,14 @@ class Trial:
         return replace(self, settings=self.settings | settings)
 
     def train(self, seed: int, **more: Any) -> raycmax.Training:
-        with _scratch() as folder:
-            more |= self.prepare(self, seed, folder) if self.prepare else {}
+        with tempfile.TemporaryDirectory() as folder:
+            more |= self.prepare(self, seed, Path(folder)) if self.prepare else {}
             return raycmax.train(
                 self.algorithm, self.env, env_option=self.options, seed=seed, **self.settings, **more
             )
 
     def __call__(self, seed: int) -> float:
         return self.measure(self.train(seed), self, seed)
-
-
-@contextmanager
-def _scratch() -> Iterator[Path]:
-    with tempfile.TemporaryDirectory() as folder:
-        yield Path(folder)
 
 
 def scripted_pushes(share_random: float, trial: Trial, seed: int, folder: Path) -> dict[str, Any]:

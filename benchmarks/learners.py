@@ -180,7 +180,11 @@ GOAL_EFFECTS = [
         **INFORMED,
     ),
     switched(
-        "Block encoder", "a plain network", "trained on 1 to 3 blocks: success on 4", BLOCKS, block_features=5
+        "Block encoder",
+        "a plain network",
+        "trained on 1 to 3 blocks: success on 4",
+        BLOCKS,
+        entries_per_block=5,
     ),
     Effect(
         "Policy gradient",

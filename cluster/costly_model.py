@@ -3,8 +3,8 @@
 import time
 from typing import Any, Literal
 
+from raycmax.planner.adapters.wrapper import ModelWrapper
 from raycmax.planner.arrays import Array
-from raycmax.planner.wrapper import ModelWrapper
 
 CostKind = Literal["cpu", "sleep"]
 

@@ -10,7 +10,7 @@ from raycmax.cluster.session import Session
 from raycmax.planner.errors import InputError
 
 
-class Places:
+class Placement:
     """One place for each worker: on a cluster, a reserved CPU, spread over the nodes.
 
     Ray moves the places of a lost node to wherever there is room, and an autoscaler sees what is missing.

@@ -15,25 +15,25 @@ from numpy.typing import ArrayLike
 
 from raycmax.driver.agents import DEFAULT_AGENT, AgentChoice, make_strategy, name_of_choice
 from raycmax.driver.arguments import checked_action, checked_cost, checked_mask
-from raycmax.driver.checkpoint import write_checkpoint
 from raycmax.driver.core import Core
 from raycmax.driver.lazy_core import LazyCore
-from raycmax.driver.ledger import Ledger
-from raycmax.driver.model_change import capture, fingerprint_of
-from raycmax.driver.recorder import Recorder, require_tensorboard
 from raycmax.driver.records import Repetition, StepRecord, Tally
-from raycmax.driver.recovery import Stored
 from raycmax.driver.references import resolve_function
-from raycmax.driver.run_folder import CHECKPOINT, RunFolder, holds_run, open_folder
 from raycmax.driver.settings import AgentSettings
 from raycmax.driver.step_records import Decided, describe_step
+from raycmax.driver.storage.checkpoint import write_checkpoint
+from raycmax.driver.storage.ledger import Ledger
+from raycmax.driver.storage.model_change import capture, fingerprint_of
+from raycmax.driver.storage.recorder import Recorder, require_tensorboard
+from raycmax.driver.storage.recovery import Stored
+from raycmax.driver.storage.run_folder import CHECKPOINT, RunFolder, holds_run, open_folder
 from raycmax.planner.arrays import Array, Ints
 from raycmax.planner.calibration import snapped
 from raycmax.planner.checked_model import build_model, builds_model
 from raycmax.planner.errors import InputError, StorageError, Stuck
 from raycmax.planner.experience import Discrepancy
-from raycmax.planner.forest import Found
-from raycmax.planner.lockstep import Limits
+from raycmax.planner.search.forest import Found
+from raycmax.planner.search.lockstep import Limits
 from raycmax.planner.settings import unknown_name
 from raycmax.planner.step import Outcome
 from raycmax.planner.strategy import Mind

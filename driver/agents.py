@@ -8,7 +8,7 @@ from raycmax.planner.settings import unknown_name
 from raycmax.planner.strategy import Strategy
 
 AGENTS = {
-    "memory": "raycmax.planner.memory:Memory",
+    "memory": "raycmax.planner.memory.agent:Memory",
     "replan": "raycmax.planner.replan:Replan",
     "rtaa": "raycmax.planner.papers:Rtaa",
     "cmax": "raycmax.planner.papers:Cmax",

@@ -8,11 +8,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from raycmax.driver.robot import Robot
+from raycmax.planner.adapters.successor_cache import without_cache
 from raycmax.planner.arrays import Array
 from raycmax.planner.checked_model import as_points, build_model, builds_model
 from raycmax.planner.errors import InputError, ModelError
 from raycmax.planner.model_faults import Examination
-from raycmax.planner.successor_cache import without_cache
 from raycmax.workers.pickling import pack, unpack_reply
 from raycmax.workers.shipping import Shipment
 from raycmax.worlds.problem import Problem

@@ -10,9 +10,9 @@ from pathlib import Path
 from raycmax.cluster.hardware import usable_cores
 from raycmax.driver.comparison import Comparison
 from raycmax.driver.experiment import Experiment
-from raycmax.driver.files import require_writable
 from raycmax.driver.records import RunResult
 from raycmax.driver.reports.contenders import CSV, PLOT, print_tables, write_files
+from raycmax.driver.storage.files import require_writable
 from raycmax.planner.errors import InputError
 from raycmax.workers.settings import WorkerSettings
 

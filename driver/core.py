@@ -16,12 +16,12 @@ from raycmax.learner.value_learner import Request, ValueLearner
 from raycmax.planner.arrays import Array, Bools, Floats
 from raycmax.planner.checked_model import CheckedModel, are_integer_goals
 from raycmax.planner.experience import Experience
-from raycmax.planner.forest import Found
 from raycmax.planner.localise import Localiser, arrival
-from raycmax.planner.lockstep import Limits
 from raycmax.planner.lookahead import Frame, Rule, View, chunks
 from raycmax.planner.plan import Plan
 from raycmax.planner.saving import Saved
+from raycmax.planner.search.forest import Found
+from raycmax.planner.search.lockstep import Limits
 from raycmax.planner.snapshot import Snapshot
 from raycmax.planner.space import Space
 from raycmax.planner.step import Outcome, Step

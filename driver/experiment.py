@@ -11,8 +11,8 @@ from pydantic import TypeAdapter, ValidationError
 
 from raycmax.driver.config_file import configured, with_absolute_paths
 from raycmax.driver.references import absolute, resolve
-from raycmax.driver.run_folder import HEADER, read_header
 from raycmax.driver.settings import RunSettings
+from raycmax.driver.storage.run_folder import HEADER, read_header
 from raycmax.planner.errors import InputError
 from raycmax.planner.settings import SettingError, unknown_name
 from raycmax.worlds.options import parse_assignments

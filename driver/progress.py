@@ -7,10 +7,10 @@ from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, T
 
 from raycmax.driver.loop import Watcher
 from raycmax.driver.records import Point, Repetition, RunResult, StepRecord
-from raycmax.driver.training_records import Progress as TrainingProgress
+from raycmax.driver.training.records import Progress as TrainingProgress
 
 if TYPE_CHECKING:
-    from raycmax.driver.training import Training
+    from raycmax.driver.training.runs import Training
 
 
 def console() -> Console:

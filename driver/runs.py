@@ -11,12 +11,12 @@ import gymnasium
 from raycmax.driver.agent import Agent
 from raycmax.driver.agents import DEFAULT_AGENT, AgentChoice, name_of_choice
 from raycmax.driver.experiment import Experiment
-from raycmax.driver.journal import read_journal
 from raycmax.driver.loop import Loop, Watcher
 from raycmax.driver.records import RunResult, StepRecord
 from raycmax.driver.robot import Robot
-from raycmax.driver.run_folder import RunFolder, open_folder, read_header
 from raycmax.driver.settings import LoopSettings, RunSettings
+from raycmax.driver.storage.journal import read_journal
+from raycmax.driver.storage.run_folder import RunFolder, open_folder, read_header
 from raycmax.planner.errors import InputError
 from raycmax.worlds.problem import Problem
 from raycmax.worlds.text import StrPath

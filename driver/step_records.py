@@ -5,8 +5,8 @@ from dataclasses import replace
 import numpy as np
 
 from raycmax.driver.core import Core
-from raycmax.driver.ledger import Ledger
 from raycmax.driver.records import StepRecord
+from raycmax.driver.storage.ledger import Ledger
 from raycmax.planner.arrays import Array, Bools
 from raycmax.planner.step import Step
 from raycmax.planner.strategy import Decision

@@ -11,10 +11,10 @@ from typing import Any
 
 from raycmax.driver.agents import AGENTS, AgentChoice
 from raycmax.driver.experiment import Experiment
-from raycmax.driver.files import write_json
 from raycmax.driver.records import RunResult
 from raycmax.driver.references import resolve, source_of
 from raycmax.driver.runs import run
+from raycmax.driver.storage.files import write_json
 from raycmax.planner.snapshot import Snapshot
 from raycmax.workers.pool import open_pool
 from raycmax.workers.settings import WorkerSettings

@@ -20,8 +20,8 @@ from raycmax.learner.targets import (
 )
 from raycmax.learner.value_learner import ACTION_VALUES, Lesson, Request, ValueLearner
 from raycmax.planner.arrays import Ints
-from raycmax.planner.lockstep import Limits
 from raycmax.planner.lookahead import TARGET, Rule
+from raycmax.planner.search.lockstep import Limits
 from raycmax.planner.step import Step
 from raycmax.planner.strategy import Mind
 

@@ -12,9 +12,9 @@ from raycmax.learner.targets import ActionValueTargets, Samples, clipped_residua
 from raycmax.learner.value_learner import ACTION_VALUES, Lesson, ValueLearner
 from raycmax.planner.arrays import Bools, Floats
 from raycmax.planner.errors import Stuck
-from raycmax.planner.lockstep import Limits
 from raycmax.planner.lookahead import Edges, Lookahead, Rule, View
 from raycmax.planner.plan import Plan
+from raycmax.planner.search.lockstep import Limits
 from raycmax.planner.snapshot import Snapshot
 from raycmax.planner.step import Step
 from raycmax.planner.strategy import Decision, Mind, Strategy

@@ -8,8 +8,8 @@ import numpy as np
 
 from raycmax.planner.arrays import Array, Bools, Floats, Ints
 from raycmax.planner.checked_model import CheckedModel
-from raycmax.planner.lockstep import Limits
 from raycmax.planner.lookahead import Rule, View
+from raycmax.planner.search.lockstep import Limits
 from raycmax.planner.snapshot import Snapshot
 
 Task = Callable[[Any, Snapshot], Any]

@@ -8,10 +8,10 @@ import numpy as np
 
 from raycmax.planner.arrays import Bools, Floats, inlined
 from raycmax.planner.checked_model import CheckedModel
-from raycmax.planner.compiled_search import Tables, Treatment, has_compiled_form, search_compiled
 from raycmax.planner.errors import InputError
-from raycmax.planner.forest import Found
-from raycmax.planner.lockstep import NO_LEAVES, Limits, search
+from raycmax.planner.search.compiled import Tables, Treatment, has_compiled_form, search_compiled
+from raycmax.planner.search.forest import Found
+from raycmax.planner.search.lockstep import NO_LEAVES, Limits, search
 from raycmax.planner.snapshot import Snapshot
 from raycmax.planner.space import Space
 from raycmax.planner.values import ValueTable

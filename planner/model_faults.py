@@ -13,8 +13,8 @@ import numpy as np
 from raycmax.planner.arrays import Array, Bools, Floats
 from raycmax.planner.calibration import calibrate, snapped
 from raycmax.planner.checked_model import are_integer_goals, as_points, returned, successors_of
-from raycmax.planner.compiled_search import AT_GOAL, has_compiled_form
 from raycmax.planner.errors import InputError, ModelError
+from raycmax.planner.search.compiled import AT_GOAL, has_compiled_form
 
 _ROUNDING = 1e-5
 """Relative errors that float32, or a matrix product of another size, can explain."""

@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 
 from raycmax.planner.arrays import Bools, Floats
-from raycmax.planner.compiled_search import Treatment
 from raycmax.planner.errors import Stuck
-from raycmax.planner.lockstep import Limits
 from raycmax.planner.lookahead import Edges, View
 from raycmax.planner.plan import Plan
 from raycmax.planner.planning_settings import PlannerSettings
+from raycmax.planner.search.compiled import Treatment
+from raycmax.planner.search.lockstep import Limits
 from raycmax.planner.strategy import Decision, Mind, Strategy, follow
 
 

@@ -5,8 +5,8 @@ from typing import Any, Self
 import numpy as np
 
 from raycmax.planner.arrays import Floats, Ints
-from raycmax.planner.forest import Found
 from raycmax.planner.saving import Saved
+from raycmax.planner.search.forest import Found
 from raycmax.planner.space import Space
 from raycmax.planner.step import Step
 

@@ -6,10 +6,10 @@ from typing import Any, ClassVar
 import numpy as np
 
 from raycmax.planner.arrays import Bools, Floats
-from raycmax.planner.beliefs import Beliefs
-from raycmax.planner.lockstep import Limits
 from raycmax.planner.lookahead import Edges, Lookahead, Rule, View
+from raycmax.planner.memory.beliefs import Beliefs
 from raycmax.planner.plan import Plan
+from raycmax.planner.search.lockstep import Limits
 from raycmax.planner.step import Step
 from raycmax.planner.strategy import Decision, Mind, Strategy, follow
 

@@ -10,12 +10,12 @@ from raycmax.planner.arrays import Bools, Floats
 from raycmax.planner.checked_model import CheckedModel
 from raycmax.planner.errors import Stuck
 from raycmax.planner.experience import Experience
-from raycmax.planner.forest import Found
-from raycmax.planner.lockstep import Limits
 from raycmax.planner.lookahead import Frame, Lookahead, Rule, View
 from raycmax.planner.plan import Plan
 from raycmax.planner.planning_settings import PlannerSettings
 from raycmax.planner.saving import Saved
+from raycmax.planner.search.forest import Found
+from raycmax.planner.search.lockstep import Limits
 from raycmax.planner.step import Outcome, Step
 
 

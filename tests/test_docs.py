@@ -3,9 +3,9 @@ from pathlib import Path
 
 import pytest
 
-from raycmax.driver.algorithms import ALGORITHMS
 from raycmax.driver.commands.training import TRAIN_FLAGS
 from raycmax.driver.settings import RunSettings
+from raycmax.driver.training.algorithms import ALGORITHMS
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]

@@ -12,7 +12,7 @@ from typing import Any
 
 import ray
 
-from raycmax.cluster.placement import Places
+from raycmax.cluster.placement import Placement
 from raycmax.cluster.session import Session
 from raycmax.planner.errors import WorkerError
 from raycmax.workers.actor import Actor, Reply, Whereabouts
@@ -81,7 +81,7 @@ class Crew:
         self._started = False
         self._last_loss = ""
         self._actor_class: Any = ray.remote(Actor)
-        self._places = Places(session, settings.workers, settings.cluster_wait)
+        self._placement = Placement(session, settings.workers, settings.cluster_wait)
 
     @property
     def ready(self) -> list[Member]:
@@ -133,12 +133,12 @@ class Crew:
         if self._session.connected:
             for member in members:
                 ray.kill(member.handle)
-        self._places.release()
+        self._placement.release()
 
     def _hire(self, place: int, restarts: int) -> None:
         # Task events only feed Ray's dashboard, and slow each call down.
         handle = self._actor_class.options(
-            enable_task_events=False, **self._places.actor_options(place)
+            enable_task_events=False, **self._placement.actor_options(place)
         ).remote()
         member = Member(handle, place, restarts)
         self._members.append(member)

@@ -5,7 +5,7 @@ from typing import Any
 
 from raycmax.planner.snapshot import Item, Job, Result, Snapshot
 from raycmax.workers.interface import Node, Ticket, WorkerPool
-from raycmax.workers.running import Outcome, run_job
+from raycmax.workers.running import JobResult, run_job
 
 
 class InProcessPool(WorkerPool):
@@ -22,7 +22,7 @@ class InProcessPool(WorkerPool):
     def nodes(self) -> list[Node]:
         return []
 
-    def _run(self, job: Job[Item, Any], item: Item, snapshot: Snapshot) -> Outcome:
+    def _run(self, job: Job[Item, Any], item: Item, snapshot: Snapshot) -> JobResult:
         outcome = run_job(job, self._model, snapshot, item)
         self.meter.job_seconds += outcome.seconds
         return outcome

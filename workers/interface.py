@@ -9,7 +9,7 @@ from typing import Any, Self
 
 from raycmax.planner.errors import WorkerError
 from raycmax.planner.snapshot import Item, Job, Result, Snapshot
-from raycmax.workers.running import Outcome
+from raycmax.workers.running import JobResult
 
 Ticket = int
 """Names a submitted job. A pool counts them up from 0."""
@@ -63,7 +63,7 @@ class WorkerPool(ABC):
         """The job whose error `collect` raised last."""
         self._tickets = count()
         self._in_flight = 0
-        self._finished: deque[tuple[Ticket, Outcome]] = deque()
+        self._finished: deque[tuple[Ticket, JobResult]] = deque()
         self._closed = False
 
     @property

@@ -18,7 +18,7 @@ from raycmax.workers.broadcast import Publisher
 from raycmax.workers.crew import Crew, Member
 from raycmax.workers.interface import Node, Ticket, WorkerPool
 from raycmax.workers.pickling import pack, unpack_reply
-from raycmax.workers.running import ModelSource, Outcome, as_raycmax_error, run_job
+from raycmax.workers.running import JobResult, ModelSource, as_raycmax_error, run_job
 from raycmax.workers.settings import WorkerSettings
 from raycmax.workers.shipping import Shipment, Surroundings
 from raycmax.workers.task import Task
@@ -195,9 +195,9 @@ class RayPool(WorkerPool):
             result, error = (None, value) if reply.failed else (value, None)
         except Exception as unreadable:
             result, error = None, as_raycmax_error(unreadable, "reading a job's result")
-        self._finish(task, Outcome(result, error, reply.job_seconds))
+        self._finish(task, JobResult(result, error, reply.job_seconds))
 
-    def _finish(self, task: Task, outcome: Outcome) -> None:
+    def _finish(self, task: Task, outcome: JobResult) -> None:
         self.meter.job_seconds += outcome.seconds
         task.outcome = outcome
         if task.ticket is not None:

@@ -15,7 +15,7 @@ ModelSource = Callable[[], Any]
 
 
 @dataclass(frozen=True)
-class Outcome:
+class JobResult:
     """A job's result or else its error, and the seconds it ran for."""
 
     result: Any = None
@@ -37,11 +37,11 @@ def as_raycmax_error(error: BaseException, doing: str) -> RaycmaxError:
     return wrapped
 
 
-def run_job(job: Job[Any, Any], model: Any, snapshot: Snapshot, item: Any) -> Outcome:
+def run_job(job: Job[Any, Any], model: Any, snapshot: Snapshot, item: Any) -> JobResult:
     """Run and time `job` on one thread."""
     with one_thread():
         start = time.perf_counter()
         try:
-            return Outcome(job(model, snapshot, item), seconds=time.perf_counter() - start)
+            return JobResult(job(model, snapshot, item), seconds=time.perf_counter() - start)
         except Exception as error:
-            return Outcome(error=as_raycmax_error(error, "a job"), seconds=time.perf_counter() - start)
+            return JobResult(error=as_raycmax_error(error, "a job"), seconds=time.perf_counter() - start)

@@ -5,7 +5,7 @@ from typing import Any
 
 from raycmax.workers.broadcast import Edition
 from raycmax.workers.interface import Ticket
-from raycmax.workers.running import Outcome
+from raycmax.workers.running import JobResult
 
 
 @dataclass(eq=False)
@@ -19,7 +19,7 @@ class Task:
     timeout: float
     ticket: Ticket | None = None
     """None for a task of `map`."""
-    outcome: Outcome | None = None
+    outcome: JobResult | None = None
     abandoned: bool = False
     """Its `map` has raised, so nobody waits for it."""
     ran_out_of_memory: bool = False

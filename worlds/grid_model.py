@@ -8,9 +8,9 @@ from typing import Any, Self
 import numpy as np
 
 from raycmax.planner.arrays import Array, Bools, Floats, Ints, compiled, inlined
-from raycmax.planner.compiled_search import AT_GOAL, CompiledModel
 from raycmax.planner.errors import InputError
 from raycmax.planner.scenery import Scenery
+from raycmax.planner.search.compiled import AT_GOAL, CompiledModel
 from raycmax.worlds.grid_map import GROUND, GridMap
 from raycmax.worlds.grid_moves import ACTIONS, STEP_LENGTH, STEP_X, STEP_Y, allowed_moves
 from raycmax.worlds.options import MapOptions, Unknown

@@ -6,10 +6,10 @@ from typing import Any
 import gymnasium
 import numpy as np
 
+from raycmax.planner.adapters.table_model import TableModel
+from raycmax.planner.adapters.transitions import Transitions
 from raycmax.planner.arrays import Floats
 from raycmax.planner.errors import InputError
-from raycmax.planner.table_model import TableModel
-from raycmax.planner.transitions import Transitions
 from raycmax.worlds.environments import unusable
 from raycmax.worlds.options import GymOptions
 from raycmax.worlds.problem import Problem

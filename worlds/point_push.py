@@ -13,7 +13,7 @@ from raycmax.planner.settings import Settings
 
 STEP, CONTACT, TOLERANCE = 0.15, 0.2, 0.1
 """In radii of the table: the longest move, the reach of a push, and what counts as there."""
-_ROBOT_FEATURES, _BLOCK_FEATURES = 2, 5
+_ROBOT_ENTRIES, _BLOCK_ENTRIES = 2, 5
 _DRIFT = 0.1
 
 
@@ -51,19 +51,19 @@ class PointPush(gymnasium.Env[Any, Any]):
             chosen.slots or chosen.blocks,
             2 + chosen.specks if chosen.task == "modules" else 1,
         )
-        size = 1 + _ROBOT_FEATURES + _BLOCK_FEATURES * self._slots
+        size = 1 + _ROBOT_ENTRIES + _BLOCK_ENTRIES * self._slots
         goals = spaces.Box(-2, 2, (2 * places,))
         self.action_space = spaces.Box(-1, 1, (2,))
         seen = spaces.Box(-2, max(2, self._slots), (size,))
         self.observation_space = spaces.Dict(observation=seen, achieved_goal=goals, desired_goal=goals)
-        starts = range(1 + _ROBOT_FEATURES, size, _BLOCK_FEATURES)
+        starts = range(1 + _ROBOT_ENTRIES, size, _BLOCK_ENTRIES)
         self.learner_defaults = {
             "mirror_points": (1, *starts),
             "mirror_vectors": tuple(start + 2 for start in starts),
             "mirror_goal_points": tuple(range(0, 2 * places, 2)),
             "goal_radius": TOLERANCE,
             "energy_seconds": STEP,  # a push at full speed then just reaches the usual limit
-            "robot_features": _ROBOT_FEATURES,
+            "robot_entries": _ROBOT_ENTRIES,
         }
 
     def reset(
@@ -139,7 +139,7 @@ class PointPush(gymnasium.Env[Any, Any]):
         for index, block in enumerate(self._blocks):
             offset = block - self._point
             numbers += [block.real, block.imag, offset.real, offset.imag, index == self._marked]
-        padding = [0.0] * (_BLOCK_FEATURES * (self._slots - len(self._blocks)))
+        padding = [0.0] * (_BLOCK_ENTRIES * (self._slots - len(self._blocks)))
         return {
             "observation": np.array(numbers + padding, np.float32),
             "achieved_goal": np.array(self._achieved(), np.complex64).view(np.float32),

@@ -2,10 +2,10 @@
 
 import numpy as np
 
+from raycmax.planner.adapters.successor_cache import DEFAULT_MEGABYTES, SuccessorCache
 from raycmax.planner.arrays import Array, Bools, Floats, Ints, compiled
 from raycmax.planner.errors import ModelError
 from raycmax.planner.scenery import Scenery
-from raycmax.planner.successor_cache import DEFAULT_MEGABYTES, SuccessorCache
 from raycmax.worlds.push_table import CELLS, HIGHEST, LOWEST, MOVES, REACH, Table
 
 

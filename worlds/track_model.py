@@ -8,10 +8,10 @@ import numpy as np
 from scipy.sparse.csgraph import dijkstra
 
 from raycmax.planner.arrays import Array, Bools, Floats, Ints, compiled, inlined
-from raycmax.planner.compiled_search import AT_GOAL, CompiledModel
 from raycmax.planner.errors import ModelError
 from raycmax.planner.graphs import backward_graph
 from raycmax.planner.scenery import Scenery
+from raycmax.planner.search.compiled import AT_GOAL, CompiledModel
 from raycmax.worlds.track_car import HEADINGS, ROAD_GRIP, SIZE, tabulate
 from raycmax.worlds.track_layout import HALF_WIDTH, ground_costs
 

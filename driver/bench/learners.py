@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from raycmax.driver.bench.timing import Ratio
-from raycmax.driver.training import train
+from raycmax.driver.training.runs import train
 from raycmax.worlds.environments import make_environment
 from raycmax.worlds.extras import missing_extra
 

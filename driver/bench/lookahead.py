@@ -11,7 +11,7 @@ from raycmax.driver.agent import Agent
 from raycmax.driver.bench.timing import Ratio, peak_bytes, side_by_side
 from raycmax.planner.arrays import Array
 from raycmax.planner.incorrect import IncorrectPairs
-from raycmax.planner.oracle import Edge, plain_search
+from raycmax.planner.search.oracle import Edge, plain_search
 from raycmax.worlds.lattice import LatticeModel
 
 EXPANSIONS, RADIUS, FEATURES, ACTIONS = 5, 3, 34, 14

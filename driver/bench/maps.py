@@ -15,9 +15,9 @@ from raycmax.driver.bench.lookahead import growth
 from raycmax.driver.bench.timing import Ratio, side_by_side
 from raycmax.planner.arrays import Array
 from raycmax.planner.errors import RaycmaxError
-from raycmax.planner.lockstep import Limits
-from raycmax.planner.oracle import plain_search
-from raycmax.planner.shortest import optimal_costs
+from raycmax.planner.search.lockstep import Limits
+from raycmax.planner.search.oracle import plain_search
+from raycmax.planner.search.shortest import optimal_costs
 from raycmax.worlds.grid_model import GridModel
 from raycmax.worlds.grid_rooms import generate_rooms
 from raycmax.worlds.grid_tasks import connected_region, far_apart

@@ -19,16 +19,16 @@ from raycmax.cluster.scaling import FORMAT, Point, Workload, summarise
 from raycmax.cluster.scaling_display import plot
 from raycmax.cluster.scaling_settings import ScalingSettings
 from raycmax.driver.agent import Agent
+from raycmax.driver.bench.stopwatch import Stopwatch
 from raycmax.driver.bench.workloads import time_learning, time_lookahead
 from raycmax.driver.experiment import Experiment, describe
-from raycmax.driver.files import replacing, require_writable, write_json
 from raycmax.driver.robot import Robot
 from raycmax.driver.runs import split_settings
-from raycmax.driver.stopwatch import Stopwatch
+from raycmax.driver.storage.files import replacing, require_writable, write_json
 from raycmax.learner.settings import CHUNK
+from raycmax.planner.adapters.successor_cache import without_cache
 from raycmax.planner.checked_model import build_model, builds_model
 from raycmax.planner.errors import InputError
-from raycmax.planner.successor_cache import without_cache
 from raycmax.workers.pickling import pack
 from raycmax.workers.settings import WorkerSettings
 

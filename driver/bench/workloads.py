@@ -7,11 +7,11 @@ import numpy as np
 
 from raycmax.cluster.scaling_settings import ScalingSettings
 from raycmax.driver.agent import Agent
+from raycmax.driver.bench.stopwatch import Stopwatch
 from raycmax.driver.loop import Loop, Watcher
 from raycmax.driver.records import StepRecord
 from raycmax.driver.robot import Robot
 from raycmax.driver.settings import LoopSettings
-from raycmax.driver.stopwatch import Stopwatch
 from raycmax.planner.arrays import Array
 from raycmax.planner.calibration import snapped
 from raycmax.planner.errors import InputError

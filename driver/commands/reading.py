@@ -26,7 +26,7 @@ def plan(
     **flags: Any,
 ) -> None:
     """Give optimal costs on a map, one for each query."""
-    from raycmax.planner.shortest import optimal_costs
+    from raycmax.planner.search.shortest import optimal_costs
     from raycmax.worlds.grid_model import GridModel
     from raycmax.worlds.queries import read_queries
 
@@ -57,6 +57,6 @@ def export(
     file: Annotated[Path, typer.Argument(help="The .npz file to write.")],
 ) -> None:
     """Write a run's successful repetitions as demonstrations for `train --demonstrations`."""
-    from raycmax.driver.export import export_demonstrations
+    from raycmax.driver.training.export import export_demonstrations
 
     print(f"{file}: {export_demonstrations(folder, file)} episodes")

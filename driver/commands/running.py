@@ -70,11 +70,11 @@ def resume_run(
 ) -> None:
     """Continue a run or a training that was stopped, or make a finished one longer."""
     from raycmax.driver.progress import TerminalWatcher, print_progress
-    from raycmax.driver.run_folder import holds_training
     from raycmax.driver.runs import resume
+    from raycmax.driver.storage.run_folder import holds_training
 
     if holds_training(folder):
-        from raycmax.driver.training import resume_training
+        from raycmax.driver.training.runs import resume_training
 
         with redirect_stdout(sys.stderr):
             training = resume_training(folder, given({**flags, "steps": steps}), print_progress)

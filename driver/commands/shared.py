@@ -15,7 +15,7 @@ from raycmax.workers.settings import WorkerSettings
 from raycmax.worlds.options import GridOptions, GymOptions, LiftOptions, PushOptions, TrackOptions
 
 if TYPE_CHECKING:
-    from raycmax.driver.training import Training
+    from raycmax.driver.training.runs import Training
 
 FAILED = 1
 

@@ -6,9 +6,9 @@ from typing import Annotated, Any
 
 import typer
 
-from raycmax.driver.algorithms import ALGORITHMS
 from raycmax.driver.commands.shared import Config, Json, Out, Resume, conclude_training
 from raycmax.driver.flags import given, with_flags
+from raycmax.driver.training.algorithms import ALGORITHMS
 from raycmax.learner.policies.goal_settings import GoalSettings, TdmOwnSettings, VariantSettings
 from raycmax.learner.policies.reward_settings import (
     BonusSettings,
@@ -61,13 +61,13 @@ def train(
     **flags: Any,
 ) -> None:
     """Learn a policy without a model."""
-    from raycmax.driver.course import Course
     from raycmax.driver.experiment import parse_options
     from raycmax.driver.progress import print_progress
+    from raycmax.driver.training.course import Course
 
     flags |= {"env_option": parse_options(env_option or [], "--env-option"), "plugins": plugin}
     course = Course.describe(algorithm, env, given(flags), config)
-    from raycmax.driver.training import follow  # loads PyTorch, which a wrong setting need not wait for
+    from raycmax.driver.training.runs import follow  # loads PyTorch, which a wrong setting need not wait for
 
     with redirect_stdout(sys.stderr):
         training = follow(course, None, (), out, resume, print_progress)

@@ -14,8 +14,8 @@ from rich.table import Table
 from rich.text import Text
 
 from raycmax.driver.comparison import Contender, Estimate
-from raycmax.driver.files import replacing
 from raycmax.driver.reports import style
+from raycmax.driver.storage.files import replacing
 from raycmax.planner.arrays import Floats
 
 CSV, PLOT = "compare.csv", "compare.png"

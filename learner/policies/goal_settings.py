@@ -161,10 +161,10 @@ class VariantSettings(Settings):
     skill_weight: float = Field(default=0.5, ge=0)
     """The weight of the classifier's log-probability in that reward."""
 
-    block_features: int = Field(default=0, ge=0)
+    entries_per_block: int = Field(default=0, ge=0)
     """For observations [count, robot, blocks, padding]: the entries of one block."""
 
-    robot_features: int = Field(default=10, ge=0)
+    robot_entries: int = Field(default=10, ge=0)
     """The entries between the count and the first block."""
 
     update: Literal["critic", "policy-gradient"] = "critic"

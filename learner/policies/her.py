@@ -11,26 +11,26 @@ import numpy as np
 import torch
 
 from raycmax.learner.episodes import EpisodeStore
-from raycmax.learner.policies.blocks import Blocks
 from raycmax.learner.policies.collection import Actor, Order, Policy
-from raycmax.learner.policies.curious import Curious
-from raycmax.learner.policies.demonstrations import Demonstrations
 from raycmax.learner.policies.goal_settings import HerSettings
 from raycmax.learner.policies.hindsight import GoalInputs, relabelled
-from raycmax.learner.policies.information import Information
-from raycmax.learner.policies.invariances import GoalCopies, Reflections
 from raycmax.learner.policies.networks import Builder, Mlp, Trainee, difference
-from raycmax.learner.policies.priorities import EnergyPriority, ErrorPriority
 from raycmax.learner.policies.replaying import Exploration, ReplayLearner
 from raycmax.learner.policies.rows import Rows, write
 from raycmax.learner.policies.spaces import Spaces
-from raycmax.learner.policies.variant import Variant
+from raycmax.learner.policies.variants.blocks import Blocks
+from raycmax.learner.policies.variants.curious import Curious
+from raycmax.learner.policies.variants.demonstrations import Demonstrations
+from raycmax.learner.policies.variants.information import Information
+from raycmax.learner.policies.variants.invariances import GoalCopies, Reflections
+from raycmax.learner.policies.variants.priorities import EnergyPriority, ErrorPriority
+from raycmax.learner.policies.variants.variant import Variant
 from raycmax.planner.arrays import Array
 
 
 def variants_of(settings: HerSettings) -> Iterator[type[Variant]]:
     wanted: dict[type[Variant], Any] = {
-        Blocks: settings.block_features,
+        Blocks: settings.entries_per_block,
         Curious: settings.modules,
         Reflections: settings.reflections,
         EnergyPriority: settings.priority == "energy",
@@ -177,7 +177,7 @@ class HindsightLearner(ReplayLearner):
 
     def suits(self, spaces: Spaces) -> bool:
         """With blocks, an observation may have room for any number of them."""
-        free = {"observations": 0} if self.settings.block_features else {}
+        free = {"observations": 0} if self.settings.entries_per_block else {}
         return spaces.sizes | free == self.spaces.sizes | free
 
     def files_to_come(self) -> list[Path]:

@@ -36,7 +36,9 @@ class Ppo(OnPolicyLearner):
             network.adam.rate = settings.learning_rate * self.stride
         for _ in range(settings.epochs):
             for pieces in data.pieces.shuffled(self.rng, settings.batch_size):
-                step_together([agent.actor, agent.critic], self.loss(data, pieces), settings.largest_gradient)
+                step_together(
+                    [agent.actor, agent.critic], self.loss(data, pieces), settings.max_gradient_norm
+                )
         agent.update_statistics(episodes)
 
     def ratios(self, data: Dataset, pieces: Pieces) -> tuple[Tensor, Tensor]:

@@ -57,12 +57,12 @@ class ClippingSettings(Settings):
     value_weight: float = Field(default=0.5, gt=0)
     """The weight of the value loss."""
 
-    largest_gradient: float | None = Field(default=0.5, gt=0)
+    max_gradient_norm: float | None = Field(default=0.5, gt=0)
     """The norm to which the gradient of both networks is cut."""
 
 
 class TrustRegionSettings(Settings):
-    largest_divergence: float = Field(default=0.01, gt=0)
+    max_divergence: float = Field(default=0.01, gt=0)
     """The mean KL divergence that one step may reach."""
 
     cg_iterations: int = Field(default=15, ge=1)

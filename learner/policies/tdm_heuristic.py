@@ -9,9 +9,9 @@ import torch
 
 from raycmax.learner.policies.networks import tensor
 from raycmax.learner.policies.tdm_model import TdmModel, merge
+from raycmax.planner.adapters.wrapper import ModelWrapper
 from raycmax.planner.arrays import Array, Floats
 from raycmax.planner.errors import ModelError
-from raycmax.planner.wrapper import ModelWrapper
 
 
 @dataclass(frozen=True)

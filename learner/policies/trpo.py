@@ -52,7 +52,7 @@ def line_search(
 def trust_region_update(
     agent: ActorCritic, episodes: Sequence[Rows], settings: TrpoSettings, stride: float = 1.0
 ) -> None:
-    actor, data, bound = agent.actor, agent.dataset(episodes), stride * settings.largest_divergence
+    actor, data, bound = agent.actor, agent.dataset(episodes), stride * settings.max_divergence
     gain, divergence = gain_and_divergence(agent, data)
     slope = actor.gradient(divergence, create_graph=True)
 

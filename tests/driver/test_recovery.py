@@ -14,8 +14,8 @@ import pytest
 
 import raycmax
 from raycmax import Agent, GridModel, InputError, StorageError
-from raycmax.driver.checkpoint import read_checkpoint, write_checkpoint
-from raycmax.driver.recorder import Recorder
+from raycmax.driver.storage.checkpoint import read_checkpoint, write_checkpoint
+from raycmax.driver.storage.recorder import Recorder
 from tests.support import DETOUR, RIGHT, Floor, RealFloor
 
 SMALL = ("grid", "--size", "12", "--repetitions", "4", "--json")

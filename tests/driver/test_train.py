@@ -14,7 +14,7 @@ from gymnasium.utils.env_checker import check_env
 
 import raycmax
 from raycmax import InputError
-from raycmax.driver.algorithms import ALGORITHMS
+from raycmax.driver.training.algorithms import ALGORITHMS
 from raycmax.learner.policies.collection import Order, run_episode
 from raycmax.planner.snapshot import Snapshot
 from raycmax.workers.pool import open_pool
@@ -26,7 +26,7 @@ SMALL |= {"final_episodes": 2}
 BATCHES = {"update_interval": 100, "epochs": 2}
 INFORMED = {"agent_features": [1, 2], "surroundings_features": [3, 4]}
 CASES = {
-    "ddpg-her": (PUSH, {"priority": "td-error", "reflections": 2, "goal_copies": 1, "block_features": 5}),
+    "ddpg-her": (PUSH, {"priority": "td-error", "reflections": 2, "goal_copies": 1, "entries_per_block": 5}),
     "ddpg-her curious": (
         PUSH,
         {"env_option": {"task": "modules"}, "modules": [2, 2, 2], "competence_share": 0.5},
@@ -166,7 +166,7 @@ def test_a_killed_training_goes_on_with_a_users_environment_and_plugin(command, 
         (f"haar {MAZE} --skill-reward thawed", "skill_reward = .thawed.: it should be .advantage."),
         (f"haar {MAZE} --start-from nowhere", "no such folder"),
         (f"ddpg-her {PUSH} --modules 3", "add up to"),
-        (f"ddpg-her {PUSH} --block-features 4", "is not a count"),
+        (f"ddpg-her {PUSH} --entries-per-block 4", "is not a count"),
         (f"ddpg-her {PUSH} --demonstrations nowhere.npz", "nowhere.npz: .*cannot be read"),
         (f"tdm {PUSH} --acting shooting --form cumulative", "structured critic"),
     ],

@@ -6,7 +6,7 @@ from raycmax import Agent
 from raycmax.learner.residual import ResidualTrainer
 from raycmax.learner.settings import LearnerSettings
 from raycmax.learner.targets import ActionValueTargets, Goals, Rollout, Samples, ValueTargets
-from raycmax.planner.lockstep import Limits
+from raycmax.planner.search.lockstep import Limits
 from tests.support import DETOUR, RIGHT, Floor, run_floor
 
 WALL = "S#G .#. ..."

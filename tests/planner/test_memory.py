@@ -3,8 +3,8 @@ import pytest
 
 import raycmax
 from raycmax.planner.checked_model import CheckedModel
-from raycmax.planner.memory import Memory
-from raycmax.planner.risk import RiskEstimator
+from raycmax.planner.memory.agent import Memory
+from raycmax.planner.memory.risk import RiskEstimator
 from raycmax.planner.space import Space
 from raycmax.planner.values import Layers, Network, Residual
 from raycmax.worlds.grid import make_grid

@@ -6,8 +6,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from raycmax import Agent, GridModel
-from raycmax.planner.lockstep import Limits, search
-from raycmax.planner.oracle import plain_search
+from raycmax.planner.search.lockstep import Limits, search
+from raycmax.planner.search.oracle import plain_search
 from raycmax.planner.space import Space
 from raycmax.worlds.grid import make_grid
 

@@ -5,7 +5,7 @@ import pytest
 import raycmax
 from raycmax import Agent, InputError, TableModel
 from raycmax.planner import lookahead
-from raycmax.planner.transitions import Transitions
+from raycmax.planner.adapters.transitions import Transitions
 
 
 def chain(states, reward=-1):

@@ -8,7 +8,7 @@ from scipy import ndimage
 
 import raycmax
 from raycmax.driver.loop import Watcher
-from raycmax.planner.lockstep import Limits, search
+from raycmax.planner.search.lockstep import Limits, search
 from raycmax.worlds.track import make_track
 from raycmax.worlds.track_car import ICE_GRIP, ROAD_GRIP, SIZE, drive
 from raycmax.worlds.track_layout import draw_layout

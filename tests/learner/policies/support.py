@@ -1,7 +1,7 @@
 import numpy as np
 
-from raycmax.driver.algorithms import make_learner, settings_class
-from raycmax.driver.trainer import Trainer
+from raycmax.driver.training.algorithms import make_learner, settings_class
+from raycmax.driver.training.trainer import Trainer
 from raycmax.workers.in_process import InProcessPool
 from raycmax.worlds.environments import learner_defaults, make_environment
 

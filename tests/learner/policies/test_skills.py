@@ -24,7 +24,7 @@ def skills(tmp_path_factory):
         "update_interval": 960,
         "critic": "linear",
         "hidden_layers": [16],
-        "largest_divergence": 0.05,
+        "max_divergence": 0.05,
     }
     return folder, raycmax.train("snn4hrl", MAZE, env_option=OPEN, steps=24_000, out=folder, **settings)
 

@@ -9,12 +9,12 @@ from scipy.spatial.transform import Rotation
 import raycmax
 from raycmax import InputError
 from raycmax.learner.policies.collection import Order
-from raycmax.learner.policies.curious import progress_of, shares_of
 from raycmax.learner.policies.goal_settings import HerSettings
-from raycmax.learner.policies.information import information
-from raycmax.learner.policies.invariances import mirror, reflected
 from raycmax.learner.policies.networks import Mlp, Trainee
-from raycmax.learner.policies.priorities import chances_of, energy_gains
+from raycmax.learner.policies.variants.curious import progress_of, shares_of
+from raycmax.learner.policies.variants.information import information
+from raycmax.learner.policies.variants.invariances import mirror, reflected
+from raycmax.learner.policies.variants.priorities import chances_of, energy_gains
 from raycmax.worlds.point_push import PointPush
 from tests.learner.policies.support import PUSH, episode_along, learner_of, numbered, trained, trainer_of
 
@@ -283,7 +283,7 @@ class TestBlocks:
     @staticmethod
     def trainer():
         return trained(
-            "ddpg-her", options={"blocks": 3, "fewest_blocks": 1, "slots": 4}, block_features=5, steps=200
+            "ddpg-her", options={"blocks": 3, "fewest_blocks": 1, "slots": 4}, entries_per_block=5, steps=200
         )
 
     def test_order_and_padding_do_not_matter(self, trainer):

@@ -1,0 +1,1 @@
+"""Run folders and checkpoints: writing them, and recovering an agent from them."""

@@ -1,0 +1,79 @@
+"""JSON Lines files in which a record is on disk when `append` returns."""
+
+import json
+import os
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import fields
+from pathlib import Path
+from typing import Any, TypeVar
+
+from pydantic import TypeAdapter, ValidationError
+
+from raycmax.driver.storage.files import cannot_write
+from raycmax.worlds.text import file_error, unreadable
+
+Record = TypeVar("Record")
+
+
+def read_journal(path: Path, kind: type[Record]) -> Iterator[Record]:
+    """The records. A last line without its line end was torn by a crash, and is left out."""
+    adapter = TypeAdapter(kind)
+    try:
+        with path.open("rb") as file:
+            for number, line in enumerate(file, start=1):
+                if line.endswith(b"\n") and line.strip():
+                    yield _parse(adapter, line, path, number)
+    except OSError as error:
+        raise unreadable(path, error) from None
+
+
+def _parse(adapter: TypeAdapter[Record], line: bytes, path: Path, number: int) -> Record:
+    try:
+        return adapter.validate_json(line.removeprefix(b"\xef\xbb\xbf"))
+    except ValidationError as error:
+        fault = error.errors()[0]
+        cause = " ".join([*map(str, fault["loc"][:1]), fault["msg"]])
+        raise file_error(path, number, f"the record is damaged ({cause})") from None
+
+
+class Journal:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self._descriptor: int | None = None
+
+    def append(self, record: Any) -> None:
+        line = (
+            json.dumps({field.name: getattr(record, field.name) for field in fields(record)}).encode() + b"\n"
+        )
+        try:
+            descriptor = self._descriptor = self._descriptor or self._open()
+            size = os.fstat(descriptor).st_size
+            try:
+                while line:
+                    line = line[os.write(descriptor, line) :]
+                os.fsync(descriptor)
+            except OSError:
+                os.ftruncate(descriptor, size)
+                raise
+        except OSError as error:
+            self.close()
+            raise cannot_write(self.path, error) from None
+
+    def _open(self) -> int:
+        """For appending, with a torn last line cut off."""
+        with self.path.open("r+b") as file:
+            end = file.seek(0, os.SEEK_END)
+            while end and file.seek(start := max(0, end - 4096)) >= 0:
+                if (newline := file.read(end - start).rfind(b"\n")) >= 0:
+                    end = start + newline + 1
+                    break
+                end = start
+            file.truncate(end)
+        return os.open(self.path, os.O_WRONLY | os.O_APPEND)
+
+    def close(self) -> None:
+        if self._descriptor is not None:
+            with suppress(OSError):
+                os.close(self._descriptor)
+            self._descriptor = None

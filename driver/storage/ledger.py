@@ -1,0 +1,102 @@
+"""What an agent has done so far: counted in memory, and written to its run folder if it has one."""
+
+import time
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager
+from dataclasses import asdict
+from typing import Any
+
+from raycmax.driver.records import Repetition, StepRecord, Tally
+from raycmax.driver.storage.recorder import Recorder
+from raycmax.planner.step import Outcome
+
+
+class Ledger:
+    """A record is on disk before the agent learns from it, so the logs never lag behind a checkpoint."""
+
+    def __init__(self, knowledge: Callable[[], dict[str, Any]]) -> None:
+        self.knowledge = knowledge
+        self.repetitions: list[Repetition] = []
+        self.tally = Tally()
+        self.steps = 0
+        self.recorder: Recorder | None = None
+        self.sound = True
+        """False after a call that was cut short. The logs and the last checkpoint are then the truth."""
+        self._started: float | None = None
+
+    def write_to(self, recorder: Recorder) -> None:
+        self.recorder = recorder
+        for index in range(recorder.folder.count_repetitions(), len(self.repetitions)):  # see `ending`
+            recorder.repetition(index, self.repetitions[index])
+
+    @contextmanager
+    def timing(self, timer: str | None) -> Iterator[None]:
+        """Add the block's time to a field of the tally."""
+        tally, began = self.tally, time.perf_counter()
+        self._started = self._started or began
+        try:
+            yield
+        except BaseException as error:
+            self.sound &= isinstance(error, Exception)  # Ctrl-C may come at any line
+            raise
+        if timer:
+            setattr(tally, timer, getattr(tally, timer) + time.perf_counter() - began)
+
+    @contextmanager
+    def stepping(self, record: StepRecord) -> Iterator[None]:
+        """Around the learning from a step. If it cannot be written, nothing has changed."""
+        if self.recorder:
+            self.recorder.step(self.steps, record)
+        self.sound = False
+        self.steps += 1
+        self.tally.steps += 1
+        self.tally.cost += record.cost
+        self.tally.discrepancies += record.discrepancy
+        self.tally.expansions += record.expansions
+        yield
+        self.sound = True
+        self.checkpoint()
+
+    @contextmanager
+    def ending(self, outcome: Outcome, optimal_cost: float | None) -> Iterator[Repetition]:
+        """Around the end of a repetition.
+
+        A search that got stuck has taught the agent something that no logged step would teach again, so
+        that outcome alone goes into a checkpoint before it goes into the log.
+        """
+        seconds, index = time.perf_counter() - (self._started or time.perf_counter()), len(self.repetitions)
+        repetition = Repetition(outcome, seconds=seconds, optimal_cost=optimal_cost, **asdict(self.tally))
+        if self.recorder and outcome != "stuck":
+            self.recorder.repetition(index, repetition)
+        self.sound = False
+        self.repetitions.append(repetition)
+        self.tally, self._started = Tally(), None
+        yield repetition
+        self.sound = True
+        try:
+            self.checkpoint(force=outcome == "stuck")
+        finally:
+            if self.recorder and outcome == "stuck":
+                self.recorder.repetition(index, repetition)
+
+    def checkpoint(self, force: bool = False) -> None:
+        if self.recorder and self.sound and (force or self.recorder.checkpoint_is_due):
+            self.recorder.checkpoint(self.state())
+
+    def state(self) -> dict[str, Any]:
+        repetitions = [asdict(repetition) for repetition in self.repetitions]
+        return {
+            "repetitions": repetitions,
+            "tally": asdict(self.tally),
+            "steps": self.steps,
+            **self.knowledge(),
+        }
+
+    def restore(self, state: dict[str, Any]) -> None:
+        self.repetitions = [Repetition(**fields) for fields in state["repetitions"]]
+        self.tally, self.steps = Tally(**state["tally"]), state["steps"]
+
+    def close(self) -> None:
+        if self.recorder:
+            with closing(self.recorder):
+                self.checkpoint(force=True)

@@ -1,0 +1,97 @@
+"""What an agent writes into its run folder as it goes."""
+
+import logging
+import time
+from typing import Any
+
+import numpy as np
+
+from raycmax.driver.records import Point, Repetition, StepRecord
+from raycmax.driver.settings import DriverSettings
+from raycmax.driver.storage.checkpoint import write_checkpoint
+from raycmax.driver.storage.run_folder import CHECKPOINT, RunFolder
+from raycmax.driver.storage.scenery_file import SCENERY, write_scenery
+from raycmax.planner.arrays import Array
+from raycmax.planner.checked_model import returned
+from raycmax.planner.errors import ModelError
+from raycmax.planner.scenery import Scenery
+from raycmax.worlds.extras import missing_extra
+
+_log = logging.getLogger(__name__)
+
+
+def require_tensorboard() -> Any:
+    try:
+        from tensorboard.summary import Writer
+    except ImportError:
+        raise missing_extra("tensorboard = true needs TensorBoard", "tensorboard") from None
+    return Writer
+
+
+class Recorder:
+    def __init__(self, folder: RunFolder, settings: DriverSettings, model: Any) -> None:
+        self.folder, self.settings = folder, settings
+        workspace = getattr(model, "workspace", None)
+        self._workspace = workspace if callable(workspace) else None
+        if scenery := _scenery_of(model):
+            write_scenery(folder.path, scenery, in_workspace=self._workspace is not None)
+        else:  # the model of a resumed run may have had one before it was edited
+            (folder.path / SCENERY).unlink(missing_ok=True)
+        self._saved_at = time.monotonic()
+        self._board = (
+            require_tensorboard()(str(folder.path / "tensorboard")) if settings.tensorboard else None
+        )
+
+    def workspace(self, states: Array) -> list[Point] | None:
+        """(B, D) -> B positions, if the model gives them."""
+        if self._workspace is None:
+            return None
+        try:
+            positions = returned(self._workspace(states), "workspace", (len(states), "K"))
+            if not (positions.size and np.isfinite(positions).all()):
+                raise ModelError(f"it gave {positions.tolist()} for {states.tolist()}")
+        except Exception as error:  # a picture is not worth the loss of a real step
+            _log.warning("model.workspace failed, so the report will draw states instead: %s", error)
+            self._workspace = None
+            return None
+        return list(positions.tolist())
+
+    def step(self, index: int, record: StepRecord) -> None:
+        self.folder.steps.append(record)
+        self._plot(index, {f"loss/{name}": loss for name, loss in record.losses.items()})
+
+    def repetition(self, index: int, record: Repetition) -> None:
+        self.folder.repetitions.append(record)
+        names = ("cost", "steps", "discrepancies", "expansions", "seconds")
+        self._plot(index, {f"repetition/{name}": record[name] for name in names})
+
+    def _plot(self, index: int, scalars: dict[str, float]) -> None:
+        if self._board is not None:
+            for tag, value in scalars.items():
+                self._board.add_scalar(tag, value, index)
+
+    @property
+    def checkpoint_is_due(self) -> bool:
+        return time.monotonic() - self._saved_at >= self.settings.checkpoint_seconds
+
+    def checkpoint(self, content: dict[str, Any]) -> None:
+        self._saved_at = time.monotonic()
+        write_checkpoint(self.folder.path / CHECKPOINT, content)
+
+    def close(self) -> None:
+        if self._board is not None:
+            self._board.close()
+        self.folder.close()
+
+
+def _scenery_of(model: Any) -> Scenery | None:
+    if not callable(getattr(model, "scenery", None)):
+        return None
+    try:
+        scenery = model.scenery()
+        if not isinstance(scenery, Scenery):
+            raise ModelError(f"it must return a raycmax.Scenery, not a {type(scenery).__name__}")
+    except Exception as error:
+        _log.warning("model.scenery failed, so the report will draw none: %s", error)
+        return None
+    return scenery

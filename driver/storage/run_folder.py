@@ -1,0 +1,137 @@
+"""A run's folder. docs/runs.md describes its files."""
+
+import fcntl
+import json
+import platform
+from contextlib import AbstractContextManager, closing, nullcontext
+from datetime import UTC, datetime
+from importlib import metadata
+from pathlib import Path
+from typing import Any
+
+from raycmax.driver.records import Repetition
+from raycmax.driver.storage.checkpoint import FORMAT, check_format
+from raycmax.driver.storage.files import cannot_write, write_json
+from raycmax.driver.storage.journal import Journal, read_journal
+from raycmax.planner.errors import InputError
+from raycmax.worlds.text import StrPath, file_error, read_text
+
+HEADER, STEPS, REPETITIONS, CHECKPOINT = "run.json", "steps.jsonl", "repetitions.jsonl", "checkpoint.npz"
+PROGRESS, RESULT = "progress.jsonl", "result.json"
+"""Of a policy learner's training."""
+_LOCK = ".lock"
+_LIBRARIES = ("raycmax", "numpy", "numba", "scipy", "torch", "ray", "gymnasium", "mujoco")
+
+
+def holds_run(path: Path) -> bool:
+    return (path / HEADER).is_file()
+
+
+def holds_training(path: Path) -> bool:
+    return "training" in read_header(path, training=None)
+
+
+def read_header(folder: Path, training: bool | None = False) -> dict[str, Any]:
+    """`training` says whether a policy learner's folder is wanted or a planner's. None takes either."""
+    if not holds_run(folder):
+        cause = f"it has no {HEADER}" if folder.is_dir() else "there is no such folder"
+        raise file_error(folder, None, f"not a run folder: {cause}")
+    path = folder / HEADER
+    try:
+        header: dict[str, Any] = json.loads(read_text(path))
+    except json.JSONDecodeError as error:
+        raise file_error(path, error.lineno, f"it is damaged ({error.msg})") from None
+    check_format(path, header)
+    if training is not None and training != ("training" in header):
+        kinds = "a planner's run", "a learner's training"
+        raise file_error(folder, None, f"it holds {kinds[not training]}, not {kinds[training]}")
+    needed = {"agent": str, "settings": dict} if "fingerprint" in header else {"experiment": dict}
+    for name, kind in needed.items():
+        if not isinstance(header.get(name), kind):
+            raise file_error(path, None, f"it is damaged: the entry {name!r} is missing")
+    return header
+
+
+class RunFolder:
+    """Held by one process at a time. The lock goes with the process, however that ends."""
+
+    def __init__(self, path: Path, new: bool, training: bool = False) -> None:
+        self.path = path.resolve()
+        self.steps, self.repetitions = Journal(self.path / STEPS), Journal(self.path / REPETITIONS)
+        self.progress = Journal(self.path / PROGRESS)
+        self._journals = (self.progress,) if training else (self.steps, self.repetitions)
+        self.header: dict[str, Any] = {} if new else read_header(path, training)
+        if path.exists() and not path.is_dir():
+            raise file_error(path, None, "this is a file, so it cannot be a run's folder")
+        try:
+            path.mkdir(parents=True, exist_ok=True)
+            self._lock = (path / _LOCK).open("ab")
+        except OSError as error:
+            raise InputError(str(cannot_write(path, error))) from None
+        try:
+            fcntl.flock(self._lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            self._lock.close()
+            raise file_error(path, None, "another process or agent is using this run folder") from None
+        if new and _is_taken(path):
+            self._lock.close()
+            raise file_error(path, None, "it holds a run already; choose another folder, or resume that run")
+        for partial in path.glob(".*.partial"):
+            partial.unlink()
+
+    @property
+    def started(self) -> bool:
+        """Whether an agent has written here. Before that, the header only says what is to be run."""
+        return "fingerprint" in self.header
+
+    def describe(self, **entries: Any) -> None:
+        """Add to the header. The first call makes the folder a run's."""
+        if not self.header:
+            try:
+                for journal in self._journals:
+                    journal.path.touch()
+            except OSError as error:
+                raise cannot_write(self.path, error) from None
+        created = datetime.now(UTC).isoformat(timespec="seconds")
+        header = (self.header or {"format": FORMAT, "created": created, "versions": _versions()}) | entries
+        if header != self.header:
+            write_json(self.path / HEADER, header)
+            self.header = header
+
+    def count_repetitions(self) -> int:
+        return sum(1 for _ in read_journal(self.repetitions.path, Repetition))
+
+    def close(self) -> None:
+        for journal in self._journals:
+            journal.close()
+        self._lock.close()
+
+
+def open_folder(
+    out: StrPath | None, resume: bool, training: bool = False
+) -> AbstractContextManager[RunFolder | None]:
+    """A new folder, or with `resume` the one that is there if there is one; None without `out`."""
+    if out is None:
+        if resume:
+            raise InputError(f"resume needs out, the folder of the {'training' if training else 'run'}")
+        return nullcontext()
+    return closing(RunFolder(Path(out), not (resume and holds_run(Path(out))), training))
+
+
+def _is_taken(path: Path) -> bool:
+    if any(
+        (path / name).exists() and (path / name).stat().st_size for name in (STEPS, REPETITIONS, CHECKPOINT)
+    ):
+        return True
+    try:
+        return holds_run(path) and "fingerprint" in read_header(path)
+    except InputError:
+        return True
+
+
+def _versions() -> dict[str, str]:
+    versions = {"python": platform.python_version()}
+    for name in _LIBRARIES:
+        for found in metadata.distributions(name=name):
+            versions.setdefault(name, found.version)
+    return versions

@@ -1,0 +1,66 @@
+"""A planner's run as demonstrations for the hindsight learners."""
+
+from itertools import groupby
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from raycmax.driver.experiment import Experiment
+from raycmax.driver.records import Repetition, StepRecord
+from raycmax.driver.storage.files import replacing, require_writable
+from raycmax.driver.storage.journal import read_journal
+from raycmax.driver.storage.run_folder import REPETITIONS, STEPS, read_header
+from raycmax.planner.checked_model import build_model
+from raycmax.worlds.text import StrPath, file_error
+
+
+def export_demonstrations(run: StrPath, file: StrPath, model: Any = None) -> int:
+    """Write the repetitions that reached their goal to an .npz file, and return the number of episodes.
+
+    A repetition is cut where its goal changes or a step was not observed.
+
+    Args:
+        model: Gives `achieved_goal`. By default a built-in world's, or else a state's first axes serve.
+    """
+    folder, path = Path(run), Path(file)
+    if (
+        "experiment" in read_header(folder)
+        and model is None
+        and (stored := Experiment.stored_in(folder)).built_in
+    ):
+        model = stored.problem().model
+    won = {
+        index
+        for index, done in enumerate(read_journal(folder / REPETITIONS, Repetition))
+        if done.outcome == "goal"
+    }
+    episodes: list[list[StepRecord]] = []
+    steps = (
+        step for step in read_journal(folder / STEPS, StepRecord) if step.repetition in won and step.goal
+    )
+    for _, stretch in groupby(steps, lambda step: (step.repetition, step.goal)):
+        for index, step in enumerate(stretch):
+            if not index or episodes[-1][-1].next_state != step.state:
+                episodes.append([])
+            episodes[-1].append(step)
+    if not episodes:
+        raise file_error(
+            folder, None, "no repetition has reached its goal, so there is nothing to demonstrate"
+        )
+    states = np.array(
+        [state for one in episodes for state in (one[0].state, *(step.next_state for step in one))]
+    )
+    goals = np.array([one[0].goal for one in episodes for _ in range(len(one) + 1)])
+    achieve = getattr(None if model is None else build_model(model), "achieved_goal", None)
+    arrays: dict[str, Any] = {
+        "observation": states,
+        "achieved_goal": achieve(states) if achieve else states[:, : goals.shape[1]],
+        "desired_goal": goals,
+        "action": [step.action for one in episodes for step in one],
+        "lengths": list(map(len, episodes)),
+    }
+    require_writable(path.parent)
+    with replacing(path) as opened:
+        np.savez_compressed(opened, **arrays)
+    return len(episodes)

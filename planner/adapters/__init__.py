@@ -1,0 +1,1 @@
+"""Models made from what users already have: functions, simulators and tables."""

@@ -1,0 +1,292 @@
+"""The same A* without Python in its loop, for table values on a model whose states are numbered.
+
+It treats incorrect pairs as CMAX or CMAX++ does. For any other rule, a state in which the model is known
+to be wrong goes back to Python.
+"""
+
+import threading
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cache
+from typing import Any, Self
+
+import numpy as np
+
+from raycmax.planner.arrays import Array, Bools, Floats, Ints, compiled_for, unsigned
+from raycmax.planner.checked_model import REQUIRED_METHODS
+from raycmax.planner.keyed_rows import KeyedRows, row_of
+from raycmax.planner.keys import goal_keys, key_of, mix
+from raycmax.planner.search.forest import Forest, Found
+from raycmax.planner.search.kernels import (
+    ENTRY,
+    GOAL,
+    INNER,
+    NODE,
+    TALLY,
+    add_leaf,
+    add_node,
+    close_top,
+    improve,
+    peek,
+    push,
+)
+from raycmax.planner.search.lockstep import Graph, Limits
+
+AT_GOAL = -1.0
+_SLICE = 2048
+"""Expansions between looks at the clock."""
+_LARGEST_SPARE = 2**21
+"""In nodes, some 200 MB. A larger forest is not kept for the next search."""
+_FINISHED, _PAUSED = -1, -2
+_NO_EDGES = np.zeros(0, np.int64), np.zeros(0), np.zeros(0)
+_ROOT_EDGE = np.zeros(1), np.full(1, np.nan)
+_spare = threading.local()
+
+
+@dataclass(frozen=True)
+class CompiledModel:
+    """What a model's optional `compiled()` returns. It must agree with the model's methods.
+
+    The S states are numbered from 0. States whose edges are alike share one of N kinds.
+    """
+
+    kinds: Array
+    """(S,) int32."""
+    offsets: Array
+    """(N, A) int32, what each action adds to the number."""
+    costs: Floats
+    """(N, A)"""
+    numbers_of: Callable[[Floats], Ints]
+    """(B, D) -> (B,), below 0 for a state that is not exactly one of the S."""
+    aim: Callable[[Floats], Floats]
+    """A goal (G,) -> the vector that `describe` needs for it."""
+    describe: Callable[[int, Floats, Floats, int], float]
+    """A Numba function `(number, aim, states, row)`, which writes the state to `states[row]` and returns
+    its heuristic, or `AT_GOAL`."""
+
+    @classmethod
+    def of_table(cls, next_states: Array, costs: Floats, *functions: Any) -> Self:
+        """From the next state's number (S, A) and the cost (S, A) of each pair."""
+        numbers = np.arange(len(costs), dtype=np.int32)
+        offsets = np.ascontiguousarray(next_states - numbers[:, None], np.int32)
+        return cls(numbers, offsets, np.ascontiguousarray(costs, np.float64), *functions)
+
+
+def has_compiled_form(model: Any) -> bool:
+    """Whether `model.compiled()` speaks for it: not if a subclass has overridden one of its methods."""
+    return _class_is_compiled(type(model)) and vars(model).keys().isdisjoint(REQUIRED_METHODS)  # type: ignore[arg-type]
+
+
+@cache
+def _class_is_compiled(kind: type) -> bool:
+    owner = next((cls for cls in kind.__mro__ if "compiled" in vars(cls)), None)
+    return owner is not None and all(
+        getattr(kind, name, None) is getattr(owner, name, None) for name in REQUIRED_METHODS
+    )
+
+
+@dataclass(frozen=True)
+class Treatment:
+    """What a rule does to the `incorrect` pairs, in a form that needs no Python."""
+
+    incorrect: KeyedRows
+    penalty: float = 0.0
+    """Their cost, if above 0. Otherwise they become experience leaves."""
+    action_values: KeyedRows | None = None
+    """The leaves' Q, where it is above the model's cost plus h."""
+
+
+@dataclass(frozen=True)
+class Tables:
+    values: KeyedRows
+    """V where it is not h."""
+    revised: KeyedRows
+    """The keys of the states whose edges the rule may change."""
+    treatment: Treatment | None = None
+    goal_threshold: float = 0.0
+
+    def arguments(self, goal: Floats) -> tuple[Any, ...]:
+        """Those of `_run` from `threshold` to `q_values`."""
+        treatment = self.treatment or Treatment(self.revised)
+        q = self.values if treatment.action_values is None else treatment.action_values
+        return (
+            *(self.goal_threshold, self.values.slots, self.values["value"], int(goal_keys(goal)[0])),
+            *(self.revised.slots, len(self.revised) > 0, self.treatment is not None),
+            *(treatment.incorrect.slots, treatment.penalty, q.slots, q["value"]),
+        )
+
+
+def search_compiled(
+    graph: Graph,
+    model: CompiledModel,
+    tables: Tables,
+    root: Floats,
+    goal: Floats,
+    limits: Limits,
+    allowed: Bools | None = None,
+) -> Found | None:
+    """Search from `root` (1, D) to `goal` (1, G). The result is the lockstep loop's at width 1.
+
+    Returns None if the search meets a state that has no number.
+    """
+    space, states = graph.space, len(model.kinds)
+    # Memory that is never written costs nothing, and growing would.
+    forest = _borrow_forest(
+        states, space.axes, min(states, limits.expansions * space.actions) + 2 * space.actions
+    )
+    run = _specialised()[1]
+    constants = (
+        *(space.lattice, model.kinds, model.offsets, model.costs),
+        *(_pointer(model.describe), model.aim(goal[0]), *tables.arguments(goal)),
+    )
+    # The root enters as the only edge of a parent that does not exist.
+    parent, edges = -1, (model.numbers_of(root), *_ROOT_EDGE)
+    budget, tally = limits.expansions, forest.tallies
+    if edges[0][0] < 0:
+        return None
+    while True:
+        pause = budget if limits.deadline is None else int(tally["expansions"][0]) + _SLICE
+        parent = run(*forest.arrays, *constants, parent, *edges, budget, pause, allowed is not None)
+        if parent == _FINISHED:
+            _spare.forest = forest if forest.capacity <= _LARGEST_SPARE else None
+            return forest.found(limits.targets)
+        forest.reserve(max(int(tally["nodes"][0]), int(tally["heap"][0])) + 2 * space.actions)
+        edges = _NO_EDGES
+        if parent != _PAUSED:
+            next_states, costs, leaves = graph.expand(forest.states[0, parent][None], goal)
+            if allowed is not None:
+                costs[:, ~allowed], allowed = np.inf, None
+                if limits.reenter:
+                    forest.disown_roots()
+            numbers = model.numbers_of(next_states[0])
+            if np.count_nonzero(costs[0, numbers < 0] < np.inf):
+                return None
+            edges = (numbers, costs[0], leaves[0] if len(leaves) else np.full(space.actions, np.nan))
+        if limits.deadline is not None and time.perf_counter() >= limits.deadline:
+            budget = 0
+
+
+def _borrow_forest(states: int, axes: int, nodes: int) -> Forest:
+    """This thread's last one if it fits: fresh memory would cost more than a short search."""
+    forest: Forest | None = vars(_spare).pop("forest", None)
+    if (
+        forest is None
+        or forest.numbered != states
+        or forest.states.shape[2] != axes
+        or forest.capacity < nodes
+    ):
+        return Forest(1, axes, nodes, numbered=states)
+    forest.clear()
+    return forest
+
+
+def _run(
+    all_nodes: Array,
+    all_states: Floats,
+    all_heaps: Array,
+    all_slots: Array,
+    tallies: Array,
+    lattice: Floats,
+    kinds: Array,
+    offsets: Array,
+    kind_costs: Floats,
+    describe: Any,
+    aim: Floats,
+    threshold: float,
+    value_slots: Array,
+    values: Floats,
+    goal_key: int,
+    revised_slots: Array,
+    any_revised: bool,
+    treats: bool,
+    incorrect_slots: Array,
+    penalty: float,
+    q_slots: Array,
+    q_values: Floats,
+    parent: int,
+    numbers: Ints,
+    costs: Floats,
+    leaves: Floats,
+    budget: int,
+    pause: int,
+    revise_root: bool,
+) -> int:
+    """Add `parent`'s edges and search on. Returns a node that Python must expand, or why else it stopped."""
+    nodes, states, heap, slots, tally = all_nodes[0], all_states[0], all_heaps[0], all_slots[0], tallies[0]
+    given, edges, origin, kind = True, len(costs), 0, unsigned(0)
+    revised, key = False, 0
+    while True:
+        so_far = nodes[parent].cost if parent >= 0 else 0.0
+        for action in range(edges):
+            cost = costs[action] if given else kind_costs[kind, action]
+            if cost == np.inf:
+                continue
+            if given and not np.isnan(leaves[action]):
+                add_leaf(nodes, heap, tally, parent, action, leaves[action])
+                continue
+            number = numbers[action] if given else origin + offsets[kind, action]
+            if revised and row_of(incorrect_slots, mix(key, action)) >= 0:
+                if not penalty:
+                    leaf = cost + max(0.0, describe(number, aim, states, tally.nodes) - threshold)
+                    row = row_of(q_slots, mix(mix(key, goal_key), action))
+                    add_leaf(
+                        nodes, heap, tally, parent, action, max(leaf, q_values[row]) if row >= 0 else leaf
+                    )
+                    continue
+                cost = penalty
+            node = slots[unsigned(number)]
+            if node < tally.nodes and nodes[unsigned(node)].key == number:
+                improve(nodes, heap, tally, node, parent, action, so_far + cost, False)
+                continue
+            slots[unsigned(number)] = node = add_node(nodes, tally, number, parent, action, so_far + cost)
+            record, value = nodes[unsigned(node)], describe(number, aim, states, node)
+            if value == AT_GOAL or (threshold > 0 and value <= threshold):
+                record.value, record.ending = 0.0, GOAL
+            else:
+                row = row_of(value_slots, mix(key_of(states, node, lattice), goal_key)) if len(values) else -1
+                record.value = values[row] if row >= 0 else value - threshold
+            push(nodes, heap, tally, node)
+
+        parent = peek(nodes, heap, tally)
+        if parent < 0 or nodes[parent].ending != INNER or tally.expansions >= budget:
+            tally.best = parent
+            return _FINISHED
+        if tally.expansions >= pause or max(tally.nodes, tally.heap) + offsets.shape[1] >= len(nodes):
+            return _PAUSED
+        close_top(nodes, heap, tally)
+        if any_revised:
+            key = key_of(states, parent, lattice)
+            revised = row_of(revised_slots, key) >= 0
+        if revise_root or (revised and not treats):
+            return parent
+        origin = nodes[parent].key
+        given, edges, kind = False, offsets.shape[1], unsigned(kinds[origin])
+
+
+@cache
+def _specialised() -> tuple[Any, Callable[..., int]]:
+    """The type of `describe`, and `_run` compiled for it: one machine code, which can be cached, serves
+    every model."""
+    import numba
+    from numba import types
+
+    real, integer, flag = types.float64, types.int64, types.boolean
+    vector, matrix, slots = real[::1], real[:, ::1], integer[:, ::1]
+    describe = real(integer, vector, matrix, integer)
+    nodes, heaps = (numba.from_dtype(dtype)[:, ::1] for dtype in (NODE, ENTRY))
+    signature = integer(
+        *(nodes, real[:, :, ::1], heaps, types.int32[:, ::1], numba.from_dtype(TALLY)[::1]),
+        *(matrix, types.int32[::1], types.int32[:, ::1], matrix, types.FunctionType(describe), vector, real),
+        *(slots, real[:], integer, slots, flag, flag, slots, real, slots, real[:]),
+        *(integer, integer[::1], vector, vector, integer, integer, flag),
+    )
+    return describe, compiled_for(signature, _run)
+
+
+@cache
+def _pointer(function: Any) -> Any:
+    from numba.core.types import CompileResultWAP
+
+    function.compile(signature := _specialised()[0])
+    return CompileResultWAP(function.overloads[signature.args])

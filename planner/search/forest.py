@@ -1,0 +1,161 @@
+"""The trees of a batch of searches, and what is read from them at the end."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, fields
+from typing import Self
+
+import numpy as np
+
+from raycmax.planner.arrays import Array, Bools, Floats, Ints, compiled
+from raycmax.planner.search.kernels import ENTRY, GOAL, LEAF, NODE, SEARCHING, TALLY, rehash
+
+_LARGEST_FIRST_CAPACITY = 2048
+_FRESH_TALLY = np.array([SEARCHING if name == "best" else 0 for name in TALLY.names or ()])
+
+
+@dataclass(frozen=True)
+class Found:
+    """The results of B searches, with N expanded states and R states on their routes in all."""
+
+    actions: Ints
+    """(B,) the first action towards the best entry; -1 at a goal or a dead end."""
+    values: Floats
+    """(B,) the best entry's f; 0 at a goal, inf at a dead end."""
+    expansions: Ints
+    """(B,)"""
+    reached_goal: Bools
+    """(B,) whether the best entry is a goal."""
+    expanded_counts: Ints
+    """(B,) how many of the following rows belong to each search."""
+    expanded_states: Floats
+    """(N, D)"""
+    targets: Floats
+    """(N,) the best f less the cost of reaching each expanded state."""
+    route_lengths: Ints
+    """(B,) how many of the following rows belong to each search."""
+    route_states: Floats
+    """(R, D) from the root to the best entry, or to the state that an experience leaf starts from."""
+    route_actions: Ints
+    """(R,) the action planned in each; -1 in the last one, unless it is an experience leaf's."""
+    route_values: Floats
+    """(R,) the cost to go from each."""
+
+    @classmethod
+    def concatenate(cls, parts: Sequence[Self]) -> Self:
+        if len(parts) == 1:
+            return parts[0]
+        return cls(*(np.concatenate([getattr(part, field.name) for part in parts]) for field in fields(cls)))
+
+
+class Forest:
+    """One row of nodes, states, open entries and duplicate slots for each search."""
+
+    def __init__(self, searches: int, axes: int, most_nodes: int, numbered: int = 0) -> None:
+        """If the states are `numbered` from 0 up to that, each has a slot of its own, and none is hashed."""
+        self._counters = np.empty((searches, _FRESH_TALLY.size), np.int64)  # quicker to fill than records
+        self.tallies = self._counters.view(TALLY)[:, 0]
+        self.numbered = numbered
+        self.slots = np.zeros((searches, numbered), np.int32)
+        self._allocate(most_nodes if numbered else min(most_nodes, _LARGEST_FIRST_CAPACITY), axes)
+        self.clear()
+
+    def clear(self) -> None:
+        """Numbered slots stay as they are: a stale one is known by the key of the node that it names."""
+        self._counters[:] = _FRESH_TALLY
+
+    def _allocate(self, nodes: int, axes: int) -> None:
+        self.capacity = nodes if self.numbered else 1 << nodes.bit_length()
+        shape = (len(self.tallies), self.capacity)
+        self.nodes, self.heap = np.empty(shape, NODE), np.empty(shape, ENTRY)
+        self.states = np.empty((*shape, axes))
+        if not self.numbered:
+            self.slots = np.full((shape[0], 2 * self.capacity), -1, np.int32)
+        self.arrays = self.nodes, self.states, self.heap, self.slots, self.tallies
+
+    def reserve(self, needed: int) -> None:
+        """Make room for `needed` nodes and entries in every search."""
+        if needed < self.capacity:
+            return
+        kept = (self.nodes, self.heap, self.states)
+        self._allocate(2 * needed, self.states.shape[2])
+        for new, old in zip((self.nodes, self.heap, self.states), kept, strict=True):
+            old_bytes = old.view(np.uint8)  # NumPy copies records field by field, which is slow
+            new.view(np.uint8)[:, : old_bytes.shape[1]] = old_bytes
+        if not self.numbered:
+            rehash(self.nodes, self.slots, self.tallies)
+
+    def disown_roots(self) -> None:
+        """From now on, a root's state counts as new when it is reached."""
+        self.nodes["key"][:, 0] ^= -1
+
+    def found(self, with_targets: bool) -> Found:
+        return Found(*_harvest(self.nodes, self.states, self.tallies, with_targets))
+
+
+@compiled
+def _harvest(nodes: Array, states: Floats, tallies: Array, with_targets: bool) -> tuple[Array, ...]:
+    expanded = _expanded(nodes, states, tallies, with_targets)
+    return _outcomes(nodes, tallies) + expanded + _routes(nodes, states, tallies)
+
+
+@compiled
+def _outcomes(nodes: Array, tallies: Array) -> tuple[Ints, Floats, Ints, Bools]:
+    searches = len(tallies)
+    actions, expansions = np.empty(searches, np.int64), np.empty(searches, np.int64)
+    values, reached_goal = np.empty(searches), np.empty(searches, np.bool_)
+    for search in range(searches):
+        node, tree = tallies[search].best, nodes[search]
+        expansions[search] = tallies[search].expansions
+        values[search] = tree[node].cost + tree[node].value if node >= 0 else np.inf
+        reached_goal[search] = node >= 0 and tree[node].ending == GOAL
+        actions[search] = -1
+        while node > 0:
+            actions[search], node = tree[node].action, tree[node].parent
+    return actions, values, expansions, reached_goal
+
+
+@compiled
+def _expanded(nodes: Array, states: Floats, tallies: Array, wanted: bool) -> tuple[Ints, Floats, Floats]:
+    most = 0
+    for search in range(len(tallies)):
+        most += tallies[search].expansions * wanted
+    counts = np.zeros(len(tallies), np.int64)
+    expanded, targets = np.empty((most, states.shape[2])), np.empty(most)
+    row = 0
+    for search in range(len(tallies) * wanted):
+        best, tree = tallies[search].best, nodes[search]
+        f = tree[best].cost + tree[best].value if best >= 0 else np.inf
+        for node in range(tallies[search].nodes):
+            if tree[node].expanded:
+                for axis in range(states.shape[2]):
+                    expanded[row, axis] = states[search, node, axis]
+                targets[row] = f - tree[node].cost
+                counts[search] += 1
+                row += 1
+    return counts, expanded[:row], targets[:row]
+
+
+@compiled
+def _routes(nodes: Array, states: Floats, tallies: Array) -> tuple[Ints, Floats, Ints, Floats]:
+    lengths = np.zeros(len(tallies), np.int64)
+    total = 0
+    for search in range(len(tallies)):
+        node = tallies[search].best
+        while node >= 0:
+            lengths[search] += nodes[search, node].ending != LEAF
+            node = nodes[search, node].parent
+        total += lengths[search]
+    route, actions, values = np.empty((total, states.shape[2])), np.empty(total, np.int64), np.empty(total)
+    end = 0
+    for search in range(len(tallies)):
+        end += lengths[search]
+        best, tree = tallies[search].best, nodes[search]
+        node, row, action = best, end, -1
+        while node >= 0:
+            if tree[node].ending != LEAF:
+                row -= 1
+                for axis in range(states.shape[2]):
+                    route[row, axis] = states[search, node, axis]
+                actions[row], values[row] = action, tree[best].cost + tree[best].value - tree[node].cost
+            action, node = tree[node].action, tree[node].parent
+    return lengths, route, actions, values
