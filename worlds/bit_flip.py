@@ -8,6 +8,7 @@ from gymnasium import spaces
 
 from raycmax.planner.arrays import Array
 from raycmax.planner.errors import InputError
+from raycmax.worlds.goal_env import Observation, goal_observation, goal_space
 
 
 class BitFlip(gymnasium.Env[Any, Any]):
@@ -17,8 +18,7 @@ class BitFlip(gymnasium.Env[Any, Any]):
         if not isinstance(bits, int) or bits < 1:
             raise InputError(f"bits must be a whole number, 1 or more, not {bits!r}")
         self.max_episode_steps, self.action_space = bits, spaces.Discrete(bits)
-        names = ("observation", "achieved_goal", "desired_goal")
-        self.observation_space = spaces.Dict({name: spaces.MultiBinary(bits) for name in names})
+        self.observation_space = goal_space(spaces.MultiBinary(bits))
 
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
@@ -41,9 +41,5 @@ class BitFlip(gymnasium.Env[Any, Any]):
     def compute_terminated(self, achieved_goal: Array, desired_goal: Array, info: Any) -> Any:
         return (achieved_goal == desired_goal).all(axis=-1)
 
-    def _observation(self) -> dict[str, Array]:
-        return {
-            "observation": self._bits.copy(),
-            "achieved_goal": self._bits.copy(),
-            "desired_goal": self._goal.copy(),
-        }
+    def _observation(self) -> Observation:
+        return goal_observation(self._bits, self._goal)

@@ -7,16 +7,13 @@ import gymnasium
 import numpy as np
 from gymnasium import spaces
 
-from raycmax.planner.arrays import Array
-from raycmax.planner.errors import InputError
+from raycmax.worlds.goal_env import Observation, goal_observation, goal_space, require_action
 from raycmax.worlds.grid_dynamics import GridDynamics
 from raycmax.worlds.grid_model import GridModel
 from raycmax.worlds.grid_moves import ACTIONS
 from raycmax.worlds.grid_tasks import Places, Task
 from raycmax.worlds.queries import Cell
 from raycmax.worlds.seeds import generator
-
-Observation = dict[str, Array]
 
 
 class GridEnv(gymnasium.Env[Any, Any]):
@@ -33,8 +30,7 @@ class GridEnv(gymnasium.Env[Any, Any]):
         self.schedule = schedule
         self.tasks = tasks
         self.action_space = spaces.Discrete(ACTIONS)
-        names = ("observation", "achieved_goal", "desired_goal")
-        self.observation_space = spaces.Dict({name: _state_space(model) for name in names})
+        self.observation_space = goal_space(_state_space(model))
         self._optima: dict[tuple[GridDynamics, Task], float | None] = {}
         self._model_dynamics: GridDynamics | None = None
         self._seed: int | None = seed  # for a first reset that brings none
@@ -55,8 +51,7 @@ class GridEnv(gymnasium.Env[Any, Any]):
         return self._observation(), {}
 
     def step(self, action: Any) -> tuple[Observation, float, bool, bool, dict[str, Any]]:
-        if not self.action_space.contains(action):
-            raise InputError(f"a grid has the actions 0 to {ACTIONS - 1}, not {action!r}")
+        require_action(self, "a grid", action)
         self._cell, cost = self.dynamics.step(self._cell, int(action), self.np_random)
         return self._observation(), -cost * self.model.cell_size, self._cell == self.task[1], False, {}
 
@@ -94,7 +89,7 @@ class GridEnv(gymnasium.Env[Any, Any]):
 
     def _observation(self) -> Observation:
         state, goal = self.model.states_of(np.array([self._cell, self.task[1]]))
-        return {"observation": state.copy(), "achieved_goal": state.copy(), "desired_goal": goal.copy()}
+        return goal_observation(state, goal)
 
 
 def _state_space(model: GridModel) -> spaces.Space[Any]:

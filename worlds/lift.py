@@ -7,8 +7,7 @@ import numpy as np
 from gymnasium import spaces
 
 import raycmax.worlds.registry  # noqa: F401  (registers the environments)
-from raycmax.planner.arrays import Ints
-from raycmax.planner.errors import InputError
+from raycmax.worlds.goal_env import Observation, goal_observation, goal_space, require_action
 from raycmax.worlds.lift_arm import Arm
 from raycmax.worlds.lift_instance import LiftInstance, lift_instance
 from raycmax.worlds.lift_model import ACTIONS, CELLS, JOINTS, LiftModel
@@ -16,8 +15,6 @@ from raycmax.worlds.options import LiftOptions
 from raycmax.worlds.problem import Problem
 
 __all__ = ["LiftEnv", "LiftModel", "LiftOptions", "make_lift"]
-
-Observation = dict[str, Ints]
 
 
 def make_lift(seed: int, hard: bool = False) -> Problem:
@@ -41,8 +38,7 @@ class LiftEnv(gymnasium.Env[Any, Any]):
         self._goal = np.array(instance.goal, dtype=np.int64)
         self._cell = np.array(instance.start, dtype=np.int64)
         self.action_space = spaces.Discrete(ACTIONS)
-        names = ("observation", "achieved_goal", "desired_goal")
-        self.observation_space = spaces.Dict({name: spaces.MultiDiscrete([CELLS] * JOINTS) for name in names})
+        self.observation_space = goal_space(spaces.MultiDiscrete([CELLS] * JOINTS))
 
     def __reduce__(self) -> tuple[Any, ...]:
         # The simulator keeps nothing between moves, so a copy builds its own.
@@ -56,16 +52,11 @@ class LiftEnv(gymnasium.Env[Any, Any]):
         return self._observation(), {}
 
     def step(self, action: Any) -> tuple[Observation, float, bool, bool, dict[str, Any]]:
-        if not self.action_space.contains(action):
-            raise InputError(f"lift has the actions 0 to {ACTIONS - 1}, not {action!r}")
+        require_action(self, "lift", action)
         targets, costs = self._model.successors(self._cell[np.newaxis])
         if np.isfinite(costs[0, action]):
             self._cell = self._arm.move(self._cell, targets[0, action])
         return self._observation(), -1.0, np.array_equal(self._cell, self._goal), False, {}
 
     def _observation(self) -> Observation:
-        return {
-            "observation": self._cell.copy(),
-            "achieved_goal": self._cell.copy(),
-            "desired_goal": self._goal.copy(),
-        }
+        return goal_observation(self._cell, self._goal)

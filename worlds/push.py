@@ -8,7 +8,7 @@ from gymnasium import spaces
 
 import raycmax.worlds.registry  # noqa: F401  (registers the environments)
 from raycmax.planner.arrays import Floats, Ints
-from raycmax.planner.errors import InputError
+from raycmax.worlds.goal_env import Observation, goal_observation, goal_space, require_action
 from raycmax.worlds.options import PushOptions
 from raycmax.worlds.problem import PAPER_AGENTS, Problem
 from raycmax.worlds.push_model import PushModel
@@ -17,7 +17,6 @@ from raycmax.worlds.seeds import generator
 
 __all__ = ["PushEnv", "PushModel", "PushOptions", "make_push"]
 
-Observation = dict[str, Ints]
 
 _DEEP_TABLES = {"values": "table", "expansions": 50, "radius": 3}
 """A way round an obstacle is beyond K = 5, and a residual network then seldom learns it."""
@@ -60,10 +59,8 @@ class PushEnv(gymnasium.Env[Any, Any]):
         self.start, self.goal, self.table = start, goal, Table(obstacles)
         self._state = start
         self.action_space = spaces.Discrete(len(MOVES))
-        self.observation_space = spaces.Dict(
-            observation=spaces.MultiDiscrete([CELLS] * 4),
-            achieved_goal=spaces.MultiDiscrete([CELLS] * 2),
-            desired_goal=spaces.MultiDiscrete([CELLS] * 2),
+        self.observation_space = goal_space(
+            spaces.MultiDiscrete([CELLS] * 4), spaces.MultiDiscrete([CELLS] * 2)
         )
 
     def reset(
@@ -74,14 +71,9 @@ class PushEnv(gymnasium.Env[Any, Any]):
         return self._observation(), {}
 
     def step(self, action: Any) -> tuple[Observation, float, bool, bool, dict[str, Any]]:
-        if not self.action_space.contains(action):
-            raise InputError(f"push has the actions 0 to {len(MOVES) - 1}, not {action!r}")
+        require_action(self, "push", action)
         self._state = self.table.move(self._state[None], np.array([action]))[0][0]
         return self._observation(), -1.0, np.array_equal(self._state[2:], self.goal), False, {}
 
     def _observation(self) -> Observation:
-        return {
-            "observation": self._state.copy(),
-            "achieved_goal": self._state[2:].copy(),
-            "desired_goal": self.goal.copy(),
-        }
+        return goal_observation(self._state, self.goal, self._state[2:])

@@ -10,9 +10,9 @@ from scipy.sparse import csr_array, vstack
 from scipy.sparse.csgraph import dijkstra
 
 import raycmax.worlds.registry  # noqa: F401  (registers the environments)
-from raycmax.planner.arrays import Array, Floats, Ints
-from raycmax.planner.errors import InputError
+from raycmax.planner.arrays import Array, Floats
 from raycmax.planner.graphs import backward_graph
+from raycmax.worlds.goal_env import Observation, goal_observation, goal_space, require_action
 from raycmax.worlds.options import TrackOptions
 from raycmax.worlds.problem import PAPER_AGENTS, Problem
 from raycmax.worlds.track_car import ACTIONS, HEADINGS, ICE_GRIP, ROAD_GRIP, SIZE, tabulate
@@ -21,7 +21,6 @@ from raycmax.worlds.track_model import STATES, TrackModel, numbers_of, states_ne
 
 __all__ = ["TrackEnv", "TrackModel", "TrackOptions", "make_track"]
 
-Observation = dict[str, Ints]
 
 _TABLES = {"values": "table", "expansions": 100}
 _STEPPED_BETA = {"beta": 100.0, "beta_schedule": "step", "beta_decrement": 2.5, "beta_interval": 5}
@@ -46,10 +45,8 @@ class TrackEnv(gymnasium.Env[Any, Any]):
         self.layout = layout
         self._state, self._next_checkpoint = layout.start, 0
         self.action_space = spaces.Discrete(ACTIONS)
-        self.observation_space = spaces.Dict(
-            observation=spaces.MultiDiscrete([SIZE, SIZE, HEADINGS]),
-            achieved_goal=spaces.MultiDiscrete([SIZE, SIZE]),
-            desired_goal=spaces.MultiDiscrete([SIZE, SIZE]),
+        self.observation_space = goal_space(
+            spaces.MultiDiscrete([SIZE, SIZE, HEADINGS]), spaces.MultiDiscrete([SIZE, SIZE])
         )
 
     @cached_property
@@ -66,8 +63,7 @@ class TrackEnv(gymnasium.Env[Any, Any]):
         return self._observation(), {}
 
     def step(self, action: Any) -> tuple[Observation, float, bool, bool, dict[str, Any]]:
-        if not self.action_space.contains(action):
-            raise InputError(f"track has the actions 0 to {ACTIONS - 1}, not {action!r}")
+        require_action(self, "track", action)
         reached, costs = (column[numbers_of(self._state[None]), action] for column in self.table)
         self._state = states_of(reached)[0]
         passed = np.hypot(*self._state[:2] - self.layout.checkpoints[self._next_checkpoint]) <= HALF_WIDTH
@@ -93,8 +89,4 @@ class TrackEnv(gymnasium.Env[Any, Any]):
         return values
 
     def _observation(self) -> Observation:
-        return {
-            "observation": self._state.copy(),
-            "achieved_goal": self._state[:2].copy(),
-            "desired_goal": self.layout.checkpoints[self._next_checkpoint].copy(),
-        }
+        return goal_observation(self._state, self.layout.checkpoints[self._next_checkpoint], self._state[:2])
