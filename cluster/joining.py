@@ -4,6 +4,7 @@ This is the only module that reaches into Ray's private names.
 """
 
 import logging
+import os
 import signal
 import sys
 import threading
@@ -15,9 +16,11 @@ from unittest.mock import patch
 import ray
 from ray._private import ray_constants, services, worker
 from ray._raylet import AuthenticationTokenLoader, Config  # type: ignore[attr-defined]
+from ray.job_config import JobConfig
 
 from raycmax.cluster.address import split_address
 from raycmax.cluster.environment import temporary_environment
+from raycmax.cluster.private import FOREIGN_VARIABLES
 from raycmax.planner.errors import InputError
 
 logger = logging.getLogger(__name__)
@@ -41,6 +44,8 @@ def current_connection() -> object | None:
 
 def discover_address() -> str:
     """The address that "auto" stands for."""
+    if "://" in (named := os.environ.get("RAY_ADDRESS", "")):
+        raise InputError(f"setting address = 'auto' follows RAY_ADDRESS = {named!r}, which is no HOST:PORT")
     try:
         return str(services.get_ray_address_from_environment("auto", None))
     except ConnectionError:
@@ -72,8 +77,19 @@ def _reread_credentials() -> None:
     AuthenticationTokenLoader.instance().reset_cache()
 
 
+class _OnThisMachine(JobConfig):
+    """Workers start with the driver's import path. Ray would put the working folder first, where there may be
+    another copy of raycmax or a file that is named like a library."""
+
+    def _serialize(self) -> Any:
+        self._py_driver_sys_path = [os.path.abspath(entry) for entry in reversed(sys.path)]  # each goes first
+        return super()._serialize()
+
+
 def _connect(address: str, token: str | None) -> None:
-    variables = ONE_SHORT_TRY if token is None else {"RAY_AUTH_MODE": "token", "RAY_AUTH_TOKEN": token}
+    private = {**dict.fromkeys(FOREIGN_VARIABLES), "RAY_AUTH_MODE": "token", "RAY_AUTH_TOKEN": token}
+    variables = dict(ONE_SHORT_TRY) if token is None else private
+    job: Any = None if token is None else _OnThisMachine()
     # Ray read these from the environment when it was imported.
     constants = {"RAY_ENABLE_UV_RUN_RUNTIME_ENV": False, "RAY_DISABLE_FAILURE_SIGNAL_HANDLER": True}
     if split_address(address)[0] in LOOPBACK:
@@ -84,7 +100,7 @@ def _connect(address: str, token: str | None) -> None:
         _same_sigterm_handler(),
     ):
         _reread_credentials()
-        ray.init(address=address, logging_level=logging.ERROR, log_to_driver=True)
+        ray.init(address=address, job_config=job, logging_level=logging.ERROR, log_to_driver=True)
 
 
 @contextmanager

@@ -1,5 +1,6 @@
 """Settings from a TOML file, under the flags."""
 
+import os
 import re
 import tomllib
 from collections.abc import Callable, Mapping
@@ -9,10 +10,13 @@ from typing import Any, TypeVar
 from pydantic.fields import FieldInfo
 
 from raycmax.driver.flags import holds_paths
+from raycmax.planner.errors import InputError
 from raycmax.planner.settings import SettingError
+from raycmax.worlds.options import listed, parse_assignments
 from raycmax.worlds.text import file_error, read_text
 
 Checked = TypeVar("Checked")
+_REFERENCES = {"agent", "network", "plugins"}
 
 
 def configured(
@@ -21,12 +25,21 @@ def configured(
     config: Path | None,
     fields: Mapping[str, FieldInfo],
     table: str,
+    table_fields: Mapping[str, FieldInfo] | None = None,
 ) -> Checked:
-    """`check` gets both together, with `table` merged entry by entry. A fault in the file gets its line."""
+    """`check` gets both together, with `table` and other tables merged entry by entry.
+
+    Paths in the file count from its folder, and a fault in it gets its line.
+    """
     text = read_text(config) if config else ""
-    from_file = _parse_toml(config, text, fields, table) if config else {}
+    from_file = _parse_toml(config, text, fields, table, table_fields or {}) if config else {}
+    values = {table: {}, **from_file, **flags}
+    for name in from_file.keys() & flags.keys():
+        if isinstance(entries := from_file[name], dict):
+            values[name] = entries | _as_table(name, flags[name])
+    values[table] = dict(values[table])
     try:
-        return check({**from_file, **flags, table: {**from_file.get(table, {}), **flags.get(table, {})}})
+        return check(values)
     except SettingError as error:
         if config is None or error.name in flags:
             raise
@@ -34,18 +47,33 @@ def configured(
         raise file_error(config, place and text.count("\n", 0, place.start()) + 1, str(error)) from None
 
 
-def _parse_toml(path: Path, text: str, fields: Mapping[str, FieldInfo], table: str) -> dict[str, Any]:
+def _as_table(name: str, given: Any) -> dict[str, Any]:
+    try:
+        return dict(given) if isinstance(given, Mapping) else parse_assignments(listed(given))
+    except InputError as error:
+        raise SettingError(name, f"setting {name}: {error}") from None
+
+
+def _parse_toml(
+    path: Path, text: str, fields: Mapping[str, FieldInfo], table: str, table_fields: Mapping[str, FieldInfo]
+) -> dict[str, Any]:
     try:
         values = with_absolute_paths(tomllib.loads(text), fields, path.parent)
     except tomllib.TOMLDecodeError as error:
         raise file_error(path, None, f"not valid TOML: {error}") from None
-    if not isinstance(values.get(table, {}), dict):
+    if not isinstance(values.setdefault(table, {}), dict):
         raise file_error(path, None, f"{table} should be a table: [{table}]")
-    for setting in ("agent", "network"):
-        place, _, name = str(values.get(setting, "")).rpartition(":")
-        if place.endswith(".py"):
-            values[setting] = f"{path.parent / place}:{name}"
+    values[table] = with_absolute_paths(values[table], table_fields, path.parent)
+    for setting in values.keys() & _REFERENCES:
+        values[setting] = _code_below(path.parent, values[setting])
     return values
+
+
+def _code_below(folder: Path, references: Any) -> Any:
+    if isinstance(references, list):
+        return [_code_below(folder, reference) for reference in references]
+    place, _, name = str(references).rpartition(":")
+    return f"{_below(folder, place)}:{name}" if place.endswith(".py") else references
 
 
 def with_absolute_paths(
@@ -61,4 +89,4 @@ def with_absolute_paths(
 def _below(folder: Path, paths: Any) -> Any:
     if isinstance(paths, list | tuple):
         return [_below(folder, path) for path in paths]
-    return str(folder / Path(paths).expanduser()) if isinstance(paths, str) else paths
+    return str(folder / os.path.expanduser(paths)) if isinstance(paths, str) else paths

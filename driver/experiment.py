@@ -1,6 +1,5 @@
 """A run as the command line or a TOML file describes it: a world, an agent and settings."""
 
-import inspect
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import partial
@@ -10,7 +9,7 @@ from typing import Any
 from pydantic import TypeAdapter, ValidationError
 
 from raycmax.driver.config_file import configured, with_absolute_paths
-from raycmax.driver.references import absolute, resolve
+from raycmax.driver.references import absolute, require_call, resolve
 from raycmax.driver.settings import RunSettings
 from raycmax.driver.storage.run_folder import HEADER, read_header
 from raycmax.planner.errors import InputError
@@ -68,10 +67,9 @@ class Experiment:
     def problem(self, factory: Any = None) -> Problem:
         """`factory` stands in for the world's own where its file is not at hand."""
         seed, factory = self.settings.get("seed", 0), factory or self.factory()
-        try:
-            inspect.signature(factory).bind(seed, **self.options)
-        except TypeError as error:
-            raise InputError(f"{self.world} cannot be called as factory(seed, **options): {error}") from None
+        require_call(
+            factory, f"{self.world} cannot be called as factory(seed, **options)", seed, **self.options
+        )
         problem = factory(seed, **self.options)
         if not isinstance(problem, Problem):
             raise InputError(f"{self.world} must return a raycmax.Problem, not a {type(problem).__name__}")
@@ -84,8 +82,10 @@ def describe(world: str, flags: Mapping[str, Any], config: Path | None = None) -
         raise InputError(f"name the function that builds the world too, as in {world}:factory")
     if world not in WORLDS and ":" not in world:
         raise unknown_name("world", world, [*WORLDS, "your_file.py:factory", "your_module:factory"])
-    fields = RunSettings.model_fields | (WORLDS[world].options.model_fields if world in WORLDS else {})
-    return configured(partial(_sort_out, world), flags, config, fields, "options")
+    own = WORLDS[world].options.model_fields if world in WORLDS else {}
+    return configured(
+        partial(_sort_out, world), flags, config, RunSettings.model_fields | own, "options", own
+    )
 
 
 def parse_options(assignments: list[str], flag: str = "--option") -> dict[str, Any]:

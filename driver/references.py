@@ -2,6 +2,8 @@
 
 import importlib
 import importlib.util
+import inspect
+import os
 import sys
 from pathlib import Path
 from types import ModuleType
@@ -9,12 +11,13 @@ from typing import Any
 
 from raycmax.planner.errors import InputError
 from raycmax.planner.settings import unknown_name
+from raycmax.worlds.text import file_error
 
 
 def absolute(reference: str) -> str:
     """The same reference, valid from any working folder where it names a file."""
     place, _, name = reference.rpartition(":")
-    return f"{Path(place).expanduser().resolve()}:{name}" if place.endswith(".py") else reference
+    return f"{Path(os.path.expanduser(place)).resolve()}:{name}" if place.endswith(".py") else reference
 
 
 def resolve(reference: str) -> Any:
@@ -22,9 +25,10 @@ def resolve(reference: str) -> Any:
     if not place or not name:
         raise InputError(f"{reference!r} should look like my_file.py:name or my_module:name")
     try:
-        module = _from_file(Path(place).expanduser()) if place.endswith(".py") else _from_name(place)
+        module = _from_file(Path(os.path.expanduser(place))) if place.endswith(".py") else _from_name(place)
     except SyntaxError as error:
-        raise InputError(f"{error.filename}, line {error.lineno}: {error.msg}") from None
+        advice = "; save it as UTF-8" * ("null bytes" in error.msg)
+        raise file_error(error.filename or place, error.lineno, error.msg + advice) from None
     if not hasattr(module, name):
         defined = [
             key for key, item in vars(module).items() if getattr(item, "__module__", "") == module.__name__
@@ -44,6 +48,14 @@ def resolve_function(reference: str) -> Any:
     if not callable(found := resolve(reference)):
         raise InputError(f"{reference} must be a function or a class, not a {type(found).__name__}")
     return found
+
+
+def require_call(function: Any, fault: str, /, *arguments: Any, **keywords: Any) -> None:
+    """Tell arguments that do not fit from a `TypeError` inside the function."""
+    try:
+        inspect.signature(function).bind(*arguments, **keywords)
+    except TypeError as error:
+        raise InputError(f"{fault}: {error}") from None
 
 
 def _search_also(folder: Path) -> None:

@@ -36,7 +36,7 @@ class Robot:
                 "wrap it in raycmax.MotionPrimitives(env, primitives)"
             )
         self.actions = None if actions is None else int(actions.n)
-        self._first_action = 0 if actions is None else int(actions.start)
+        self.first_action = 0 if actions is None else int(actions.start)
 
     def reset(self, seed: int | None) -> None:
         result = self.env.reset() if seed is None else self.env.reset(seed=seed)
@@ -45,7 +45,7 @@ class Robot:
         self._see(result[0])
 
     def step(self, action: int) -> Transition:
-        result: Any = self.env.step(action + self._first_action)
+        result: Any = self.env.step(action + self.first_action)
         if not isinstance(result, tuple) or len(result) != 5:
             raise InputError(
                 "env.step must return (observation, reward, terminated, truncated, info), as in Gymnasium"

@@ -12,11 +12,10 @@ from raycmax.driver.agent import Agent
 from raycmax.driver.agents import DEFAULT_AGENT, AgentChoice, name_of_choice
 from raycmax.driver.experiment import Experiment
 from raycmax.driver.loop import Loop, Watcher
-from raycmax.driver.records import RunResult, StepRecord
+from raycmax.driver.records import RunResult
 from raycmax.driver.robot import Robot
 from raycmax.driver.settings import LoopSettings, RunSettings
-from raycmax.driver.storage.journal import read_journal
-from raycmax.driver.storage.run_folder import RunFolder, open_folder, read_header
+from raycmax.driver.storage.run_folder import RunFolder, open_folder, read_header, read_steps
 from raycmax.planner.errors import InputError
 from raycmax.worlds.problem import Problem
 from raycmax.worlds.text import StrPath
@@ -138,9 +137,10 @@ def _run(
             agent.begin_new_run()
         if folder:
             header |= {"loop": loop_settings.model_dump(), "optimal_cost": problem.optimal_cost}
+            header |= {"first_action": loop.robot.first_action}
             agent.record_in(folder, source is not None and (storage.model_changed or not continued), **header)
         if continued:
-            loop.catch_up(lambda: read_journal(continued.steps.path, StepRecord), replayable)
+            loop.catch_up(lambda: read_steps(continued.path), replayable)
         return loop.run()
 
 

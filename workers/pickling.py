@@ -71,6 +71,30 @@ def _code_from(file: str, build: Callable[..., CodeType], arguments: tuple[Any, 
     return build(*arguments).replace(co_filename=file)
 
 
+def _pickles_only_arguments(value: Any) -> bool:
+    """Gymnasium's MuJoCo environments do, so a change such as another gravity would stay behind."""
+    ezpickle = sys.modules.get("gymnasium.utils.ezpickle")
+    return ezpickle is not None and type(value).__getstate__ is ezpickle.EzPickle.__getstate__
+
+
+def _can_be_pickled(value: Any) -> bool:
+    try:
+        cloudpickle.dumps(value)
+    except Exception:  # a handle may refuse in any way
+        return False
+    return True
+
+
+def _built_from(kind: Any, arguments: dict[str, Any]) -> Any:
+    built = kind.__new__(kind)
+    built.__setstate__(arguments)
+    return built
+
+
+def _overwrite(built: Any, attributes: dict[str, Any]) -> None:
+    vars(built).update(attributes)
+
+
 class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
     """Has cloudpickle take each of the user's modules that it meets by value."""
 
@@ -94,6 +118,9 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
                 if module.__name__ == name and name not in cloudpickle.list_registry_pickle_by_value():
                     cloudpickle.register_pickle_by_value(module)
                     self.registered.append(module)
+        elif _pickles_only_arguments(value):
+            attributes = {name: part for name, part in vars(value).items() if _can_be_pickled(part)}
+            return _built_from, (type(value), value.__getstate__()), attributes, None, None, _overwrite
         return super().reducer_override(value)
 
 

@@ -86,7 +86,7 @@ class Shipment:
 
     @classmethod
     def gather(cls, ship: Sequence[Path]) -> Self:
-        paths = [Path(os.path.abspath(path.expanduser())) for path in ship]
+        paths = [Path(os.path.abspath(os.path.expanduser(path))) for path in ship]
         files = _list_files(paths)
         places = {file.resolve(): place for place, file in files.items() if file.suffix == ".py"}
         modules = {

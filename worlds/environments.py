@@ -1,17 +1,20 @@
 """Gymnasium environments by id, for the policy learners."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import redirect_stderr, suppress
 from importlib import import_module
 from io import StringIO
 from typing import Any
 
 import gymnasium
+from gymnasium.envs.registration import EnvSpec
 
 import raycmax.worlds.registry  # noqa: F401  (registers the environments)
 from raycmax.planner.errors import InputError
 from raycmax.worlds.extras import missing_extra
 
+MAKING_ERRORS = (gymnasium.error.Error, ImportError, OSError, LookupError, TypeError, ValueError)
+"""What a wrong id or keyword makes `gymnasium.make` raise."""
 _ROBOTICS = ("Fetch", "Hand", "PointMaze", "AntMaze", "Adroit", "Franka")
 _FETCH = {"mirror_base": (0.695, 0.75), "goal_radius": 0.05}
 _FETCH_REACH = _FETCH | {"mirror_points": (0,), "mirror_vectors": (5,)}
@@ -29,10 +32,17 @@ _LAYOUTS: dict[str, dict[str, Any]] = {
 }
 
 
+def registered_as(env_id: str) -> list[EnvSpec]:
+    """What the id stands for in this process, with or without its version."""
+    return [spec for spec in gymnasium.registry.values() if env_id in (spec.id, spec.id.rpartition("-v")[0])]
+
+
 def make_environment(
-    env_id: str, options: Mapping[str, Any], limit: int | None = None
+    env_id: str, options: Mapping[str, Any], limit: int | None = None, specs: Sequence[EnvSpec] = ()
 ) -> gymnasium.Env[Any, Any]:
-    """`limit` replaces the registered time limit."""
+    """`limit` replaces the registered time limit. `specs` are the driver's: a worker has not run the user's
+    call of `gymnasium.register`."""
+    gymnasium.registry.update({spec.id: spec for spec in specs})
     if env_id.startswith(_ROBOTICS) and env_id not in gymnasium.registry:
         try:
             with redirect_stderr(StringIO()):  # it prints release notes
@@ -41,7 +51,7 @@ def make_environment(
             raise missing_extra(f"{env_id} needs Gymnasium-Robotics", "robotics") from None
     try:
         return gymnasium.make(env_id, **{"max_episode_steps": limit, "disable_env_checker": True, **options})
-    except (gymnasium.error.Error, ModuleNotFoundError, TypeError, ValueError, KeyError) as error:
+    except MAKING_ERRORS as error:
         raise unusable("the environment", env_id, options, error) from None
 
 

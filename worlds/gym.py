@@ -1,6 +1,6 @@
 """The `gym` world: a Gymnasium environment with a transition table, and a table as its model."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import gymnasium
@@ -10,7 +10,7 @@ from raycmax.planner.adapters.table_model import TableModel
 from raycmax.planner.adapters.transitions import Transitions
 from raycmax.planner.arrays import Floats
 from raycmax.planner.errors import InputError
-from raycmax.worlds.environments import unusable
+from raycmax.worlds.environments import MAKING_ERRORS, unusable
 from raycmax.worlds.options import GymOptions
 from raycmax.worlds.problem import Problem
 
@@ -21,18 +21,20 @@ def make_gym(seed: int, **options: Any) -> Problem:
     """See `GymOptions`. The seed draws nothing here: the loop seeds the environment."""
     chosen = GymOptions.parse(options)
     assert chosen.env is not None
-    env, real = _make("env", chosen.env, chosen.env_option)
+    env, real = _make("env", chosen.env, chosen.env_option, chosen.successes or None)
+    successes = np.flatnonzero(real.successes).tolist()
     model_env = env
     if chosen.model_env or chosen.model_option:
         keywords = chosen.model_option if chosen.model_env else chosen.env_option | chosen.model_option
-        model_env, planned = _make("model_env", chosen.model_env or chosen.env, keywords)
+        # Only its size is compared, so any success will do.
+        model_env, planned = _make("model_env", chosen.model_env or chosen.env, keywords, [0])
         if (planned.states, planned.actions) != (real.states, real.actions):
             raise InputError(
                 f"the model {chosen.model_env or chosen.env} has {planned.states} states and "
                 f"{planned.actions} actions, but the environment {chosen.env} has {real.states} and "
                 f"{real.actions}; they must be of one size"
             )
-    model = TableModel(model_env, np.flatnonzero(real.successes).tolist())
+    model = TableModel(model_env, successes)
 
     # Where a reward says nothing, the loop charges the model's cost.
     optima = real.least_expected_costs(np.where(np.isfinite(model.costs), model.costs, 1.0))
@@ -40,7 +42,7 @@ def make_gym(seed: int, **options: Any) -> Problem:
         optima[:] = np.nan
     starts = getattr(env.unwrapped, "initial_state_distrib", None)
     mean = None if starts is None else _if_finite(optima[starts > 0] @ starts[starts > 0])
-    limit = env.spec and gymnasium.spec(env.spec.id).max_episode_steps
+    limit = env.spec and (env.spec.max_episode_steps or gymnasium.spec(env.spec.id).max_episode_steps)
     settings = {"max_steps": limit} if limit else {}
     return Problem(KnownOptima(env, optima), model, optimal_cost=mean, settings=settings)
 
@@ -64,13 +66,13 @@ class KnownOptima(gymnasium.Wrapper[Any, Any, Any, Any]):
 
 
 def _make(
-    setting: str, env_id: str, keywords: Mapping[str, Any]
+    setting: str, env_id: str, keywords: Mapping[str, Any], successes: Iterable[int] | None
 ) -> tuple[gymnasium.Env[Any, Any], Transitions]:
     try:
         # The registered time limit becomes the default of max_steps, so that the user can raise it.
         env = gymnasium.make(env_id, **{"max_episode_steps": _NO_TIME_LIMIT, **keywords})
-        return env, Transitions(env)
-    except (gymnasium.error.Error, ModuleNotFoundError, TypeError, ValueError, KeyError) as error:
+        return env, Transitions(env, successes)
+    except MAKING_ERRORS as error:
         raise unusable(setting, env_id, keywords, error) from None
 
 

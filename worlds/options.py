@@ -49,10 +49,10 @@ def _literal(text: str) -> Any:
 
 
 def _keywords(value: Any) -> Any:
-    return parse_assignments(_listed(value)) if isinstance(value, str | list | tuple) else value
+    return parse_assignments(listed(value)) if isinstance(value, str | list | tuple) else value
 
 
-def _listed(value: Any) -> Any:
+def listed(value: Any) -> Any:
     return (value,) if isinstance(value, str | Path | int) else value
 
 
@@ -94,6 +94,8 @@ class GymOptions(Settings):
     """A keyword for env, such as is_rainy=true."""
     model_option: Keywords = Field(default={})
     """A keyword for model_env. Without model_env, the model gets env's keywords and then these."""
+    successes: Annotated[tuple[int, ...], BeforeValidator(listed)] = ()
+    """The states in which the task is done. By default the terminal ones that pay best."""
 
     @model_validator(mode="after")
     def _needs_env(self) -> Self:
@@ -136,9 +138,9 @@ class GridOptions(MapOptions):
     """The share of moves that veer 90 degrees, to either side."""
     hidden_walls: float = Field(default=0.0, ge=0, le=0.5)
     """The share of free cells taken by generated walls that the model lacks."""
-    swap_map: Annotated[tuple[Path, ...], BeforeValidator(_listed)] = ()
+    swap_map: Annotated[tuple[Path, ...], BeforeValidator(listed)] = ()
     """Maps that replace the real one, each at its entry of swap_at."""
-    swap_at: Annotated[tuple[Annotated[int, Field(ge=0)], ...], BeforeValidator(_listed)] = ()
+    swap_at: Annotated[tuple[Annotated[int, Field(ge=0)], ...], BeforeValidator(listed)] = ()
     """The repetitions, counted from 0, from which each swap_map holds."""
     random_tasks: bool = False
     """Draw a new start and goal for each repetition."""

@@ -7,6 +7,7 @@ from typing import Any, cast
 
 import gymnasium
 
+from raycmax.planner.errors import InputError
 from raycmax.planner.settings import Settings
 from raycmax.worlds.options import GridOptions, GymOptions, LiftOptions, PushOptions, TrackOptions
 from raycmax.worlds.problem import Problem
@@ -36,17 +37,28 @@ WORLDS = {
 }
 
 
-def make_env(world: str, seed: int = 0, **options: Any) -> gymnasium.Env[Any, Any]:
-    """What `gymnasium.make` calls: the real side of the instance that `seed` draws."""
-    return WORLDS[world].factory(seed, **options).env
+_WITHOUT_MODEL = {
+    "BitFlip": ("raycmax.worlds.bit_flip:BitFlip", None),
+    "Cue": ("raycmax.worlds.cue:Cue", None),
+    "PointMaze": ("raycmax.worlds.point_maze:PointMaze", None),
+    "PointPush": ("raycmax.worlds.point_push:PointPush", 25),
+}
+"""The policy learners' environments, with any time limit that they do not keep themselves."""
+
+
+def make_env(world: str, render_mode: str | None = None, **options: Any) -> gymnasium.Env[Any, Any]:
+    """What `gymnasium.make` calls. Of a world with a model, the real side of the seed's instance."""
+    if render_mode is not None:
+        raise InputError(f"render_mode = {render_mode!r}: raycmax's environments draw nothing")
+    if world in WORLDS:
+        return WORLDS[world].factory(options.pop("seed", 0), **options).env
+    return cast(gymnasium.Env[Any, Any], resolve_name(_WITHOUT_MODEL[world][0])(**options))
 
 
 for _name, _world in WORLDS.items():
     if _world.env_id:
-        gymnasium.register(_world.env_id, entry_point=f"{__name__}:make_env", kwargs={"world": _name})
-
-# For the policy learners. They have no model.
-gymnasium.register("raycmax/BitFlip-v0", "raycmax.worlds.bit_flip:BitFlip")
-gymnasium.register("raycmax/Cue-v0", "raycmax.worlds.cue:Cue")
-gymnasium.register("raycmax/PointMaze-v0", "raycmax.worlds.point_maze:PointMaze")
-gymnasium.register("raycmax/PointPush-v0", "raycmax.worlds.point_push:PointPush", max_episode_steps=25)
+        gymnasium.register(_world.env_id, f"{__name__}:make_env", kwargs={"world": _name})
+for _name, (_, _limit) in _WITHOUT_MODEL.items():
+    gymnasium.register(
+        f"raycmax/{_name}-v0", f"{__name__}:make_env", max_episode_steps=_limit, kwargs={"world": _name}
+    )

@@ -11,7 +11,7 @@ from pydantic import BaseModel, ValidationError
 from raycmax.driver.records import Point, Repetition, StepRecord
 from raycmax.driver.reports.mistakes import Mistake, MistakeCounter
 from raycmax.driver.storage.journal import read_journal
-from raycmax.driver.storage.run_folder import HEADER, REPETITIONS, STEPS, read_header
+from raycmax.driver.storage.run_folder import HEADER, REPETITIONS, STEPS, read_header, read_steps
 from raycmax.driver.storage.scenery_file import read_scenery
 from raycmax.planner.arrays import Bools, Floats, Ints
 from raycmax.planner.scenery import Scenery
@@ -69,9 +69,8 @@ class LoggedRun:
         ]
         _require_finite(path / REPETITIONS, np.array(numbers))
         steps = _Steps()
-        for number, record in enumerate(read_journal(path / STEPS, StepRecord), start=1):
-            if not steps.add(record):
-                raise file_error(path / STEPS, number, "the record is damaged (it does not fit the others)")
+        for record in read_steps(path):
+            steps.add(record)
         in_workspace = 0 < len(steps.workspace) == len(steps.states)
         positions = np.array(steps.workspace if in_workspace else steps.states or np.empty((0, 3, 1)), float)
         _require_finite(path / STEPS, positions)
@@ -151,16 +150,11 @@ class _Steps:
     losses: dict[str, list[tuple[int, float]]] = field(default_factory=lambda: defaultdict(list))
     counter: MistakeCounter = field(default_factory=MistakeCounter)
 
-    def add(self, record: StepRecord) -> bool:
-        """False for a record that no agent can have written after the earlier ones."""
+    def add(self, record: StepRecord) -> None:
         states = [*(record.matched or (record.state, record.next_state)), record.predicted]
-        if record.repetition < (self.repetitions[-1] if self.repetitions else 0):
-            return False
-        for kept, points in ((self.states, states), (self.workspace, record.workspace)):
-            if points is not None:
-                kept.append(points)
-                if len(points) != 3 or not all(0 < len(point) == len(kept[0][0]) for point in points):
-                    return False
+        self.states.append(states)
+        if record.workspace:
+            self.workspace.append(record.workspace)
         self.repetitions.append(record.repetition)
         self.wrong.append(record.discrepancy)
         if record.goal is not None:
@@ -168,4 +162,3 @@ class _Steps:
         for name, loss in record.losses.items():
             self.losses[name].append((len(self.wrong), loss))
         self.counter.add(record, states[START], states[OBSERVED])
-        return True

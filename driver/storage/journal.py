@@ -17,15 +17,27 @@ Record = TypeVar("Record")
 
 
 def read_journal(path: Path, kind: type[Record]) -> Iterator[Record]:
-    """The records. A last line without its line end was torn by a crash, and is left out."""
+    """The records. A last line that stops short of its JSON's end was torn by a crash, and is left out."""
     adapter = TypeAdapter(kind)
     try:
         with path.open("rb") as file:
-            for number, line in enumerate(file, start=1):
-                if line.endswith(b"\n") and line.strip():
+            lines = (line for piece in file for line in piece.splitlines(keepends=True))
+            for number, line in enumerate(lines, start=1):
+                if line.strip() and not _is_torn(line):
                     yield _parse(adapter, line, path, number)
     except OSError as error:
         raise unreadable(path, error) from None
+
+
+def _is_torn(line: bytes) -> bool:
+    """An editor may drop the last line end of a file that is whole."""
+    if line.endswith((b"\n", b"\r")):
+        return False
+    try:
+        json.loads(line)
+    except ValueError:
+        return True
+    return False
 
 
 def _parse(adapter: TypeAdapter[Record], line: bytes, path: Path, number: int) -> Record:
@@ -62,14 +74,16 @@ class Journal:
 
     def _open(self) -> int:
         """For appending, with a torn last line cut off."""
-        with self.path.open("r+b") as file:
-            end = file.seek(0, os.SEEK_END)
-            while end and file.seek(start := max(0, end - 4096)) >= 0:
-                if (newline := file.read(end - start).rfind(b"\n")) >= 0:
-                    end = start + newline + 1
-                    break
-                end = start
-            file.truncate(end)
+        with self.path.open("a+b") as file:
+            start, last = file.seek(0, os.SEEK_END), b""
+            while start and len(last.splitlines()) < 2:
+                file.seek(start := max(0, start - 4096))
+                last = file.read()
+            last = b"".join(last.splitlines(keepends=True)[-1:])
+            if _is_torn(last):
+                file.truncate(file.tell() - len(last))
+            elif not last.endswith(b"\n"):
+                file.write(b"\n")
         return os.open(self.path, os.O_WRONLY | os.O_APPEND)
 
     def close(self) -> None:

@@ -15,7 +15,14 @@ from raycmax.driver.records import Repetition, StepRecord
 from raycmax.driver.storage.checkpoint import read_checkpoint
 from raycmax.driver.storage.journal import read_journal
 from raycmax.driver.storage.model_change import fingerprint_of, other_model, restore
-from raycmax.driver.storage.run_folder import CHECKPOINT, REPETITIONS, STEPS, holds_run, read_header
+from raycmax.driver.storage.run_folder import (
+    CHECKPOINT,
+    REPETITIONS,
+    STEPS,
+    holds_run,
+    read_header,
+    read_steps,
+)
 from raycmax.planner.errors import InputError, Stuck
 from raycmax.planner.space import Space
 from raycmax.workers.settings import WorkerSettings
@@ -50,7 +57,7 @@ class Stored:
     @classmethod
     def read(cls, path: Path) -> "Stored":
         if not holds_run(path):
-            checkpoint = read_checkpoint(path / CHECKPOINT if path.is_dir() else path)
+            checkpoint = _read_agent(path / CHECKPOINT if path.is_dir() else path)
             return cls(path, checkpoint, checkpoint, False)
         header = read_header(path)
         if "fingerprint" not in header:
@@ -58,14 +65,14 @@ class Stored:
         if not (path / CHECKPOINT).exists() and not header.get("inherited"):
             return cls(path, header, None, True)
         try:
-            checkpoint = read_checkpoint(path / CHECKPOINT)
+            checkpoint = _read_agent(path / CHECKPOINT)
         except InputError as error:
             advice = "" if header.get("inherited") else "; move it away, and the run is rebuilt from its logs"
             raise InputError(f"{error}{advice}") from None
         return cls(path, {**header, "fingerprint": checkpoint["fingerprint"]}, checkpoint, True)
 
     def steps(self) -> Iterator[StepRecord]:
-        return read_journal(self.path / STEPS, StepRecord)
+        return read_steps(self.path)
 
     def repetitions(self) -> list[Repetition]:
         return list(read_journal(self.path / REPETITIONS, Repetition))
@@ -147,6 +154,13 @@ class Stored:
                 raise file_error(self.path / REPETITIONS, index + 1, f"it does not fit {STEPS}")
             agent.end_repetition(repetitions[index].outcome)
             agent.repetitions[index] = repetitions[index]
+
+
+def _read_agent(path: Path) -> dict[str, Any]:
+    checkpoint = read_checkpoint(path)
+    if not checkpoint.keys() >= {"agent", "settings", "fingerprint", "core"}:
+        raise file_error(path, None, "it is a file of raycmax, but holds no planner's agent")
+    return checkpoint
 
 
 def _same_prediction(first: StepRecord, second: StepRecord) -> bool:

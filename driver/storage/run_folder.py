@@ -3,13 +3,14 @@
 import fcntl
 import json
 import platform
+from collections.abc import Iterator
 from contextlib import AbstractContextManager, closing, nullcontext
 from datetime import UTC, datetime
 from importlib import metadata
 from pathlib import Path
 from typing import Any
 
-from raycmax.driver.records import Repetition
+from raycmax.driver.records import Repetition, StepRecord
 from raycmax.driver.storage.checkpoint import FORMAT, check_format
 from raycmax.driver.storage.files import cannot_write, write_json
 from raycmax.driver.storage.journal import Journal, read_journal
@@ -45,11 +46,36 @@ def read_header(folder: Path, training: bool | None = False) -> dict[str, Any]:
     if training is not None and training != ("training" in header):
         kinds = "a planner's run", "a learner's training"
         raise file_error(folder, None, f"it holds {kinds[not training]}, not {kinds[training]}")
-    needed = {"agent": str, "settings": dict} if "fingerprint" in header else {"experiment": dict}
+    needed: dict[str, type] = (
+        {"agent": str, "settings": dict} if "fingerprint" in header else {"experiment": dict}
+    )
+    needed |= {"fingerprint": dict} if "training" in header else {}
+    needed |= {name: kind for name, kind in (("loop", dict), ("first_action", int)) if name in header}
     for name, kind in needed.items():
         if not isinstance(header.get(name), kind):
-            raise file_error(path, None, f"it is damaged: the entry {name!r} is missing")
+            fault = "cannot be read" if name in header else "is missing"
+            raise file_error(path, None, f"it is damaged: the entry {name!r} {fault}")
     return header
+
+
+def read_steps(folder: Path) -> Iterator[StepRecord]:
+    """Each could have followed those before it: its points have their sizes, and no repetition comes back."""
+    sizes: dict[str, int] = {}
+    repetition = 0
+    for number, record in enumerate(read_journal(folder / STEPS, StepRecord), start=1):
+        points = {
+            "state": [record.state, record.next_state, record.predicted, *(record.matched or ())],
+            "goal": [] if record.goal is None else [record.goal],
+            "position": record.workspace or [],
+        }
+        alike = all(
+            0 < len(one) == sizes.setdefault(kind, len(one)) for kind in points for one in points[kind]
+        )
+        whole = len(record.matched or ()) in (0, 2) and len(points["position"]) in (0, 3)
+        if not (alike and whole and record.repetition >= repetition):
+            raise file_error(folder / STEPS, number, "the record is damaged (it does not fit the others)")
+        repetition = record.repetition
+        yield record
 
 
 class RunFolder:

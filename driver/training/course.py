@@ -10,14 +10,14 @@ import gymnasium
 from pydantic import TypeAdapter, ValidationError
 
 from raycmax.driver.config_file import configured, with_absolute_paths
-from raycmax.driver.references import absolute, resolve_function
+from raycmax.driver.references import absolute, require_call, resolve_function
 from raycmax.driver.storage.run_folder import HEADER, read_header
 from raycmax.driver.training.algorithms import ALGORITHMS, settings_class
 from raycmax.learner.policies.settings import TrainingSettings
 from raycmax.planner.errors import InputError
 from raycmax.planner.settings import SettingError, refusal, unknown_name
 from raycmax.workers.settings import WorkerSettings
-from raycmax.worlds.environments import learner_defaults, make_environment
+from raycmax.worlds.environments import learner_defaults, make_environment, registered_as
 from raycmax.worlds.text import file_error
 
 Environment = str | gymnasium.Env[Any, Any] | Callable[..., gymnasium.Env[Any, Any]]
@@ -52,7 +52,7 @@ class Course:
         fields = settings_class(algorithm).model_fields | WorkerSettings.model_fields
 
         def checked(values: dict[str, Any]) -> "Course":
-            options, plugins = values.pop("env_option"), list(map(_name_of, values.pop("plugins", ())))
+            options, plugins = values.pop("env_option"), _plugin_names(values.pop("plugins", ()))
             for name in values.keys() - fields.keys():
                 if owners := [
                     other for other, (_, known) in ALGORITHMS.items() if name in known.model_fields
@@ -95,7 +95,8 @@ class Course:
         if env is None:
             raise InputError("this training's environment came from Python, so it must be passed again")
         if isinstance(env, str) and not _names_code(env):
-            return partial(make_environment, env, self.env_option, self.settings.get("max_episode_steps"))
+            limit = self.settings.get("max_episode_steps")
+            return partial(make_environment, env, self.env_option, limit, registered_as(env))
         if isinstance(env, str) or callable(env):
             return partial(_built_by, resolve_function(env) if isinstance(env, str) else env, self.env_option)
         if not isinstance(env, gymnasium.Env):
@@ -136,6 +137,12 @@ def _as_json(name: str, field: Any, value: Any) -> Any:
         raise refusal(error, name, {name: value}) from None
 
 
+def _plugin_names(given: Any) -> list[str]:
+    if not isinstance(given, str | list | tuple):
+        raise SettingError("plugins", f"setting plugins = {given!r}: it should be a list")
+    return list(map(_name_of, [given] if isinstance(given, str) else given))
+
+
 def _name_of(plugin: Any) -> str:
     return absolute(plugin) if isinstance(plugin, str) else getattr(plugin, "__name__", repr(plugin))
 
@@ -147,6 +154,7 @@ def _names_code(env: str) -> bool:
 
 
 def _built_by(function: Callable[..., Any], options: Mapping[str, Any]) -> Any:
+    require_call(function, "the environment's function cannot be called with env_option alone", **options)
     if not isinstance(env := function(**options), gymnasium.Env):
         raise InputError(f"the function must return a Gymnasium environment, not a {type(env).__name__}")
     return env

@@ -10,7 +10,7 @@ from raycmax.driver.experiment import Experiment
 from raycmax.driver.records import Repetition, StepRecord
 from raycmax.driver.storage.files import replacing, require_writable
 from raycmax.driver.storage.journal import read_journal
-from raycmax.driver.storage.run_folder import REPETITIONS, STEPS, read_header
+from raycmax.driver.storage.run_folder import REPETITIONS, read_header, read_steps
 from raycmax.planner.checked_model import build_model
 from raycmax.worlds.text import StrPath, file_error
 
@@ -24,11 +24,8 @@ def export_demonstrations(run: StrPath, file: StrPath, model: Any = None) -> int
         model: Gives `achieved_goal`. By default a built-in world's, or else a state's first axes serve.
     """
     folder, path = Path(run), Path(file)
-    if (
-        "experiment" in read_header(folder)
-        and model is None
-        and (stored := Experiment.stored_in(folder)).built_in
-    ):
+    header = read_header(folder)
+    if "experiment" in header and model is None and (stored := Experiment.stored_in(folder)).built_in:
         model = stored.problem().model
     won = {
         index
@@ -36,9 +33,7 @@ def export_demonstrations(run: StrPath, file: StrPath, model: Any = None) -> int
         if done.outcome == "goal"
     }
     episodes: list[list[StepRecord]] = []
-    steps = (
-        step for step in read_journal(folder / STEPS, StepRecord) if step.repetition in won and step.goal
-    )
+    steps = (step for step in read_steps(folder) if step.repetition in won and step.goal)
     for _, stretch in groupby(steps, lambda step: (step.repetition, step.goal)):
         for index, step in enumerate(stretch):
             if not index or episodes[-1][-1].next_state != step.state:
@@ -57,7 +52,7 @@ def export_demonstrations(run: StrPath, file: StrPath, model: Any = None) -> int
         "observation": states,
         "achieved_goal": achieve(states) if achieve else states[:, : goals.shape[1]],
         "desired_goal": goals,
-        "action": [step.action for one in episodes for step in one],
+        "action": [step.action + header.get("first_action", 0) for one in episodes for step in one],
         "lengths": list(map(len, episodes)),
     }
     require_writable(path.parent)

@@ -65,6 +65,7 @@ def train(
         plugins: Subclasses of `Variant` for hindsight replay, or of `Bonus` for snn4hrl.
         **settings: `steps`, `seed`, `workers`, the environment's keywords as `env_option`, and the rest.
     """
+    plugins = [plugins] if isinstance(plugins, str | type) else plugins
     return follow(
         Course.describe(algorithm, env, settings | {"plugins": plugins}), env, plugins, out, resume, watch
     )
@@ -124,7 +125,7 @@ def follow(
 
 def _begin(learner: Learner, env: Any) -> None:
     """All that can be found wrong before the first real step."""
-    if learner.spaces.goals:
+    if learner.relabels:
         learner.task.check_at_reset(env, learner.settings.seed)
     for path in learner.files_to_come():
         require_writable(path.parent)

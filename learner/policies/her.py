@@ -64,6 +64,7 @@ class GoalPolicy(Policy):
 class HindsightLearner(ReplayLearner):
     saved = (*ReplayLearner.saved, "task", "inputs", "variants", "reward_range")
     plugin_kind = Variant
+    relabels = True
     settings: HerSettings
 
     def check(self, spaces: Spaces) -> None:

@@ -30,6 +30,8 @@ class Learner(Saved, ABC):
     name: ClassVar[str]
     plugin_kind: ClassVar[type | None] = None
     """The base class of the parts that a user may add."""
+    relabels: ClassVar[bool] = False
+    """Whether it needs the rewards under other goals."""
     saved: ClassVar[tuple[str, ...]] = ("rng", "steps", "updates", "networks")
 
     def __init__(self, task: Task, settings: TrainingSettings, plugins: Sequence[Any] = ()) -> None:

@@ -14,6 +14,8 @@ from raycmax.planner.errors import InputError
 
 GOAL_KEYS = {"observation": "observation", "achieved": "achieved_goal", "goal": "desired_goal"}
 _NUMBERS = (spaces.Box, spaces.MultiDiscrete, spaces.MultiBinary)
+_NO_BOUND = np.float64(1e18)
+"""Environments often write the largest number of their type for "no bound"."""
 
 
 def flattened(space: Any, value: Any) -> Array:
@@ -35,6 +37,10 @@ def _size(space: Any) -> int:
     if isinstance(space, spaces.Discrete):
         return int(space.n)
     raise InputError(f"the learners cannot turn an observation of the space {space} into numbers")
+
+
+def _finite_bounds(box: spaces.Box) -> Array:
+    return np.asarray((box.low > -_NO_BOUND) & (box.high < _NO_BOUND))
 
 
 def require_entries(setting: str, starts: Sequence[int], size: int, what: str, width: int = 1) -> None:
@@ -70,7 +76,7 @@ class Spaces:
             observations, goals = _size(seen), 0
         if isinstance(moves, spaces.Discrete):
             return cls(seen, moves, observations, goals, int(moves.n), np.zeros(1), np.ones(1))
-        bounded = (np.isfinite(moves.low) & np.isfinite(moves.high) & (moves.low < moves.high)).ravel()
+        bounded = (_finite_bounds(moves) & (moves.low < moves.high)).ravel()
         low, high = np.where(bounded, moves.low.ravel(), -1.0), np.where(bounded, moves.high.ravel(), 1.0)
         return cls(seen, moves, observations, goals, len(low), (high + low) / 2, (high - low) / 2)
 
@@ -97,7 +103,7 @@ class Spaces:
         self.require_bounds(algorithm)
 
     def require_bounds(self, algorithm: str) -> None:
-        if not (self.discrete or self.action_space.is_bounded()):
+        if not (self.discrete or _finite_bounds(self.action_space).all()):
             raise InputError(f"{algorithm} needs bounded actions, not {self.action_space}")
 
     def percept(self, observation: Any) -> Rows:
@@ -112,6 +118,7 @@ class Spaces:
         if self.discrete:
             return int(action) + int(space.start)
         control = (self.centre + self.half_range * action).reshape(space.shape)
+        control = control if space.dtype.kind == "f" else np.rint(control)
         return np.minimum(np.maximum(control, space.low), space.high).astype(space.dtype)
 
     def from_env(self, actions: Array) -> Array:

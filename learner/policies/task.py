@@ -14,6 +14,7 @@ from raycmax.planner.saving import Saved
 
 _DEFAULT_HORIZON = 500
 _CHECKED_ROWS = 7
+_NESTED = (gymnasium.spaces.Dict, gymnasium.spaces.Tuple)
 
 
 class Task(Saved):
@@ -67,7 +68,10 @@ class Task(Saved):
                 return bool(episode[INFO + name][-1].all())
         if not self.spaces.goals:
             return None
-        self.check(episode)
+        try:
+            self.check(episode)
+        except InputError:  # a learner that needs the rewards has said so by now
+            return None
         return bool(self.reached(take(episode, slice(-1, None)))[0])
 
     def with_falls(self, episode: Rows) -> Rows:
@@ -92,6 +96,11 @@ class Task(Saved):
         """That `compute_reward` gives the same for a batch as for its rows, and how it wants infos."""
         if self.checked or self._compute_reward is None or self.tolerance is not None:
             return
+        if isinstance(self.spaces.observation_space["desired_goal"], _NESTED):
+            raise InputError(
+                "the environment's goals are dictionaries or tuples, which compute_reward cannot take in "
+                "batches; set goal_tolerance, for a reward by their distance"
+            )
         rows = take(episode, np.arange(_CHECKED_ROWS) % length(episode))
         achieved = rows["next_achieved"]
         goals = np.where(np.arange(_CHECKED_ROWS)[:, None] % 2, achieved, rows["goal"])

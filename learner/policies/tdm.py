@@ -31,6 +31,7 @@ from raycmax.planner.errors import InputError
 
 class Tdm(ReplayLearner):
     name = "tdm"
+    relabels = True
     saved = (
         *ReplayLearner.saved,
         "task",

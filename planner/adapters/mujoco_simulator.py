@@ -39,6 +39,16 @@ class MujocoSimulator:
         mujoco.mj_setState(self.model, self.data, saved, mujoco.mjtState.mjSTATE_INTEGRATION)
         self.refresh()
 
+    def has_diverged(self) -> bool:
+        """Since the last call. MuJoCo answers a number that has blown up by resetting, and steps on."""
+        import mujoco
+
+        kinds = (getattr(mujoco.mjtWarning, f"mjWARN_BAD{name}") for name in ("QPOS", "QVEL", "QACC"))
+        counts, rows = self.data.warning.number, list(map(int, kinds))
+        diverged = bool(counts[rows].any())
+        counts[rows] = 0
+        return diverged
+
     def refresh(self) -> None:
         """Bring what is derived from the state, such as body positions and contacts, up to date."""
         import mujoco

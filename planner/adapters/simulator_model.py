@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from raycmax.planner.adapters.mujoco_simulator import MujocoSimulator, is_mujoco
 from raycmax.planner.adapters.step_model import ModelOptions, StepModel
 from raycmax.planner.arrays import Array, Floats
-from raycmax.planner.errors import InputError
+from raycmax.planner.errors import InputError, ModelError
 
 Advance = Callable[[Any, Any], float | None]
 """`step(simulator, action)` runs one action and returns its cost: None for 1, `inf` if it is forbidden."""
@@ -84,4 +84,9 @@ class _Replay:
         if isinstance(self.simulator, MujocoSimulator):
             self.simulator.refresh()
         cost = self.step(handle, action)
+        if isinstance(self.simulator, MujocoSimulator) and self.simulator.has_diverged():
+            raise ModelError(
+                f"MuJoCo's simulation became unstable for action {action} in state {state.tolist()}; "
+                "shorten its timestep, or soften the gains and contacts"
+            )
         return self.read(handle), 1.0 if cost is None else cost

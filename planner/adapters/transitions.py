@@ -1,6 +1,8 @@
 """A Gymnasium transition table as arrays. S is the number of states, A of actions and K of outcomes."""
 
+import logging
 from collections.abc import Iterable
+from reprlib import repr as brief
 from typing import Any
 
 import numpy as np
@@ -10,6 +12,8 @@ from scipy.sparse.csgraph import dijkstra
 from raycmax.planner.arrays import Bools, Floats, Ints
 from raycmax.planner.errors import InputError
 from raycmax.planner.rewards import cost_of_reward
+
+logger = logging.getLogger(__name__)
 
 _FORMAT = "P[state][action] must list (probability, next state, reward, terminated), all numbered from 0"
 _TIE = 1e-9
@@ -49,7 +53,13 @@ class Transitions:
             raise InputError(
                 "the transition table never terminates; name its goal states with successes=[...]"
             )
-        return self._mask(heads[(rewards > 0) | (rewards == rewards.max())])
+        best = np.unique(heads[(rewards > 0) | (rewards == rewards.max())])
+        if len(best) > 1 and rewards.max() <= 0:
+            logger.warning(
+                "No ending pays a prize, so all of the states %s count as the goal; successes names others.",
+                brief(best.tolist()),
+            )
+        return self._mask(best)
 
     def _checked(self, successes: Iterable[int]) -> Bools:
         states = np.array(list(successes))

@@ -164,3 +164,29 @@ def test_a_long_temporary_path_is_avoided(tmp_path, monkeypatch):
     folder = private.make_private_folder()
     shutil.rmtree(folder)
     assert folder.parent == Path("/tmp")
+
+
+WHICH_MODULES = """
+import raycmax
+from raycmax.planner.snapshot import Snapshot
+from raycmax.workers.pool import open_pool
+from raycmax.workers.settings import WorkerSettings
+
+with open_pool(None, WorkerSettings(workers=1, worker_restarts=0)) as pool:
+    print(pool.map(lambda *_: raycmax.__file__, [0], Snapshot()) == [raycmax.__file__])
+"""
+
+
+def test_workers_import_the_drivers_raycmax_whatever_lies_in_the_working_folder(tmp_path):
+    (tmp_path / "here/raycmax").mkdir(parents=True)
+    (tmp_path / "here/raycmax/__init__.py").write_text("raise RuntimeError('another copy')")
+    (tmp_path / "driver.py").write_text(WHICH_MODULES)
+    of_a_job = {"RAY_JOB_CONFIG_JSON_ENV_VAR": '{"runtime_env": {"working_dir": "gcs://_ray_pkg_a.zip"}}'}
+    finished = subprocess.run(
+        [sys.executable, tmp_path / "driver.py"],
+        cwd=tmp_path / "here",
+        env=os.environ | of_a_job,
+        capture_output=True,
+        text=True,
+    )
+    assert finished.stdout == "True\n", finished.stderr

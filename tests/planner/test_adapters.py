@@ -275,3 +275,27 @@ class TestMotionPrimitives:
     def test_continuous_actions_without_primitives_are_refused(self):
         with pytest.raises(InputError, match="MotionPrimitives"):
             raycmax.run(Slider(), StepModel(walk, 4), goal=[6], values="table")
+
+
+def test_a_mujoco_step_that_blows_up_is_no_prediction():
+    mujoco = pytest.importorskip("mujoco")
+    stiff = """<mujoco><option timestep="0.05"/>
+    <worldbody><body><joint name="x" type="slide" axis="1 0 0"/><geom size=".1" mass="1"/></body></worldbody>
+    <actuator><position joint="x" kp="1e6"/></actuator></mujoco>"""
+
+    def step(data, action):
+        data.ctrl[0] = data.qpos[0] + 0.1 * (data.qpos[0] > 1)
+        mujoco.mj_step(data.model, data, 10)
+
+    def write(data, state):
+        data.qpos[:] = state
+
+    physics = mujoco.MjModel.from_xml_string(stiff)
+    model = raycmax.SimulatorModel(physics, step, 1, read=lambda data: data.qpos, write=write)
+    mujoco.set_mju_user_warning(lambda message: None)  # or it writes a log into the working folder
+    try:
+        with pytest.raises(raycmax.ModelError, match=r"unstable for action 0 in state \[5.0\]"):
+            model.successors(np.array([[5.0]]))
+    finally:
+        mujoco.set_mju_user_warning(None)
+    assert model.successors(np.array([[0.5]]))[0].item() == 0.5

@@ -83,3 +83,21 @@ def test_bad_input_gets_one_message(cli, arguments, message):
     assert status == 2
     assert message in err
     assert len(err.splitlines()) == 1
+
+
+def test_successes_are_named_where_no_ending_pays(caplog):
+    lake = {"env": "FrozenLake-v1", "env_option": {"is_slippery": False, "reward_schedule": (0, 0, -1)}}
+    assert make_gym(0, **lake).optimal_cost == 2  # into a hole
+    assert caplog.text.count("[5, 7, 11, 12, 15] count as the goal") == 1
+    assert make_gym(0, **lake, successes=15).optimal_cost == 6
+
+
+def test_a_time_limit_among_the_keywords_is_the_step_limit():
+    assert make_gym(0, env="FrozenLake-v1", env_option="max_episode_steps=900").settings["max_steps"] == 900
+
+
+def test_a_keyword_flag_adds_to_the_files_table(cli, tmp_path):
+    (tmp_path / "a.toml").write_text('env = "FrozenLake-v1"\n[env_option]\nis_slippery = false\n')
+    flags = ("--env-option", "map_name=8x8", "--repetitions", 1, "--values", "table", "--json")
+    _, out, _ = cli("run", "gym", "--config", tmp_path / "a.toml", *flags)
+    assert json.loads(out)["optimal_cost"] == 14

@@ -41,3 +41,10 @@ import gymnasium, raycmax.worlds.lift
 assert gymnasium.spec("raycmax/Grid-v0") and "raycmax.worlds.grid" not in sys.modules
 """
     subprocess.run([sys.executable, "-c", script], check=True)
+
+
+@pytest.mark.parametrize("name", ["Grid", "BitFlip", "Cue", "PointMaze", "PointPush"])
+def test_no_rendering_may_be_asked_for(name):
+    assert gymnasium.make(f"raycmax/{name}-v0", render_mode=None).render_mode is None
+    with pytest.raises(ValueError, match="draw nothing"):
+        gymnasium.make(f"raycmax/{name}-v0", render_mode="human")

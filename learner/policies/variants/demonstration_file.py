@@ -37,7 +37,7 @@ def _arrays(path: Path) -> dict[str, Array]:
         if (
             not isinstance(array, np.ndarray)
             or array.dtype.kind not in "biuf"
-            or not np.isfinite(array).all()
+            or not (np.abs(array.astype(np.float64)) <= np.finfo(np.float32).max).all()
         ):
             raise InputError(f"{name} must hold finite numbers")
     return arrays

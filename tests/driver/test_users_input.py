@@ -1,0 +1,133 @@
+"""Environments, settings and files as users really bring them."""
+
+import json
+import re
+
+import gymnasium
+import numpy as np
+import pytest
+from gymnasium import spaces
+
+import raycmax
+from raycmax import InputError
+from raycmax.driver.training.course import Course
+from raycmax.learner.policies.spaces import Spaces
+
+SHORT = {"steps": 20, "max_episode_steps": 5, "final_episodes": 2, "hidden_layers": [4]}
+
+
+class Still(gymnasium.Env):
+    def __init__(self, observations=None, actions=None):
+        self.observation_space = observations or spaces.Box(-1, 1, (1,))
+        self.action_space = actions or spaces.Discrete(2)
+
+    def reset(self, *, seed=None, options=None):
+        self.observation_space.seed(seed)
+        return self.observation_space.sample(), {}
+
+    def step(self, action):
+        return self.observation_space.sample(), 2.0, False, False, {}
+
+    def compute_reward(self, achieved, desired, info):
+        return float(achieved["door"][0] == desired["door"][0])
+
+
+def test_an_id_that_the_script_registered_reaches_the_workers(monkeypatch):
+    monkeypatch.setitem(
+        gymnasium.registry, "Still-v0", gymnasium.envs.registration.EnvSpec("Still-v0", Still)
+    )
+    assert raycmax.train("ppo", "Still-v0", workers=1, **SHORT).mean_return == 10
+
+
+def test_nested_goals_stop_only_the_learners_that_relabel():
+    goals = spaces.Dict(door=spaces.Box(0, 1, (1,)))
+    env = Still(spaces.Dict(observation=spaces.Box(0, 1, (2,)), achieved_goal=goals, desired_goal=goals))
+    assert raycmax.train("ppo", env, **SHORT).success_rate is None
+    with pytest.raises(InputError, match="set goal_tolerance"):
+        raycmax.train("dqn-her", env, **SHORT)
+    assert raycmax.train("dqn-her", env, goal_tolerance=1, **SHORT).success_rate == 1
+
+
+def test_integer_actions_are_rounded():
+    whole = Spaces.of(Still(actions=spaces.Box(-1, 1, (4,), np.int64)))
+    assert whole.to_env(np.array([-0.6, -0.4, 0.4, 0.6])).tolist() == [-1, 0, 0, 1]
+
+
+def test_the_largest_float_is_no_bound():
+    most = np.finfo(np.float32).max
+    env = Still(actions=spaces.Box(-most, most, (1,)))
+    assert Spaces.of(env).to_env(np.array([0.5])).tolist() == [0.5]
+
+
+@pytest.mark.parametrize("plugins", ['"p.py:V"', '["p.py:V"]'])
+def test_a_files_plugins_lie_beside_it(tmp_path, plugins):
+    (tmp_path / "a.toml").write_text(f"plugins = {plugins}\n")
+    assert Course.describe("dqn-her", "X-v0", {}, tmp_path / "a.toml").plugins == [f"{tmp_path}/p.py:V"]
+
+
+def test_exported_actions_are_the_environments_own(tmp_path):
+    class Line(gymnasium.Env):
+        action_space = spaces.Discrete(3, start=-1)
+
+        def reset(self, *, seed=None, options=None):
+            self.place = 0
+            return self.place, {}
+
+        def step(self, action):
+            self.place += action
+            return self.place, -1.0, False, False, {}
+
+    model = raycmax.StepModel(lambda state, action: state + action - 1, 3)
+    raycmax.run(Line(), model, goal=[-3], repetitions=1, values="table", out=tmp_path / "run")
+    raycmax.export_demonstrations(tmp_path / "run", tmp_path / "shown.npz")
+    assert np.load(tmp_path / "shown.npz")["action"].tolist() == [-1, -1, -1]
+
+
+@pytest.mark.parametrize(
+    ("files", "arguments", "cause"),
+    [
+        ({}, "train ppo HalfCheetah-v3", "cannot be used"),
+        ({}, "train dqn FrozenLake-v1 --env-option reward_schedule=[1,0]", "cannot be used"),
+        ({"e.py": b"def make(seed): ..."}, "train ppo e.py:make", "missing a required argument: 'seed'"),
+        (
+            {"a.toml": b"\nplugins = true"},
+            "train ppo CartPole-v1 --config a.toml",
+            "a.toml, line 2: .* a list",
+        ),
+        ({"e.py": "x = 1".encode("utf-16-le")}, "run e.py:x", "e.py: .*save it as UTF-8"),
+        ({}, "run ~no-such-user/e.py:x", "no such file"),
+        ({"a.toml": b'map = "~maps/x.map"'}, "run grid --config a.toml", "x.map: there is no such file"),
+        (
+            {"b/a.toml": b'[options]\nmap = "x.map"'},
+            "run grid --config b/a.toml",
+            "b/x.map: there is no such",
+        ),
+    ],
+)
+@pytest.mark.filterwarnings("ignore:.*out of date")
+def test_bad_input_gets_one_message(cli, tmp_path, monkeypatch, files, arguments, cause):
+    monkeypatch.chdir(tmp_path)
+    for name, content in files.items():
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / name).write_bytes(content)
+    status, _, error = cli(*arguments.split())
+    assert status == 2
+    assert re.search(f"^error: .*{cause}", error, re.MULTILINE), error
+
+
+@pytest.mark.parametrize(
+    ("name", "entry", "command", "cause"),
+    [
+        ("run.json", {"loop": None}, "resume run", "'loop' cannot be read"),
+        ("steps.jsonl", {"predicted": [1]}, "resume run", "line 1: the record is damaged"),
+        ("steps.jsonl", {"goal": [1]}, "export run out.npz", "line 2: the record is damaged"),
+    ],
+)
+def test_a_damaged_entry_is_named(cli, tmp_path, monkeypatch, name, entry, command, cause):
+    monkeypatch.chdir(tmp_path)
+    assert cli("run", "grid", "--size", 8, "--repetitions", 1, "--values", "table", "--out", "run")[0] == 0
+    path = tmp_path / "run" / name
+    first, *rest = path.read_text().splitlines() if name.endswith("l") else [path.read_text()]
+    path.write_text("\n".join([json.dumps(json.loads(first) | entry), *rest, ""]))
+    status, _, error = cli(*command.split())
+    assert (status, cause in error) == (2, True), error
