@@ -3,7 +3,6 @@
 import os
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
-from dataclasses import dataclass
 from itertools import count
 from numbers import Real
 from pathlib import Path
@@ -14,12 +13,13 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from raycmax.driver.agents import DEFAULT_AGENT, AgentChoice, make_strategy, name_of_choice
-from raycmax.driver.arguments import checked_action, checked_cost, checked_mask
+from raycmax.driver.arguments import checked_action, checked_cost, checked_mask, goals_for
 from raycmax.driver.core import Core
 from raycmax.driver.lazy_core import LazyCore
 from raycmax.driver.records import Repetition, StepRecord, Tally
 from raycmax.driver.references import resolve_function
-from raycmax.driver.settings import AgentSettings
+from raycmax.driver.route import Route, route_of
+from raycmax.driver.settings import AgentSettings, LoopSettings
 from raycmax.driver.step_records import Decided, describe_step
 from raycmax.driver.storage.checkpoint import write_checkpoint
 from raycmax.driver.storage.ledger import Ledger
@@ -27,7 +27,6 @@ from raycmax.driver.storage.model_change import capture, fingerprint_of
 from raycmax.driver.storage.recorder import Recorder, require_tensorboard
 from raycmax.driver.storage.recovery import Stored
 from raycmax.driver.storage.run_folder import CHECKPOINT, RunFolder, holds_run, open_folder
-from raycmax.planner.arrays import Array, Ints
 from raycmax.planner.calibration import snapped
 from raycmax.planner.checked_model import build_model, builds_model
 from raycmax.planner.errors import InputError, StorageError, Stuck
@@ -45,21 +44,6 @@ _ROUTE_LIMITS = Limits.deep(1_000_000)
 _claims = count()
 
 
-@dataclass(frozen=True)
-class Route:
-    """A plan of N actions."""
-
-    states: Array
-    """(N + 1, D), from the given state on."""
-    actions: Ints
-    """(N,)"""
-    cost: float
-    """The expected cost to the goal, with any surcharges."""
-    complete: bool
-    """False if it stops short of the goal: at a move whose outcome the search does not predict, or
-    where the search ran out of expansions."""
-
-
 class Agent:
     """Chooses actions with a model that is wrong in unknown places, and learns from what happens.
 
@@ -73,6 +57,8 @@ class Agent:
     def __init__(
         self, model: Any, agent: AgentChoice = DEFAULT_AGENT, *, out: StrPath | None = None, **settings: Any
     ) -> None:
+        for name in settings.keys() & LoopSettings.model_fields.keys():
+            raise InputError(f"{name} is a setting of raycmax.run; with an Agent, the loop is your own")
         self.strategy = make_strategy(agent)
         self._claim = vars(self.strategy)["_claim"] = next(_claims)
         self.name = name_of_choice(agent)
@@ -85,7 +71,8 @@ class Agent:
         self.model = build_model(model)
         self.ledger = Ledger(self._knowledge)
         self._decided: Decided | None = None
-        self._failure: Outcome | None = None
+        self._standing: Outcome | None = None
+        """The outcome if the repetition ended now. None leaves it to where the last step ended."""
         self._closed = False
         with ExitStack() as undo:
             folder = undo.enter_context(open_folder(out, resume=False))
@@ -190,14 +177,14 @@ class Agent:
             core, measured = self._lazy.for_state(state)
             target, mask = self._lazy.goal(goal), checked_mask(allowed, core.space.actions)
             located = core.localiser.locate(core.model, measured)
-            self._decided = self._failure = None
+            self._decided, self._standing = None, "goal"
             if core.at_goal(located, target):
                 return None
-            self._failure = "stuck"
+            self._standing = "stuck"
             if mask is not None and not mask.any():
                 raise Stuck("no action is allowed")
             decision = core.decide(located, target, mask)
-            self._decided, self._failure = (measured.copy(), decision, mask), None
+            self._decided, self._standing = (measured.copy(), decision, mask), "aborted"
             return decision.action
 
     def at_goal(self, state: ArrayLike, goal: ArrayLike) -> bool:
@@ -236,7 +223,7 @@ class Agent:
                 core, self.ledger, step, measured, measured_next, bool(terminated), self._decided
             )
             with self.ledger.stepping(record):
-                self._decided, self._failure = None, "terminated" if step.fell else None
+                self._decided, self._standing = None, "terminated" if step.fell else None
                 core.learn(step, measured_next, bool(terminated))
                 core.expansions = 0
             return record
@@ -244,28 +231,30 @@ class Agent:
     def end_repetition(
         self, outcome: Outcome | None = None, *, optimal_cost: float | None = None
     ) -> Repetition:
-        """Say that the task has ended. Pass "aborted" or "step-limit" for one that was given up.
+        """Say that the task has ended.
 
-        By default it has reached its goal, unless the last step was a fall or the last `act` was stuck.
+        By default the outcome is "goal" if the robot was last seen there, "terminated" after a fall, "stuck"
+        if the last `act` was, and otherwise "aborted".
         """
-        outcome = outcome or self._failure or "goal"
-        if outcome not in get_args(Outcome):
+        if outcome and outcome not in get_args(Outcome):
             raise unknown_name("outcome", outcome, get_args(Outcome))
-        with self._working(), self.ledger.ending(outcome, optimal_cost) as repetition:
-            self._decided = self._failure = None
-            if self._core:
-                self._core.end_repetition(outcome)
-                self._core.expansions = 0
-            return repetition
+        with self._working():
+            core, outcome = self._core, outcome or self._standing
+            outcome = outcome or (
+                "goal" if self.tally.steps and core and core.last_step_arrived() else "aborted"
+            )
+            with self.ledger.ending(outcome, optimal_cost) as repetition:
+                self._decided = self._standing = None
+                if core:
+                    core.end_repetition(outcome)
+                    core.expansions = 0
+                return repetition
 
     def lookahead(self, states: ArrayLike, goals: ArrayLike) -> Found:
-        """Search from `states` (B, D) to `goals` (B, G), on the workers if there are any. Changes nothing."""
+        """Search from `states` (B, D) to `goals` (B, G) or one goal, on any workers. Changes nothing."""
         with self._working():
-            points, targets = self._lazy.state(states, "states", 2), self._lazy.goal(goals, "goals", 2)
-            if len(points) != len(targets) or not len(points):
-                raise InputError(
-                    f"lookahead needs one goal for each state, not {len(targets)} for {len(points)}"
-                )
+            points = self._lazy.state(states, "states", 2)
+            targets = self._lazy.goal(goals_for(points, goals, "lookahead"), "goals", 2)
             core = self._lazy.for_lookahead(points[0])
             points = snapped(self.model, points)
             if core.space.integer and points.dtype.kind == "f" and (points % 1).any():
@@ -286,7 +275,7 @@ class Agent:
                 plan = self.strategy.route(core, located, core.set_goal(located, target), _ROUTE_LIMITS)
             if plan.cost == np.inf:
                 raise Stuck("every way on ends in a dead end")
-            return Route(core.space.native(plan.states), plan.actions[:-1].copy(), plan.cost, plan.complete)
+            return route_of(plan, core)
 
     def discrepancies(self) -> list[Discrepancy]:
         """Where the model was wrong."""
@@ -299,6 +288,8 @@ class Agent:
         """
         if not (isinstance(radius, Real) and radius >= 0):
             raise InputError(f"radius must be a number, 0 or more, not {radius!r}")
+        if radius and near is None:
+            raise InputError("a radius needs a state to be near; forget() without either drops everything")
         with self._working():
             if not (core := self._core):
                 return 0

@@ -1,12 +1,13 @@
 """Checks of what users hand to an agent."""
 
+from collections.abc import Sequence
 from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from raycmax.planner.arrays import Bools
+from raycmax.planner.arrays import Array, Bools
 from raycmax.planner.checked_model import as_points
 from raycmax.planner.errors import InputError
 
@@ -36,3 +37,19 @@ def checked_mask(allowed: ArrayLike | None, actions: int) -> Bools | None:
     if not np.isin(mask, (0, 1)).all():
         raise InputError(f"allowed must hold one True or False for each action, not {mask.tolist()}")
     return None if mask.all() else mask.astype(bool)
+
+
+def as_batch(points: Any, name: str) -> Array:
+    """(B, D), or one point (D,) -> (B, D)."""
+    nested = isinstance(points, Sequence | np.ndarray) and (not len(points) or np.ndim(points[0]) > 0)
+    return as_points(points, name, 2) if nested else as_points(points, name, 1)[None]
+
+
+def goals_for(states: Array, goals: Any, caller: str) -> Array:
+    """(B, D), and (B, G) or one goal (G,) -> (B, G)."""
+    targets = as_batch(goals, "goals")
+    if not len(states) or len(targets) not in (1, len(states)):
+        raise InputError(
+            f"{caller} needs one goal, or one for each state, not {len(targets)} for {len(states)} states"
+        )
+    return targets if len(targets) == len(states) else np.repeat(targets, len(states), axis=0)

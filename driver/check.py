@@ -4,13 +4,13 @@ from collections.abc import Container, Sequence
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 from numpy.typing import ArrayLike
 
+from raycmax.driver.arguments import as_batch, goals_for
 from raycmax.driver.robot import Robot
+from raycmax.planner.adapters.step_model import require_fitting_defaults
 from raycmax.planner.adapters.successor_cache import without_cache
-from raycmax.planner.arrays import Array
-from raycmax.planner.checked_model import as_points, build_model, builds_model
+from raycmax.planner.checked_model import build_model, builds_model
 from raycmax.planner.errors import InputError, ModelError
 from raycmax.planner.model_faults import Examination
 from raycmax.workers.pickling import pack, unpack_reply
@@ -61,14 +61,13 @@ def check_problem(problem: Problem, seed: int = 0, ship: Sequence[str | Path] = 
 def _examine(
     source: Any, model: Any, states: Any, goals: Any, samples: int, ship: Sequence[str | Path]
 ) -> Examination:
-    starts, targets = _as_batch(states, "states"), _as_batch(goals, "goals")
-    if not len(starts) or len(targets) not in (1, len(starts)):
-        raise InputError(
-            f"check_model needs one goal, or one for each state, not {len(targets)} for {len(starts)} states"
-        )
-    targets = np.broadcast_to(targets, (len(starts), targets.shape[1]))
+    starts = as_batch(states, "states")
+    targets = goals_for(starts, goals, "check_model")
     # A cache would hide that the model behind it is not deterministic.
     found = Examination(without_cache(model), starts, targets, samples)
+    if found.actions:  # its successors have answered
+        with found.noting("defaults"):
+            require_fitting_defaults(model, starts[0], 0.0)
     shipped = Shipment.gather([*map(Path, ship)]).modules if ship else ()
     with found.noting("pickle"):
         if builds_model(source):
@@ -79,11 +78,6 @@ def _examine(
             twin = _copy(source, "the model", "pass a function that builds it instead", shipped)
             found.compare_with(twin, "a pickled copy of the model", "pass a function that builds it instead")
     return found
-
-
-def _as_batch(points: Any, name: str) -> Array:
-    nested = isinstance(points, Sequence | np.ndarray) and (not len(points) or np.ndim(points[0]) > 0)
-    return as_points(points, name, 2) if nested else as_points(points, name, 1)[None]
 
 
 def _copy(value: Any, what: str, fix: str, shipped: Container[str]) -> Any:

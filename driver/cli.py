@@ -8,9 +8,11 @@ import sys
 import traceback
 from pkgutil import resolve_name
 from types import FrameType
+from typing import Annotated
 
 import typer
 
+import raycmax
 from raycmax.planner.errors import InputError, RaycmaxError
 
 BAD_INPUT, BROKE = 2, 3
@@ -28,10 +30,24 @@ _COMMANDS = {
 }
 
 
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        print(f"raycmax {raycmax.__version__}")
+        raise typer.Exit
+
+
+def _root(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Show it and exit.")
+    ] = False,
+) -> None:
+    """Get a repeated task done with a model that is wrong in unknown places."""
+
+
 def make_app(wanted: str | None = None) -> typer.Typer:
     """With only the `wanted` command if that is one, since building hundreds of flags takes its time."""
     app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
-    app.callback(help="Get a repeated task done with a model that is wrong in unknown places.")(lambda: None)
+    app.callback(context_settings={"help_option_names": ["-h", "--help"]})(_root)
     for name in [wanted] if wanted and wanted in _COMMANDS else _COMMANDS:
         command = resolve_name(f"raycmax.driver.commands.{_COMMANDS[name]}")
         if isinstance(command, typer.Typer):

@@ -1,5 +1,6 @@
 """Agents × settings × seeds: what to run, and the statistics of what came out."""
 
+import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import product
@@ -114,7 +115,8 @@ def parse_seeds(text: str) -> range:
 
 
 def parse_list(name: str, text: str) -> list[str]:
-    entries = [entry.strip() for entry in text.split(",")]
+    """Commas within brackets belong to their entry."""
+    entries = [entry.strip() for entry in re.split(r",(?![^\[(]*[\])])", text)]
     if not all(entries):
         raise InputError(f"{name} should be a list with commas between its entries, not {text!r}")
     return list(dict.fromkeys(entries))
@@ -157,10 +159,11 @@ class Comparison:
     def _describe(self, seed: int, agent: str, choice: dict[str, str]) -> Experiment:
         flags = {**self.flags, "agent": agent, "seed": seed}
         for name, value in choice.items():
+            parsed = parse_assignments([f"{name}={value}"])
             if self.world in WORLDS or name in RunSettings.model_fields:
-                flags[name] = value
+                flags[name] = parsed[name] if value.startswith(("[", "(")) else value
             else:
-                flags["options"] = {**flags.get("options", {}), **parse_assignments([f"{name}={value}"])}
+                flags["options"] = {**flags.get("options", {}), **parsed}
         return describe(self.world, flags, self.config)
 
     def run(

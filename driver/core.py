@@ -131,6 +131,15 @@ class Core(Saved):
         state = self.localiser.locate(self.model, measured)
         return arrival(self._model_for(goal), state, measured, goal.astype(np.float64)) is not None
 
+    def last_step_arrived(self) -> bool:
+        """A logged step that came without a goal is taken to have reached its own."""
+        measured = self.localiser.measured
+        if self.goal is None or measured is None:
+            return self.goal is None
+        return (
+            arrival(self.model, self.localiser.locate(self.model, measured), measured, self.goal) is not None
+        )
+
     def set_goal(self, state: Floats, goal: Array) -> Floats:
         """Make `goal` the current one, and scale the costs to it if it is further than any before."""
         if self.goal is not None and np.array_equal(goal, self.goal):

@@ -106,7 +106,7 @@ def _sort_out(world: str, values: dict[str, Any]) -> Experiment:
             owners = [other for other, known in WORLDS.items() if name in known.options.model_fields]
             if owners:
                 raise SettingError(name, f"{name} is an option of the world {owners[0]}, not of {world}")
-            known = [*RunSettings.model_fields, *world_fields, "agent"]
+            known = [*RunSettings.model_fields, *world_fields, "agent", "options"]
             raise SettingError(name, str(unknown_name("setting", name, known)))
     settings = RunSettings.parse(values).model_dump(mode="json", exclude_unset=True)
     if settings.get("network"):

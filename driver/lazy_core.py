@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 from raycmax.driver.background import Background
 from raycmax.driver.core import Core
 from raycmax.driver.settings import AgentSettings
+from raycmax.planner.adapters.step_model import require_fitting_defaults
 from raycmax.planner.arrays import Array
 from raycmax.planner.calibration import calibrate, snapped
 from raycmax.planner.checked_model import as_points
@@ -46,7 +47,9 @@ class LazyCore:
 
     def _calibrated(self, state: Array) -> Core:
         space = calibrate(self.model, state, self.settings.tolerance)
-        return self.make(space, snapped(self.model, state[None])[0].astype(np.float64))
+        origin = snapped(self.model, state[None])[0].astype(np.float64)
+        require_fitting_defaults(self.model, space.native(origin), self.settings.goal_threshold)
+        return self.make(space, origin)
 
     def state(self, values: ArrayLike, name: str = "state", dimensions: int = 1) -> Array:
         """One state or a batch, with as many axes as the earlier ones."""

@@ -86,12 +86,12 @@ def summary(result: RunResult) -> str:
     if finished:
         costs = [repetition.cost for repetition in finished]
         lines.append(f"Their cost: first {costs[0]:.2f}, last {costs[-1]:.2f}, best {min(costs):.2f}.")
-        optima = [repetition.optimal_cost or 0.0 for repetition in finished]
-        if all(optima):
-            optimum = f"is {optima[0]:.2f}" if len(set(optima)) == 1 else "differs between them"
-            lines.append(
-                f"The real optimum {optimum}; together they cost {sum(costs) / sum(optima):.2f} times that."
-            )
+    optima = [repetition.optimal_cost or 0.0 for repetition in repetitions]
+    if finished and all(optima):
+        optimum = f"is {optima[0]:.2f}" if len(set(optima)) == 1 else "differs between them"
+        ratio = sum(result.charged_costs()[: len(optima)]) / sum(optima)
+        failures = "" if result.succeeded else ", with failures charged the step limit"
+        lines.append(f"The real optimum {optimum}; together they cost {ratio:.2f} times that{failures}.")
     return "\n".join(lines)
 
 

@@ -11,6 +11,7 @@ from typing import Any
 
 from raycmax.planner.errors import InputError
 from raycmax.planner.settings import unknown_name
+from raycmax.worlds.import_path import search_also
 from raycmax.worlds.text import file_error
 
 
@@ -58,14 +59,8 @@ def require_call(function: Any, fault: str, /, *arguments: Any, **keywords: Any)
         raise InputError(f"{fault}: {error}") from None
 
 
-def _search_also(folder: Path) -> None:
-    # At the end of the path, so that a user's `random.py` cannot shadow a library that we import later.
-    if str(folder) not in sys.path:
-        sys.path.append(str(folder))
-
-
 def _from_name(name: str) -> ModuleType:
-    _search_also(Path.cwd())
+    search_also(Path.cwd())
     if not all(part.isidentifier() for part in name.split(".")):
         raise InputError(f"{name!r} is neither a module's name nor a file that ends in .py")
     try:
@@ -81,7 +76,7 @@ def _from_file(path: Path) -> ModuleType:
         raise InputError(f"{path}: no such file")
     path = path.resolve()
     name = "".join(letter if letter.isalnum() else "_" for letter in path.stem)
-    _search_also(path.parent)
+    search_also(path.parent)
     while _file_of(name) not in (None, str(path)):
         name += "_"
     if name not in sys.modules:

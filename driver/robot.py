@@ -78,7 +78,8 @@ class Robot:
                 "pass state=lambda observation: ..."
             )
         state = problem.state(observation) if problem.state else entries.get("observation", observation)
-        goal = problem.goal(observation) if problem.goal else entries.get("desired_goal", self._fixed_goal)
+        goal = problem.goal(observation) if callable(problem.goal) else problem.goal
+        goal = entries.get("desired_goal", self._fixed_goal) if problem.goal is None else goal
         if goal is None:
             raise InputError(
                 "the observation has no 'desired_goal'; pass goal=[...] or goal=lambda observation: ..."

@@ -56,7 +56,7 @@ def run(
 
     Args:
         env: The real world, or a `Problem`, which brings its model and converters.
-        state, goal, cost, optimal_cost: As in `Problem`. `goal` may also be the goal itself.
+        state, goal, cost, optimal_cost: As in `Problem`.
         out: A folder for the records and checkpoints.
         resume: Continue the run in `out`, if there is one. A repetition that was cut short is aborted.
         start_from: A saved agent or a run folder, whose knowledge the run begins with.
@@ -70,8 +70,7 @@ def run(
     elif model is None:
         raise InputError("run needs a model to plan with: run(env, model)")
     else:
-        read_goal = goal if goal is None or callable(goal) else lambda _: goal
-        problem = Problem(env, model, state, read_goal, cost, optimal_cost)
+        problem = Problem(env, model, state, goal, cost, optimal_cost)
     storage = Storage(out, resume, start_from, model_changed)
     with storage.folder() as folder:
         return _run(problem, agent, settings, storage, folder, watcher or Watcher(), replayable=False)

@@ -13,6 +13,7 @@ from raycmax.planner.experience import Experience
 from raycmax.planner.incorrect import IncorrectPairs
 from raycmax.planner.keyed_rows import KeyedRows
 from raycmax.planner.lookahead import Edges, Rule
+from raycmax.planner.planning_settings import AGENT_DEFAULTS
 from raycmax.planner.space import Space
 from raycmax.planner.step import Step
 from raycmax.planner.strategy import Decision, Mind, Strategy, follow
@@ -168,7 +169,7 @@ def _steps_of(experience: Experience) -> tuple[Floats, Ints, Floats, Floats]:
 class ModelKnn(ModelLearning):
     """Corrects a pair by the mean error of that action's real steps within the radius."""
 
-    defaults: ClassVar[Mapping[str, Any]] = {"radius": 3.0}
+    defaults: ClassVar[Mapping[str, Any]] = AGENT_DEFAULTS["model-knn"]
     name = "model-knn"
     rule = ByNeighbours()
 

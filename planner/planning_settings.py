@@ -1,10 +1,26 @@
 """The settings of the search and the strategies. None stands for a value scaled to the model."""
 
-from typing import Literal
+from typing import Any, Literal
 
 from pydantic import Field
 
 from raycmax.planner.settings import Settings
+
+AGENT_DEFAULTS: dict[str, dict[str, Any]] = {
+    "memory": {
+        "expansions": 400_000,
+        "training_expansions": 400,
+        "v_target": "routes",
+        "value_batch": 4,
+        "learning_rate": 3e-3,
+        "rollout_steps": 0,
+        "updates_per_step": 1,
+        "weight_decay": 0.0,
+    },
+    "replan": {"values": "table", "expansions": 2_000_000},
+    "model-knn": {"radius": 3.0},
+}
+"""The built-in strategies' `defaults`. They stand here so that `--help` need not load the search."""
 
 
 class PlannerSettings(Settings):
@@ -51,7 +67,8 @@ class PlannerSettings(Settings):
     """What `memory` at first adds, in typical moves, for an untried pair as likely to go wrong as right."""
 
     exploration_budget: float = Field(default=0.02, ge=0)
-    """The share of a known route's cost that `memory` goes on spending to find a better one."""
+    """The share of a known route's cost that `memory` goes on spending to find a better one.
+    With 0 it keeps to the best route that it knows."""
 
     retry_budget: float = Field(default=0.1, ge=0)
     """The share of its cost that `memory` spends on trying blocked ways again. With 0 it never does."""

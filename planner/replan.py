@@ -9,6 +9,7 @@ from raycmax.planner.arrays import Bools, Floats
 from raycmax.planner.lookahead import Edges, Lookahead, Rule, View
 from raycmax.planner.memory.beliefs import Beliefs
 from raycmax.planner.plan import Plan
+from raycmax.planner.planning_settings import AGENT_DEFAULTS
 from raycmax.planner.search.lockstep import Limits
 from raycmax.planner.step import Step
 from raycmax.planner.strategy import Decision, Mind, Strategy, follow
@@ -29,7 +30,7 @@ class Corrected(Rule):
 class Replan(Strategy):
     """Learns no values, generalises nothing, and believes whatever it saw last."""
 
-    defaults: ClassVar[Mapping[str, Any]] = {"values": "table", "expansions": 2_000_000}
+    defaults: ClassVar[Mapping[str, Any]] = AGENT_DEFAULTS["replan"]
     saved = ("beliefs", "plan", "goal")
     beliefs: Beliefs
     plan: Plan

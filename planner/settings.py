@@ -23,7 +23,8 @@ class SettingError(InputError):
 def unknown_name(kind: str, name: object, known: Iterable[str]) -> InputError:
     """The error for a misspelt name, with the nearest right one or else all of them."""
     choices = sorted(known)
-    close = get_close_matches(str(name), choices, n=1)
+    close = get_close_matches(str(name).lower().replace("+", "p"), choices, n=1)
+    close = close or get_close_matches(str(name), choices, n=1)
     hint = f"did you mean {close[0]!r}?" if close else f"the choices are: {', '.join(choices) or 'none'}"
     return InputError(f"unknown {kind} {name!r}; {hint}")
 
@@ -43,6 +44,10 @@ class Settings(BaseModel):
     model_config = ConfigDict(
         frozen=True, extra="forbid", allow_inf_nan=False, use_attribute_docstrings=True, defer_build=True
     )
+
+    def __getitem__(self, name: str) -> Any:
+        """As in the `settings` of a result."""
+        return vars(self)[name]
 
     @classmethod
     def parse_own(cls, values: Mapping[str, Any]) -> Self:

@@ -3,9 +3,11 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+__version__ = "0.1.0"
+
 if TYPE_CHECKING:
     from raycmax.driver.agent import Agent as Agent
-    from raycmax.driver.agent import Route as Route
+    from raycmax.driver.route import Route as Route
     from raycmax.driver.check import check_model as check_model
     from raycmax.driver.loop import Watcher as Watcher
     from raycmax.driver.records import Repetition as Repetition
@@ -49,11 +51,12 @@ if TYPE_CHECKING:
 
 # Loaded on first use, so that importing the package loads no numerical library.
 _NAMES = {
-    "driver.agent": ("Agent", "Route"),
+    "driver.agent": ("Agent",),
     "driver.check": ("check_model",),
     "driver.loop": ("Watcher",),
     "driver.records": ("Repetition", "RunResult", "StepRecord"),
     "driver.reports.page": ("report",),
+    "driver.route": ("Route",),
     "driver.runs": ("run",),
     "driver.training.export": ("export_demonstrations",),
     "driver.training.records": ("Progress", "Score"),

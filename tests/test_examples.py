@@ -6,8 +6,6 @@ from pathlib import Path
 
 import pytest
 
-from tests.worlds.files import write_ros_map
-
 ROOT = Path(__file__).parents[1]
 EXAMPLES = ROOT / "examples"
 
@@ -51,7 +49,7 @@ def test_the_model_and_the_strategy_work_from_the_command_line(cli):
 )
 def test_the_manual_page_runs(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    write_ros_map(tmp_path, [[254] * 80] * 80, "office", resolution=0.05)
+    (tmp_path / "examples").symlink_to(EXAMPLES)
     blocks = re.findall(r"```python\n(.*?)```", (ROOT / "docs" / page).read_text(), re.DOTALL)
     assert blocks
     names = {"__name__": "manual"}

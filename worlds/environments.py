@@ -12,6 +12,7 @@ from gymnasium.envs.registration import EnvSpec
 import raycmax.worlds.registry  # noqa: F401  (registers the environments)
 from raycmax.planner.errors import InputError
 from raycmax.worlds.extras import missing_extra
+from raycmax.worlds.import_path import let_import_from_working_folder
 
 MAKING_ERRORS = (gymnasium.error.Error, ImportError, OSError, LookupError, TypeError, ValueError)
 """What a wrong id or keyword makes `gymnasium.make` raise."""
@@ -42,6 +43,7 @@ def make_environment(
 ) -> gymnasium.Env[Any, Any]:
     """`limit` replaces the registered time limit. `specs` are the driver's: a worker has not run the user's
     call of `gymnasium.register`."""
+    let_import_from_working_folder(env_id)
     gymnasium.registry.update({spec.id: spec for spec in specs})
     if env_id.startswith(_ROBOTICS) and env_id not in gymnasium.registry:
         try:

@@ -11,6 +11,7 @@ from raycmax.planner.adapters.transitions import Transitions
 from raycmax.planner.arrays import Floats
 from raycmax.planner.errors import InputError
 from raycmax.worlds.environments import MAKING_ERRORS, unusable
+from raycmax.worlds.import_path import let_import_from_working_folder
 from raycmax.worlds.options import GymOptions
 from raycmax.worlds.problem import Problem
 
@@ -68,6 +69,7 @@ class KnownOptima(gymnasium.Wrapper[Any, Any, Any, Any]):
 def _make(
     setting: str, env_id: str, keywords: Mapping[str, Any], successes: Iterable[int] | None
 ) -> tuple[gymnasium.Env[Any, Any], Transitions]:
+    let_import_from_working_folder(env_id)
     try:
         # The registered time limit becomes the default of max_steps, so that the user can raise it.
         env = gymnasium.make(env_id, **{"max_episode_steps": _NO_TIME_LIMIT, **keywords})

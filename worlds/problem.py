@@ -5,6 +5,9 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import gymnasium
+from numpy.typing import ArrayLike
+
+from raycmax.planner.errors import InputError
 
 PAPER_AGENTS = ("rtaa", "cmax", "cmaxpp", "acmaxpp", "model-nn", "model-knn", "qlearning")
 
@@ -21,8 +24,8 @@ class Problem:
     """A `Model`, or a function that builds one, called once in each process."""
     state: Callable[[Any], Any] | None = None
     """Observation -> state. By default the observation, or its `observation` entry."""
-    goal: Callable[[Any], Any] | None = None
-    """Observation -> goal. By default its `desired_goal` entry."""
+    goal: Callable[[Any], Any] | ArrayLike | None = None
+    """Observation -> goal, or the goal itself. By default its `desired_goal` entry."""
     cost: Callable[[float], float] | None = None
     """Reward -> cost. By default minus the reward."""
     optimal_cost: float | None = None
@@ -33,3 +36,15 @@ class Problem:
     """Defaults that suit this world, such as `max_steps`. The user's own settings win."""
     agent_settings: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
     """Further defaults for single agents, by the agent's name."""
+
+    def __post_init__(self) -> None:
+        require_environment(self.env)
+        for name in ("state", "cost"):
+            if (given := getattr(self, name)) is not None and not callable(given):
+                raise InputError(f"{name} must be a function, not {given!r:.80}")
+
+
+def require_environment(env: Any) -> None:
+    if isinstance(env, type) or not (hasattr(env, "reset") and hasattr(env, "step")):
+        advice = f"; pass gymnasium.make({env!r})" if isinstance(env, str) else ""
+        raise InputError(f"env must be an environment, with reset() and step(), not {env!r:.80}{advice}")

@@ -44,7 +44,9 @@ def report(
     folders: Annotated[
         list[Path], typer.Argument(metavar="DIR...", help="The --out of a run. Several are compared.")
     ],
-    out: Annotated[Path | None, typer.Option(help="Where to write. By default the first DIR.")] = None,
+    out: Annotated[
+        Path | None, typer.Option(help="A folder, or a .html file. By default the first DIR.")
+    ] = None,
 ) -> None:
     """Write a page with a run's costs, its routes and the places where the model was wrong."""
     from raycmax.driver.reports.page import report as write_report

@@ -25,16 +25,19 @@ from raycmax.driver.commands.shared import (
 from raycmax.driver.flags import given, with_flags
 from raycmax.driver.settings import LoopSettings
 from raycmax.planner.errors import InputError
+from raycmax.planner.planning_settings import AGENT_DEFAULTS
 from raycmax.workers.settings import WorkerSettings
 
 if TYPE_CHECKING:
     from raycmax.driver.records import RunResult
 
 
-@with_flags(RUN_FLAGS)
+@with_flags(RUN_FLAGS, AGENT_DEFAULTS)
 def run(
     world: World,
-    agent: Annotated[str | None, typer.Option(help="An agent's name, or your_file.py:Strategy.")] = None,
+    agent: Annotated[
+        str | None, typer.Option(help="An agent's name, or your_file.py:Strategy. Default: memory.")
+    ] = None,
     config: Config = None,
     option: Options = None,
     out: Out = None,
@@ -96,7 +99,7 @@ def _conclude(result: "RunResult", as_json: bool) -> None:
     raise typer.Exit(0 if result.succeeded else FAILED)
 
 
-@with_flags(RUN_FLAGS)
+@with_flags(RUN_FLAGS, AGENT_DEFAULTS)
 def compare(
     world: World,
     agents: Annotated[str, typer.Option(metavar="A,B,...", help="Agents' names, or your_file.py:Strategy.")],

@@ -24,7 +24,10 @@ World = Annotated[
 ]
 Json = Annotated[bool, typer.Option("--json", help="Print the result as one JSON object.")]
 Config = Annotated[Path | None, typer.Option(help="A TOML file of settings. Flags win over it.")]
-Options = Annotated[list[str] | None, typer.Option(metavar="NAME=VALUE", help="A keyword for your factory.")]
+Options = Annotated[
+    list[str] | None,
+    typer.Option("--option", "--options", metavar="NAME=VALUE", help="A keyword for your factory."),
+]
 Out = Annotated[Path | None, typer.Option(help="A new folder for the records and checkpoints.")]
 Resume = Annotated[bool, typer.Option("--resume", help="Continue what is in --out, if there is something.")]
 Verbose = Annotated[bool, typer.Option("--verbose", "-v", help="Show every step.")]

@@ -52,7 +52,10 @@ def train(
         list[str] | None, typer.Option(metavar="NAME=VALUE", help="A keyword for the environment.")
     ] = None,
     plugin: Annotated[
-        list[str] | None, typer.Option(metavar="FILE.py:CLASS", help="A Variant or a Bonus of your own.")
+        list[str] | None,
+        typer.Option(
+            "--plugin", "--plugins", metavar="FILE.py:CLASS", help="A Variant or a Bonus of your own."
+        ),
     ] = None,
     config: Config = None,
     out: Out = None,

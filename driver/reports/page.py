@@ -29,7 +29,8 @@ def report(dirs: StrPath | Iterable[StrPath], out: StrPath | None = None) -> Pat
 
     Args:
         dirs: Run folders. They are only read, and their runs may still be going on.
-        out: The folder for report.html and its PNG figures. By default the first of `dirs`.
+        out: The folder for report.html and its PNG figures, by default the first of `dirs`. Or a name that
+            ends in .html, for the page alone.
     """
     folders = [Path(folder) for folder in ([dirs] if isinstance(dirs, str | os.PathLike) else dirs)]
     if not folders:
@@ -39,13 +40,16 @@ def report(dirs: StrPath | Iterable[StrPath], out: StrPath | None = None) -> Pat
     images = {name: style.png(figure) for name, figure in figures}
     page = _render(template, images, content).encode(errors="backslashreplace")  # a path need not be UTF-8
     target = folders[0] if out is None else Path(out)
+    alone = out is not None and target.suffix.lower() in (".html", ".htm") and not target.is_dir()
+    files = {} if alone else {target / name: image for name, image in images.items()}
+    target = target if alone else target / PAGE
     try:
-        for name, data in {**images, PAGE: page}.items():
-            with replacing(target / name) as file:
+        for path, data in {**files, target: page}.items():
+            with replacing(path) as file:
                 file.write(data)
     except StorageError as error:
         raise InputError(f"{error}; name another folder with --out") from None
-    return target / PAGE
+    return target
 
 
 def figures_of(runs: Sequence[LoggedRun], names: Sequence[str]) -> Iterable[tuple[str, Figure]]:

@@ -53,6 +53,8 @@ class Course:
 
         def checked(values: dict[str, Any]) -> "Course":
             options, plugins = values.pop("env_option"), _plugin_names(values.pop("plugins", ()))
+            if options and isinstance(env, gymnasium.Env):
+                raise InputError("env_option is for an environment that is still to be made")
             for name in values.keys() - fields.keys():
                 if owners := [
                     other for other, (_, known) in ALGORITHMS.items() if name in known.model_fields
@@ -60,7 +62,9 @@ class Course:
                     raise SettingError(
                         name, f"{name} is a setting of {', '.join(owners)}, not of {algorithm}"
                     )
-                raise SettingError(name, str(unknown_name("setting", name, fields)))
+                raise SettingError(
+                    name, str(unknown_name("setting", name, [*fields, "env_option", "plugins"]))
+                )
             plain = {name: _as_json(name, fields[name], value) for name, value in values.items()}
             named = absolute(env) if isinstance(env, str) else None
             return cls(algorithm, named, options, with_absolute_paths(plain, fields, Path.cwd()), plugins)
@@ -101,8 +105,6 @@ class Course:
             return partial(_built_by, resolve_function(env) if isinstance(env, str) else env, self.env_option)
         if not isinstance(env, gymnasium.Env):
             raise InputError(f"env must be a Gymnasium environment, its id or a function, not {env!r:.80}")
-        if self.env_option and self.env is None:
-            raise InputError("env_option is for an environment that is still to be made")
         return None
 
     def plugin_classes(self, given: Sequence[Any], may_import: bool = True) -> list[Any]:

@@ -20,6 +20,7 @@ from raycmax.planner.errors import InputError
 from raycmax.planner.snapshot import Snapshot
 from raycmax.workers.in_process import InProcessPool
 from raycmax.workers.threads import one_thread
+from raycmax.worlds.problem import require_environment
 
 _OF_ACTING = (
     "acting",
@@ -55,7 +56,7 @@ class TrainedPolicy:
         """The environment's observation -> its action."""
         spaces = self.learner.spaces
         with one_thread():
-            return spaces.to_env(self._actor(spaces.percept(observation))["action"])
+            return spaces.to_env(self._actor(spaces.checked_percept(observation))["action"])
 
     def rollout(
         self,
@@ -78,6 +79,7 @@ class TrainedPolicy:
         return Trainer(self._on(env), InProcessPool(env)).evaluate(episodes)
 
     def _on(self, env: Any) -> Learner:
+        require_environment(env)
         learner = copy.copy(self.learner)
         learner.task = task = Task(env, learner.settings.max_episode_steps, learner.task.tolerance)
         if not learner.suits(task.spaces):

@@ -1,6 +1,7 @@
 """An environment's observations and actions, as flat arrays."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -112,6 +113,17 @@ class Spaces:
         if not self.goals:
             return {"observation": flattened(space, observation)[None]}
         return {name: flattened(space[key], observation[key])[None] for name, key in GOAL_KEYS.items()}
+
+    def checked_percept(self, observation: Any) -> Rows:
+        """`percept` of what a user hands over."""
+        sizes = {"observation": self.observations, "achieved": self.goals, "goal": self.goals}
+        with suppress(LookupError, TypeError, ValueError):
+            seen = self.percept(observation)
+            if all(part.size == sizes[name] and np.isfinite(part).all() for name, part in seen.items()):
+                return seen
+        raise InputError(
+            f"the observation must be finite and fit {self.observation_space}, unlike {observation!r:.200}"
+        )
 
     def to_env(self, action: Any) -> Any:
         space = self.action_space

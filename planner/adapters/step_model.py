@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from raycmax.planner.adapters.successor_cache import DEFAULT_MEGABYTES, SuccessorCache
+from raycmax.planner.adapters.wrapper import ModelWrapper
 from raycmax.planner.arrays import Array, Bools, Floats
 from raycmax.planner.errors import InputError, ModelError
 from raycmax.planner.settings import unknown_name
@@ -105,6 +106,27 @@ class StepModel:
                 "pass is_goal=lambda state, goal: ..."
             )
         return values[:goal_axes]
+
+
+def require_fitting_defaults(model: Any, state: Array, goal_threshold: float) -> None:
+    """Refuse a `StepModel` whose defaults would take states off the goal for goals."""
+    while isinstance(model, ModelWrapper):
+        model = model.model
+    if not isinstance(model, StepModel):
+        return
+    if goal_threshold and model._heuristic is None and type(model).heuristic is StepModel.heuristic:
+        raise ModelError(
+            "goal_threshold is measured by the heuristic, and without one every state would count as the "
+            "goal; give the model a heuristic, or a tolerance in place of the threshold"
+        )
+    has_units = any(hasattr(model, name) for name in ("scales", "resolution", "tolerance"))
+    if model._is_goal is None and type(model).is_goal is StepModel.is_goal and not has_units:
+        longest = np.abs(model.successors(state[None])[0][0] - state).max()
+        if 0 < longest <= 2 * _ROUNDING:
+            raise ModelError(
+                f"the moves ({longest:.3g} at most) are too short for the default goal test, which allows "
+                f"{_ROUNDING:g}; give the model its scales, resolution or is_goal"
+            )
 
 
 def take_step(step: StepFunction, state: Array, action: Any) -> tuple[Array, float]:

@@ -12,11 +12,13 @@ from raycmax.planner.lookahead import Lookahead
 from raycmax.planner.memory.expectation import Expectation
 from raycmax.planner.memory.goal_memory import GoalMemories, GoalMemory, goal_key
 from raycmax.planner.memory.knowledge import Knowledge
+from raycmax.planner.memory.near_miss import warn_of_near_miss
 from raycmax.planner.memory.repair import repair
 from raycmax.planner.memory.retries import NO_DOUBT, Doubt, Retries
 from raycmax.planner.memory.rule import Remembering
 from raycmax.planner.memory.trips import SLACK, Accounts, Trip
 from raycmax.planner.plan import Plan
+from raycmax.planner.planning_settings import AGENT_DEFAULTS
 from raycmax.planner.search.lockstep import Limits
 from raycmax.planner.step import Outcome, Step
 from raycmax.planner.strategy import Decision, Mind, Strategy, follow
@@ -35,16 +37,7 @@ _MENDING = 0.04
 class Memory(Strategy):
     """Plans deeply through what it has seen, is wary where the model was wrong, and keeps its best route."""
 
-    defaults: ClassVar[Mapping[str, Any]] = {
-        "expansions": 400_000,
-        "training_expansions": 400,
-        "v_target": "routes",
-        "value_batch": 4,
-        "learning_rate": 3e-3,
-        "rollout_steps": 0,
-        "updates_per_step": 1,
-        "weight_decay": 0.0,
-    }
+    defaults: ClassVar[Mapping[str, Any]] = AGENT_DEFAULTS["memory"]
     saved = (
         "knowledge",
         "expectation",
@@ -64,6 +57,7 @@ class Memory(Strategy):
             surcharge=mind.settings.surcharge, most_chance=_SHALLOW_CHANCE if shallow else 1.0
         )
         self.limits = Limits.deep(mind.settings.expansions)
+        self.warned = False
         self.practising = False
         """Searches have lately needed the residual, so it is trained at every step, not just on news."""
         self.forget(mind)
@@ -192,6 +186,9 @@ class Memory(Strategy):
             trip.guessing = False  # a guess must never close the only way
             values.drop_exact()
             return self._search(mind, state)
+        if not (found.reached_goal[0] or self.warned or mind.out_of_time):
+            exhaustive = found.values[0] == np.inf or found.expansions[0] >= _DEEP_SEARCH
+            self.warned = exhaustive and warn_of_near_miss(mind, found.expanded_states, trip.goal)
         if not (found.reached_goal[0] or found.values[0] == np.inf or trip.far):
             # The residual is no lower bound, so it is consulted only where searching cannot do without.
             trip.far = self.practising = True
@@ -224,7 +221,8 @@ class Memory(Strategy):
         known = self._known_route(mind, state) if account.trips and not self.knowledge.noisy else None
         if known:
             proven = account.proven_at == self.knowledge.changes
-            trip.known_cost, trip.exploring = known.cost, account.may_explore and not proven
+            may_explore = account.may_explore and mind.settings.exploration_budget > 0
+            trip.known_cost, trip.exploring = known.cost, may_explore and not proven
         if self.knowledge.noisy or (known and (trip.exploring or self.practising)):
             trip.caution = account.caution
         if self.trusting:

@@ -157,3 +157,11 @@ def test_a_door_that_was_opened_is_used_once_it_is_forgotten(make):
     assert [len(drive(agent, opened)) for _ in range(3)][-1] == 6
     assert agent.forget() > 0
     assert agent.discrepancies() == []
+
+
+def test_a_route_includes_the_move_that_only_experience_values():
+    agent = Agent(Floor("S>..G"), "cmaxpp", values="table")
+    agent.observe([1, 0], RIGHT, 1, [3, 0], goal=[4, 0])
+    route = agent.route([1, 0], [4, 0])
+    assert (route.states.tolist(), route.actions.tolist()) == ([[1, 0], [3, 0]], [RIGHT])
+    assert not route.complete

@@ -1,5 +1,6 @@
 """Environments, settings and files as users really bring them."""
 
+import importlib.metadata
 import json
 import re
 
@@ -10,8 +11,10 @@ from gymnasium import spaces
 
 import raycmax
 from raycmax import InputError
+from raycmax.driver.comparison import Comparison, parse_sweeps
 from raycmax.driver.training.course import Course
 from raycmax.learner.policies.spaces import Spaces
+from tests.support import Floor, RealFloor
 
 SHORT = {"steps": 20, "max_episode_steps": 5, "final_episodes": 2, "hidden_layers": [4]}
 
@@ -131,3 +134,73 @@ def test_a_damaged_entry_is_named(cli, tmp_path, monkeypatch, name, entry, comma
     path.write_text("\n".join([json.dumps(json.loads(first) | entry), *rest, ""]))
     status, _, error = cli(*command.split())
     assert (status, cause in error) == (2, True), error
+
+
+def test_an_id_may_name_a_module_in_the_working_folder(command, tmp_path):
+    (tmp_path / "mine.py").write_text(
+        "import gymnasium\ngymnasium.register('Mine-v0', 'gymnasium.envs.toy_text:FrozenLakeEnv', "
+        "kwargs={'is_slippery': False}, max_episode_steps=9)\n"
+    )
+    training = command("train", "ppo", "mine:Mine-v0", "--steps", 20, "--final-episodes", 1, cwd=tmp_path)
+    run = command("run", "gym", "--env", "mine:Mine-v0", "--values", "table", cwd=tmp_path)
+    for process in (training, run):
+        _, err = process.communicate()
+        assert process.returncode == 0, err
+
+
+def test_a_policy_loads_onto_an_instance_and_names_what_it_cannot_take(tmp_path):
+    raycmax.train("ppo", Still, env_option={"actions": None}, out=tmp_path, **SHORT)
+    policy = raycmax.load_policy(tmp_path, Still())
+    assert policy.act([0.5]) in (0, 1)
+    for observation in ([0.5, 0.5], [np.nan], "here", ([0.5], {})):
+        with pytest.raises(InputError, match="observation must be finite and fit Box"):
+            policy.act(observation)
+    with pytest.raises(InputError, match=re.escape("pass gymnasium.make('CartPole-v1')")):
+        policy.evaluate("CartPole-v1")
+    with pytest.raises(InputError, match="still to be made"):
+        raycmax.train("ppo", Still(), env_option={"actions": None}, **SHORT)
+
+
+def test_a_problem_takes_the_goal_itself():
+    problem = raycmax.Problem(RealFloor("S..G"), Floor("S..G"), goal=np.array([2, 0]))
+    assert raycmax.run(problem, values="table", repetitions=1).repetitions[0].steps == 2
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda: raycmax.run("FrozenLake-v1", Floor("SG")), "pass gymnasium.make"),
+        (lambda: raycmax.run(Floor("SG"), RealFloor("SG")), "env must be an environment"),
+        (lambda: raycmax.Problem(RealFloor("SG"), Floor("SG"), cost=1), "cost must be a function"),
+        (lambda: raycmax.Agent(Floor("SG"), "CMAX++"), "did you mean 'cmaxpp'"),
+        (lambda: raycmax.Agent(Floor("SG"), max_steps=5), "max_steps is a setting of raycmax.run"),
+    ],
+)
+def test_a_likely_slip_is_named(call, message):
+    with pytest.raises(InputError, match=message):
+        call()
+
+
+def test_one_goal_serves_a_whole_lookahead():
+    agent = raycmax.Agent(Floor("S..G"), values="table")
+    assert agent.lookahead([[0, 0], [2, 0]], [3, 0]).values.tolist() == [3, 1]
+    assert agent.settings["values"] == "table"
+
+
+def test_a_swept_value_may_be_a_list():
+    swept = parse_sweeps(["hidden_layers=[8,8],[16]"])
+    experiments = Comparison("grid", ["cmax"], [0], swept, {}).experiments()
+    assert [one.settings["hidden_layers"] for one in experiments] == [[8, 8], [16]]
+
+
+def test_a_report_may_be_one_file(tmp_path):
+    raycmax.run(RealFloor("S.G"), Floor("S.G"), values="table", repetitions=1, out=tmp_path / "run")
+    page = raycmax.report(tmp_path / "run", tmp_path / "share/page.html")
+    assert list((tmp_path / "share").iterdir()) == [page]
+    assert "data:image/png" in page.read_text()
+
+
+def test_the_command_tells_its_version_and_the_default_agents_settings(cli, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "400")
+    assert cli("--version")[:2] == (0, f"raycmax {importlib.metadata.version('raycmax')}\n")
+    assert "memory 400000" in cli("run", "-h")[1]

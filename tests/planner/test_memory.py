@@ -182,3 +182,12 @@ def test_a_long_run_of_one_outcome_in_a_long_noisy_life_is_no_change():
     for moved in [*(rng.random(600) < 1 / 3), *[False] * 22]:
         agent.observe([0, 0], RIGHT, 1.0, [int(moved), 0])
     assert len(agent.mind.experience.outcomes(np.zeros(2), RIGHT)) == 2
+
+
+def test_without_budgets_it_keeps_to_the_route_that_it_knows():
+    def later_surprises(**settings):
+        result = run_floor(DETOUR, "memory", repetitions=8, retry_budget=0, **settings)
+        return sum(done.discrepancies for done in result.repetitions[1:]), len(set(costs(result)[1:]))
+
+    assert later_surprises(exploration_budget=0) == (0, 1)
+    assert later_surprises()[0] > 0
