@@ -89,9 +89,9 @@ def summary(result: RunResult) -> str:
     optima = [repetition.optimal_cost or 0.0 for repetition in repetitions]
     if finished and all(optima):
         optimum = f"is {optima[0]:.2f}" if len(set(optima)) == 1 else "differs between them"
-        ratio = sum(result.charged_costs()[: len(optima)]) / sum(optima)
-        failures = "" if result.succeeded else ", with failures charged the step limit"
-        lines.append(f"The real optimum {optimum}; together they cost {ratio:.2f} times that{failures}.")
+        # Over the survivors alone, a ratio would flatter.
+        ratio = f"; together they cost {sum(costs) / sum(optima):.2f} times that" * result.succeeded
+        lines.append(f"The real optimum {optimum}{ratio}.")
     return "\n".join(lines)
 
 

@@ -67,9 +67,8 @@ def test_a_goal_behind_a_wall_is_no_near_miss(caplog):
     assert not caplog.messages
 
 
-def test_the_summary_charges_the_failures():
+def test_the_summary_does_not_rate_the_survivors_alone():
     env, model = (kind(DETOUR) for kind in (RealFloor, Floor))
     result = raycmax.run(env, model, values="table", repetitions=6, max_steps=11, optimal_cost=10)
     assert 0 < [done.outcome for done in result.repetitions].count("goal") < 6
-    ratio = sum(done.cost for done in result.repetitions) / 60
-    assert f"cost {ratio:.2f} times that, with failures charged" in summary(result)
+    assert summary(result).endswith("The real optimum is 10.00.")
