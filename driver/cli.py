@@ -3,16 +3,15 @@
 import atexit
 import gc
 import logging
-import signal
 import sys
 import traceback
 from pkgutil import resolve_name
-from types import FrameType
 from typing import Annotated
 
 import typer
 
 import raycmax
+from raycmax.driver.signals import Interrupted, interruptible
 from raycmax.planner.errors import InputError, RaycmaxError
 
 BAD_INPUT, BROKE = 2, 3
@@ -57,14 +56,6 @@ def make_app(wanted: str | None = None) -> typer.Typer:
     return app
 
 
-class _Interrupted(BaseException):
-    """Unwinds the run, so that it saves and ends its workers."""
-
-
-def _interrupt(number: int, frame: FrameType | None) -> None:
-    raise _Interrupted(number)
-
-
 def main() -> None:
     logging.basicConfig(format="%(message)s")
     # The libraries make several hundred thousand lasting objects. Collecting among them while they load,
@@ -72,10 +63,10 @@ def main() -> None:
     thresholds = gc.get_threshold()
     gc.set_threshold(_OBJECTS_PER_COLLECTION)
     atexit.register(gc.freeze)
-    handlers = {number: signal.signal(number, _interrupt) for number in (signal.SIGINT, signal.SIGTERM)}
     try:
-        make_app(*sys.argv[1:2])()
-    except _Interrupted as interruption:
+        with interruptible():
+            make_app(*sys.argv[1:2])()
+    except Interrupted as interruption:
         print("interrupted", file=sys.stderr)
         sys.exit(128 + interruption.args[0])
     except RaycmaxError as error:
@@ -86,5 +77,3 @@ def main() -> None:
         sys.exit(BROKE)
     finally:
         gc.set_threshold(*thresholds)
-        for number, handler in handlers.items():
-            signal.signal(number, handler)
