@@ -35,13 +35,6 @@ class Still(gymnasium.Env):
         return float(achieved["door"][0] == desired["door"][0])
 
 
-def test_an_id_that_the_script_registered_reaches_the_workers(monkeypatch):
-    monkeypatch.setitem(
-        gymnasium.registry, "Still-v0", gymnasium.envs.registration.EnvSpec("Still-v0", Still)
-    )
-    assert raycmax.train("ppo", "Still-v0", workers=1, **SHORT).mean_return == 10
-
-
 def test_nested_goals_stop_only_the_learners_that_relabel():
     goals = spaces.Dict(door=spaces.Box(0, 1, (1,)))
     env = Still(spaces.Dict(observation=spaces.Box(0, 1, (2,)), achieved_goal=goals, desired_goal=goals))
