@@ -15,7 +15,7 @@ run: setup
 	$(BIN)/raycmax run lift --values neural --workers 2
 
 test: setup
-	$(BIN)/pytest -q --numprocesses 2 --dist loadfile
+	$(BIN)/pytest -q --numprocesses 2 --dist loadgroup
 
 # Needs root; see docs/clusters.md.
 test-cluster: setup

@@ -55,3 +55,28 @@ def private_ray():
     session = acquire_ray(2)
     yield session
     session.release()
+
+
+_shared_ray = []
+
+
+@pytest.fixture
+def shared_ray():
+    """Starting Ray takes longer than most tests, so those that ask for this one run in a row."""
+    from raycmax.cluster.session import acquire_ray
+
+    if not _shared_ray:
+        _shared_ray.append(acquire_ray(2))
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    items.sort(key=lambda item: "shared_ray" not in item.fixturenames)
+    for item in items:  # otherwise a file stays in one process, with its module's fixtures
+        group = "shared_ray" if "shared_ray" in item.fixturenames else item.nodeid.partition("::")[0]
+        item.add_marker(pytest.mark.xdist_group(group))
+
+
+def pytest_runtest_teardown(nextitem):
+    if _shared_ray and not (nextitem and "shared_ray" in nextitem.fixturenames):
+        _shared_ray.pop().release()

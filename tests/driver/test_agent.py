@@ -8,8 +8,6 @@ import torch
 import raycmax
 from raycmax import Agent, InputError, ModelError
 from raycmax.driver.loop import Watcher
-from raycmax.workers.pool import open_pool
-from raycmax.workers.settings import WorkerSettings
 from raycmax.worlds.lift import make_lift
 from tests.support import DETOUR, RIGHT, Floor, RealFloor
 
@@ -20,13 +18,6 @@ class Trace(Watcher):
 
     def step(self, record):
         self.steps.append((record.action, record.cost, record.value, record.losses))
-
-
-@pytest.fixture(scope="class")
-def shared_ray():
-    """Pools that are open together share one private Ray."""
-    with open_pool(None, WorkerSettings(workers=1)):
-        yield
 
 
 @pytest.mark.usefixtures("shared_ray")

@@ -17,7 +17,7 @@ def wait_until(condition):
         time.sleep(0.005)
 
 
-def test_the_learner_trains_beside_the_robot_within_its_bounds(tmp_path):
+def test_the_learner_trains_beside_the_robot_within_its_bounds(shared_ray, tmp_path):
     settings = {"workers": 2, "max_calls": 2, "max_staleness": 1, "radius": 0, "out": tmp_path}
     with Agent(Floor(DETOUR), "cmaxpp", asynchronous=True, **settings) as agent:
         env, in_flight = RealFloor(DETOUR), []

@@ -21,7 +21,7 @@ def factory(seed):
 """
 
 
-def test_weak_scaling_with_and_without_workers(cli, tmp_path):
+def test_weak_scaling_with_and_without_workers(shared_ray, cli, tmp_path):
     sizes = ("--workers", "0,1,2", "--mode", "weak", "--batch", 4, "--chunk-size", 4)
     cost = ("--cost-kind", "sleep", "--cost-ms", 0.1)
     status, out, err = cli("bench", "scaling", *sizes, *cost, *QUICK, "--out", tmp_path, "--json")

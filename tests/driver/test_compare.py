@@ -82,7 +82,7 @@ def test_a_broken_sweep_keeps_what_it_had_finished_until_the_world_is_edited(com
     assert runs_made(tmp_path) == 10
 
 
-def test_jobs_on_ray_give_the_same_table(cli, tmp_path):
+def test_jobs_on_ray_give_the_same_table(shared_ray, cli, tmp_path):
     tables = []
     for jobs in (0, 2):
         flags = "--agents", "cmax,model-knn", "--seeds", "0:2", "--values", "table", "--repetitions", 2

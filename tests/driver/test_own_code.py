@@ -61,10 +61,7 @@ class Wary(raycmax.Strategy):
 }
 
 
-@pytest.fixture(scope="module", autouse=True)
-def shared_ray():
-    with open_pool(None, WorkerSettings(workers=1)):
-        yield
+pytestmark = pytest.mark.usefixtures("shared_ray")
 
 
 @pytest.fixture

@@ -78,18 +78,18 @@ def test_an_interrupted_training_ends_like_an_uninterrupted_one_and_its_policy_l
     np.testing.assert_equal(raycmax.load_policy(tmp_path).rollout(env), resumed.policy.rollout(env))
 
 
-def test_workers_collect_the_same_episodes(private_ray):
+def test_workers_collect_the_same_episodes(shared_ray):
     for case in ("ddpg-her", "haar"):
         assert trace(run_case(case, workers=1 + (case == "haar"))) == trace(run_case(case))
 
 
-def test_an_id_that_the_script_registered_reaches_the_workers(private_ray, monkeypatch):
+def test_an_id_that_the_script_registered_reaches_the_workers(shared_ray, monkeypatch):
     spec = dataclasses.replace(gymnasium.spec("CartPole-v1"), id="Mine-v0")
     monkeypatch.setitem(gymnasium.registry, "Mine-v0", spec)
     assert trace(raycmax.train("trpo", "Mine-v0", workers=1, **SMALL | BATCHES)) == trace(run_case("trpo"))
 
 
-def test_every_policy_and_an_environment_of_ones_own_travel_to_a_worker(private_ray):
+def test_every_policy_and_an_environment_of_ones_own_travel_to_a_worker(shared_ray):
     def play(model, snapshot, env):
         return run_episode(env, snapshot, snapshot.parts["order"])
 
