@@ -136,9 +136,7 @@ class Core(Saved):
         measured = self.localiser.measured
         if self.goal is None or measured is None:
             return self.goal is None
-        return (
-            arrival(self.model, self.localiser.locate(self.model, measured), measured, self.goal) is not None
-        )
+        return self.has_arrived(measured, self.model.native_goals(self.goal))
 
     def set_goal(self, state: Floats, goal: Array) -> Floats:
         """Make `goal` the current one, and scale the costs to it if it is further than any before."""

@@ -86,12 +86,12 @@ def summary(result: RunResult) -> str:
     if finished:
         costs = [repetition.cost for repetition in finished]
         lines.append(f"Their cost: first {costs[0]:.2f}, last {costs[-1]:.2f}, best {min(costs):.2f}.")
-    optima = [repetition.optimal_cost or 0.0 for repetition in repetitions]
-    if finished and all(optima):
-        optimum = f"is {optima[0]:.2f}" if len(set(optima)) == 1 else "differs between them"
-        # Over the survivors alone, a ratio would flatter.
-        ratio = f"; together they cost {sum(costs) / sum(optima):.2f} times that" * result.succeeded
-        lines.append(f"The real optimum {optimum}{ratio}.")
+        optima = [repetition.optimal_cost or 0.0 for repetition in repetitions]
+        if all(optima):
+            optimum = f"is {optima[0]:.2f}" if len(set(optima)) == 1 else "differs between them"
+            if result.succeeded:  # over the survivors alone, a ratio would flatter
+                optimum += f"; together they cost {sum(costs) / sum(optima):.2f} times that"
+            lines.append(f"The real optimum {optimum}.")
     return "\n".join(lines)
 
 

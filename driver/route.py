@@ -29,8 +29,10 @@ def route_of(plan: Plan, mind: Mind) -> Route:
     states, last_action = plan.states, int(plan.actions[-1])
     if last_action >= 0:
         pairs, row = mind.experience.pairs, mind.experience.row(states[-1], last_action)
-        predicted = mind.model.successors(states[-1:])[0][0, last_action]
-        end = predicted if row < 0 else pairs["next_states"][row, pairs["latest"][row]]
+        if row < 0:
+            end = mind.model.successors(states[-1:])[0][0, last_action]
+        else:
+            end = pairs["next_states"][row, pairs["latest"][row]]
         states = np.concatenate([states, end[None]])
     return Route(
         mind.frame.space.native(states), plan.actions[: len(states) - 1].copy(), plan.cost, plan.complete
