@@ -15,8 +15,8 @@ import numpy as np
 
 import raycmax
 from raycmax.worlds.grid import make_grid
-from raycmax.worlds.point_maze import FENCE, GOAL, GOAL_RADIUS, TOP_SPEED, moved
-from raycmax.worlds.point_push import CONTACT, STEP, TOLERANCE
+from raycmax.worlds.toy.point_maze import FENCE, GOAL, GOAL_RADIUS, TOP_SPEED, moved
+from raycmax.worlds.toy.point_push import CONTACT, STEP, TOLERANCE
 
 PUSH, BITS, MAZE, CUE, GRID = (
     f"raycmax/{name}-v0" for name in ("PointPush", "BitFlip", "PointMaze", "Cue", "Grid")

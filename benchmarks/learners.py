@@ -13,9 +13,9 @@ from typing import Any
 import jinja2
 import learner_trials as trials
 import numpy as np
-from common import DOCS, markdown, parser
 from learner_trials import BITS, CUE, GRID, MAZE, PUSH, Trial
 
+from common import DOCS, markdown, parser
 from raycmax.driver.bench.timing import hardware
 from raycmax.driver.sweep import run_all
 from raycmax.workers.settings import WorkerSettings

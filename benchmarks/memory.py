@@ -8,9 +8,9 @@ from time import perf_counter
 from typing import Any
 
 import numpy as np
-from common import parser, runs, table
 
 import raycmax
+from common import parser, runs, table
 from raycmax import RunResult
 from raycmax.driver.loop import Watcher
 from raycmax.driver.records import StepRecord

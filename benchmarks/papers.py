@@ -11,9 +11,9 @@ from typing import Any
 
 import jinja2
 import numpy as np
-from common import DOCS, markdown, parser
 
 import raycmax
+from common import DOCS, markdown, parser
 from raycmax.driver.bench.timing import hardware
 from raycmax.driver.comparison import Comparison, Contender, Estimate
 from raycmax.driver.reports import style

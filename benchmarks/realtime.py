@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 import psutil
-from common import table
 
 import raycmax
+from common import table
 from raycmax.workers.pool import open_pool
 from raycmax.workers.settings import WorkerSettings
 from raycmax.worlds.grid import make_grid
@@ -63,11 +63,11 @@ def latency(name: str, seeds: range) -> list[list[Any]]:
 
 def lone_searches(agent: raycmax.Agent, problem: raycmax.Problem) -> list[float]:
     """Milliseconds of the trained agent's search from the start, with nothing running beside it."""
-    observation, job, times = problem.env.reset()[0], agent.strategy.lookahead(agent.mind), []
+    observation, job, times = problem.env.reset()[0], agent.strategy.lookahead(agent.context), []
     state, goal = observation["observation"] * 1.0, observation["desired_goal"] * 1.0
     for _ in range(5):
         began = time.perf_counter()
-        agent.mind.search(job.rule, state, goal, limits=job.limits)
+        agent.context.search(job.rule, state, goal, limits=job.limits)
         times.append(1000 * (time.perf_counter() - began))
     return times
 

@@ -10,10 +10,9 @@ from pathlib import Path
 from typing import Any
 
 from common import table
-
 from raycmax.cluster.hardware import processor, usable_cores
-from raycmax.cluster.scaling import PHASES, UNITS
 from raycmax.driver.bench.scaling import measure, one_ray
+from raycmax.driver.bench.scaling_report import PHASES, UNITS
 from raycmax.workers.settings import WorkerSettings
 
 Point = dict[str, Any]

@@ -4,7 +4,7 @@ import socket
 import time
 from urllib.parse import urlsplit
 
-from raycmax.planner.errors import InputError
+from raycmax.common.errors import InputError
 
 RETRY_SECONDS = 0.25
 

@@ -21,7 +21,7 @@ from ray.job_config import JobConfig
 from raycmax.cluster.address import split_address
 from raycmax.cluster.environment import temporary_environment
 from raycmax.cluster.private import FOREIGN_VARIABLES
-from raycmax.planner.errors import InputError
+from raycmax.common.errors import InputError
 
 logger = logging.getLogger(__name__)
 

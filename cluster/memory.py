@@ -4,7 +4,7 @@ import contextlib
 import os
 from pathlib import Path
 
-from raycmax.planner.errors import InputError
+from raycmax.common.errors import InputError
 
 GIB = 2**30
 ACTOR_BYTES = 100 * 2**20

@@ -7,7 +7,7 @@ from ray.util.placement_group import PlacementGroup, placement_group, remove_pla
 from ray.util.scheduling_strategies import PlacementGroupSchedulingStrategy
 
 from raycmax.cluster.session import Session
-from raycmax.planner.errors import InputError
+from raycmax.common.errors import InputError
 
 
 class Placement:

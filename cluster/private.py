@@ -1,6 +1,6 @@
 """A Ray of our own, which listens on loopback only and makes no outside request.
 
-It is started by a process of its own, the keeper. The driver's environment therefore stays as it is,
+It is started by a process of its own, the supervisor. The driver's environment therefore stays as it is,
 it does not matter whether the driver has imported Ray, and somebody is left to tidy up after a SIGKILL.
 """
 
@@ -17,7 +17,7 @@ import tempfile
 from pathlib import Path
 
 from raycmax.cluster.memory import GIB, total_memory
-from raycmax.planner.errors import WorkerError
+from raycmax.common.errors import WorkerError
 
 START_SECONDS = 180
 STOP_SECONDS = 15
@@ -65,20 +65,20 @@ class PrivateRay:
     def __init__(self, cpus: int) -> None:
         self.token = secrets.token_hex(32)
         self.folder = make_private_folder()
-        self._line, keepers_end = socket.socketpair()
+        self._line, supervisors_end = socket.socketpair()
         store_bytes = min(4 * GIB, total_memory() // 5)
-        script = Path(__file__).with_name("keeper.py")
-        arguments = (script, self.folder, os.getpid(), keepers_end.fileno(), cpus, store_bytes)
-        self._log = (self.folder / "keeper.log").open("a+", errors="replace")
-        with keepers_end:
-            self._keeper = subprocess.Popen(
+        script = Path(__file__).with_name("supervisor.py")
+        arguments = (script, self.folder, os.getpid(), supervisors_end.fileno(), cpus, store_bytes)
+        self._log = (self.folder / "supervisor.log").open("a+", errors="replace")
+        with supervisors_end:
+            self._supervisor = subprocess.Popen(
                 [sys.executable, "-P", *map(str, arguments)],
                 env=private_environment(self.folder, self.token),
                 cwd=self.folder,
                 stdin=subprocess.DEVNULL,
                 stdout=self._log,
                 stderr=self._log,
-                pass_fds=[keepers_end.fileno()],
+                pass_fds=[supervisors_end.fileno()],
                 start_new_session=True,  # Ctrl-C is for the driver, which may still need its workers
             )
 
@@ -99,8 +99,8 @@ class PrivateRay:
         self._line.close()
         self._log.close()
         try:
-            self._keeper.wait(STOP_SECONDS)
+            self._supervisor.wait(STOP_SECONDS)
         except subprocess.TimeoutExpired:
-            os.killpg(self._keeper.pid, signal.SIGKILL)
-            self._keeper.wait()
+            os.killpg(self._supervisor.pid, signal.SIGKILL)
+            self._supervisor.wait()
         shutil.rmtree(self.folder, ignore_errors=True)

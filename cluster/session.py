@@ -12,7 +12,7 @@ from raycmax.cluster import joining
 from raycmax.cluster.address import await_listener, split_address
 from raycmax.cluster.memory import require_memory_for
 from raycmax.cluster.private import PrivateRay
-from raycmax.planner.errors import InputError, RaycmaxError, WorkerError
+from raycmax.common.errors import InputError, RaycmaxError, WorkerError
 
 _lock = threading.RLock()
 

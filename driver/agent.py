@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterator
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, nullcontext, suppress
 from itertools import count
 from numbers import Real
 from pathlib import Path
@@ -12,10 +12,13 @@ from typing import Any, Self, get_args
 import numpy as np
 from numpy.typing import ArrayLike
 
+from raycmax.common.arrays import Array
+from raycmax.common.errors import InputError, StorageError, Stuck
+from raycmax.common.settings import unknown_name
+from raycmax.common.text import StrPath, file_error
 from raycmax.driver.agents import DEFAULT_AGENT, AgentChoice, make_strategy, name_of_choice
 from raycmax.driver.arguments import checked_action, checked_cost, checked_mask, goals_for
-from raycmax.driver.core import Core
-from raycmax.driver.lazy_core import LazyCore
+from raycmax.driver.core.controller import Controller
 from raycmax.driver.records import Repetition, StepRecord, Tally
 from raycmax.driver.references import resolve_function
 from raycmax.driver.route import Route, route_of
@@ -23,24 +26,20 @@ from raycmax.driver.settings import AgentSettings, LoopSettings
 from raycmax.driver.step_records import Decided, describe_step
 from raycmax.driver.storage.checkpoint import write_checkpoint
 from raycmax.driver.storage.ledger import Ledger
-from raycmax.driver.storage.model_change import capture, fingerprint_of
+from raycmax.driver.storage.model_change import capture, fingerprint_of, restore
 from raycmax.driver.storage.recorder import Recorder, require_tensorboard
 from raycmax.driver.storage.recovery import Stored
 from raycmax.driver.storage.run_folder import CHECKPOINT, RunFolder, holds_run, open_folder
-from raycmax.planner.calibration import snapped
-from raycmax.planner.checked_model import build_model, builds_model
-from raycmax.planner.errors import InputError, StorageError, Stuck
-from raycmax.planner.experience import Discrepancy
-from raycmax.planner.search.forest import Found
-from raycmax.planner.search.lockstep import Limits
-from raycmax.planner.settings import unknown_name
-from raycmax.planner.step import Outcome
-from raycmax.planner.strategy import Mind
+from raycmax.planner.agents.strategy import AgentContext
+from raycmax.planner.experience.pairs import Discrepancy
+from raycmax.planner.experience.step import Outcome
+from raycmax.planner.model.calibration import snapped
+from raycmax.planner.model.checked_model import as_points, build_model, builds_model
+from raycmax.planner.model.space import Space
+from raycmax.planner.search.forest import SearchResult
 from raycmax.workers.pool import open_pool
 from raycmax.workers.threads import one_thread
-from raycmax.worlds.text import StrPath, file_error
 
-_ROUTE_LIMITS = Limits.deep(1_000_000)
 _claims = count()
 
 
@@ -73,13 +72,16 @@ class Agent:
         self._decided: Decided | None = None
         self._standing: Outcome | None = None
         """The outcome if the repetition ended now. None leaves it to where the last step ended."""
-        self._closed = False
+        self._controller: Controller | None = None
+        """Made for the first state, which shows the model's units."""
+        self._provisional: Controller | None = None
+        """Serves `lookahead` until then, since the first real state must be the one that sets the scales."""
+        self._replaying = self._closed = False
         with ExitStack() as undo:
             folder = undo.enter_context(open_folder(out, resume=False))
             self.pool = undo.enter_context(
                 open_pool(self.model, self._settings, model if builds_model(model) else None)
             )
-            self._lazy = LazyCore(self.model, self.strategy, self._settings, self.pool)
             if folder:
                 self.record_in(folder)
             undo.pop_all()
@@ -110,14 +112,45 @@ class Agent:
             stored = Stored.read(Path(path))
             self = cls(model, stored.strategy(agent), **stored.settings_with(settings))
             undo.callback(self.pool.close)
-            stored.recover(self, self._lazy, model_changed)
+            self._recover(stored, model_changed)
             if isinstance(out, str | os.PathLike):
                 folder = undo.enter_context(open_folder(out, resume=False))
                 self.begin_new_run()
             if folder:
                 self.record_in(folder, checkpoint=model_changed or not continued)
+            if self._controller:
+                self._controller.go_live()
             undo.pop_all()
             return self
+
+    def _recover(self, stored: Stored, model_changed: bool) -> None:
+        """Restore the checkpoint, and do again what was logged after it."""
+        if not model_changed:
+            stored.require_model(self.model)
+        if saved := stored.checkpoint:
+            self.ledger.restore(saved)
+        if saved and saved["core"]:
+            self._controller = Controller(
+                self.model, Space(**saved["space"]), saved["origin"], self.strategy, self._settings, self.pool
+            )
+            with one_thread():
+                restore(self._controller, saved, stored.path, model_changed)
+        self._replaying = True
+        for record in stored.logged_after(self.steps, len(self.repetitions), self.tally.steps):
+            if isinstance(record, Repetition):
+                self.end_repetition(record.outcome)
+                self.repetitions[-1] = record
+                continue
+            if record.search is not None and record.goal is not None:
+                with suppress(Stuck):  # a deadline or a changed model may lead elsewhere
+                    self.act(record.state, record.goal, record.allowed)
+            cost = record.cost if record.cost_measured else None
+            again = self.observe(
+                record.state, record.action, cost, record.next_state, record.terminated, goal=record.goal
+            )
+            if not model_changed:
+                stored.require_same_prediction(record, again, self.steps)
+        self._replaying = False
 
     def begin_new_run(self) -> None:
         """Keep what was learned, and count steps and repetitions from 0."""
@@ -154,19 +187,21 @@ class Agent:
     @property
     def settings(self) -> AgentSettings:
         """Those in effect. The ones that are scaled to the model are None until the first step."""
-        return self._core.settings_in_effect() if self._core else self._settings
+        return self._controller.settings_in_effect() if self._controller else self._settings
 
     @property
     def actions(self) -> int | None:
         """How many actions the model has, once the first step has shown it."""
-        return self._core.space.actions if self._core else None
+        return self._controller.space.actions if self._controller else None
 
     @property
-    def mind(self) -> Mind:
+    def context(self) -> AgentContext:
         """What the strategy sees: the experience, the scaled costs and the searches."""
-        if self._core is None:
+        if self._controller is None:
             raise InputError("the agent has not been given a state yet")
-        return self._core
+        return self._controller.context
+
+    mind = context
 
     def act(self, state: ArrayLike, goal: ArrayLike, allowed: ArrayLike | None = None) -> int | None:
         """The action to take, or None at the goal. Raises `Stuck` when there is no way on.
@@ -174,24 +209,20 @@ class Agent:
         `allowed`, one bool for each action, restricts this step only.
         """
         with self._working("search_seconds"):
-            core, measured = self._lazy.for_state(state)
-            target, mask = self._lazy.goal(goal), checked_mask(allowed, core.space.actions)
-            located = core.localiser.locate(core.model, measured)
-            self._decided, self._standing = None, "goal"
-            if core.at_goal(located, target):
+            controller, measured = self._controller_for(state)
+            target, mask = self._as_goal(goal), checked_mask(allowed, controller.space.actions)
+            self._decided, self._standing = None, "stuck"
+            if (decision := controller.act(measured, target, mask)) is None:
+                self._standing = "goal"
                 return None
-            self._standing = "stuck"
-            if mask is not None and not mask.any():
-                raise Stuck("no action is allowed")
-            decision = core.decide(located, target, mask)
             self._decided, self._standing = (measured.copy(), decision, mask), "aborted"
             return decision.action
 
     def at_goal(self, state: ArrayLike, goal: ArrayLike) -> bool:
         """Whether the measured state counts as the goal."""
         with self._working():
-            core, measured = self._lazy.for_state(state)
-            return core.has_arrived(measured, self._lazy.goal(goal))
+            controller, measured = self._controller_for(state)
+            return controller.has_arrived(measured, self._as_goal(goal))
 
     def observe(
         self,
@@ -210,22 +241,18 @@ class Agent:
             terminated: The world ended the repetition. Away from the goal, that is a fall.
             goal: The goal that was pursued, if not that of the last `act`.
         """
-        core, measured = self._lazy.for_state(state)  # first, since asynchronous learning needs the core
+        controller, measured = self._controller_for(state)  # first, so that its trainer is paused below
         with self._working("learning_seconds"):
-            measured_next = self._lazy.state(next_state, "next_state")
-            action, cost = checked_action(action, core.space.actions), checked_cost(cost)
-            if goal is not None:
-                core.set_goal(core.localiser.locate(core.model, measured), self._lazy.goal(goal))
-            step = core.localiser.step(
-                core.model, measured, action, cost, measured_next, core.goal, bool(terminated)
-            )
+            measured_next, terminated = self._as_state(next_state, "next_state"), bool(terminated)
+            action, cost = checked_action(action, controller.space.actions), checked_cost(cost)
+            target = None if goal is None else self._as_goal(goal)
+            step = controller.compare(measured, action, cost, measured_next, terminated, target)
             record = describe_step(
-                core, self.ledger, step, measured, measured_next, bool(terminated), self._decided
+                controller, self.ledger, step, measured, measured_next, terminated, self._decided
             )
             with self.ledger.stepping(record):
                 self._decided, self._standing = None, "terminated" if step.fell else None
-                core.learn(step, measured_next, bool(terminated))
-                core.expansions = 0
+                controller.learn(step, measured_next, terminated)
             return record
 
     def end_repetition(
@@ -239,47 +266,40 @@ class Agent:
         if outcome and outcome not in get_args(Outcome):
             raise unknown_name("outcome", outcome, get_args(Outcome))
         with self._working():
-            core, outcome = self._core, outcome or self._standing
+            controller, outcome = self._controller, outcome or self._standing
             outcome = outcome or (
-                "goal" if self.tally.steps and core and core.last_step_arrived() else "aborted"
+                "goal" if self.tally.steps and controller and controller.last_step_arrived() else "aborted"
             )
             with self.ledger.ending(outcome, optimal_cost) as repetition:
                 self._decided = self._standing = None
-                if core:
-                    core.end_repetition(outcome)
-                    core.expansions = 0
+                if controller:
+                    controller.end_repetition(outcome)
                 return repetition
 
-    def lookahead(self, states: ArrayLike, goals: ArrayLike) -> Found:
+    def lookahead(self, states: ArrayLike, goals: ArrayLike) -> SearchResult:
         """Search from `states` (B, D) to `goals` (B, G) or one goal, on any workers. Changes nothing."""
         with self._working():
-            points = self._lazy.state(states, "states", 2)
-            targets = self._lazy.goal(goals_for(points, goals, "lookahead"), "goals", 2)
-            core = self._lazy.for_lookahead(points[0])
+            points = self._as_state(states, "states", 2)
+            targets = self._as_goal(goals_for(points, goals, "lookahead"), "goals", 2)
+            controller = self._controller or self._provisional
+            if controller is None or controller.space.axes != points.shape[1]:
+                controller = self._provisional = self._controller_around(points[0])
             points = snapped(self.model, points)
-            if core.space.integer and points.dtype.kind == "f" and (points % 1).any():
+            if controller.space.integer and points.dtype.kind == "f" and (points % 1).any():
                 raise InputError("states hold fractions, but the model's states were integers so far")
-            return core.lookahead(points.astype(np.float64), targets)
+            return controller.lookahead(points.astype(np.float64), targets)
 
     def route(self, state: ArrayLike, goal: ArrayLike) -> Route:
         """The whole planned route, for a path follower. Raises `Stuck` when there is none."""
         with self._working("search_seconds"):
-            core, measured = self._lazy.for_state(state)
-            located = core.localiser.locate(core.model, measured)
-            target = self._lazy.goal(goal)
-            if core.at_goal(located, target):
-                return Route(core.space.native(located[None]), np.empty(0, np.int64), 0.0, True)
-            if self._decided and core.goal is not None and not np.array_equal(target, core.goal):
-                plan = core.preview(located, target, _ROUTE_LIMITS)  # the pending step keeps its goal
-            else:
-                plan = self.strategy.route(core, located, core.set_goal(located, target), _ROUTE_LIMITS)
-            if plan.cost == np.inf:
-                raise Stuck("every way on ends in a dead end")
-            return route_of(plan, core)
+            controller, measured = self._controller_for(state)
+            # A step that is yet to be observed keeps its goal.
+            plan = controller.plan(measured, self._as_goal(goal), keep_goal=self._decided is not None)
+            return route_of(plan, controller.context)
 
     def discrepancies(self) -> list[Discrepancy]:
         """Where the model was wrong."""
-        return self._core.experience.discrepancies() if self._core else []
+        return self._controller.experience.discrepancies() if self._controller else []
 
     def forget(self, near: ArrayLike | None = None, radius: float = 0.0) -> int:
         """Drop what was observed within `radius` steps (Manhattan) of the state `near`, or everything.
@@ -291,10 +311,9 @@ class Agent:
         if radius and near is None:
             raise InputError("a radius needs a state to be near; forget() without either drops everything")
         with self._working():
-            if not (core := self._core):
+            if not (controller := self._controller):
                 return 0
-            place = None if near is None else self._lazy.state(near, "near")
-            dropped = core.forget(None if place is None else core.localiser.locate(core.model, place), radius)
+            dropped = controller.forget(None if near is None else self._as_state(near, "near"), radius)
             self.ledger.checkpoint(force=True)
             return dropped
 
@@ -303,7 +322,7 @@ class Agent:
         target, recorder = Path(path), self.ledger.recorder
         if holds_run(target) and not (recorder and recorder.folder.path == target.resolve()):
             raise file_error(target, None, "it holds another run; choose another place")
-        with self._lazy.paused(), one_thread():
+        with self._paused(), one_thread():
             write_checkpoint(target / CHECKPOINT if target.is_dir() else target, self.ledger.state())
 
     def close(self) -> None:
@@ -312,7 +331,8 @@ class Agent:
             return
         self._closed = True
         with closing(self.pool), closing(self.ledger):
-            self._lazy.stop()
+            if self._controller:
+                self._controller.trainer.stop()
 
     def __enter__(self) -> Self:
         return self
@@ -326,11 +346,30 @@ class Agent:
         return {"agent": self.name, "settings": settings, "fingerprint": fingerprint_of(self.model)}
 
     def _knowledge(self) -> dict[str, Any]:
-        return self._description() | (capture(self._core) if self._core else {"core": None})
+        return self._description() | (capture(self._controller) if self._controller else {"core": None})
 
-    @property
-    def _core(self) -> Core | None:
-        return self._lazy.core
+    def _controller_around(self, state: Array) -> Controller:
+        return Controller.around(state, self.model, self.strategy, self._settings, self.pool)
+
+    def _controller_for(self, state: ArrayLike) -> tuple[Controller, Array]:
+        """The controller, and the state as an array."""
+        measured = self._as_state(state)
+        if self._controller is None:
+            self._controller, self._provisional = self._controller_around(measured), None
+            if not (self._replaying or self._closed):
+                self._controller.go_live()
+        return self._controller, measured
+
+    def _as_state(self, values: ArrayLike, name: str = "state", dimensions: int = 1) -> Array:
+        """One state or a batch, with as many axes as the earlier ones."""
+        return as_points(values, name, dimensions, self._controller.space.axes if self._controller else None)
+
+    def _as_goal(self, values: ArrayLike, name: str = "goal", dimensions: int = 1) -> Array:
+        known = self._controller.goal if self._controller else None
+        return as_points(values, name, dimensions, None if known is None else len(known))
+
+    def _paused(self) -> AbstractContextManager[None]:
+        return self._controller.trainer.paused() if self._controller else nullcontext()
 
     @contextmanager
     def _working(self, timer: str | None = None) -> Iterator[None]:
@@ -338,10 +377,10 @@ class Agent:
             raise InputError("this agent has been closed")
         if vars(self.strategy)["_claim"] != self._claim:
             raise InputError("a newer agent has taken over this one's Strategy object; give each its own")
-        with self.ledger.timing(timer), self._lazy.paused(), one_thread():
+        with self.ledger.timing(timer), self._paused(), one_thread():
             # Not in `observe`: the learner's trouble must not cost a real step.
-            if timer == "search_seconds" and self._core and self._core.background:
-                self._core.background.raise_any_error()
+            if timer == "search_seconds" and self._controller:
+                self._controller.trainer.raise_any_error()
             yield
 
 

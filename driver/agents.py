@@ -2,20 +2,20 @@
 
 from pkgutil import resolve_name
 
+from raycmax.common.errors import InputError
+from raycmax.common.settings import unknown_name
 from raycmax.driver.references import absolute, resolve
-from raycmax.planner.errors import InputError
-from raycmax.planner.settings import unknown_name
-from raycmax.planner.strategy import Strategy
+from raycmax.planner.agents.strategy import Strategy
 
 AGENTS = {
-    "memory": "raycmax.planner.memory.agent:Memory",
-    "replan": "raycmax.planner.replan:Replan",
-    "rtaa": "raycmax.planner.papers:Rtaa",
-    "cmax": "raycmax.planner.papers:Cmax",
-    "cmaxpp": "raycmax.planner.papers:CmaxPP",
-    "acmaxpp": "raycmax.planner.papers:ACmaxPP",
+    "memory": "raycmax.planner.agents.memory.agent:Memory",
+    "replan": "raycmax.planner.agents.replan:Replan",
+    "rtaa": "raycmax.planner.agents.papers:Rtaa",
+    "cmax": "raycmax.planner.agents.papers:Cmax",
+    "cmaxpp": "raycmax.planner.agents.papers:CmaxPP",
+    "acmaxpp": "raycmax.planner.agents.papers:ACmaxPP",
     "model-nn": "raycmax.learner.dynamics:ModelNn",
-    "model-knn": "raycmax.planner.corrections:ModelKnn",
+    "model-knn": "raycmax.planner.agents.corrections:ModelKnn",
     "qlearning": "raycmax.learner.qlearning:QLearning",
 }
 DEFAULT_AGENT = "memory"

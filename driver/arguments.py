@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from raycmax.planner.arrays import Array, Bools
-from raycmax.planner.checked_model import as_points
-from raycmax.planner.errors import InputError
+from raycmax.common.arrays import Array, Bools
+from raycmax.common.errors import InputError
+from raycmax.planner.model.checked_model import as_points
 
 
 def checked_action(action: Any, actions: int) -> int:

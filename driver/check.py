@@ -6,15 +6,15 @@ from typing import Any
 
 from numpy.typing import ArrayLike
 
+from raycmax.common.errors import InputError, ModelError
 from raycmax.driver.arguments import as_batch, goals_for
 from raycmax.driver.robot import Robot
-from raycmax.planner.adapters.step_model import require_fitting_defaults
-from raycmax.planner.adapters.successor_cache import without_cache
-from raycmax.planner.checked_model import build_model, builds_model
-from raycmax.planner.errors import InputError, ModelError
-from raycmax.planner.model_faults import Examination
+from raycmax.planner.model.adapters.step_model import require_fitting_defaults
+from raycmax.planner.model.adapters.successor_cache import without_cache
+from raycmax.planner.model.checked_model import build_model, builds_model
+from raycmax.planner.model.faults import ModelChecker
 from raycmax.workers.pickling import pack, unpack_reply
-from raycmax.workers.shipping import Shipment
+from raycmax.workers.shipping import FileArchive
 from raycmax.worlds.problem import Problem
 
 _SAMPLES = 200
@@ -60,15 +60,15 @@ def check_problem(problem: Problem, seed: int = 0, ship: Sequence[str | Path] = 
 
 def _examine(
     source: Any, model: Any, states: Any, goals: Any, samples: int, ship: Sequence[str | Path]
-) -> Examination:
+) -> ModelChecker:
     starts = as_batch(states, "states")
     targets = goals_for(starts, goals, "check_model")
     # A cache would hide that the model behind it is not deterministic.
-    found = Examination(without_cache(model), starts, targets, samples)
+    found = ModelChecker(without_cache(model), starts, targets, samples)
     if found.actions:  # its successors have answered
         with found.noting("defaults"):
             require_fitting_defaults(model, starts[0], 0.0)
-    shipped = Shipment.gather([*map(Path, ship)]).modules if ship else ()
+    shipped = FileArchive.gather([*map(Path, ship)]).modules if ship else ()
     with found.noting("pickle"):
         if builds_model(source):
             what, fix = "the function that builds the model", "create simulators and handles inside it"
@@ -90,7 +90,7 @@ def _copy(value: Any, what: str, fix: str, shipped: Container[str]) -> Any:
         raise ModelError(f"{what} can be pickled but not unpickled ({error}); {fix}") from error
 
 
-def _conclude(found: Examination) -> None:
+def _conclude(found: ModelChecker) -> None:
     if faults := list(found.faults.values()):
         count = "1 fault" if len(faults) == 1 else f"{len(faults)} faults"
         raise ModelError("\n- ".join([f"the model has {count}:", *faults]))

@@ -10,13 +10,13 @@ from typing import Any
 import numpy as np
 from scipy.special import stdtrit
 
+from raycmax.common.arrays import Bools, Floats
+from raycmax.common.errors import InputError
 from raycmax.driver.agents import make_strategy
 from raycmax.driver.experiment import Experiment, describe
 from raycmax.driver.records import RunResult
 from raycmax.driver.settings import RunSettings
 from raycmax.driver.sweep import sweep
-from raycmax.planner.arrays import Bools, Floats
-from raycmax.planner.errors import InputError
 from raycmax.workers.settings import WorkerSettings
 from raycmax.worlds.options import parse_assignments
 from raycmax.worlds.registry import WORLDS

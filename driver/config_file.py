@@ -9,11 +9,10 @@ from typing import Any, TypeVar
 
 from pydantic.fields import FieldInfo
 
-from raycmax.driver.flags import holds_paths
-from raycmax.planner.errors import InputError
-from raycmax.planner.settings import SettingError
+from raycmax.common.errors import InputError
+from raycmax.common.settings import SettingError, holds_paths
+from raycmax.common.text import file_error, read_text
 from raycmax.worlds.options import listed, parse_assignments
-from raycmax.worlds.text import file_error, read_text
 
 Checked = TypeVar("Checked")
 _REFERENCES = {"agent", "network", "plugins"}

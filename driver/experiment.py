@@ -8,16 +8,16 @@ from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
 
+from raycmax.common.errors import InputError
+from raycmax.common.settings import SettingError, unknown_name
+from raycmax.common.text import file_error
 from raycmax.driver.config_file import configured, with_absolute_paths
 from raycmax.driver.references import absolute, require_call, resolve
 from raycmax.driver.settings import RunSettings
 from raycmax.driver.storage.run_folder import HEADER, read_header
-from raycmax.planner.errors import InputError
-from raycmax.planner.settings import SettingError, unknown_name
 from raycmax.worlds.options import parse_assignments
 from raycmax.worlds.problem import Problem
 from raycmax.worlds.registry import WORLDS
-from raycmax.worlds.text import file_error
 
 
 @dataclass(frozen=True)

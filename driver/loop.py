@@ -4,13 +4,13 @@ from collections import deque
 from collections.abc import Callable, Iterator
 from itertools import islice
 
+from raycmax.common.arrays import Array
+from raycmax.common.errors import InputError, Stuck
 from raycmax.driver.agent import Agent
 from raycmax.driver.records import Repetition, RunResult, StepRecord
 from raycmax.driver.robot import Robot
 from raycmax.driver.settings import LoopSettings
-from raycmax.planner.arrays import Array
-from raycmax.planner.errors import InputError, Stuck
-from raycmax.planner.step import Outcome
+from raycmax.planner.experience.step import Outcome
 
 
 class Watcher:
@@ -40,7 +40,7 @@ class Loop:
             self.begin(len(agent.repetitions))
             self.finish()
         in_effect = {"agent": agent.name} | settings.model_dump() | agent.settings.model_dump(mode="json")
-        step_cost = agent.mind.frame.space.unit_cost
+        step_cost = agent.context.frame.space.unit_cost
         return RunResult(list(agent.repetitions), self.robot.problem.optimal_cost, step_cost, in_effect)
 
     def catch_up(self, logged: Callable[[], Iterator[StepRecord]], replayable: bool) -> None:

@@ -3,7 +3,7 @@
 from dataclasses import asdict, dataclass, field
 from typing import Any, Self
 
-from raycmax.planner.step import Outcome
+from raycmax.planner.experience.step import Outcome
 
 Point = list[int | float]
 

@@ -9,10 +9,10 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from raycmax.planner.errors import InputError
-from raycmax.planner.settings import unknown_name
-from raycmax.worlds.import_path import search_also
-from raycmax.worlds.text import file_error
+from raycmax.common.errors import InputError
+from raycmax.common.import_path import search_also
+from raycmax.common.settings import unknown_name
+from raycmax.common.text import file_error
 
 
 def absolute(reference: str) -> str:

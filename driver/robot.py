@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 from gymnasium import Wrapper, spaces
 
-from raycmax.planner.arrays import Array
-from raycmax.planner.errors import InputError
-from raycmax.planner.rewards import cost_of_reward
+from raycmax.common.arrays import Array
+from raycmax.common.errors import InputError
+from raycmax.planner.model.rewards import cost_of_reward
 from raycmax.worlds.problem import Problem
 
 

@@ -4,9 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from raycmax.planner.arrays import Array, Ints
-from raycmax.planner.plan import Plan
-from raycmax.planner.strategy import Mind
+from raycmax.common.arrays import Array, Ints
+from raycmax.common.errors import Stuck
+from raycmax.planner.agents.strategy import AgentContext
+from raycmax.planner.search.plan import Plan
 
 
 @dataclass(frozen=True)
@@ -24,16 +25,18 @@ class Route:
     where the search ran out of expansions."""
 
 
-def route_of(plan: Plan, mind: Mind) -> Route:
+def route_of(plan: Plan, context: AgentContext) -> Route:
     """A last move that the search left open ends where it last did, or else where the model says."""
+    if plan.cost == np.inf:
+        raise Stuck("every way on ends in a dead end")
     states, last_action = plan.states, int(plan.actions[-1])
     if last_action >= 0:
-        pairs, row = mind.experience.pairs, mind.experience.row(states[-1], last_action)
+        pairs, row = context.experience.pairs, context.experience.row(states[-1], last_action)
         if row < 0:
-            end = mind.model.successors(states[-1:])[0][0, last_action]
+            end = context.model.successors(states[-1:])[0][0, last_action]
         else:
             end = pairs["next_states"][row, pairs["latest"][row]]
         states = np.concatenate([states, end[None]])
     return Route(
-        mind.frame.space.native(states), plan.actions[: len(states) - 1].copy(), plan.cost, plan.complete
+        context.frame.space.native(states), plan.actions[: len(states) - 1].copy(), plan.cost, plan.complete
     )

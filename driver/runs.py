@@ -8,6 +8,8 @@ from typing import Any
 
 import gymnasium
 
+from raycmax.common.errors import InputError
+from raycmax.common.text import StrPath
 from raycmax.driver.agent import Agent
 from raycmax.driver.agents import DEFAULT_AGENT, AgentChoice, name_of_choice
 from raycmax.driver.experiment import Experiment
@@ -16,9 +18,7 @@ from raycmax.driver.records import RunResult
 from raycmax.driver.robot import Robot
 from raycmax.driver.settings import LoopSettings, RunSettings
 from raycmax.driver.storage.run_folder import RunFolder, open_folder, read_header, read_steps
-from raycmax.planner.errors import InputError
 from raycmax.worlds.problem import Problem
-from raycmax.worlds.text import StrPath
 
 
 @dataclass(frozen=True)

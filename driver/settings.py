@@ -2,9 +2,9 @@
 
 from pydantic import Field
 
+from raycmax.common.settings import Settings
 from raycmax.learner.settings import LearnerSettings
-from raycmax.planner.planning_settings import PlannerSettings
-from raycmax.planner.settings import Settings
+from raycmax.planner.settings import PlannerSettings
 from raycmax.workers.settings import WorkerSettings
 
 

@@ -4,19 +4,19 @@ from dataclasses import replace
 
 import numpy as np
 
-from raycmax.driver.core import Core
+from raycmax.common.arrays import Array, Bools
+from raycmax.driver.core.controller import Controller
 from raycmax.driver.records import StepRecord
 from raycmax.driver.storage.ledger import Ledger
-from raycmax.planner.arrays import Array, Bools
-from raycmax.planner.step import Step
-from raycmax.planner.strategy import Decision
+from raycmax.planner.agents.strategy import Decision
+from raycmax.planner.experience.step import Step
 
 Decided = tuple[Array, Decision, Bools | None]
 """The state that `act` was last given, its decision, and the actions that were allowed."""
 
 
 def describe_step(
-    core: Core,
+    controller: Controller,
     ledger: Ledger,
     step: Step,
     measured: Array,
@@ -24,7 +24,7 @@ def describe_step(
     terminated: bool,
     decided: Decided | None,
 ) -> StepRecord:
-    states = core.space.native(np.array([step.state, step.next_state, step.predicted]))
+    states = controller.space.native(np.array([step.state, step.next_state, step.predicted]))
     matched = states[:2].tolist()
     record = StepRecord(
         repetition=len(ledger.repetitions),
@@ -33,18 +33,18 @@ def describe_step(
         cost=step.cost,
         cost_measured=step.cost_measured,
         next_state=measured_next.tolist(),
-        goal=None if step.goal is None else core.model.native_goals(step.goal).tolist(),
+        goal=None if step.goal is None else controller.model.native_goals(step.goal).tolist(),
         terminated=terminated,
         predicted=states[2].tolist(),
         predicted_cost=_finite(step.predicted_cost),
         discrepancy=step.discrepancy,
-        blocked=step.misplaced and core.space.key(step.next_state) == core.space.key(step.state),
+        blocked=step.misplaced and controller.space.key(step.next_state) == controller.space.key(step.state),
         search=None,
         value=None,
         heuristic=None,
         allowed=None,
-        expansions=core.expansions,
-        losses=core.learner.losses(),
+        expansions=controller.searches.expansions,
+        losses=controller.learner.losses(),
         matched=None if matched == [measured.tolist(), measured_next.tolist()] else matched,
         workspace=ledger.recorder.workspace(states) if ledger.recorder else None,
     )
@@ -55,7 +55,7 @@ def describe_step(
         record,
         search=decision.search,
         value=_finite(decision.value),
-        heuristic=_finite(core.model.estimate(step.state[None], step.goal[None])[0][0]),
+        heuristic=_finite(controller.model.estimate(step.state[None], step.goal[None])[0][0]),
         allowed=None if mask is None else mask.tolist(),
     )
 

@@ -9,12 +9,12 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from raycmax.common.files import write_json
 from raycmax.driver.agents import AGENTS, AgentChoice
 from raycmax.driver.experiment import Experiment
 from raycmax.driver.records import RunResult
 from raycmax.driver.references import resolve, source_of
 from raycmax.driver.runs import run
-from raycmax.driver.storage.files import write_json
 from raycmax.planner.snapshot import Snapshot
 from raycmax.workers.pool import open_pool
 from raycmax.workers.settings import WorkerSettings

@@ -16,10 +16,10 @@ class Grudge(raycmax.Strategy):
     defaults: ClassVar[Mapping[str, Any]] = {"values": "table", "expansions": 100}
     saved = ("failures",)  # what a checkpoint holds besides the agent's own experience and values
 
-    def start(self, mind: raycmax.Mind) -> None:
+    def start(self, mind: raycmax.AgentContext) -> None:
         self.failures: list[tuple[int, int]] = []  # a state's key and an action, once for each failure
 
-    def learn(self, mind: raycmax.Mind, step: raycmax.Step) -> None:
+    def learn(self, mind: raycmax.AgentContext, step: raycmax.Step) -> None:
         if step.discrepancy:
             self.failures.append((mind.frame.space.key(step.state), step.action))
         mind.fit_values(step)
@@ -31,7 +31,7 @@ class Grudge(raycmax.Strategy):
         for key, action in self.failures:
             edges.costs[keys == key, action] += 3 * space.unit_cost
 
-    def forget(self, mind: raycmax.Mind) -> None:
+    def forget(self, mind: raycmax.AgentContext) -> None:
         """Bear only the grudges that the remaining experience supports."""
         remaining = {(mind.frame.space.key(d.state * 1.0), d.action) for d in mind.experience.discrepancies()}
         self.failures = [(key, action) for key, action in self.failures if (key, action) in remaining]

@@ -5,7 +5,7 @@ from typing import Any
 import torch
 from torch.optim.adam import adam
 
-from raycmax.planner.arrays import Array, compiled
+from raycmax.common.arrays import Array, compiled
 
 TINY = 1e-9
 _STATE = ("exp_avg", "exp_avg_sq", "step")

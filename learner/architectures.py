@@ -12,10 +12,10 @@ import numpy as np
 import torch
 from torch.nn.utils import parameters_to_vector, vector_to_parameters
 
-from raycmax.planner.arrays import Array
-from raycmax.planner.errors import InputError
-from raycmax.planner.saving import Saved
-from raycmax.planner.values import Layers
+from raycmax.common.arrays import Array
+from raycmax.common.errors import InputError
+from raycmax.common.saving import Saved
+from raycmax.planner.search.values import Layers
 
 Backward = Callable[[torch.Tensor], torch.Tensor]
 """The loss's gradient by the outputs (B, O) -> its gradient by the weights."""

@@ -6,9 +6,9 @@ import numpy as np
 
 from raycmax.learner.residual import ResidualTrainer
 from raycmax.learner.settings import LearnerSettings
-from raycmax.planner.corrections import ByNetwork, Errors, ModelLearning, pair_features
-from raycmax.planner.strategy import Mind
-from raycmax.planner.values import Network
+from raycmax.planner.agents.corrections import ByNetwork, Errors, ModelLearning, pair_features
+from raycmax.planner.agents.strategy import AgentContext
+from raycmax.planner.search.values import Network
 
 
 class ModelNn(ModelLearning):
@@ -18,7 +18,7 @@ class ModelNn(ModelLearning):
     name = "model-nn"
     rule = ByNetwork()
 
-    def forget(self, mind: Mind) -> None:
+    def forget(self, mind: AgentContext) -> None:
         given = cast(LearnerSettings, mind.settings)
         self.settings = given.model_copy(update={"hidden_layers": given.dynamics_layers, "network": None})
         self.rng = np.random.default_rng([mind.settings.seed, 3])

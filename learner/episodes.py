@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from raycmax.planner.arrays import Array, Bools, Ints
-from raycmax.planner.saving import Saved
+from raycmax.common.arrays import Array, Bools, Ints
+from raycmax.common.saving import Saved
 
 
 def _with_room(array: Array, rows: int, capacity: int) -> Array:

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from raycmax.common.arrays import Ints
 from raycmax.learner.episodes import EpisodeStore
 from raycmax.learner.residual import ResidualTrainer
 from raycmax.learner.settings import CHUNK, LearnerSettings
@@ -18,12 +19,11 @@ from raycmax.learner.targets import (
     Task,
     ValueTargets,
 )
-from raycmax.learner.value_learner import ACTION_VALUES, Lesson, Request, ValueLearner
-from raycmax.planner.arrays import Ints
-from raycmax.planner.lookahead import TARGET, Rule
+from raycmax.learner.value_learner import ACTION_VALUES, Request, TrainingStep, ValueLearner
+from raycmax.planner.agents.strategy import AgentContext
+from raycmax.planner.experience.step import Step
 from raycmax.planner.search.lockstep import Limits
-from raycmax.planner.step import Step
-from raycmax.planner.strategy import Mind
+from raycmax.planner.search.lookahead import TARGET, Rule
 
 _ROUTE_SAMPLES, _ROUTE_BATCH = 50_000, 256
 """Few enough that samples from before a discovery are soon gone."""
@@ -64,10 +64,10 @@ class NeuralLearner(ValueLearner):
             self.sizes = [features, actions]
             self.reset_values()
 
-    def lesson(self, mind: Mind, step: Step) -> Lesson:
+    def training_step(self, context: AgentContext, step: Step) -> TrainingStep:
         assert step.goal is not None
         settings = self.settings
-        limits = Limits(settings.training_expansions or mind.settings.expansions)
+        limits = Limits(settings.training_expansions or context.settings.expansions)
         if settings.rollout_steps:
             tasks = [
                 Rollout(rule, limits, step.state, step.goal, settings.rollout_steps) for rule in self.rules
@@ -80,9 +80,9 @@ class NeuralLearner(ValueLearner):
                     goal=np.tile(step.goal, (len(states), 1)),
                 )
         for _ in range(settings.updates_per_step):
-            yield from self._update(limits, mind.settings.chunk_size or CHUNK)
+            yield from self._update(limits, context.settings.chunk_size or CHUNK)
 
-    def _update(self, limits: Limits, chunk_size: int) -> Lesson:
+    def _update(self, limits: Limits, chunk_size: int) -> TrainingStep:
         """One Adam step for each network, all from the same target networks."""
         owned = list(self._value_tasks(limits, chunk_size))
         searches = len(owned)

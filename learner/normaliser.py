@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from raycmax.planner.arrays import Array
-from raycmax.planner.saving import Saved
+from raycmax.common.arrays import Array
+from raycmax.common.saving import Saved
 
 
 class Normaliser(Saved):

@@ -5,20 +5,20 @@ from typing import Any, cast
 
 import numpy as np
 
+from raycmax.common.arrays import Bools, Floats
+from raycmax.common.errors import Stuck
 from raycmax.learner.neural import NeuralLearner
 from raycmax.learner.settings import LearnerSettings
 from raycmax.learner.tables import TableLearner
 from raycmax.learner.targets import ActionValueTargets, Samples, clipped_residuals
-from raycmax.learner.value_learner import ACTION_VALUES, Lesson, ValueLearner
-from raycmax.planner.arrays import Bools, Floats
-from raycmax.planner.errors import Stuck
-from raycmax.planner.lookahead import Edges, Lookahead, Rule, View
-from raycmax.planner.plan import Plan
+from raycmax.learner.value_learner import ACTION_VALUES, TrainingStep, ValueLearner
+from raycmax.planner.agents.strategy import AgentContext, Decision, Strategy
+from raycmax.planner.experience.step import Step
 from raycmax.planner.search.lockstep import Limits
+from raycmax.planner.search.lookahead import Edges, Lookahead, Rule, View
+from raycmax.planner.search.plan import Plan
+from raycmax.planner.search.values import ValueTable, one_step_values
 from raycmax.planner.snapshot import Snapshot
-from raycmax.planner.step import Step
-from raycmax.planner.strategy import Decision, Mind, Strategy
-from raycmax.planner.values import ValueTable, one_step_values
 
 _LONGEST_ROUTE = 10_000
 
@@ -70,7 +70,7 @@ class _NeuralQ(NeuralLearner):
 
 
 class _TableQ(TableLearner):
-    def lesson(self, mind: Mind, step: Step) -> Lesson:
+    def training_step(self, mind: AgentContext, step: Step) -> TrainingStep:
         """Q(s, a) ← c + min Q(s′) for the newest real steps and a sample of the others."""
         assert step.goal is not None
         real, count = self.real, self.settings.action_value_batch
@@ -94,7 +94,7 @@ class QLearning(Strategy):
     def rules(self) -> tuple[()]:
         return ()
 
-    def make_learner(self, mind: Mind) -> ValueLearner:
+    def make_learner(self, mind: AgentContext) -> ValueLearner:
         settings = cast(LearnerSettings, mind.settings)
         if mind.settings.values == "table":
             return _TableQ(settings, ())
@@ -102,10 +102,10 @@ class QLearning(Strategy):
         learner.experienced_rule = self.rule
         return learner
 
-    def lookahead(self, mind: Mind) -> Lookahead:
+    def lookahead(self, mind: AgentContext) -> Lookahead:
         return Lookahead(self.rule, Limits(1))
 
-    def decide(self, mind: Mind, state: Floats, goal: Floats, allowed: Bools | None) -> Decision:
+    def decide(self, mind: AgentContext, state: Floats, goal: Floats, allowed: Bools | None) -> Decision:
         values = q_values(mind.view(self.rule), state[None], goal[None])[0]
         choices = np.flatnonzero((values < np.inf) & (True if allowed is None else allowed))
         if not len(choices):
@@ -114,7 +114,7 @@ class QLearning(Strategy):
         action = int(mind.rng.choice(choices) if exploring else choices[values[choices].argmin()])
         return Decision(action, float(values[action]), "random" if exploring else self.name)
 
-    def route(self, mind: Mind, state: Floats, goal: Floats, limits: Limits) -> Plan:
+    def route(self, mind: AgentContext, state: Floats, goal: Floats, limits: Limits) -> Plan:
         """The greedy actions, followed through the model until they arrive or come round again."""
         view, space = mind.view(self.rule), mind.frame.space
         actions: list[int] = []
@@ -132,6 +132,6 @@ class QLearning(Strategy):
             np.array(states), np.array([*actions, -1]), np.array([*values, 0.0][: len(states)]), arrived
         )
 
-    def learn(self, mind: Mind, step: Step) -> None:
+    def learn(self, mind: AgentContext, step: Step) -> None:
         if mind.experience.steps % cast(LearnerSettings, mind.settings).update_every == 0:
             mind.fit_values(step)

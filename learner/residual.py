@@ -6,14 +6,14 @@ from typing import Any
 import numpy as np
 import torch
 
+from raycmax.common.arrays import Array, Ints, compiled
+from raycmax.common.errors import InputError
 from raycmax.learner.adam import TINY, Adam
 from raycmax.learner.architectures import Architecture, Perceptron, UserModule
 from raycmax.learner.normaliser import Normaliser
 from raycmax.learner.settings import LearnerSettings
 from raycmax.learner.targets import Samples
-from raycmax.planner.arrays import Array, Ints, compiled
-from raycmax.planner.errors import InputError
-from raycmax.planner.values import Network, Residual
+from raycmax.planner.search.values import Network, Residual
 
 
 @compiled

@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field, PlainSerializer, PositiveInt, field_validator
 
-from raycmax.planner.settings import Settings
+from raycmax.common.settings import Settings
 
 Device = Annotated[str, Field(pattern=r"^(cpu|cuda(:\d+)?)$")]
 

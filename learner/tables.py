@@ -3,13 +3,13 @@
 from collections.abc import Sequence
 from typing import Any
 
+from raycmax.common.arrays import Floats, Ints
 from raycmax.learner.settings import LearnerSettings
-from raycmax.learner.value_learner import ACTION_VALUES, Lesson, ValueLearner
-from raycmax.planner.arrays import Floats, Ints
-from raycmax.planner.lookahead import Rule
-from raycmax.planner.step import Step
-from raycmax.planner.strategy import Mind
-from raycmax.planner.values import ValueTable
+from raycmax.learner.value_learner import ACTION_VALUES, TrainingStep, ValueLearner
+from raycmax.planner.agents.strategy import AgentContext
+from raycmax.planner.experience.step import Step
+from raycmax.planner.search.lookahead import Rule
+from raycmax.planner.search.values import ValueTable
 
 _SWEPT_STEPS = 1000
 
@@ -28,33 +28,35 @@ class TableLearner(ValueLearner):
     def prepare(self, features: int, actions: int, cost_scale: float) -> None:
         """Tables need nothing."""
 
-    def lesson(self, mind: Mind, step: Step) -> Lesson:
+    def training_step(self, context: AgentContext, step: Step) -> TrainingStep:
         assert step.goal is not None
-        searches = [mind.search_again(rule, step.state, step.goal) for rule in self.rules]
+        searches = [context.search_again(rule, step.state, step.goal) for rule in self.rules]
         for rule, found in zip(self.rules, searches, strict=True):
             goals = step.goal[None].repeat(len(found.targets), axis=0)
-            keys = ValueTable.keys(mind.model, found.expanded_states, goals)
+            keys = ValueTable.keys(context.model, found.expanded_states, goals)
             self.parts[rule.value_name].assign(keys, found.targets)
         if self.experienced_rule is not None:
-            self._sweep(mind, self.experienced_rule, step.goal)
+            self._sweep(context, self.experienced_rule, step.goal)
         yield from ()
 
-    def _sweep(self, mind: Mind, rule: Rule, goal: Floats) -> None:
+    def _sweep(self, context: AgentContext, rule: Rule, goal: Floats) -> None:
         """Q(s, a) ← c + V(s′) over the recent real steps, where that raises it."""
         real, positions = self.real, self.real.newest(_SWEPT_STEPS)
-        if len(positions) and mind.experience.radius == 0:  # no search reads the Q of any other pair
+        if len(positions) and context.experience.radius == 0:  # no search reads the Q of any other pair
             positions = positions[real.read("misplaced", positions)]
         if not len(positions):
             return
         goals = goal[None].repeat(len(positions), axis=0)
-        onward = mind.view(rule).evaluate(real.read("next_state", positions), goals)[0]
-        onward[real.read("fell", positions)] = mind.frame.penalty
-        self.raise_action_values(mind, positions, goals, onward)
+        onward = context.view(rule).evaluate(real.read("next_state", positions), goals)[0]
+        onward[real.read("fell", positions)] = context.frame.penalty
+        self.raise_action_values(context, positions, goals, onward)
 
-    def raise_action_values(self, mind: Mind, positions: Ints, goals: Floats, onward: Floats) -> None:
+    def raise_action_values(
+        self, context: AgentContext, positions: Ints, goals: Floats, onward: Floats
+    ) -> None:
         """Raise the Q of these real steps to their cost plus `onward`."""
         real = self.real
         keys = ValueTable.keys(
-            mind.model, real.read("state", positions), goals, real.read("action", positions)
+            context.model, real.read("state", positions), goals, real.read("action", positions)
         )
         self.parts[ACTION_VALUES].raise_to(keys, real.read("cost", positions) + onward)

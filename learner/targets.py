@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from raycmax.planner.arrays import Array, Bools, Floats, Ints
-from raycmax.planner.checked_model import CheckedModel
-from raycmax.planner.lookahead import Rule, View
+from raycmax.common.arrays import Array, Bools, Floats, Ints
+from raycmax.planner.model.checked_model import CheckedModel
 from raycmax.planner.search.lockstep import Limits
+from raycmax.planner.search.lookahead import Rule, View
 from raycmax.planner.snapshot import Snapshot
 
 Task = Callable[[Any, Snapshot], Any]

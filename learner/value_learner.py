@@ -7,28 +7,28 @@ from typing import Any
 
 import numpy as np
 
+from raycmax.common.saving import Saved
 from raycmax.learner.episodes import EpisodeStore
 from raycmax.learner.settings import LearnerSettings
 from raycmax.learner.targets import Task
-from raycmax.planner.lookahead import Rule
-from raycmax.planner.saving import Saved
-from raycmax.planner.step import Step
-from raycmax.planner.strategy import Mind
+from raycmax.planner.agents.strategy import AgentContext
+from raycmax.planner.experience.step import Step
+from raycmax.planner.search.lookahead import Rule
 
 ACTION_VALUES = "action values"
 
 
 @dataclass(frozen=True)
 class Request:
-    """Tasks whose results a lesson waits for."""
+    """Tasks whose results a training step waits for."""
 
     tasks: Sequence[Task]
     small: int = 0
     """How many of them, at the end, are not worth a round trip to a worker while the robot waits."""
 
 
-Lesson = Generator[Request, list[Any], None]
-"""The learning that follows one real step. It is sent each request's results, so the same lesson can
+TrainingStep = Generator[Request, list[Any], None]
+"""The learning that follows one real step. It is sent each request's results, so the same one can
 be run at once or beside the robot."""
 
 
@@ -42,6 +42,13 @@ class ValueLearner(Saved, ABC):
         self.parts: Mapping[str, Any] = {}
         self.updates = 0
         self._gap = False
+
+    def __init_subclass__(cls) -> None:
+        """`training_step` was released as `lesson`, so a subclass may define and call either."""
+        super().__init_subclass__()
+        if method := vars(cls).get("lesson") or vars(cls).get("training_step"):
+            for name in ("lesson", "training_step"):
+                setattr(cls, name, method)
 
     def record(self, step: Step) -> None:
         """Keep a real step for replay. Hindsight never crosses a gap between steps."""
@@ -65,7 +72,7 @@ class ValueLearner(Saved, ABC):
         """Make sure that `parts` is ready for searches. Residuals are fitted in units of `cost_scale`."""
 
     @abstractmethod
-    def lesson(self, mind: Mind, step: Step) -> Lesson: ...
+    def training_step(self, context: AgentContext, step: Step) -> TrainingStep: ...
 
     @abstractmethod
     def reset_values(self) -> None:

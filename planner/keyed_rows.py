@@ -4,7 +4,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from raycmax.planner.arrays import Array, Bools, Ints, compiled, inlined
+from raycmax.common.arrays import Array, Bools, Ints, compiled, inlined
 from raycmax.planner.snapshot import Growing
 
 _FIRST_CAPACITY = 64

@@ -1,67 +1,87 @@
-"""The base of every folder's settings: frozen, validated, and clear about mistakes."""
+"""The settings of the search and the strategies. None stands for a value scaled to the model."""
 
-from collections.abc import Iterable, Mapping
-from difflib import get_close_matches
-from typing import Any, Self
+from typing import Any, Literal
 
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import Field
 
-from raycmax.planner.errors import InputError
+from raycmax.common.settings import Settings
 
-
-class SettingError(InputError):
-    """A fault in the setting `name`, for callers that know which line it came from."""
-
-    def __init__(self, name: str, message: str) -> None:
-        super().__init__(name, message)
-        self.name = name
-
-    def __str__(self) -> str:
-        return str(self.args[1])
-
-
-def unknown_name(kind: str, name: object, known: Iterable[str]) -> InputError:
-    """The error for a misspelt name, with the nearest right one or else all of them."""
-    choices = sorted(known)
-    close = get_close_matches(str(name).lower().replace("+", "p"), choices, n=1)
-    close = close or get_close_matches(str(name), choices, n=1)
-    hint = f"did you mean {close[0]!r}?" if close else f"the choices are: {', '.join(choices) or 'none'}"
-    return InputError(f"unknown {kind} {name!r}; {hint}")
+AGENT_DEFAULTS: dict[str, dict[str, Any]] = {
+    "memory": {
+        "expansions": 400_000,
+        "training_expansions": 400,
+        "v_target": "routes",
+        "value_batch": 4,
+        "learning_rate": 3e-3,
+        "rollout_steps": 0,
+        "updates_per_step": 1,
+        "weight_decay": 0.0,
+    },
+    "replan": {"values": "table", "expansions": 2_000_000},
+    "model-knn": {"radius": 3.0},
+}
+"""The built-in strategies' `defaults`. They stand here so that `--help` need not load the search."""
 
 
-def refusal(error: ValidationError, name: str, values: Mapping[str, Any]) -> SettingError:
-    given = f" = {values[name]!r}" if name in values else ""
-    return SettingError(name, f"setting {name}{given}: {_cause(error)}")
+class PlannerSettings(Settings):
+    values: Literal["neural", "table"] = "neural"
+    """Learn values as a residual network over the heuristic, or in exact tables only."""
 
+    expansions: int = Field(default=5, ge=1)
+    """K, the most states that one lookahead expands. The papers' agents use 5."""
 
-def _cause(error: ValidationError) -> str:
-    return error.errors()[0]["msg"].removeprefix("Value error, ").replace("Input should", "it should")
+    deadline_ms: float | None = Field(default=None, gt=0)
+    """Milliseconds after which `act` stops searching and returns the best action so far."""
 
+    radius: float | None = Field(default=None, ge=0)
+    """A pair this many steps (Manhattan) from an incorrect one counts as incorrect: 3, with tables 0."""
 
-class Settings(BaseModel):
-    """A group of settings. A field's docstring is its help text."""
+    penalty: float | None = Field(default=None, gt=0)
+    """What CMAX charges for an incorrect pair: 5 times the clip, with tables a million typical moves."""
 
-    model_config = ConfigDict(
-        frozen=True, extra="forbid", allow_inf_nan=False, use_attribute_docstrings=True, defer_build=True
-    )
+    goal_threshold: float = Field(default=0.0, ge=0)
+    """States whose heuristic is at most this count as goals. It is subtracted from the heuristic."""
 
-    def __getitem__(self, name: str) -> Any:
-        """As in the `settings` of a result."""
-        return vars(self)[name]
+    tolerance: float | None = Field(default=None, ge=0)
+    """The error on any axis, in the state's units, that is no discrepancy. By default the model's."""
 
-    @classmethod
-    def parse_own(cls, values: Mapping[str, Any]) -> Self:
-        """`parse` those of the `values` that belong to this group."""
-        return cls.parse({name: value for name, value in values.items() if name in cls.model_fields})
+    cost_tolerance: float = Field(default=0.05, ge=0)
+    """The relative error in a step's cost that is no discrepancy."""
 
-    @classmethod
-    def parse(cls, values: Mapping[str, Any]) -> Self:
-        """Validate `values`, raising an `InputError` that names the first wrong setting."""
-        for name in values:
-            if name not in cls.model_fields:
-                raise SettingError(name, str(unknown_name("setting", name, cls.model_fields)))
-        try:
-            return cls(**values)
-        except ValidationError as error:
-            place = error.errors()[0]["loc"]
-            raise (refusal(error, str(place[0]), values) if place else InputError(_cause(error))) from None
+    beta: float = Field(default=4.0, ge=0)
+    """A-CMAX++ follows CMAX while its f is at most 1 + beta times that of CMAX++."""
+
+    beta_schedule: Literal["exponential", "linear", "time", "step"] = "exponential"
+    """How beta falls with each repetition that reaches its goal."""
+
+    beta_factor: float = Field(default=0.5, ge=0, le=1)
+    """The exponential schedule multiplies beta by this."""
+
+    beta_decrement: float = Field(default=0.5, ge=0)
+    """The linear and the step schedule subtract this."""
+
+    beta_interval: int = Field(default=5, ge=1)
+    """The step schedule subtracts once in this many repetitions."""
+
+    surcharge: float = Field(default=0.5, ge=0)
+    """What `memory` at first adds, in typical moves, for an untried pair as likely to go wrong as right."""
+
+    exploration_budget: float = Field(default=0.02, ge=0)
+    """The share of a known route's cost that `memory` goes on spending to find a better one.
+    With 0 it keeps to the best route that it knows."""
+
+    retry_budget: float = Field(default=0.1, ge=0)
+    """The share of its cost that `memory` spends on trying blocked ways again. With 0 it never does."""
+
+    max_values: int = Field(default=2_000_000, ge=1)
+    """The most exact values that `memory` keeps between trips. The goals pursued longest ago lose theirs."""
+
+    chunk_size: int | None = Field(default=None, ge=1)
+    """Searches that run in lockstep as one job: 32 for `lookahead`, and 16 for the learner, whose batch of
+    32 then serves two workers. Smaller chunks keep more workers busy, and larger ones cost less."""
+
+    max_pairs: int = Field(default=500_000, ge=100)
+    """The most state-action pairs whose real outcomes are kept. Old correct ones are dropped first."""
+
+    seed: int = Field(default=0, ge=0)
+    """Seeds the agent, and in a run the world too."""

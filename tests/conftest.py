@@ -19,7 +19,7 @@ def private_cache(tmp_path_factory):
 @pytest.fixture
 def cli(monkeypatch, capsys):
     """Run the command line in this process: `status, out, err = cli("run", "grid")`."""
-    from raycmax.driver.cli import main
+    from raycmax.driver.cli.app import main
 
     def call(*arguments):
         monkeypatch.setattr(sys, "argv", ["raycmax", *map(str, arguments)])

@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from raycmax.driver.commands.training import TRAIN_FLAGS
+from raycmax.driver.cli.training import TRAIN_FLAGS
 from raycmax.driver.settings import RunSettings
 from raycmax.driver.training.algorithms import ALGORITHMS
 

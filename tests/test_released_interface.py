@@ -10,7 +10,7 @@ import typer
 
 import raycmax
 from raycmax.driver.agents import AGENTS
-from raycmax.driver.cli import make_app
+from raycmax.driver.cli.app import make_app
 from raycmax.driver.settings import RunSettings
 from raycmax.driver.training.algorithms import ALGORITHMS
 

@@ -12,11 +12,11 @@ import ray
 from ray.exceptions import RayError
 
 from raycmax.cluster.hardware import processor, usable_cores
-from raycmax.planner.errors import InputError, RaycmaxError, WorkerError
+from raycmax.common.errors import InputError, RaycmaxError, WorkerError
 from raycmax.workers.broadcast import Manifest, Subscriber
 from raycmax.workers.pickling import pack_reply
 from raycmax.workers.running import as_raycmax_error, run_job
-from raycmax.workers.shipping import Surroundings
+from raycmax.workers.shipping import DriverEnvironment
 
 
 class Reply(NamedTuple):
@@ -32,7 +32,7 @@ class Reply(NamedTuple):
     """The process's CPU time since its last answer."""
 
 
-class Whereabouts(NamedTuple):
+class ActorLocation(NamedTuple):
     node: str
     host: str
     pid: int
@@ -69,8 +69,8 @@ class Actor:
         self._cpu_reported = 0.0
         self._job: Callable[..., Any]
 
-    def start(self, kit: tuple[Surroundings, bytes, bool]) -> Reply:
-        """Settle in, then load the model, or else a function that builds it. Answers with `Whereabouts`."""
+    def start(self, kit: tuple[DriverEnvironment, bytes, bool]) -> Reply:
+        """Settle in, then load the model, or else a function that builds it. Answers with `ActorLocation`."""
         surroundings, packed, is_source = kit
         context = ray.get_runtime_context()
         try:
@@ -79,7 +79,7 @@ class Actor:
         except (Exception, SystemExit) as error:
             return _failure(as_raycmax_error(error, "building the model on a worker"))
         self._cpu_reported = time.process_time()
-        where = Whereabouts(
+        where = ActorLocation(
             context.get_node_id(), socket.gethostname(), os.getpid(), processor(), usable_cores()
         )
         return Reply(pack_reply(where))

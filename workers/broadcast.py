@@ -44,7 +44,7 @@ def _parcels(pieces: Parcel) -> Iterator[Parcel]:
 
 
 @dataclass(frozen=True)
-class Edition:
+class PublishedSnapshot:
     """A snapshot as it was when a job was handed in. Its pieces stay in the store while it is held."""
 
     version: int = 0
@@ -69,14 +69,14 @@ class Publisher:
         self._meter = meter
         self._shipped = shipped
         self._keys = count()
-        self._latest = Edition()
+        self._latest = PublishedSnapshot()
 
-    def publish(self, snapshot: Snapshot, put: Callable[[Parcel], Any]) -> Edition:
+    def publish(self, snapshot: Snapshot, put: Callable[[Parcel], Any]) -> PublishedSnapshot:
         """`put` the pieces that the last snapshot did not have."""
         start = time.perf_counter()
         # Holding the values keeps their ids from being reused.
         keys = {id(value): key for key, value in self._latest.values.items()}
-        edition = Edition(snapshot.version)
+        published = PublishedSnapshot(snapshot.version)
         new: Parcel = {}
         for name, part in snapshot.parts.items():
             pieces = _pieces(part)
@@ -85,18 +85,18 @@ class Publisher:
                     keys[id(piece)] = key = next(self._keys)
                     what = f"the snapshot's part {name!r}"
                     new[key] = pack(piece, what, "build it from arrays and plain objects", self._shipped)
-                edition.values[keys[id(piece)]] = piece
-            edition.layout[name] = tuple(keys[id(piece)] for piece in pieces)
-        edition.refs.update({key: self._latest.refs[key] for key in edition.values if key not in new})
+                published.values[keys[id(piece)]] = piece
+            published.layout[name] = tuple(keys[id(piece)] for piece in pieces)
+        published.refs.update({key: self._latest.refs[key] for key in published.values if key not in new})
         for parcel in _parcels(new):
-            edition.refs.update(dict.fromkeys(parcel, put(parcel)))
-        self._latest = edition
+            published.refs.update(dict.fromkeys(parcel, put(parcel)))
+        self._latest = published
         self._meter.snapshot_bytes += sum(map(len, new.values()))
         self._meter.broadcast_seconds += time.perf_counter() - start
-        return edition
+        return published
 
     def forget(self) -> None:
-        self._latest = Edition()
+        self._latest = PublishedSnapshot()
 
 
 class Subscriber:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from itertools import count
 from typing import Any, Self
 
-from raycmax.planner.errors import WorkerError
+from raycmax.common.errors import WorkerError
 from raycmax.planner.snapshot import Item, Job, Result, Snapshot
 from raycmax.workers.running import JobResult
 

@@ -16,7 +16,7 @@ from typing import Any
 
 import cloudpickle
 
-from raycmax.planner.errors import InputError
+from raycmax.common.errors import InputError
 
 _CachedFunction = type(functools.cache(len))
 _registry_lock = threading.RLock()

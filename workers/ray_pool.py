@@ -14,13 +14,13 @@ import ray
 from raycmax.cluster.session import acquire_ray
 from raycmax.planner.snapshot import Item, Job, Result, Snapshot
 from raycmax.workers.actor import Reply
+from raycmax.workers.actor_group import ActorGroup, ActorState
 from raycmax.workers.broadcast import Publisher
-from raycmax.workers.crew import Crew, Member
 from raycmax.workers.interface import Node, Ticket, WorkerPool
 from raycmax.workers.pickling import pack, unpack_reply
 from raycmax.workers.running import JobResult, ModelSource, as_raycmax_error, run_job
 from raycmax.workers.settings import WorkerSettings
-from raycmax.workers.shipping import Shipment, Surroundings
+from raycmax.workers.shipping import DriverEnvironment, FileArchive
 from raycmax.workers.task import Task
 
 logger = logging.getLogger(__name__)
@@ -46,7 +46,7 @@ class RayPool(WorkerPool):
         self._alone = False
 
         # Whatever can be refused without Ray is refused before the seconds that Ray takes to start.
-        shipment = Shipment.gather(settings.ship) if settings.ship else None
+        shipment = FileArchive.gather(settings.ship) if settings.ship else None
         self._shipped = frozenset(shipment.modules if shipment else ())
         if source is None:
             packed = pack(model, "the model", MODEL_FIX, self._shipped)
@@ -58,10 +58,10 @@ class RayPool(WorkerPool):
             self._session = acquire_ray(settings.workers, settings.address, settings.cluster_wait)
             teardown.callback(self._session.release)
             teardown.callback(self._publisher.forget)
-            self._crew = Crew(self._session, settings, self.meter, self._accept, self._requeue)
-            teardown.callback(self._crew.dismiss)
-            surroundings = Surroundings.capture(shipment, self._session.private)
-            self._crew.start((surroundings, packed, source is not None))
+            self._group = ActorGroup(self._session, settings, self.meter, self._accept, self._requeue)
+            teardown.callback(self._group.dismiss)
+            surroundings = DriverEnvironment.capture(shipment, self._session.private)
+            self._group.start((surroundings, packed, source is not None))
             self._teardown = teardown.pop_all()
         self.meter.wait_seconds = 0.0
 
@@ -72,13 +72,13 @@ class RayPool(WorkerPool):
     def nodes(self) -> list[Node]:
         if self._closed:
             return []
-        self._crew.listen(0)
+        self._group.listen(0)
         nodes: dict[str, Node] = {}
-        for member in self._crew.ready:
-            where = member.whereabouts
+        for actor in self._group.ready:
+            where = actor.location
             assert where is not None
             node = nodes.get(where.node) or Node(where.node, where.host, (), where.processor, where.cores, 0)
-            nodes[node.id] = replace(node, pids=(*node.pids, where.pid), jobs=node.jobs + member.jobs_done)
+            nodes[node.id] = replace(node, pids=(*node.pids, where.pid), jobs=node.jobs + actor.jobs_done)
         return list(nodes.values())
 
     def _map(self, job: Job[Item, Result], items: Sequence[Item], snapshot: Snapshot) -> list[Result]:
@@ -134,43 +134,43 @@ class RayPool(WorkerPool):
     def _prepare(
         self, job: Job[Item, Any], items: Sequence[Item], snapshot: Snapshot, timeout: float
     ) -> list[Task]:
-        edition = self._publisher.publish(snapshot, self._put)
+        published = self._publisher.publish(snapshot, self._put)
         packed = pack(job, "the job", JOB_FIX, self._shipped)
         sent = self._put(packed) if len(packed) > LARGEST_INLINE_JOB else packed
         return [
-            Task(job, sent, pack(item, "the job's item", JOB_FIX, self._shipped), edition, timeout)
+            Task(job, sent, pack(item, "the job's item", JOB_FIX, self._shipped), published, timeout)
             for item in items
         ]
 
     def _advance(self, timeout: float) -> None:
         """Hand out what can be, and wait up to `timeout` seconds for something to happen."""
         self._hand_out()
-        if self._crew.ready:
-            self._crew.listen(timeout)
+        if self._group.ready:
+            self._group.listen(timeout)
         else:
-            self._crew.listen(min(timeout, self._crew.help_expected_in()))
-            if not self._crew.ready and self._crew.help_expected_in() <= 0:
+            self._group.listen(min(timeout, self._group.help_expected_in()))
+            if not self._group.ready and self._group.help_expected_in() <= 0:
                 self._run_next_here()
         self._hand_out()
 
     def _hand_out(self) -> None:
         if not (self._mapped or self._submitted) or not self._session.connected:
             return
-        members = self._crew.ready
-        for member in members:
-            if not member.calls and (queue := self._mapped or self._submitted):
-                self._send(member, queue)
+        actors = self._group.ready
+        for actor in actors:
+            if not actor.calls and (queue := self._mapped or self._submitted):
+                self._send(actor, queue)
         # A second call hides the round trip. The last jobs wait for whoever is free first, and none
         # queues behind a submitted job, which may be long.
-        for member in members:
-            if len(self._mapped) >= len(members) and len(member.calls) == 1:
-                running = member.calls[0].task
+        for actor in actors:
+            if len(self._mapped) >= len(actors) and len(actor.calls) == 1:
+                running = actor.calls[0].task
                 if running is not None and running.ticket is None and not running.abandoned:
-                    self._send(member, self._mapped)
+                    self._send(actor, self._mapped)
 
-    def _send(self, member: Member, queue: deque[Task]) -> None:
+    def _send(self, actor: ActorState, queue: deque[Task]) -> None:
         self._alone = False
-        self._crew.send(member, queue[0])
+        self._group.send(actor, queue[0])
         queue.popleft()
 
     def _run_next_here(self) -> None:
@@ -183,7 +183,7 @@ class RayPool(WorkerPool):
         if self._unbuilt_source is not None:
             self._model, self._unbuilt_source = self._unbuilt_source(), None
         task = queue[0]
-        outcome = run_job(task.function, self._model, task.edition.snapshot(), unpack_reply(task.item))
+        outcome = run_job(task.function, self._model, task.published.snapshot(), unpack_reply(task.item))
         self._finish(queue.popleft(), outcome)
         self.meter.wait_seconds += time.perf_counter() - start
 

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from raycmax.planner.errors import RaycmaxError, WorkerError
+from raycmax.common.errors import RaycmaxError, WorkerError
 from raycmax.planner.snapshot import Job, Snapshot
 from raycmax.workers.threads import one_thread
 

@@ -6,7 +6,7 @@ from typing import Any, Self
 
 from pydantic import Field, model_validator
 
-from raycmax.planner.settings import Settings
+from raycmax.common.settings import Settings
 
 
 class WorkerSettings(Settings):

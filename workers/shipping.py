@@ -14,7 +14,7 @@ from importlib.machinery import ModuleSpec
 from pathlib import Path
 from typing import Self
 
-from raycmax.planner.errors import InputError
+from raycmax.common.errors import InputError
 
 LARGEST_SHIPMENT = 512 * 2**20
 
@@ -75,7 +75,7 @@ class _ModuleFinder:
 
 
 @dataclass(frozen=True)
-class Shipment:
+class FileArchive:
     """The files of the setting `ship`. All paths in it are relative to where it is unpacked."""
 
     name: str
@@ -116,18 +116,18 @@ class Shipment:
 
 
 @dataclass(frozen=True)
-class Surroundings:
+class DriverEnvironment:
     """The driver's working folder, import path and home, and what it ships."""
 
     folder: str
     import_path: tuple[str, ...]
-    shipment: Shipment | None
+    shipment: FileArchive | None
     private: bool
     """Whether the actors are on a private Ray, and so on the driver's machine with a stand-in home."""
     home: str
 
     @classmethod
-    def capture(cls, shipment: Shipment | None, private: bool) -> Self:
+    def capture(cls, shipment: FileArchive | None, private: bool) -> Self:
         import_path = tuple(os.path.abspath(entry) for entry in sys.path)
         return cls(os.getcwd(), import_path, shipment, private, os.path.expanduser("~"))
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
-from raycmax.workers.broadcast import Edition
+from raycmax.workers.broadcast import PublishedSnapshot
 from raycmax.workers.interface import Ticket
 from raycmax.workers.running import JobResult
 
@@ -15,7 +15,7 @@ class Task:
     job: Any
     """The pickled job, or a ref to it."""
     item: bytes
-    edition: Edition
+    published: PublishedSnapshot
     timeout: float
     ticket: Ticket | None = None
     """None for a task of `map`."""

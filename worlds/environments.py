@@ -10,9 +10,9 @@ import gymnasium
 from gymnasium.envs.registration import EnvSpec
 
 import raycmax.worlds.registry  # noqa: F401  (registers the environments)
-from raycmax.planner.errors import InputError
-from raycmax.worlds.extras import missing_extra
-from raycmax.worlds.import_path import let_import_from_working_folder
+from raycmax.common.errors import InputError
+from raycmax.common.extras import missing_extra
+from raycmax.common.import_path import let_import_from_working_folder
 
 MAKING_ERRORS = (gymnasium.error.Error, ImportError, OSError, LookupError, TypeError, ValueError)
 """What a wrong id or keyword makes `gymnasium.make` raise."""

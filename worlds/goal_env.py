@@ -6,8 +6,8 @@ from typing import Any
 import gymnasium
 from gymnasium import spaces
 
-from raycmax.planner.arrays import Array
-from raycmax.planner.errors import InputError
+from raycmax.common.arrays import Array
+from raycmax.common.errors import InputError
 
 Observation = dict[str, Array]
 

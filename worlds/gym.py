@@ -6,12 +6,12 @@ from typing import Any
 import gymnasium
 import numpy as np
 
-from raycmax.planner.adapters.table_model import TableModel
-from raycmax.planner.adapters.transitions import Transitions
-from raycmax.planner.arrays import Floats
-from raycmax.planner.errors import InputError
+from raycmax.common.arrays import Floats
+from raycmax.common.errors import InputError
+from raycmax.common.import_path import let_import_from_working_folder
+from raycmax.planner.model.adapters.table_model import TableModel
+from raycmax.planner.model.adapters.transitions import Transitions
 from raycmax.worlds.environments import MAKING_ERRORS, unusable
-from raycmax.worlds.import_path import let_import_from_working_folder
 from raycmax.worlds.options import GymOptions
 from raycmax.worlds.problem import Problem
 

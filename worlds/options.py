@@ -10,8 +10,8 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
-from raycmax.planner.errors import InputError
-from raycmax.planner.settings import Settings
+from raycmax.common.errors import InputError
+from raycmax.common.settings import Settings
 
 Unknown = Literal["blocked", "free"]
 

@@ -9,10 +9,10 @@ import numpy as np
 from gymnasium import spaces
 from numpy.typing import ArrayLike
 
-from raycmax.planner.adapters.simulator_model import Advance, Read, SimulatorModel, Write
-from raycmax.planner.adapters.step_model import ModelOptions, StepFunction, StepModel, take_step
-from raycmax.planner.arrays import Array
-from raycmax.planner.errors import InputError
+from raycmax.common.arrays import Array
+from raycmax.common.errors import InputError
+from raycmax.planner.model.adapters.simulator_model import Advance, Read, SimulatorModel, Write
+from raycmax.planner.model.adapters.step_model import ModelOptions, StepFunction, StepModel, take_step
 
 Controller = Callable[[Any], Any]
 """An observation -> one control."""

@@ -7,7 +7,7 @@ from typing import Any
 import gymnasium
 from numpy.typing import ArrayLike
 
-from raycmax.planner.errors import InputError
+from raycmax.common.errors import InputError
 
 PAPER_AGENTS = ("rtaa", "cmax", "cmaxpp", "acmaxpp", "model-nn", "model-knn", "qlearning")
 

@@ -7,8 +7,8 @@ from typing import Any, cast
 
 import gymnasium
 
-from raycmax.planner.errors import InputError
-from raycmax.planner.settings import Settings
+from raycmax.common.errors import InputError
+from raycmax.common.settings import Settings
 from raycmax.worlds.options import GridOptions, GymOptions, LiftOptions, PushOptions, TrackOptions
 from raycmax.worlds.problem import Problem
 
@@ -29,19 +29,19 @@ class World:
 
 
 WORLDS = {
-    "lift": World("raycmax/Lift-v0", "raycmax.worlds.lift:make_lift", LiftOptions),
-    "track": World("raycmax/Track-v0", "raycmax.worlds.track:make_track", TrackOptions),
-    "push": World("raycmax/Push-v0", "raycmax.worlds.push:make_push", PushOptions),
-    "grid": World("raycmax/Grid-v0", "raycmax.worlds.grid:make_grid", GridOptions),
+    "lift": World("raycmax/Lift-v0", "raycmax.worlds.lift.world:make_lift", LiftOptions),
+    "track": World("raycmax/Track-v0", "raycmax.worlds.track.world:make_track", TrackOptions),
+    "push": World("raycmax/Push-v0", "raycmax.worlds.push.world:make_push", PushOptions),
+    "grid": World("raycmax/Grid-v0", "raycmax.worlds.grid.world:make_grid", GridOptions),
     "gym": World(None, "raycmax.worlds.gym:make_gym", GymOptions),
 }
 
 
 _WITHOUT_MODEL = {
-    "BitFlip": ("raycmax.worlds.bit_flip:BitFlip", None),
-    "Cue": ("raycmax.worlds.cue:Cue", None),
-    "PointMaze": ("raycmax.worlds.point_maze:PointMaze", None),
-    "PointPush": ("raycmax.worlds.point_push:PointPush", 25),
+    "BitFlip": ("raycmax.worlds.toy.bit_flip:BitFlip", None),
+    "Cue": ("raycmax.worlds.toy.cue:Cue", None),
+    "PointMaze": ("raycmax.worlds.toy.point_maze:PointMaze", None),
+    "PointPush": ("raycmax.worlds.toy.point_push:PointPush", 25),
 }
 """The policy learners' environments, with any time limit that they do not keep themselves."""
 

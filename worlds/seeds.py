@@ -4,7 +4,7 @@ from numbers import Integral
 
 import numpy as np
 
-from raycmax.planner.errors import InputError
+from raycmax.common.errors import InputError
 
 
 def generator(seed: int, purpose: str) -> np.random.Generator:

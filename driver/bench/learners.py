@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
+from raycmax.common.extras import missing_extra
 from raycmax.driver.bench.timing import Ratio
 from raycmax.driver.training.runs import train
 from raycmax.worlds.environments import make_environment
-from raycmax.worlds.extras import missing_extra
 
 ENV, SUCCESS, CHECK_EVERY, EPISODES, MOST_STEPS = "FetchReach-v4", 0.95, 500, 20, 20_000
 _PPO_STEPS = 5 * 2048

@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 import torch
 
+from raycmax.common.arrays import Array
 from raycmax.driver.agent import Agent
 from raycmax.driver.bench.timing import Ratio, peak_bytes, side_by_side
-from raycmax.planner.arrays import Array
-from raycmax.planner.incorrect import IncorrectPairs
+from raycmax.planner.experience.incorrect import IncorrectPairs
 from raycmax.planner.search.oracle import Edge, plain_search
-from raycmax.worlds.lattice import LatticeModel
+from raycmax.worlds.toy.lattice import LatticeModel
 
 EXPANSIONS, RADIUS, FEATURES, ACTIONS = 5, 3, 34, 14
 FEW_PAIRS, MANY_PAIRS = 200, 100_000
@@ -67,7 +67,7 @@ class PlainLookahead:
     """The oracle on the agent's own model, networks and pairs, with one network call for each state."""
 
     def __init__(self, agent: Agent) -> None:
-        self.view = agent.mind.view(agent.strategy)
+        self.view = agent.context.view(agent.strategy)
 
     def __call__(self, states: Array, goals: Array) -> int:
         return sum(
@@ -126,7 +126,7 @@ def _adding(index: IncorrectPairs, states: Array, actions: Array) -> Callable[[]
 
 
 def _with_many_pairs(few: Agent, many: Agent) -> Iterator[Ratio]:
-    rng, experience = np.random.default_rng(2), many.mind.experience
+    rng, experience = np.random.default_rng(2), many.context.experience
     states, actions = few.model.draw(rng, MANY_PAIRS) * 1.0, rng.integers(ACTIONS, size=MANY_PAIRS)
     experience.incorrect = experience.incorrect.added(states[FEW_PAIRS:], actions[FEW_PAIRS:])
     for size in (32, 256):
@@ -134,7 +134,7 @@ def _with_many_pairs(few: Agent, many: Agent) -> Iterator[Ratio]:
         yield Ratio.of_times(
             f"lookahead, 100,000 pairs, batch {size}", "200 pairs", *seconds.values(), most=3
         )
-    indexes = {"many": experience.incorrect, "few": few.mind.experience.incorrect}
+    indexes = {"many": experience.incorrect, "few": few.context.experience.incorrect}
     seconds = side_by_side(**{name: _adding(index, states, actions) for name, index in indexes.items()})
     each = (spent / _ADDED_PAIRS for spent in seconds.values())
     yield Ratio.of_times("adding a pair to 100,000", "to 200", *each, most=3)

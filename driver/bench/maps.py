@@ -10,19 +10,19 @@ import numpy as np
 from scipy.sparse import csr_array
 from scipy.sparse.csgraph import dijkstra
 
+from raycmax.common.arrays import Array
+from raycmax.common.errors import RaycmaxError
 from raycmax.driver.agent import Agent
 from raycmax.driver.bench.lookahead import growth
 from raycmax.driver.bench.timing import Ratio, side_by_side
-from raycmax.planner.arrays import Array
-from raycmax.planner.errors import RaycmaxError
+from raycmax.planner.agents.shortest import optimal_costs
 from raycmax.planner.search.lockstep import Limits
 from raycmax.planner.search.oracle import plain_search
-from raycmax.planner.search.shortest import optimal_costs
-from raycmax.worlds.grid_model import GridModel
-from raycmax.worlds.grid_rooms import generate_rooms
-from raycmax.worlds.grid_tasks import connected_region, far_apart
-from raycmax.worlds.track import make_track
-from raycmax.worlds.track_model import numbers_of
+from raycmax.worlds.grid.rooms import generate_rooms
+from raycmax.worlds.grid.tasks import connected_region, far_apart
+from raycmax.worlds.maps.grid_model import GridModel
+from raycmax.worlds.track.model import numbers_of
+from raycmax.worlds.track.world import make_track
 
 _TRACK_EXPANSIONS, _DEEP_EXPANSIONS = 100, 10_000
 
@@ -81,7 +81,7 @@ def _against_python(name: str, model: Any, root: Array, goal: Array, expansions:
     """`plain` holds the oracle's root, edges, value and goal test."""
     with Agent(model, "rtaa", values="table") as agent:
         agent.act(root[0], goal[0])
-        ours = partial(agent.mind.view(agent.strategy).search, root * 1.0, goal * 1.0, Limits(expansions))
+        ours = partial(agent.context.view(agent.strategy).search, root * 1.0, goal * 1.0, Limits(expansions))
     theirs = partial(plain_search, plain.pop("start"), expansions=expansions, **plain)
     found = ours()
     _require_same(found.values[0], theirs().value)

@@ -12,23 +12,23 @@ from pathlib import Path
 from typing import Any
 
 from raycmax.cluster import hardware
-from raycmax.cluster.costly_model import CostKind, CostlyModel
 from raycmax.cluster.environment import temporary_environment
 from raycmax.cluster.memory import total_memory
-from raycmax.cluster.scaling import FORMAT, Point, Workload, summarise
-from raycmax.cluster.scaling_display import plot
-from raycmax.cluster.scaling_settings import ScalingSettings
+from raycmax.common.errors import InputError
+from raycmax.common.files import replacing, require_writable, write_json
 from raycmax.driver.agent import Agent
+from raycmax.driver.bench.costly_model import CostKind, CostlyModel
+from raycmax.driver.bench.scaling_display import plot
+from raycmax.driver.bench.scaling_report import FORMAT, Point, Workload, summarise
+from raycmax.driver.bench.scaling_settings import ScalingSettings
 from raycmax.driver.bench.stopwatch import Stopwatch
 from raycmax.driver.bench.workloads import time_learning, time_lookahead
 from raycmax.driver.experiment import Experiment, describe
 from raycmax.driver.robot import Robot
 from raycmax.driver.runs import split_settings
-from raycmax.driver.storage.files import replacing, require_writable, write_json
 from raycmax.learner.settings import CHUNK
-from raycmax.planner.adapters.successor_cache import without_cache
-from raycmax.planner.checked_model import build_model, builds_model
-from raycmax.planner.errors import InputError
+from raycmax.planner.model.adapters.successor_cache import without_cache
+from raycmax.planner.model.checked_model import build_model, builds_model
 from raycmax.workers.pickling import pack
 from raycmax.workers.settings import WorkerSettings
 
@@ -123,7 +123,7 @@ def _measure_on(workers: int, experiment: Experiment, settings: ScalingSettings)
 
 
 def _point(workload: Workload, agent: Agent, stopwatch: Stopwatch) -> Point:
-    settings, parts = agent.settings, agent.mind.view(agent.strategy.rules()[0]).parts
+    settings, parts = agent.settings, agent.context.view(agent.strategy.rules()[0]).parts
     snapshot_bytes = len(pack(dict(parts), "the snapshot", "build it from arrays and plain objects"))
     nodes, repeats = stopwatch.used_nodes(), stopwatch.repeats
     return Point(

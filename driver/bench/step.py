@@ -16,13 +16,13 @@ from raycmax.driver.bench.world import make_lattice
 from raycmax.driver.loop import Loop, Watcher
 from raycmax.driver.robot import Robot
 from raycmax.driver.settings import LoopSettings
-from raycmax.worlds.grid import make_grid
+from raycmax.worlds.grid.world import make_grid
 from raycmax.worlds.problem import Problem
 
 _WARM_UP_STEPS, _USUAL_STEPS = 30, 400
 _LIBRARIES = "import numpy, scipy, numba"
 _FIRST_COMPILED_CALL = (
-    f"{_LIBRARIES}; from raycmax.planner.keys import goal_keys; goal_keys(numpy.ones((1, 1)))"
+    f"{_LIBRARIES}; from raycmax.planner.model.keys import goal_keys; goal_keys(numpy.ones((1, 1)))"
 )
 _SMALL_RUN = "run grid --size 8 --agent cmax --values table --repetitions 2"
 
@@ -90,7 +90,7 @@ def _long_run() -> Iterator[Ratio]:
 
 def _start_up() -> Iterator[Ratio]:
     commands = (
-        ["-c", "from raycmax.driver.cli import main; main()", *_SMALL_RUN.split()],
+        ["-c", "from raycmax.driver.cli.app import main; main()", *_SMALL_RUN.split()],
         ["-c", _LIBRARIES],
         ["-c", _FIRST_COMPILED_CALL],
     )

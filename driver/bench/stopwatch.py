@@ -4,9 +4,9 @@ import time
 from dataclasses import asdict
 from typing import cast
 
-from raycmax.cluster.scaling import Repeat, UsedNode
 from raycmax.driver.agent import Agent
-from raycmax.driver.core import Core
+from raycmax.driver.bench.scaling_report import Repeat, UsedNode
+from raycmax.driver.core.context import Context
 
 
 class Stopwatch:
@@ -22,7 +22,7 @@ class Stopwatch:
         return asdict(self._agent.pool.meter) | {
             "seconds": time.perf_counter(),
             "driver_cpu_seconds": time.process_time(),
-            "fit_seconds": cast(Core, self._agent.mind).fit_seconds,
+            "fit_seconds": cast(Context, self._agent.context).trainer.fit_seconds,
         }
 
     def lap(self, calls: int) -> None:

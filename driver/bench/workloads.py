@@ -5,16 +5,16 @@ from contextlib import suppress
 
 import numpy as np
 
-from raycmax.cluster.scaling_settings import ScalingSettings
+from raycmax.common.arrays import Array
+from raycmax.common.errors import InputError
 from raycmax.driver.agent import Agent
+from raycmax.driver.bench.scaling_settings import ScalingSettings
 from raycmax.driver.bench.stopwatch import Stopwatch
 from raycmax.driver.loop import Loop, Watcher
 from raycmax.driver.records import StepRecord
 from raycmax.driver.robot import Robot
 from raycmax.driver.settings import LoopSettings
-from raycmax.planner.arrays import Array
-from raycmax.planner.calibration import snapped
-from raycmax.planner.errors import InputError
+from raycmax.planner.model.calibration import snapped
 
 _SPREAD_MOVES = 10
 _LEAST_WARM_UP_STEPS = 2
@@ -24,8 +24,8 @@ def spread_states(agent: Agent, start: Array, goal: Array, count: int) -> Array:
     """(count, D) states off the goal, a few random moves from `start`."""
     if agent.at_goal(start, goal):
         raise InputError("the world starts at its goal, so there is nothing to search for")
-    model, rng = agent.mind.model, np.random.default_rng(agent.settings.seed)
-    space = agent.mind.frame.space
+    model, rng = agent.context.model, np.random.default_rng(agent.settings.seed)
+    space = agent.context.frame.space
     states = snapped(agent.model, start[None]).astype(np.float64)
     for _ in range(_SPREAD_MOVES):
         next_states, costs = model.successors(rng.permutation(states)[: 1 + count // space.actions])

@@ -5,9 +5,9 @@ from typing import Any
 import gymnasium
 import numpy as np
 
-from raycmax.planner.arrays import Ints
-from raycmax.worlds.lattice import LatticeModel
+from raycmax.common.arrays import Ints
 from raycmax.worlds.problem import Problem
+from raycmax.worlds.toy.lattice import LatticeModel
 
 _STALL_PERIOD = 5
 

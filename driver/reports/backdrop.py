@@ -9,10 +9,10 @@ from matplotlib.patches import Rectangle
 from matplotlib.transforms import Affine2D
 from PIL import Image
 
+from raycmax.common.arrays import Floats
 from raycmax.driver.reports import style
 from raycmax.driver.reports.view import TIME, View
-from raycmax.planner.arrays import Floats
-from raycmax.planner.scenery import Scenery
+from raycmax.planner.model.scenery import Scenery
 
 _MOST_PIXELS = 1200
 _LEAST_CELLS = 24  # enough of the surroundings to recognise the place

@@ -10,9 +10,9 @@ from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 from matplotlib.ticker import LogFormatter
 
+from raycmax.common.arrays import Floats
 from raycmax.driver.reports import style
 from raycmax.driver.reports.logged_run import LoggedRun
-from raycmax.planner.arrays import Floats
 
 TIME_PARTS = {"search": style.BLUE, "learning": style.ORANGE, "the world and the rest": "#aab4be"}
 _MOST_DOTS = 80

@@ -13,10 +13,10 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from raycmax.common.arrays import Floats
+from raycmax.common.files import replacing
 from raycmax.driver.comparison import Contender, Estimate
 from raycmax.driver.reports import style
-from raycmax.driver.storage.files import replacing
-from raycmax.planner.arrays import Floats
 
 CSV, PLOT = "compare.csv", "compare.png"
 _COLUMNS = (

@@ -8,14 +8,14 @@ from typing import Any, Self
 import numpy as np
 from pydantic import BaseModel, ValidationError
 
+from raycmax.common.arrays import Bools, Floats, Ints
+from raycmax.common.text import file_error
 from raycmax.driver.records import Point, Repetition, StepRecord
 from raycmax.driver.reports.mistakes import Mistake, MistakeCounter
 from raycmax.driver.storage.journal import read_journal
 from raycmax.driver.storage.run_folder import HEADER, REPETITIONS, STEPS, read_header, read_steps
 from raycmax.driver.storage.scenery_file import read_scenery
-from raycmax.planner.arrays import Bools, Floats, Ints
-from raycmax.planner.scenery import Scenery
-from raycmax.worlds.text import file_error
+from raycmax.planner.model.scenery import Scenery
 
 START, OBSERVED, PREDICTED = range(3)
 

@@ -11,13 +11,13 @@ import jinja2
 import numpy as np
 from matplotlib.figure import Figure
 
+from raycmax.common.errors import InputError, StorageError
+from raycmax.common.files import replacing
+from raycmax.common.text import StrPath
 from raycmax.driver.reports import charts, routes, style, tables, training
 from raycmax.driver.reports.logged_run import Header, LoggedRun
 from raycmax.driver.reports.view import views_of
-from raycmax.driver.storage.files import replacing
 from raycmax.driver.storage.run_folder import holds_training
-from raycmax.planner.errors import InputError, StorageError
-from raycmax.worlds.text import StrPath
 
 PAGE = "report.html"
 _Page = tuple[str, Iterable[tuple[str, Figure]], dict[str, Any]]

@@ -10,12 +10,12 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.patches import Rectangle
 
+from raycmax.common.arrays import Floats, Ints
 from raycmax.driver.reports import style
 from raycmax.driver.reports.backdrop import close_up, draw_backdrop, window_of
 from raycmax.driver.reports.logged_run import OBSERVED, PREDICTED, START, LoggedRun
 from raycmax.driver.reports.tables import number
 from raycmax.driver.reports.view import TIME, View, views_of
-from raycmax.planner.arrays import Floats, Ints
 
 MOST_ARROWS = 200
 _MOST_TRAILS = 20_000

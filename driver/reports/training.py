@@ -10,12 +10,12 @@ from matplotlib.artist import Artist
 from matplotlib.figure import Figure
 from pydantic import BaseModel, ValidationError
 
+from raycmax.common.text import file_error, read_text
 from raycmax.driver.reports import style, tables
 from raycmax.driver.reports.logged_run import Header, read_report_header
 from raycmax.driver.storage.journal import read_journal
 from raycmax.driver.storage.run_folder import PROGRESS, RESULT
 from raycmax.driver.training.records import Progress, standing
-from raycmax.worlds.text import file_error, read_text
 
 _COLUMNS = 3
 

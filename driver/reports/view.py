@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from raycmax.common.arrays import Floats
 from raycmax.driver.reports.logged_run import OBSERVED, START, LoggedRun
-from raycmax.planner.arrays import Floats
 
 TIME = -1
 """In place of an axis: the step's number within its repetition."""

@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from raycmax.driver.storage.files import replacing
-from raycmax.planner.arrays import Array
-from raycmax.planner.errors import InputError
-from raycmax.worlds.text import file_error, unreadable
+from raycmax.common.arrays import Array
+from raycmax.common.errors import InputError
+from raycmax.common.files import replacing
+from raycmax.common.text import file_error, unreadable
 
 FORMAT = 1
 """Of checkpoints and run folders. Every later version reads every earlier one."""

@@ -10,8 +10,8 @@ from typing import Any, TypeVar
 
 from pydantic import TypeAdapter, ValidationError
 
-from raycmax.driver.storage.files import cannot_write
-from raycmax.worlds.text import file_error, unreadable
+from raycmax.common.files import cannot_write
+from raycmax.common.text import file_error, unreadable
 
 Record = TypeVar("Record")
 

@@ -8,7 +8,7 @@ from typing import Any
 
 from raycmax.driver.records import Repetition, StepRecord, Tally
 from raycmax.driver.storage.recorder import Recorder
-from raycmax.planner.step import Outcome
+from raycmax.planner.experience.step import Outcome
 
 
 class Ledger:

@@ -6,16 +6,16 @@ from typing import Any
 
 import numpy as np
 
+from raycmax.common.arrays import Array
+from raycmax.common.errors import ModelError
+from raycmax.common.extras import missing_extra
 from raycmax.driver.records import Point, Repetition, StepRecord
 from raycmax.driver.settings import DriverSettings
 from raycmax.driver.storage.checkpoint import write_checkpoint
 from raycmax.driver.storage.run_folder import CHECKPOINT, RunFolder
 from raycmax.driver.storage.scenery_file import SCENERY, write_scenery
-from raycmax.planner.arrays import Array
-from raycmax.planner.checked_model import returned
-from raycmax.planner.errors import ModelError
-from raycmax.planner.scenery import Scenery
-from raycmax.worlds.extras import missing_extra
+from raycmax.planner.model.checked_model import returned
+from raycmax.planner.model.scenery import Scenery
 
 _log = logging.getLogger(__name__)
 

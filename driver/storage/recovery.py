@@ -1,20 +1,20 @@
-"""Bring an agent back from a checkpoint, and from the steps that were logged after it."""
+"""What an agent is brought back from: a checkpoint, and the records that were logged after it."""
 
 from collections.abc import Iterator
-from contextlib import suppress
 from dataclasses import dataclass
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
+from raycmax.common.errors import InputError
+from raycmax.common.text import file_error
 from raycmax.driver.agents import AGENTS, AgentChoice, make_strategy, name_of
-from raycmax.driver.lazy_core import LazyCore
 from raycmax.driver.records import Repetition, StepRecord
 from raycmax.driver.storage.checkpoint import read_checkpoint
 from raycmax.driver.storage.journal import read_journal
-from raycmax.driver.storage.model_change import fingerprint_of, other_model, restore
+from raycmax.driver.storage.model_change import fingerprint_of, other_model
 from raycmax.driver.storage.run_folder import (
     CHECKPOINT,
     REPETITIONS,
@@ -23,14 +23,7 @@ from raycmax.driver.storage.run_folder import (
     read_header,
     read_steps,
 )
-from raycmax.planner.errors import InputError, Stuck
-from raycmax.planner.space import Space
 from raycmax.workers.settings import WorkerSettings
-from raycmax.workers.threads import one_thread
-from raycmax.worlds.text import file_error
-
-if TYPE_CHECKING:
-    from raycmax.driver.agent import Agent
 
 STRUCTURAL = (
     "values",
@@ -107,53 +100,36 @@ class Stored:
             raise file_error(self.path, None, f"it was saved with {cause}")
         return WorkerSettings.changed(saved, changes)
 
-    def recover(self, agent: "Agent", lazy: LazyCore, model_changed: bool) -> None:
-        """Give a new agent, whose core `lazy` is, all that is stored."""
-        if not model_changed and self.description["fingerprint"] != fingerprint_of(agent.model):
+    def require_model(self, model: Any) -> None:
+        if self.description["fingerprint"] != fingerprint_of(model):
             raise other_model(self.path, "its fingerprint differs")
-        if saved := self.checkpoint:
-            agent.ledger.restore(saved)
-            if saved["core"]:
-                lazy.core = lazy.make(Space(**saved["space"]), saved["origin"])
-                with one_thread():
-                    restore(lazy.core, saved, self.path, model_changed)
-        if self.has_logs:
-            lazy.replaying = True
-            self._replay(agent, check_model=not model_changed)
-            lazy.replaying = False
 
-    def _replay(self, agent: "Agent", check_model: bool) -> None:
-        """Do again what was logged after the checkpoint."""
-        steps, repetitions = self.steps(), self.repetitions()
-        logged = sum(1 for _ in islice(steps, agent.steps))
-        if logged < agent.steps or len(repetitions) < len(agent.repetitions) - 1:
+    def logged_after(self, steps: int, repetitions: int, pending: int) -> Iterator[StepRecord | Repetition]:
+        """What happened after that many steps and repetitions, in order, checking that the logs agree.
+
+        `pending` of the steps belong to a repetition that had not ended.
+        """
+        if not self.has_logs:
+            return
+        records, ended = self.steps(), self.repetitions()
+        if sum(1 for _ in islice(records, steps)) < steps or len(ended) < repetitions - 1:
             raise file_error(self.path, None, "its logs are shorter than its checkpoint, so they are damaged")
-        for record in steps:
-            self._end_repetitions(agent, repetitions[: record.repetition])
-            if record.repetition != len(agent.repetitions):
-                raise file_error(self.path / STEPS, agent.steps + 1, f"it does not fit {REPETITIONS}")
-            if record.search is not None and record.goal is not None:
-                with suppress(Stuck):  # a deadline or a changed model may lead elsewhere
-                    agent.act(record.state, record.goal, record.allowed)
-            cost = record.cost if record.cost_measured else None
-            again = agent.observe(
-                record.state,
-                record.action,
-                cost,
-                record.next_state,
-                record.terminated,
-                goal=record.goal,
-            )
-            if check_model and not _same_prediction(again, record):
-                raise other_model(self.path, f"its prediction for step {agent.steps} differs")
-        self._end_repetitions(agent, repetitions)
+        for line, record in enumerate(chain(records, [None]), start=steps + 1):
+            for repetition in ended[repetitions : record.repetition if record else None]:
+                if repetition.steps != pending:
+                    raise file_error(self.path / REPETITIONS, repetitions + 1, f"it does not fit {STEPS}")
+                yield repetition
+                repetitions, pending = repetitions + 1, 0
+            if record:
+                if record.repetition != repetitions:
+                    raise file_error(self.path / STEPS, line, f"it does not fit {REPETITIONS}")
+                yield record
+                pending += 1
 
-    def _end_repetitions(self, agent: "Agent", repetitions: list[Repetition]) -> None:
-        for index in range(len(agent.repetitions), len(repetitions)):
-            if agent.tally.steps != repetitions[index].steps:
-                raise file_error(self.path / REPETITIONS, index + 1, f"it does not fit {STEPS}")
-            agent.end_repetition(repetitions[index].outcome)
-            agent.repetitions[index] = repetitions[index]
+    def require_same_prediction(self, logged: StepRecord, again: StepRecord, step: int) -> None:
+        numbers = [[*record.predicted, record.predicted_cost or 0] for record in (logged, again)]
+        if not np.allclose(numbers[1], numbers[0], rtol=1e-5, atol=1e-8):
+            raise other_model(self.path, f"its prediction for step {step} differs")
 
 
 def _read_agent(path: Path) -> dict[str, Any]:
@@ -161,8 +137,3 @@ def _read_agent(path: Path) -> dict[str, Any]:
     if not checkpoint.keys() >= {"agent", "settings", "fingerprint", "core"}:
         raise file_error(path, None, "it is a file of raycmax, but holds no planner's agent")
     return checkpoint
-
-
-def _same_prediction(first: StepRecord, second: StepRecord) -> bool:
-    numbers = [[*record.predicted, record.predicted_cost or 0] for record in (first, second)]
-    return bool(np.allclose(numbers[0], numbers[1], rtol=1e-5, atol=1e-8))

@@ -10,12 +10,12 @@ from importlib import metadata
 from pathlib import Path
 from typing import Any
 
+from raycmax.common.errors import InputError
+from raycmax.common.files import cannot_write, write_json
+from raycmax.common.text import StrPath, file_error, read_text
 from raycmax.driver.records import Repetition, StepRecord
 from raycmax.driver.storage.checkpoint import FORMAT, check_format
-from raycmax.driver.storage.files import cannot_write, write_json
 from raycmax.driver.storage.journal import Journal, read_journal
-from raycmax.planner.errors import InputError
-from raycmax.worlds.text import StrPath, file_error, read_text
 
 HEADER, STEPS, REPETITIONS, CHECKPOINT = "run.json", "steps.jsonl", "repetitions.jsonl", "checkpoint.npz"
 PROGRESS, RESULT = "progress.jsonl", "result.json"

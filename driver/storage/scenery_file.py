@@ -4,9 +4,9 @@ from pathlib import Path
 
 import numpy as np
 
+from raycmax.common.text import file_error
 from raycmax.driver.storage.checkpoint import read_checkpoint, write_checkpoint
-from raycmax.planner.scenery import Scenery
-from raycmax.worlds.text import file_error
+from raycmax.planner.model.scenery import Scenery
 
 SCENERY = "scenery.npz"
 

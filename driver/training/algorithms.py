@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any
 
+from raycmax.common.settings import unknown_name
 from raycmax.learner.policies.goal_settings import DqnHerSettings, HerSettings, TdmSettings
 from raycmax.learner.policies.reward_settings import (
     DqnSettings,
@@ -14,21 +15,20 @@ from raycmax.learner.policies.reward_settings import (
     TrpoSettings,
 )
 from raycmax.learner.policies.settings import TrainingSettings
-from raycmax.planner.settings import unknown_name
 
 if TYPE_CHECKING:
     from raycmax.learner.policies.learner import Learner
 
 ALGORITHMS: dict[str, tuple[str, type[TrainingSettings]]] = {
-    "ddpg-her": ("her_updates:DdpgHer", HerSettings),
-    "dqn-her": ("her_updates:DqnHer", DqnHerSettings),
-    "tdm": ("tdm:Tdm", TdmSettings),
-    "ppo": ("ppo:Ppo", PpoSettings),
-    "trpo": ("trpo:Trpo", TrpoSettings),
-    "dqn": ("dqn:Dqn", DqnSettings),
-    "eva": ("eva:Eva", EvaSettings),
-    "snn4hrl": ("snn4hrl:Snn4hrl", Snn4hrlSettings),
-    "haar": ("haar:Haar", HaarSettings),
+    "ddpg-her": ("hindsight.updates:DdpgHer", HerSettings),
+    "dqn-her": ("hindsight.updates:DqnHer", DqnHerSettings),
+    "tdm": ("tdm.learner:Tdm", TdmSettings),
+    "ppo": ("on_policy.ppo:Ppo", PpoSettings),
+    "trpo": ("on_policy.trpo:Trpo", TrpoSettings),
+    "dqn": ("deep_q.dqn:Dqn", DqnSettings),
+    "eva": ("deep_q.eva:Eva", EvaSettings),
+    "snn4hrl": ("skills.snn4hrl:Snn4hrl", Snn4hrlSettings),
+    "haar": ("skills.haar:Haar", HaarSettings),
 }
 
 
@@ -45,7 +45,7 @@ def make_learner(
 
     place = ALGORITHMS[algorithm][0]
     if algorithm == "ddpg-her" and getattr(settings, "update", None) == "policy-gradient":
-        place = "policy_gradient:PolicyGradient"
+        place = "hindsight.policy_gradient:PolicyGradient"
     task = Task(env, settings.max_episode_steps, getattr(settings, "goal_tolerance", None))
     learner: Learner = resolve_name(f"raycmax.learner.policies.{place}")(task, settings, plugins)
     return learner

@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
+from raycmax.common.files import replacing, require_writable
+from raycmax.common.text import StrPath, file_error
 from raycmax.driver.experiment import Experiment
 from raycmax.driver.records import Repetition, StepRecord
-from raycmax.driver.storage.files import replacing, require_writable
 from raycmax.driver.storage.journal import read_journal
 from raycmax.driver.storage.run_folder import REPETITIONS, read_header, read_steps
-from raycmax.planner.checked_model import build_model
-from raycmax.worlds.text import StrPath, file_error
+from raycmax.planner.model.checked_model import build_model
 
 
 def export_demonstrations(run: StrPath, file: StrPath, model: Any = None) -> int:

@@ -8,20 +8,20 @@ from typing import Any
 
 import numpy as np
 
+from raycmax.common.errors import InputError
+from raycmax.common.files import replacing, require_writable, write_json
+from raycmax.common.text import StrPath, file_error
 from raycmax.driver.storage.checkpoint import read_checkpoint
-from raycmax.driver.storage.files import replacing, require_writable, write_json
 from raycmax.driver.storage.run_folder import CHECKPOINT, RESULT, open_folder, read_header
 from raycmax.driver.training.algorithms import make_learner
-from raycmax.driver.training.course import Course, Environment
 from raycmax.driver.training.records import Progress
+from raycmax.driver.training.spec import Environment, TrainingSpec
 from raycmax.driver.training.trained_policy import TrainedPolicy
 from raycmax.driver.training.trainer import Trainer
 from raycmax.learner.policies.learner import Learner
-from raycmax.planner.errors import InputError
 from raycmax.workers.in_process import InProcessPool
 from raycmax.workers.pool import open_pool
 from raycmax.workers.threads import one_thread
-from raycmax.worlds.text import StrPath, file_error
 
 Watch = Callable[[Progress], None]
 
@@ -67,20 +67,25 @@ def train(
     """
     plugins = [plugins] if isinstance(plugins, str | type) else plugins
     return follow(
-        Course.describe(algorithm, env, settings | {"plugins": plugins}), env, plugins, out, resume, watch
+        TrainingSpec.describe(algorithm, env, settings | {"plugins": plugins}),
+        env,
+        plugins,
+        out,
+        resume,
+        watch,
     )
 
 
 def resume_training(path: Path, changes: Mapping[str, Any], watch: Watch) -> Training:
-    stored = Course.stored_in(path, read_header(path, training=True))
+    stored = TrainingSpec.stored_in(path, read_header(path, training=True))
     if stored.env is None:
         advice = "continue it with raycmax.train(..., resume=True)"
         raise file_error(path, None, f"this training's environment came from Python; {advice}")
-    return follow(Course.describe(stored.algorithm, stored.env, changes), None, (), path, True, watch)
+    return follow(TrainingSpec.describe(stored.algorithm, stored.env, changes), None, (), path, True, watch)
 
 
 def follow(
-    course: Course,
+    spec: TrainingSpec,
     env: Environment | None,
     plugins: Sequence[Any],
     out: StrPath | None,
@@ -91,15 +96,15 @@ def follow(
         folder = stack.enter_context(open_folder(out, resume, training=True))
         header = folder.header if folder else {}
         if folder and header:
-            course = Course.stored_in(folder.path, header).continued_as(course, header["settings"])
+            spec = TrainingSpec.stored_in(folder.path, header).continued_as(spec, header["settings"])
         stack.enter_context(one_thread())
-        build, workers = course.builder(env), course.worker_settings()
+        build, workers = spec.builder(env), spec.worker_settings()
         made: Any = stack.enter_context(closing(build())) if build else env
         learner = make_learner(
-            course.algorithm,
+            spec.algorithm,
             made,
-            course.learner_settings(made, header.get("settings")),
-            course.plugin_classes(plugins),
+            spec.learner_settings(made, header.get("settings")),
+            spec.plugin_classes(plugins),
         )
         trainer = Trainer(learner, InProcessPool(made))
         if folder and (folder.path / CHECKPOINT).exists():
@@ -111,11 +116,11 @@ def follow(
             trainer.pool = stack.enter_context(open_pool(None if build else made, workers, build))
         if folder:
             description = {
-                "agent": course.algorithm,
+                "agent": spec.algorithm,
                 "settings": in_effect,
                 "fingerprint": learner.spaces.sizes,
             }
-            folder.describe(training=asdict(course), **description)
+            folder.describe(training=asdict(spec), **description)
         trainer.train(folder, watch or (lambda record: None))
         result = _conclude(trainer, in_effect)
         if folder:
@@ -175,15 +180,15 @@ def load_policy(path: StrPath, env: Environment | None = None, plugins: Sequence
     """
     folder = Path(path)
     header = read_header(folder, training=True)
-    course = Course.stored_in(folder, header)
-    if env is None and ":" in (course.env or ":"):
+    spec = TrainingSpec.stored_in(folder, header)
+    if env is None and ":" in (spec.env or ":"):
         raise file_error(folder, None, "its environment is one of your own; pass it to load_policy too")
-    build = course.builder(env)
+    build = spec.builder(env)
     with closing(build()) if build else ExitStack() as opened:
         made = opened if build else env
-        settings = course.learner_settings(made, header["settings"]).model_copy(update={"device": "cpu"})
+        settings = spec.learner_settings(made, header["settings"]).model_copy(update={"device": "cpu"})
         trainer = Trainer(
-            make_learner(course.algorithm, made, settings, course.plugin_classes(plugins, may_import=False)),
+            make_learner(spec.algorithm, made, settings, spec.plugin_classes(plugins, may_import=False)),
             InProcessPool(made),
         )
     _restore(trainer, folder, header)

@@ -8,13 +8,13 @@ import gymnasium
 import numpy as np
 from numpy.typing import ArrayLike
 
+from raycmax.common.errors import InputError
 from raycmax.driver.training.trained_policy import TrainedPolicy
-from raycmax.learner.policies.actor_critic import StochasticPolicy
-from raycmax.learner.policies.collection import Order
-from raycmax.learner.policies.haar import Haar
-from raycmax.learner.policies.snn4hrl import Snn4hrl
+from raycmax.learner.policies.collection import EpisodeSpec
+from raycmax.learner.policies.on_policy.actor_critic import StochasticPolicy
+from raycmax.learner.policies.skills.haar import Haar
+from raycmax.learner.policies.skills.snn4hrl import Snn4hrl
 from raycmax.learner.policies.spaces import Spaces
-from raycmax.planner.errors import InputError
 from raycmax.worlds.primitives import Controller, MotionPrimitives
 
 
@@ -26,7 +26,7 @@ class _Skill:
 
     def __call__(self) -> Iterable[Controller]:
         spaces = self.policy.spaces
-        act = self.policy.actor(Order(0, self.steps, False, self.code))
+        act = self.policy.actor(EpisodeSpec(0, self.steps, False, self.code))
         return [lambda seen: spaces.to_env(act(spaces.percept(seen))["action"])] * self.steps
 
 

@@ -6,17 +6,17 @@ from typing import Any
 
 import numpy as np
 
+from raycmax.common.arrays import Array
+from raycmax.common.errors import InputError
 from raycmax.driver.training.records import Score
 from raycmax.driver.training.trainer import Trainer
-from raycmax.learner.policies.collection import Order, run_episode
+from raycmax.learner.policies.collection import EpisodeSpec, run_episode
 from raycmax.learner.policies.learner import Learner
 from raycmax.learner.policies.rows import Rows
 from raycmax.learner.policies.task import Task
-from raycmax.learner.policies.tdm import Tdm
-from raycmax.learner.policies.tdm_heuristic import TdmGuidedModel
-from raycmax.planner.arrays import Array
-from raycmax.planner.checked_model import build_model
-from raycmax.planner.errors import InputError
+from raycmax.learner.policies.tdm.heuristic import TdmGuidedModel
+from raycmax.learner.policies.tdm.learner import Tdm
+from raycmax.planner.model.checked_model import build_model
 from raycmax.planner.snapshot import Snapshot
 from raycmax.workers.in_process import InProcessPool
 from raycmax.workers.threads import one_thread
@@ -44,9 +44,9 @@ class TrainedPolicy:
 
     def _order(
         self, seed: int, explore: bool, choice: int, options: Mapping[str, Any] | None = None
-    ) -> Order:
-        order = self.learner.order(Order(seed, self.learner.task.horizon, False), choice)
-        return Order(seed, order.limit, explore, order.context, options)
+    ) -> EpisodeSpec:
+        order = self.learner.order(EpisodeSpec(seed, self.learner.task.horizon, False), choice)
+        return EpisodeSpec(seed, order.limit, explore, order.context, options)
 
     def reset(self, seed: int = 0, explore: bool = False, choice: int = 0) -> None:
         """Begin an episode. A policy with memory, such as a countdown of τ, forgets it."""

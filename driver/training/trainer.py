@@ -9,13 +9,13 @@ from typing import Any
 
 import numpy as np
 
+from raycmax.common.saving import Saved
 from raycmax.driver.storage.checkpoint import write_checkpoint
 from raycmax.driver.storage.run_folder import CHECKPOINT, RunFolder
 from raycmax.driver.training.records import Progress, Score
-from raycmax.learner.policies.collection import Order, run_episode
+from raycmax.learner.policies.collection import EpisodeSpec, run_episode
 from raycmax.learner.policies.learner import Learner
 from raycmax.learner.policies.rows import Rows
-from raycmax.planner.saving import Saved
 from raycmax.planner.snapshot import Pool, Snapshot
 
 _TRAINING, _PROGRESS, _FINAL = range(3)
@@ -43,17 +43,17 @@ class Trainer(Saved):
     def progress(self) -> list[Progress]:
         return [Progress(**record) for record in self.records]
 
-    def play(self, orders: Sequence[Order]) -> list[Rows]:
+    def play(self, orders: Sequence[EpisodeSpec]) -> list[Rows]:
         return self.pool.map(
             run_episode, orders, Snapshot(next(self._versions), {"policy": self.learner.policy()})
         )
 
-    def orders(self, stream: Sequence[int], indices: range, limit: int, explore: bool) -> list[Order]:
+    def orders(self, stream: Sequence[int], indices: range, limit: int, explore: bool) -> list[EpisodeSpec]:
         seeds = (
             np.random.default_rng([self.settings.seed, *stream, index]).integers(2**31) for index in indices
         )
         return [
-            self.learner.order(Order(int(seed), limit, explore), index)
+            self.learner.order(EpisodeSpec(int(seed), limit, explore), index)
             for index, seed in zip(indices, seeds, strict=True)
         ]
 
@@ -67,7 +67,7 @@ class Trainer(Saved):
         return self.play([replace(order, explore=explore) for order in orders])
 
     def _outcomes(
-        self, orders: Sequence[Order], played: Sequence[Rows]
+        self, orders: Sequence[EpisodeSpec], played: Sequence[Rows]
     ) -> tuple[list[float], list[bool | None]]:
         returns = [float(episode["reward"].sum(dtype=np.float64)) for episode in played]
         return returns, list(map(self.learner.succeeded, orders, played))

@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
+from raycmax.common.arrays import Array
+from raycmax.common.errors import InputError
 from raycmax.learner.policies.rows import INFO, Rows
 from raycmax.learner.policies.spaces import Spaces
-from raycmax.planner.arrays import Array
-from raycmax.planner.errors import InputError
 from raycmax.planner.snapshot import Snapshot
 
 Actor = Callable[[Rows], dict[str, Any]]
@@ -20,7 +20,7 @@ _LARGEST_INFO = 64
 
 
 @dataclass(frozen=True)
-class Order:
+class EpisodeSpec:
     """One episode. The seed decides the reset and every random choice, wherever it is run."""
 
     seed: int
@@ -41,11 +41,11 @@ class Policy(ABC):
     spaces: Spaces
 
     @abstractmethod
-    def actor(self, order: Order) -> Actor:
+    def actor(self, order: EpisodeSpec) -> Actor:
         """With fresh memory."""
 
 
-def run_episode(env: Any, snapshot: Snapshot, order: Order) -> Rows:
+def run_episode(env: Any, snapshot: Snapshot, order: EpisodeSpec) -> Rows:
     policy: Policy = snapshot.parts["policy"]
     spaces, act = policy.spaces, policy.actor(order)
     options = {} if order.options is None else {"options": dict(order.options)}
@@ -80,7 +80,7 @@ def _numbers_in(info: Mapping[str, Any]) -> dict[str, Array]:
     }
 
 
-def _require_finite(episode: Rows, order: Order) -> None:
+def _require_finite(episode: Rows, order: EpisodeSpec) -> None:
     for name in ("observation", "goal", "next_observation", "next_achieved", "reward"):
         if name in episode and not np.isfinite(episode[name]).all():
             step = np.argwhere(~np.isfinite(episode[name]))[0, 0] + 1

@@ -4,11 +4,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from raycmax.common.arrays import Array
+from raycmax.common.saving import Saved
 from raycmax.learner.normaliser import Normaliser
 from raycmax.learner.policies.rows import Rows
 from raycmax.learner.policies.spaces import Spaces
-from raycmax.planner.arrays import Array
-from raycmax.planner.saving import Saved
 
 _LEAST_SPREAD = 0.1
 

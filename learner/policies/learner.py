@@ -11,16 +11,16 @@ from typing import Any, ClassVar
 import numpy as np
 from torch import Tensor, nn
 
-from raycmax.learner.policies.collection import Order, Policy
-from raycmax.learner.policies.networks import Trainee, tensor
+from raycmax.common.arrays import Array
+from raycmax.common.errors import InputError, RaycmaxError
+from raycmax.common.saving import Saved
+from raycmax.learner.policies.collection import EpisodeSpec, Policy
+from raycmax.learner.policies.networks import TrainableNetwork, tensor
 from raycmax.learner.policies.rows import Rows, length
 from raycmax.learner.policies.settings import TrainingSettings
 from raycmax.learner.policies.spaces import Spaces
 from raycmax.learner.policies.task import Task
 from raycmax.learner.residual import require_device
-from raycmax.planner.arrays import Array
-from raycmax.planner.errors import InputError, RaycmaxError
-from raycmax.planner.saving import Saved
 
 Play = Callable[[int, bool], list[Rows]]
 """`(episodes, explore)` with the learner's current policy."""
@@ -46,7 +46,7 @@ class Learner(Saved, ABC):
         self.discount = 1 - 1 / task.horizon if settings.discount is None else settings.discount
         self.rng = np.random.default_rng([settings.seed, 5])
         self.steps = self.updates = 0
-        self.networks: dict[str, Trainee] = {}
+        self.networks: dict[str, TrainableNetwork] = {}
         self._figures: dict[str, list[float]] = defaultdict(list)
         self.build()
 
@@ -71,14 +71,14 @@ class Learner(Saved, ABC):
         """Whether the trained policy can act in an environment with these spaces."""
         return spaces.sizes == self.spaces.sizes
 
-    def order(self, order: Order, index: int) -> Order:
+    def order(self, order: EpisodeSpec, index: int) -> EpisodeSpec:
         """Complete the order of an episode. `index` counts them. Without exploration nothing may change."""
         return order
 
     @abstractmethod
     def policy(self) -> Policy: ...
 
-    def take_in(self, orders: Sequence[Order], episodes: Sequence[Rows]) -> None:
+    def take_in(self, orders: Sequence[EpisodeSpec], episodes: Sequence[Rows]) -> None:
         self.steps += sum(map(length, episodes))
         self.learn(orders, episodes)
         for name, network in self.networks.items():
@@ -86,9 +86,9 @@ class Learner(Saved, ABC):
                 raise self._diverged(f"{name} network")
 
     @abstractmethod
-    def learn(self, orders: Sequence[Order], episodes: Sequence[Rows]) -> None: ...
+    def learn(self, orders: Sequence[EpisodeSpec], episodes: Sequence[Rows]) -> None: ...
 
-    def succeeded(self, order: Order, episode: Rows) -> bool | None:
+    def succeeded(self, order: EpisodeSpec, episode: Rows) -> bool | None:
         return self.task.succeeded(episode)
 
     def reported(self, success_rate: float) -> None:
@@ -124,9 +124,9 @@ class Learner(Saved, ABC):
 
     def add_network(
         self, name: str, build: Callable[[], nn.Module], rate: float | None = None, epsilon: float = 1e-8
-    ) -> Trainee:
+    ) -> TrainableNetwork:
         settings = self.settings
-        self.networks[name] = Trainee(
+        self.networks[name] = TrainableNetwork(
             build, rate or settings.learning_rate, settings.device, self.rng, epsilon
         )
         return self.networks[name]

@@ -10,9 +10,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn.utils import parameters_to_vector, vector_to_parameters
 
+from raycmax.common.arrays import Array
 from raycmax.learner.adam import Adam
 from raycmax.learner.architectures import seeded_torch
-from raycmax.planner.arrays import Array
 
 Builder = Callable[[int, int], nn.Module]
 """`(inputs, outputs) -> module`"""
@@ -55,7 +55,7 @@ def _as_one_vector(module: nn.Module) -> Tensor:
     return weights
 
 
-class Trainee:
+class TrainableNetwork:
     """A module whose parameters are views of `weights`, with Adam and a target network."""
 
     def __init__(
@@ -109,14 +109,16 @@ def _gradient(loss: Tensor, parameters: Sequence[Tensor], **options: Any) -> Ten
     return torch.cat([piece.reshape(-1) for piece in pieces])
 
 
-def step_together(trainees: Sequence[Trainee], loss: Tensor, largest_norm: float | None = None) -> None:
-    gradient = _gradient(loss, [parameter for trainee in trainees for parameter in trainee.parameters])
+def step_together(
+    networks: Sequence[TrainableNetwork], loss: Tensor, largest_norm: float | None = None
+) -> None:
+    gradient = _gradient(loss, [parameter for network in networks for parameter in network.parameters])
     if largest_norm:
         gradient *= (largest_norm / (gradient.norm() + 1e-6)).clamp(max=1)
-    for trainee, own in zip(
-        trainees, torch.split(gradient, [len(one.weights) for one in trainees]), strict=True
+    for network, own in zip(
+        networks, torch.split(gradient, [len(one.weights) for one in networks]), strict=True
     ):
-        trainee.adam.step(own)
+        network.adam.step(own)
 
 
 def tensor(array: Array, device: Any = "cpu") -> Tensor:

@@ -8,8 +8,8 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from raycmax.common.arrays import Bools, Ints
 from raycmax.learner.policies.networks import Mlp
-from raycmax.planner.arrays import Bools, Ints
 
 
 class Body(nn.Module):
@@ -56,7 +56,7 @@ class Body(nn.Module):
 
 
 @dataclass(frozen=True)
-class Pieces:
+class Sequences:
     """P runs of consecutive rows, padded to one length L."""
 
     places: Ints
@@ -64,12 +64,12 @@ class Pieces:
     """(P, L) each."""
 
     @classmethod
-    def spanning(cls, firsts: Ints, lasts: Ints, longest: int) -> "Pieces":
+    def spanning(cls, firsts: Ints, lasts: Ints, longest: int) -> "Sequences":
         places = firsts[:, None] + np.arange(min(longest, (lasts - firsts).max() + 1))
         return cls(np.minimum(places, lasts[:, None]), places <= lasts[:, None])
 
     @classmethod
-    def covering(cls, lengths: Sequence[int], longest: int) -> "Pieces":
+    def covering(cls, lengths: Sequence[int], longest: int) -> "Sequences":
         """All the rows of episodes that follow one another, in their order."""
         ends = np.cumsum(lengths)
         firsts = np.concatenate(
@@ -81,11 +81,11 @@ class Pieces:
     def rows(self) -> Ints:
         return self.places[self.real]
 
-    def shuffled(self, rng: np.random.Generator, rows: int) -> Iterator["Pieces"]:
+    def shuffled(self, rng: np.random.Generator, rows: int) -> Iterator["Sequences"]:
         """In batches of about that many rows."""
         batches = min(len(self.places), max(1, round(self.real.sum() / rows)))
         for chosen in np.array_split(rng.permutation(len(self.places)), batches):
-            yield Pieces(self.places[chosen], self.real[chosen])
+            yield Sequences(self.places[chosen], self.real[chosen])
 
     def run(self, body: Body, inputs: Tensor, memories: Tensor) -> Tensor:
         """The outputs for `rows`, given all rows' inputs and memories. Each piece starts from its own."""

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from raycmax.learner.episodes import EpisodeStore
-from raycmax.learner.policies.collection import Order
+from raycmax.learner.policies.collection import EpisodeSpec
 from raycmax.learner.policies.learner import Learner
 from raycmax.learner.policies.rows import Rows, length
 from raycmax.learner.policies.settings import ReplaySettings
@@ -22,7 +22,7 @@ class Exploration:
     noise: float
     noise_decay: float
 
-    def start(self, order: Order) -> Callable[[Callable[[], Any]], Any]:
+    def start(self, order: EpisodeSpec) -> Callable[[Callable[[], Any]], Any]:
         """A function that takes the way to the best action, and gives the action to take."""
         rng, drift = order.generator(), np.zeros(self.spaces.actions, np.float32)
 
@@ -53,7 +53,7 @@ class ReplayLearner(Learner):
         chance = 1.0 if self.steps < settings.warm_up else settings.random_actions
         return Exploration(self.spaces, chance, settings.noise, settings.noise_decay)
 
-    def learn(self, orders: Sequence[Order], episodes: Sequence[Rows]) -> None:
+    def learn(self, orders: Sequence[EpisodeSpec], episodes: Sequence[Rows]) -> None:
         settings = self.settings
         self.store(episodes)
         self.owed += (

@@ -6,8 +6,8 @@ from typing import Any, ClassVar, Literal, Self
 
 from pydantic import Field, model_validator
 
+from raycmax.common.settings import Settings
 from raycmax.learner.policies.settings import Indices, ReplaySettings, TrainingSettings
-from raycmax.planner.settings import Settings
 
 
 class RecurrenceSettings(Settings):

@@ -11,8 +11,8 @@ from typing import Any
 
 import numpy as np
 
+from raycmax.common.arrays import Array, Ints
 from raycmax.learner.episodes import EpisodeStore
-from raycmax.planner.arrays import Array, Ints
 
 Rows = dict[str, Array]
 INFO = "info."

@@ -5,8 +5,8 @@ from typing import Any, ClassVar
 
 from pydantic import Field, NonNegativeInt, PositiveInt, model_validator
 
+from raycmax.common.settings import Settings
 from raycmax.learner.settings import Device
-from raycmax.planner.settings import Settings
 
 Indices = tuple[NonNegativeInt, ...]
 

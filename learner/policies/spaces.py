@@ -9,9 +9,9 @@ import gymnasium
 import numpy as np
 from gymnasium import spaces
 
+from raycmax.common.arrays import Array
+from raycmax.common.errors import InputError
 from raycmax.learner.policies.rows import Rows
-from raycmax.planner.arrays import Array
-from raycmax.planner.errors import InputError
 
 GOAL_KEYS = {"observation": "observation", "achieved": "achieved_goal", "goal": "desired_goal"}
 _NUMBERS = (spaces.Box, spaces.MultiDiscrete, spaces.MultiBinary)

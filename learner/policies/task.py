@@ -6,11 +6,11 @@ from typing import Any
 import gymnasium
 import numpy as np
 
+from raycmax.common.arrays import Array, Bools
+from raycmax.common.errors import InputError
+from raycmax.common.saving import Saved
 from raycmax.learner.policies.rows import INFO, Rows, infos, length, take
 from raycmax.learner.policies.spaces import Spaces
-from raycmax.planner.arrays import Array, Bools
-from raycmax.planner.errors import InputError
-from raycmax.planner.saving import Saved
 
 _DEFAULT_HORIZON = 500
 _CHECKED_ROWS = 7

@@ -9,15 +9,15 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 
-from raycmax.planner.arrays import Array, Bools, Floats, Ints, compiled_for, unsigned
-from raycmax.planner.checked_model import REQUIRED_METHODS
+from raycmax.common.arrays import Array, Bools, Floats, Ints, compiled_for, unsigned
 from raycmax.planner.keyed_rows import KeyedRows, row_of
-from raycmax.planner.keys import goal_keys, key_of, mix
-from raycmax.planner.search.forest import Forest, Found
+from raycmax.planner.model.compiled_form import AT_GOAL, CompiledModel
+from raycmax.planner.model.keys import goal_keys, key_of, mix
+from raycmax.planner.search.forest import Forest, SearchResult
 from raycmax.planner.search.kernels import (
     ENTRY,
     GOAL,
@@ -33,7 +33,6 @@ from raycmax.planner.search.kernels import (
 )
 from raycmax.planner.search.lockstep import Graph, Limits
 
-AT_GOAL = -1.0
 _SLICE = 2048
 """Expansions between looks at the clock."""
 _LARGEST_SPARE = 2**21
@@ -45,49 +44,7 @@ _spare = threading.local()
 
 
 @dataclass(frozen=True)
-class CompiledModel:
-    """What a model's optional `compiled()` returns. It must agree with the model's methods.
-
-    The S states are numbered from 0. States whose edges are alike share one of N kinds.
-    """
-
-    kinds: Array
-    """(S,) int32."""
-    offsets: Array
-    """(N, A) int32, what each action adds to the number."""
-    costs: Floats
-    """(N, A)"""
-    numbers_of: Callable[[Floats], Ints]
-    """(B, D) -> (B,), below 0 for a state that is not exactly one of the S."""
-    aim: Callable[[Floats], Floats]
-    """A goal (G,) -> the vector that `describe` needs for it."""
-    describe: Callable[[int, Floats, Floats, int], float]
-    """A Numba function `(number, aim, states, row)`, which writes the state to `states[row]` and returns
-    its heuristic, or `AT_GOAL`."""
-
-    @classmethod
-    def of_table(cls, next_states: Array, costs: Floats, *functions: Any) -> Self:
-        """From the next state's number (S, A) and the cost (S, A) of each pair."""
-        numbers = np.arange(len(costs), dtype=np.int32)
-        offsets = np.ascontiguousarray(next_states - numbers[:, None], np.int32)
-        return cls(numbers, offsets, np.ascontiguousarray(costs, np.float64), *functions)
-
-
-def has_compiled_form(model: Any) -> bool:
-    """Whether `model.compiled()` speaks for it: not if a subclass has overridden one of its methods."""
-    return _class_is_compiled(type(model)) and vars(model).keys().isdisjoint(REQUIRED_METHODS)  # type: ignore[arg-type]
-
-
-@cache
-def _class_is_compiled(kind: type) -> bool:
-    owner = next((cls for cls in kind.__mro__ if "compiled" in vars(cls)), None)
-    return owner is not None and all(
-        getattr(kind, name, None) is getattr(owner, name, None) for name in REQUIRED_METHODS
-    )
-
-
-@dataclass(frozen=True)
-class Treatment:
+class CompiledRule:
     """What a rule does to the `incorrect` pairs, in a form that needs no Python."""
 
     incorrect: KeyedRows
@@ -103,12 +60,12 @@ class Tables:
     """V where it is not h."""
     revised: KeyedRows
     """The keys of the states whose edges the rule may change."""
-    treatment: Treatment | None = None
+    treatment: CompiledRule | None = None
     goal_threshold: float = 0.0
 
     def arguments(self, goal: Floats) -> tuple[Any, ...]:
         """Those of `_run` from `threshold` to `q_values`."""
-        treatment = self.treatment or Treatment(self.revised)
+        treatment = self.treatment or CompiledRule(self.revised)
         q = self.values if treatment.action_values is None else treatment.action_values
         return (
             *(self.goal_threshold, self.values.slots, self.values["value"], int(goal_keys(goal)[0])),
@@ -125,7 +82,7 @@ def search_compiled(
     goal: Floats,
     limits: Limits,
     allowed: Bools | None = None,
-) -> Found | None:
+) -> SearchResult | None:
     """Search from `root` (1, D) to `goal` (1, G). The result is the lockstep loop's at width 1.
 
     Returns None if the search meets a state that has no number.

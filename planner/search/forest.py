@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from raycmax.planner.arrays import Array, Bools, Floats, Ints, compiled
+from raycmax.common.arrays import Array, Bools, Floats, Ints, compiled
 from raycmax.planner.search.kernels import ENTRY, GOAL, LEAF, NODE, SEARCHING, TALLY, rehash
 
 _LARGEST_FIRST_CAPACITY = 2048
@@ -14,7 +14,7 @@ _FRESH_TALLY = np.array([SEARCHING if name == "best" else 0 for name in TALLY.na
 
 
 @dataclass(frozen=True)
-class Found:
+class SearchResult:
     """The results of B searches, with N expanded states and R states on their routes in all."""
 
     actions: Ints
@@ -88,8 +88,8 @@ class Forest:
         """From now on, a root's state counts as new when it is reached."""
         self.nodes["key"][:, 0] ^= -1
 
-    def found(self, with_targets: bool) -> Found:
-        return Found(*_harvest(self.nodes, self.states, self.tallies, with_targets))
+    def found(self, with_targets: bool) -> SearchResult:
+        return SearchResult(*_harvest(self.nodes, self.states, self.tallies, with_targets))
 
 
 @compiled

@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from raycmax.planner.arrays import Array, Floats, compiled, inlined, unsigned
-from raycmax.planner.keys import key_of
+from raycmax.common.arrays import Array, Floats, compiled, inlined, unsigned
+from raycmax.planner.model.keys import key_of
 
 NODE = np.dtype(
     [

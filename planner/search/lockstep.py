@@ -7,10 +7,10 @@ from typing import Protocol, Self
 
 import numpy as np
 
-from raycmax.planner.arrays import Array, Bools, Floats, Ints, compiled, inlined
-from raycmax.planner.search.forest import Forest, Found
+from raycmax.common.arrays import Array, Bools, Floats, Ints, compiled, inlined
+from raycmax.planner.model.space import Space
+from raycmax.planner.search.forest import Forest, SearchResult
 from raycmax.planner.search.kernels import GOAL, INNER, SEARCHING, add_leaf, close_top, peek, push, reach
-from raycmax.planner.space import Space
 
 NO_LEAVES: Floats = np.empty((0, 0))
 _NO_VALUES = np.empty(0), np.empty(0, bool)
@@ -53,7 +53,9 @@ class Limits:
         return cls(expansions, width=min(_WIDEST, 1 + expansions // _WIDEST), targets=False)
 
 
-def search(graph: Graph, roots: Floats, goals: Floats, limits: Limits, allowed: Bools | None = None) -> Found:
+def search(
+    graph: Graph, roots: Floats, goals: Floats, limits: Limits, allowed: Bools | None = None
+) -> SearchResult:
     """Search from each of `roots` (B, D) to its goal (B, G). `allowed` (A,) restricts the first action."""
     space = graph.space
     forest = Forest(len(roots), space.axes, 1 + limits.expansions * space.actions)

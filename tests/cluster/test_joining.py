@@ -18,7 +18,7 @@ import ray
 
 from raycmax.cluster.joining import joined
 from raycmax.cluster.private import make_private_folder, private_environment
-from raycmax.planner.errors import InputError
+from raycmax.common.errors import InputError
 from tests.workers.support import (
     EMPTY,
     big_model,

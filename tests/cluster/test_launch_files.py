@@ -15,7 +15,7 @@ import yaml
 from ray.autoscaler._private.util import prepare_config, validate_config
 from typer.main import get_command
 
-from raycmax.driver.cli import make_app
+from raycmax.driver.cli.app import make_app
 from tests.workers.support import eventually
 
 CLONE = Path(__file__).parents[2]

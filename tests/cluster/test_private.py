@@ -14,7 +14,7 @@ import psutil
 import pytest
 
 from raycmax.cluster import private
-from raycmax.planner.errors import InputError, WorkerError
+from raycmax.common.errors import InputError, WorkerError
 from tests.workers.support import eventually, pool_of
 
 # Anything sent off the machine would leave by `out`, whose other end is in the same namespace.
@@ -120,8 +120,8 @@ def busy_driver():
 
 
 def assert_signal_leaves_nothing(driver, number):
-    (keeper,) = psutil.Process(driver.pid).children()
-    folder, processes = Path(keeper.cwd()), [keeper, *keeper.children(recursive=True)]
+    (supervisor,) = psutil.Process(driver.pid).children()
+    folder, processes = Path(supervisor.cwd()), [supervisor, *supervisor.children(recursive=True)]
     assert folder.name.startswith("rcx-")
     os.killpg(driver.pid, number)
     assert driver.wait(60) != 0

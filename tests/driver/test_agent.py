@@ -8,7 +8,7 @@ import torch
 import raycmax
 from raycmax import Agent, InputError, ModelError
 from raycmax.driver.loop import Watcher
-from raycmax.worlds.lift import make_lift
+from raycmax.worlds.lift.world import make_lift
 from tests.support import DETOUR, RIGHT, Floor, RealFloor
 
 
@@ -45,7 +45,7 @@ class TestWorkers:
                 for _ in range(6):
                     agent.observe([1, 1], RIGHT, 1.0, [1, 1], goal=[6, 1])
                 values.append(agent.lookahead(*query).values.tolist())
-                loaded = agent.pool.map(lambda *_: "torch" in sys.modules, [0], agent.mind.snapshot())
+                loaded = agent.pool.map(lambda *_: "torch" in sys.modules, [0], agent.context.snapshot())
         assert values[0] == values[1] != [6, 5]
         assert loaded == [needs_torch]
 
@@ -157,7 +157,7 @@ def test_the_package_its_help_and_a_table_run_load_neither_ray_nor_pytorch():
     program = """
 import sys, raycmax
 assert "numpy" not in sys.modules
-from raycmax.driver.cli import make_app
+from raycmax.driver.cli.app import make_app
 make_app()(["run", "--help"], standalone_mode=False)
 assert "numba" not in sys.modules
 make_app()(["run", "grid", "--values", "table", "--repetitions", "1"], standalone_mode=False)

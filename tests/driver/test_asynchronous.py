@@ -24,14 +24,14 @@ def test_the_learner_trains_beside_the_robot_within_its_bounds(shared_ray, tmp_p
         state = env.start
         # How soon it arrives depends on the threads' timing, so that is left to the benchmark.
         while agent.steps < 20 and (action := agent.act(state, env.goal)) is not None:
-            learner = agent.mind.learner
+            learner = agent.context.learner
             reached, cost = env.move(state, action)
             agent.observe(state, action, cost, reached)
             state, wanted = reached, learner.updates + 6
             wait_until(lambda: in_flight.append(agent.pool.in_flight) or learner.updates >= wanted)  # noqa: B023
             assert agent.lookahead([state], [env.goal]).values[0] < np.inf
         assert max(in_flight) == 2
-        assert agent.mind.background.dropped > 0
+        assert agent.context.trainer.dropped > 0
     assert "raycmax learner" not in [thread.name for thread in threading.enumerate()]
     assert Agent.load(tmp_path, Floor(DETOUR), workers=0, out=None).steps == agent.steps
 

@@ -53,7 +53,7 @@ def summary(trips):
 def test_units_and_rounding_errors_do_not_matter(name, unit):
     agent = make(floor_model(unit, is_goal=lambda x, goal: (abs(goal - x) < unit / 2).all()), name)
     assert summary(floor_trips(agent, unit))[-1] == (10, 0)
-    assert np.allclose(agent.mind.frame.space.scales / unit, 1)
+    assert np.allclose(agent.context.frame.space.scales / unit, 1)
     assert all(np.array_equal(wrong.observed, wrong.state) for wrong in agent.discrepancies())
 
 

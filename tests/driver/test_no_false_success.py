@@ -5,7 +5,7 @@ import pytest
 
 import raycmax
 from raycmax import Agent, ModelError, StepModel, Stuck
-from raycmax.driver.progress import summary
+from raycmax.driver.cli.progress import summary
 from tests.support import DETOUR, MOVES, RIGHT, Floor, RealFloor
 
 

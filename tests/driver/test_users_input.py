@@ -12,7 +12,7 @@ from gymnasium import spaces
 import raycmax
 from raycmax import InputError
 from raycmax.driver.comparison import Comparison, parse_sweeps
-from raycmax.driver.training.course import Course
+from raycmax.driver.training.spec import TrainingSpec
 from raycmax.learner.policies.spaces import Spaces
 from tests.support import Floor, RealFloor
 
@@ -58,7 +58,7 @@ def test_the_largest_float_is_no_bound():
 @pytest.mark.parametrize("plugins", ['"p.py:V"', '["p.py:V"]'])
 def test_a_files_plugins_lie_beside_it(tmp_path, plugins):
     (tmp_path / "a.toml").write_text(f"plugins = {plugins}\n")
-    assert Course.describe("dqn-her", "X-v0", {}, tmp_path / "a.toml").plugins == [f"{tmp_path}/p.py:V"]
+    assert TrainingSpec.describe("dqn-her", "X-v0", {}, tmp_path / "a.toml").plugins == [f"{tmp_path}/p.py:V"]
 
 
 def test_exported_actions_are_the_environments_own(tmp_path):

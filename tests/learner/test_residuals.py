@@ -13,7 +13,7 @@ WALL = "S#G .#. ..."
 
 
 def perform(agent, task):
-    return task(agent.model, agent.mind.snapshot())
+    return task(agent.model, agent.context.snapshot())
 
 
 def fixed(*goals):
@@ -56,7 +56,7 @@ def test_hindsight_goals_are_used_only_where_the_model_accepts_them():
     for model, expected in ((Floor(WALL), [[0, 1], [2, 0]]), (Fixed(WALL), [[2, 0], [2, 0]])):
         agent = Agent(model, "rtaa", values="table")
         agent.act([0, 0], [2, 0])
-        assert goals.resolve(agent.mind.model).tolist() == expected
+        assert goals.resolve(agent.context.model).tolist() == expected
 
 
 def test_a_rollout_stops_at_an_experience_leaf():

@@ -5,7 +5,7 @@ import threading
 import numpy as np
 import pytest
 
-from raycmax.planner.errors import InputError
+from raycmax.common.errors import InputError
 from raycmax.planner.snapshot import Snapshot
 from raycmax.workers import broadcast
 from raycmax.workers.pool import Meter
@@ -65,9 +65,9 @@ def test_a_blank_actor_can_serve_any_call(store):
 
 def test_an_edition_does_not_see_later_growth(store):
     log = Log(np.zeros(1), (1.0,))
-    edition = store.publish(1, log=log)
+    published = store.publish(1, log=log)
     log.additions = (1.0, 2.0)
-    assert edition.snapshot().parts["log"].additions == (1.0,)
+    assert published.snapshot().parts["log"].additions == (1.0,)
 
 
 def test_a_part_that_cannot_be_pickled_is_named(store):

@@ -10,7 +10,7 @@ import numpy as np
 import psutil
 import pytest
 
-from raycmax.planner.errors import WorkerError
+from raycmax.common.errors import WorkerError
 from tests.workers.support import (
     EMPTY,
     big_model,

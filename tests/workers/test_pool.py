@@ -15,7 +15,7 @@ import pytest
 import ray
 from threadpoolctl import threadpool_info, threadpool_limits
 
-from raycmax.planner.errors import InputError, ModelError, Stuck, WorkerError
+from raycmax.common.errors import InputError, ModelError, Stuck, WorkerError
 from raycmax.planner.snapshot import Snapshot
 from raycmax.workers.settings import WorkerSettings
 from raycmax.workers.threads import one_thread

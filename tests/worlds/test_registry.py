@@ -35,10 +35,11 @@ def test_a_metric_grid_passes_it_too(tmp_path):
 def test_models_load_no_simulator_and_a_world_registers_itself():
     script = """
 import sys
-import raycmax.worlds.grid_model, raycmax.worlds.lift_model
+import raycmax.worlds.maps.grid_model
 assert not {"gymnasium", "mujoco"} & set(sys.modules)
-import gymnasium, raycmax.worlds.lift
-assert gymnasium.spec("raycmax/Grid-v0") and "raycmax.worlds.grid" not in sys.modules
+import gymnasium, raycmax.worlds.lift.model
+assert "mujoco" not in sys.modules
+assert gymnasium.spec("raycmax/Grid-v0") and "raycmax.worlds.grid.world" not in sys.modules
 """
     subprocess.run([sys.executable, "-c", script], check=True)
 

@@ -1,0 +1,1 @@
+"""Errors, array types, settings, saving and files. It knows nothing of planning."""

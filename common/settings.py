@@ -1,0 +1,83 @@
+"""The base of every folder's settings: frozen, validated, and clear about mistakes."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from difflib import get_close_matches
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self, get_args, get_origin
+
+from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic.fields import FieldInfo
+
+from raycmax.common.errors import InputError
+
+
+class SettingError(InputError):
+    """A fault in the setting `name`, for callers that know which line it came from."""
+
+    def __init__(self, name: str, message: str) -> None:
+        super().__init__(name, message)
+        self.name = name
+
+    def __str__(self) -> str:
+        return str(self.args[1])
+
+
+def unknown_name(kind: str, name: object, known: Iterable[str]) -> InputError:
+    """The error for a misspelt name, with the nearest right one or else all of them."""
+    choices = sorted(known)
+    close = get_close_matches(str(name).lower().replace("+", "p"), choices, n=1)
+    close = close or get_close_matches(str(name), choices, n=1)
+    hint = f"did you mean {close[0]!r}?" if close else f"the choices are: {', '.join(choices) or 'none'}"
+    return InputError(f"unknown {kind} {name!r}; {hint}")
+
+
+def refusal(error: ValidationError, name: str, values: Mapping[str, Any]) -> SettingError:
+    given = f" = {values[name]!r}" if name in values else ""
+    return SettingError(name, f"setting {name}{given}: {_cause(error)}")
+
+
+def _cause(error: ValidationError) -> str:
+    return error.errors()[0]["msg"].removeprefix("Value error, ").replace("Input should", "it should")
+
+
+def holds_paths(field: FieldInfo) -> bool:
+    return Path in plain_types(field.annotation)
+
+
+def plain_types(annotation: Any) -> Iterator[Any]:
+    """The plain types and the literal choices within an annotation."""
+    arguments = get_args(annotation)
+    if not arguments or get_origin(annotation) is Literal:
+        yield annotation
+        return
+    for argument in arguments[:1] if get_origin(annotation) is Annotated else arguments:
+        yield from plain_types(argument)
+
+
+class Settings(BaseModel):
+    """A group of settings. A field's docstring is its help text."""
+
+    model_config = ConfigDict(
+        frozen=True, extra="forbid", allow_inf_nan=False, use_attribute_docstrings=True, defer_build=True
+    )
+
+    def __getitem__(self, name: str) -> Any:
+        """As in the `settings` of a result."""
+        return vars(self)[name]
+
+    @classmethod
+    def parse_own(cls, values: Mapping[str, Any]) -> Self:
+        """`parse` those of the `values` that belong to this group."""
+        return cls.parse({name: value for name, value in values.items() if name in cls.model_fields})
+
+    @classmethod
+    def parse(cls, values: Mapping[str, Any]) -> Self:
+        """Validate `values`, raising an `InputError` that names the first wrong setting."""
+        for name in values:
+            if name not in cls.model_fields:
+                raise SettingError(name, str(unknown_name("setting", name, cls.model_fields)))
+        try:
+            return cls(**values)
+        except ValidationError as error:
+            place = error.errors()[0]["loc"]
+            raise (refusal(error, str(place[0]), values) if place else InputError(_cause(error))) from None

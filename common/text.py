@@ -1,0 +1,54 @@
+"""Turns a user's file into text, and names the place of a fault in it."""
+
+import os
+from pathlib import Path
+
+from raycmax.common.errors import InputError
+
+StrPath = str | os.PathLike[str]
+
+_MAX_MEBIBYTES = 80  # the largest map that is allowed takes 64
+
+
+def file_error(path: StrPath, line: int | None, cause: str) -> InputError:
+    """The error for a fault in a file. Lines count from 1."""
+    return InputError(f"{path}: {cause}" if line is None else f"{path}, line {line}: {cause}")
+
+
+def unreadable(path: StrPath, error: OSError) -> InputError:
+    """The error for a file that the system would not open."""
+    if isinstance(error, FileNotFoundError):
+        return file_error(path, None, "there is no such file")
+    if isinstance(error, IsADirectoryError):
+        return file_error(path, None, "this is a folder, not a file")
+    return file_error(path, None, f"cannot be read: {error.strerror or error}")
+
+
+def read_text(path: StrPath) -> str:
+    """A UTF-8 file's text without a byte-order mark, and with "\\n" for every kind of line end."""
+    limit = _MAX_MEBIBYTES << 20
+    too_large = file_error(path, None, f"the file is larger than the limit of {_MAX_MEBIBYTES} MiB")
+    if "\0" in str(path):
+        raise InputError(f"{str(path)!r} is not a file name")
+    try:
+        with Path(path).open(encoding="utf-8-sig") as file:
+            # A pipe has no size to check beforehand.
+            if os.fstat(file.fileno()).st_size > limit or len(text := file.read(limit + 1)) > limit:
+                raise too_large
+    except OSError as error:
+        raise unreadable(path, error) from None
+    except UnicodeDecodeError as error:
+        raise _not_text(path, error.object.count(b"\n", 0, error.start) + 1) from None
+    if "\0" in text:
+        raise _not_text(path, text.count("\n", 0, text.index("\0")) + 1)
+    return text
+
+
+def numbered_lines(path: StrPath) -> list[tuple[int, str]]:
+    """The lines that are not blank, stripped, each with its number."""
+    lines = enumerate(map(str.strip, read_text(path).split("\n")), start=1)
+    return [(number, line) for number, line in lines if line]
+
+
+def _not_text(path: StrPath, line: int) -> InputError:
+    return file_error(path, line, "this is not UTF-8 text; if it is a text file, save it as UTF-8")

@@ -1,0 +1,112 @@
+"""`bench` and its commands."""
+
+import json
+import sys
+from collections.abc import Iterable
+from contextlib import redirect_stdout
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from raycmax.driver.bench.scaling_settings import ScalingSettings
+from raycmax.driver.cli.flags import given, with_flags
+from raycmax.driver.cli.shared import WORLD_FLAGS, Config, Json, Options
+from raycmax.learner.settings import LearnerSettings
+from raycmax.planner.settings import PlannerSettings
+from raycmax.workers.settings import WorkerSettings
+
+if TYPE_CHECKING:
+    from raycmax.driver.bench.timing import Ratio
+
+bench = typer.Typer(help="Measure speed, as ratios within one run.", no_args_is_help=True)
+
+
+@bench.command("lookahead")
+def bench_lookahead(as_json: Json = False) -> None:
+    """The batched search against the bare network, with many incorrect pairs, and at larger sizes."""
+    from raycmax.driver.bench.lookahead import measure
+
+    _show(measure(), as_json)
+
+
+@bench.command("step")
+def bench_step(as_json: Json = False) -> None:
+    """A whole step against its bare Adam steps, a long run against a short one, and start-up."""
+    from raycmax.driver.bench.step import measure
+
+    _show(measure(), as_json)
+
+
+@bench.command("maps")
+def bench_maps(
+    files: Annotated[
+        list[Path] | None,
+        typer.Option("--map", help="A map in place of the generated ones. Repeat it for more."),
+    ] = None,
+    as_json: Json = False,
+) -> None:
+    """The compiled search against SciPy's Dijkstra and against plain Python."""
+    from raycmax.driver.bench.maps import measure
+
+    _show(measure(files or ()), as_json)
+
+
+@bench.command("learners")
+def bench_learners(
+    seeds: Annotated[int, typer.Option(min=1, help="Trainings of each, whose median counts.")] = 5,
+    as_json: Json = False,
+) -> None:
+    """PPO and hindsight replay against Stable-Baselines3's."""
+    from raycmax.driver.bench.learners import measure
+
+    _show(measure(seeds), as_json)
+
+
+@bench.command("scaling")
+@with_flags(
+    {
+        "Scaling": ScalingSettings,
+        "Search": PlannerSettings,
+        "Workers": WorkerSettings,
+        "Learning": LearnerSettings,
+        **WORLD_FLAGS,
+    }
+)
+def bench_scaling(
+    world: Annotated[str | None, typer.Argument(help="As for run. By default, an empty lattice.")] = None,
+    workers: Annotated[
+        str | None, typer.Option(metavar="N,N,...", help="The numbers of workers. Default: 0,1,2,4.")
+    ] = None,
+    agent: Annotated[str | None, typer.Option(help="As for run. Default: cmaxpp.")] = None,
+    config: Config = None,
+    option: Options = None,
+    out: Annotated[Path | None, typer.Option(help="A folder for scaling.json and scaling.png.")] = None,
+    as_json: Json = False,
+    **flags: Any,
+) -> None:
+    """What more workers gain, for lookahead alone and for the whole learning loop."""
+    from raycmax.driver.bench.scaling import measure
+    from raycmax.driver.bench.scaling_display import print_tables
+    from raycmax.driver.experiment import parse_options
+
+    flags |= {"workers": workers, "agent": agent, "options": parse_options(option or [])}
+    with redirect_stdout(sys.stderr):
+        report = measure(world, given(flags), config, out)
+    print_tables(report, sys.stderr if as_json else sys.stdout)
+    if as_json:
+        print(json.dumps(report))
+
+
+def _show(ratios: Iterable["Ratio"], as_json: bool) -> None:
+    from raycmax.driver.bench.timing import hardware
+    from raycmax.workers.threads import one_thread
+
+    measured, screen = [], sys.stderr if as_json else sys.stdout
+    print(hardware(), file=screen)
+    with one_thread():
+        for ratio in ratios:
+            print(ratio, file=screen, flush=True)
+            measured.append(ratio.to_json())
+    if as_json:
+        print(json.dumps({"hardware": hardware(), "ratios": measured}))

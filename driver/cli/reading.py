@@ -1,0 +1,64 @@
+"""The commands that only read files: `plan`, `report` and `export`."""
+
+import json
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from raycmax.driver.cli.flags import given, with_flags
+from raycmax.driver.cli.shared import Json
+from raycmax.worlds.options import MapOptions
+
+
+@with_flags({"Map": MapOptions})
+def plan(
+    map_file: Annotated[Path, typer.Option("--map", help="A MovingAI .map or a ROS .yaml file.")],
+    scen: Annotated[Path | None, typer.Option(help="A MovingAI scenario file.")] = None,
+    rows: Annotated[
+        str | None, typer.Option(metavar="FROM:TO", help="Its rows, from 0, end excluded.")
+    ] = None,
+    start: Annotated[
+        str | None, typer.Option(metavar="X,Y", help="Column and row; metres on a ROS map.")
+    ] = None,
+    goal: Annotated[str | None, typer.Option(metavar="X,Y", help="Like the start.")] = None,
+    as_json: Json = False,
+    **flags: Any,
+) -> None:
+    """Give optimal costs on a map, one for each query."""
+    from raycmax.planner.agents.shortest import optimal_costs
+    from raycmax.worlds.maps.grid_model import GridModel
+    from raycmax.worlds.maps.queries import read_queries
+
+    model = GridModel.from_file(map_file, **given(flags))
+    costs = []
+    for cost in optimal_costs(model, *read_queries(model, scen, rows, start, goal)):
+        costs.append(cost if cost < float("inf") else None)
+        if not as_json:
+            print("no path" if costs[-1] is None else f"{cost:.8g}")
+    if as_json:
+        print(json.dumps({"costs": costs}))
+
+
+def report(
+    folders: Annotated[
+        list[Path], typer.Argument(metavar="DIR...", help="The --out of a run. Several are compared.")
+    ],
+    out: Annotated[
+        Path | None, typer.Option(help="A folder, or a .html file. By default the first DIR.")
+    ] = None,
+) -> None:
+    """Write a page with a run's costs, its routes and the places where the model was wrong."""
+    from raycmax.driver.reports.page import report as write_report
+
+    print(write_report(folders, out))
+
+
+def export(
+    folder: Annotated[Path, typer.Argument(help="The --out of a run.")],
+    file: Annotated[Path, typer.Argument(help="The .npz file to write.")],
+) -> None:
+    """Write a run's successful repetitions as demonstrations for `train --demonstrations`."""
+    from raycmax.driver.training.export import export_demonstrations
+
+    print(f"{file}: {export_demonstrations(folder, file)} episodes")

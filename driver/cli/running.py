@@ -1,0 +1,152 @@
+"""`run`, `resume`, `compare` and `check`."""
+
+import json
+import sys
+from contextlib import redirect_stdout
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from raycmax.common.errors import InputError
+from raycmax.driver.cli.flags import given, with_flags
+from raycmax.driver.cli.shared import (
+    FAILED,
+    RUN_FLAGS,
+    WORLD_FLAGS,
+    Config,
+    Json,
+    ModelChanged,
+    Options,
+    Out,
+    Resume,
+    Verbose,
+    World,
+    conclude_training,
+)
+from raycmax.driver.settings import LoopSettings
+from raycmax.planner.settings import AGENT_DEFAULTS
+from raycmax.workers.settings import WorkerSettings
+
+if TYPE_CHECKING:
+    from raycmax.driver.records import RunResult
+
+
+@with_flags(RUN_FLAGS, AGENT_DEFAULTS)
+def run(
+    world: World,
+    agent: Annotated[
+        str | None, typer.Option(help="An agent's name, or your_file.py:Strategy. Default: memory.")
+    ] = None,
+    config: Config = None,
+    option: Options = None,
+    out: Out = None,
+    resume: Resume = False,
+    start_from: Annotated[
+        Path | None, typer.Option(help="Begin with what a saved agent or run knows.")
+    ] = None,
+    model_changed: ModelChanged = False,
+    verbose: Verbose = False,
+    as_json: Json = False,
+    **flags: Any,
+) -> None:
+    """Repeat a world's task, and learn from each attempt."""
+    from raycmax.driver.cli.progress import TerminalWatcher
+    from raycmax.driver.experiment import describe, parse_options
+    from raycmax.driver.runs import Storage, run_experiment
+
+    flags |= {"agent": agent, "options": parse_options(option or [])}
+    experiment = describe(world, given(flags), config)
+    with redirect_stdout(sys.stderr), TerminalWatcher(verbose) as watcher:
+        result = run_experiment(experiment, Storage(out, resume, start_from, model_changed), watcher)
+    _conclude(result, as_json)
+
+
+@with_flags({"Run": LoopSettings, "Workers": WorkerSettings})
+def resume_run(
+    folder: Annotated[Path, typer.Argument(help="The --out of a run or a training.")],
+    steps: Annotated[int | None, typer.Option(help="For a training: its real steps in all.")] = None,
+    model_changed: ModelChanged = False,
+    verbose: Verbose = False,
+    as_json: Json = False,
+    **flags: Any,
+) -> None:
+    """Continue a run or a training that was stopped, or make a finished one longer."""
+    from raycmax.driver.cli.progress import TerminalWatcher, print_progress
+    from raycmax.driver.runs import resume
+    from raycmax.driver.storage.run_folder import holds_training
+
+    if holds_training(folder):
+        from raycmax.driver.training.runs import resume_training
+
+        with redirect_stdout(sys.stderr):
+            training = resume_training(folder, given({**flags, "steps": steps}), print_progress)
+        conclude_training(training, as_json)
+        return
+    if steps is not None:
+        raise InputError("steps is for a training; a run is made longer with --repetitions")
+    with redirect_stdout(sys.stderr), TerminalWatcher(verbose) as watcher:
+        result = resume(folder, given(flags), model_changed, watcher)
+    _conclude(result, as_json)
+
+
+def _conclude(result: "RunResult", as_json: bool) -> None:
+    from raycmax.driver.cli.progress import summary
+
+    print(summary(result), file=sys.stderr if as_json else sys.stdout)
+    if as_json:
+        print(json.dumps(result.to_json()))
+    raise typer.Exit(0 if result.succeeded else FAILED)
+
+
+@with_flags(RUN_FLAGS, AGENT_DEFAULTS)
+def compare(
+    world: World,
+    agents: Annotated[str, typer.Option(metavar="A,B,...", help="Agents' names, or your_file.py:Strategy.")],
+    seeds: Annotated[str, typer.Option(metavar="FROM:TO", help="From 0, end excluded.")],
+    sweep: Annotated[
+        list[str] | None, typer.Option(metavar="SETTING=A,B", help="Try each value. Repeat it for a grid.")
+    ] = None,
+    jobs: Annotated[
+        int | None, typer.Option(help="Runs at once, on Ray. Default: one a core. 0 stays in this process.")
+    ] = None,
+    config: Config = None,
+    option: Options = None,
+    out: Annotated[
+        Path | None,
+        typer.Option(help="For finished runs, the CSV and the plot. Default: runs/compare-WORLD."),
+    ] = None,
+    as_json: Json = False,
+    **flags: Any,
+) -> None:
+    """Run agents on the same seeds, and set their success rates and costs side by side."""
+    from raycmax.driver.cli.compare import compare as compare_agents
+    from raycmax.driver.comparison import Comparison, parse_list, parse_seeds, parse_sweeps
+    from raycmax.driver.experiment import parse_options
+
+    flags = given({**flags, "options": parse_options(option or [])})
+    chosen = parse_list("--agents", agents), parse_seeds(seeds), parse_sweeps(sweep or [])
+    succeeded = compare_agents(Comparison(world, *chosen, flags, config), jobs, out, as_json)
+    raise typer.Exit(0 if succeeded else FAILED)
+
+
+@with_flags(WORLD_FLAGS)
+def check(
+    world: World,
+    seed: Annotated[int | None, typer.Option(help="Draws the world's instance.")] = None,
+    config: Config = None,
+    option: Options = None,
+    **flags: Any,
+) -> None:
+    """Look for faults in a world's model. The environment is reset once, and never stepped."""
+    from raycmax.driver.check import check_problem
+    from raycmax.driver.experiment import describe, parse_options
+
+    experiment = describe(
+        world, given({**flags, "seed": seed, "options": parse_options(option or [])}), config
+    )
+    with redirect_stdout(sys.stderr):
+        problem = experiment.problem()
+        settings = {**problem.settings, **experiment.settings}
+        tried = check_problem(problem, settings.get("seed", 0), settings.get("ship", ()))
+    print(f"the model is sound in the {tried} states that were tried")

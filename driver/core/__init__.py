@@ -1,0 +1,1 @@
+"""What is inside an `Agent`. `controller.py` puts the other parts together."""

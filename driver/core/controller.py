@@ -1,0 +1,247 @@
+"""Acting and learning on checked arrays, once a first state has shown the model's units."""
+
+from dataclasses import replace
+from typing import Any, Self
+
+import numpy as np
+
+from raycmax.common.arrays import Array, Bools, Floats
+from raycmax.common.errors import Stuck
+from raycmax.common.saving import Saved
+from raycmax.driver.core.asynchronous import AsynchronousTrainer
+from raycmax.driver.core.context import Context
+from raycmax.driver.core.scaling import CostScaling
+from raycmax.driver.core.searches import Searches
+from raycmax.driver.core.snapshots import Snapshots
+from raycmax.driver.core.training import SynchronousTrainer, ValueTrainer
+from raycmax.driver.settings import AgentSettings
+from raycmax.learner.tables import TableLearner
+from raycmax.learner.value_learner import ValueLearner
+from raycmax.planner.agents.strategy import Decision, Strategy
+from raycmax.planner.experience.localise import Localiser, arrival
+from raycmax.planner.experience.pairs import Experience
+from raycmax.planner.experience.step import Outcome, Step
+from raycmax.planner.model.adapters.step_model import require_fitting_defaults
+from raycmax.planner.model.calibration import calibrate, snapped
+from raycmax.planner.model.checked_model import CheckedModel
+from raycmax.planner.model.space import Space
+from raycmax.planner.search.forest import SearchResult
+from raycmax.planner.search.lockstep import Limits
+from raycmax.planner.search.lookahead import chunks
+from raycmax.planner.search.plan import Plan
+from raycmax.workers.pool import WorkerPool
+
+_RADIUS = 3.0
+"""The papers', in typical moves."""
+_LOOKAHEAD_CHUNK = 32
+_ROUTE_LIMITS = Limits.deep(1_000_000)
+
+
+class Controller(Saved):
+    saved = ("experience", "localiser", "learner", "strategy", "endings")
+
+    def __init__(
+        self,
+        raw_model: Any,
+        space: Space,
+        origin: Floats,
+        strategy: Strategy,
+        settings: AgentSettings,
+        pool: WorkerPool,
+    ) -> None:
+        self.space, self.strategy, self.settings, self.pool = space, strategy, settings, pool
+        self.origin = origin
+        """The state around which the model was measured."""
+        radius = _RADIUS * (settings.values == "neural") if settings.radius is None else settings.radius
+        self.experience = Experience(space, radius, settings.max_pairs)
+        self.localiser = Localiser(self.experience, settings.cost_tolerance)
+        self.endings: list[Any] = []
+        """Steps that ended an episode before any goal was given, which will tell falls from arrivals."""
+        self.scaling = CostScaling(raw_model, space, settings)
+        self.snapshots = Snapshots()
+        self.searches = Searches(raw_model, self.snapshots, settings.expansions)
+        self.context = Context(settings, origin, self.experience, self.scaling, self.snapshots, self.searches)
+        strategy.start(self.context)
+        self.learner: ValueLearner = strategy.make_learner(self.context) or self._default_learner()
+        self.context.trainer = SynchronousTrainer(self.learner, pool, self.snapshots, raw_model)
+        self.snapshots.include(lambda: {"frame": self.scaling.frame, **self.experience.parts()})
+        self.snapshots.include(lambda: self.learner.parts)
+        self.snapshots.include(strategy.parts)
+
+    @classmethod
+    def around(
+        cls, state: Array, raw_model: Any, strategy: Strategy, settings: AgentSettings, pool: WorkerPool
+    ) -> Self:
+        """Measure the model around a first state (D,)."""
+        space = calibrate(raw_model, state, settings.tolerance)
+        origin = snapped(raw_model, state[None])[0].astype(np.float64)
+        require_fitting_defaults(raw_model, space.native(origin), settings.goal_threshold)
+        return cls(raw_model, space, origin, strategy, settings, pool)
+
+    def _default_learner(self) -> ValueLearner:
+        if self.settings.values == "table":
+            return TableLearner(self.settings, self.strategy.rules())
+        from raycmax.learner.neural import NeuralLearner  # imports PyTorch
+
+        return NeuralLearner(self.settings, self.strategy.rules(), self.settings.seed)
+
+    def go_live(self) -> None:
+        """Real steps come next, not logged ones, so training may run beside the robot."""
+        if self.settings.asynchronous and self.settings.values == "neural":
+            self.context.trainer = AsynchronousTrainer(self.learner, self.pool, self.snapshots, self.settings)
+
+    @property
+    def trainer(self) -> ValueTrainer:
+        return self.context.trainer
+
+    @property
+    def model(self) -> CheckedModel:
+        return self.scaling.model
+
+    @property
+    def goal(self) -> Floats | None:
+        return self.scaling.goal
+
+    def settings_in_effect(self) -> AgentSettings:
+        frame = self.scaling.frame
+        scaled = {"radius": self.experience.radius, "penalty": frame.penalty, "clip": frame.clip}
+        return self.settings.model_copy(update=scaled)
+
+    def act(self, measured: Array, goal: Array, allowed: Bools | None) -> Decision | None:
+        """None at the goal."""
+        state = self._locate(measured)
+        if self._at_goal(state, goal):
+            return None
+        if allowed is not None and not allowed.any():
+            raise Stuck("no action is allowed")
+        with self.searches.within(self.settings.deadline_ms):
+            return self.strategy.decide(self.context, state, self._pursue(state, goal), allowed)
+
+    def compare(
+        self,
+        measured: Array,
+        action: int,
+        cost: float | None,
+        measured_next: Array,
+        terminated: bool,
+        goal: Array | None,
+    ) -> Step:
+        """A real step beside the model's prediction. Without `goal`, it served the current one."""
+        if goal is not None:
+            self._pursue(self._locate(measured), goal)
+        return self.localiser.step(self.model, measured, action, cost, measured_next, self.goal, terminated)
+
+    def learn(self, step: Step, measured_next: Array, terminated: bool) -> None:
+        if terminated and step.goal is None:
+            cost = step.cost if step.cost_measured else None
+            self.endings.append([step.state.tolist(), step.action, cost, step.next_state.tolist()])
+        self._learn(step, None if terminated else step.next_state, measured_next)
+        self.searches.expansions = 0
+
+    def _learn(self, step: Step, standing: Floats | None, measured_next: Array) -> None:
+        known = self.experience.incorrect
+        self.experience.record(step, self.context.repetition)
+        self.localiser.expect(standing, measured_next)
+        self.learner.record(step)
+        if self.experience.incorrect is not known:
+            self.searches.invalidate()
+        try:
+            self.strategy.learn(self.context, step)
+        finally:
+            self.searches.invalidate()
+
+    def end_repetition(self, outcome: Outcome) -> None:
+        self.context.repetition += 1
+        self.context.successes += outcome == "goal"
+        self.localiser.expect(None)
+        self.strategy.end_repetition(self.context, outcome)
+        self.searches.expansions = 0
+
+    def _locate(self, measured: Array) -> Floats:
+        return self.localiser.locate(self.model, measured)
+
+    def _at_goal(self, state: Floats, goal: Array) -> bool:
+        return self.scaling.model_for(goal).at_goal(state, goal.astype(np.float64))
+
+    def has_arrived(self, measured: Array, goal: Array) -> bool:
+        model = self.scaling.model_for(goal)
+        return arrival(model, self._locate(measured), measured, goal.astype(np.float64)) is not None
+
+    def last_step_arrived(self) -> bool:
+        """A logged step that came without a goal is taken to have reached its own."""
+        measured = self.localiser.measured
+        if self.goal is None or measured is None:
+            return self.goal is None
+        return self.has_arrived(measured, self.model.native_goals(self.goal))
+
+    def _pursue(self, state: Floats, goal: Array) -> Floats:
+        """Make `goal` the current one."""
+        if self.goal is not None and np.array_equal(goal, self.goal):
+            return self.goal
+        self.scaling.scale_to(state, goal)
+        new_goal = goal.astype(np.float64)
+        self.prepare_learner(self.model, state, new_goal)
+        self.scaling.goal = new_goal
+        endings, self.endings = self.endings, []
+        for start, action, cost, end in endings:
+            step = self.compare(np.array(start), action, cost, np.array(end), True, None)
+            if step.fell:
+                self._learn(step, None, step.next_state)
+        return new_goal
+
+    def prepare_learner(self, model: CheckedModel, state: Floats, goal: Floats) -> None:
+        features = model.features(state[None], goal[None]).shape[1] if self.settings.values == "neural" else 0
+        self.learner.prepare(features, self.space.actions, self.scaling.cost_scale or 1.0)
+
+    def lookahead(self, states: Floats, goals: Array) -> SearchResult:
+        """(B, D), (B, G) -> searches on the workers that change nothing."""
+        frame, targets = self.scaling.frame_for(goals), goals.astype(np.float64)
+        if not self.learner.parts:
+            self.prepare_learner(self.scaling.model_for(goals), states[0], targets[0])
+        job = self.strategy.lookahead(self.context)
+        items = chunks(self.settings.chunk_size or _LOOKAHEAD_CHUNK, states, targets)
+        return SearchResult.concatenate(self.pool.map(job, items, self.snapshots.take(frame=frame)))
+
+    def plan(self, measured: Array, goal: Array, keep_goal: bool) -> Plan:
+        """The whole way to `goal`, which becomes the current one unless `keep_goal`."""
+        state = self._locate(measured)
+        if self._at_goal(state, goal):
+            return Plan(state[None], np.full(1, -1), np.zeros(1), True)
+        if not keep_goal or self.goal is None or np.array_equal(goal, self.goal):
+            return self.strategy.route(self.context, state, self._pursue(state, goal), _ROUTE_LIMITS)
+        snapshot = self.snapshots.take(frame=self.scaling.frame_for(goal))
+        job = replace(self.strategy.lookahead(self.context), limits=_ROUTE_LIMITS)
+        return Plan.of(job(self.model.raw, snapshot, (state[None], goal[None].astype(np.float64))))
+
+    def forget(self, near: Array | None, radius: float) -> int:
+        """Drop the experience gathered within `radius` steps of `near`, or all. Returns how many pairs."""
+        centre = None if near is None else self._locate(near)
+
+        def wanted(states: Floats) -> Bools:
+            if centre is None:
+                return np.zeros(len(states), bool)
+            return self.space.distance(states, centre) > radius + 1e-9
+
+        kept, real = wanted(self.experience.pairs["state"]), self.learner.real
+        if not kept.all():
+            self.experience.keep(kept)
+            if len(real):
+                real.keep(wanted(real.read("state", real.newest(len(real)))))
+            self.start_values_afresh()
+        return int((~kept).sum())
+
+    def start_values_afresh(self) -> None:
+        """Values only ever rose with what was seen, so they are no bound once that no longer holds."""
+        self.searches.invalidate()
+        self.localiser.expect(None)
+        self.trainer.cancel()
+        self.learner.reset_values()
+        self.strategy.forget(self.context)
+
+    def state_dict(self) -> dict[str, Any]:
+        return super().state_dict() | self.context.state_dict() | self.scaling.state_dict()
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        super().load_state_dict(state)
+        self.context.load_state_dict(state)
+        self.scaling.load_state_dict(state)

@@ -1,0 +1,1 @@
+"""Hindsight experience replay and its variants."""

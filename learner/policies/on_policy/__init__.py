@@ -1,0 +1,1 @@
+"""PPO and TRPO."""

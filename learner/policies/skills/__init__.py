@@ -1,0 +1,1 @@
+"""Skills, and a manager that chooses among them."""

@@ -1,0 +1,1 @@
+"""The strategies in which the agents differ."""

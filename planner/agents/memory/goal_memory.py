@@ -1,0 +1,72 @@
+"""What the `memory` agent keeps for each goal, within a bound."""
+
+from typing import Any
+
+from raycmax.common.arrays import Floats
+from raycmax.common.saving import Saved
+from raycmax.planner.agents.memory.region import Region
+from raycmax.planner.model.keys import goal_keys
+from raycmax.planner.model.space import Space
+from raycmax.planner.search.values import ValueTable
+
+_MOST_GOALS = 1000
+
+
+def goal_key(goal: Floats) -> str:
+    return str(goal_keys(goal[None].copy())[0])
+
+
+class GoalMemory(Saved):
+    saved = ("exact", "caution", "region")
+
+    def __init__(self, space: Space) -> None:
+        self.exact, self.region = ValueTable(), Region(space)
+        self.caution = 0.0
+        """The largest that the exact values include. They are too high for any smaller one."""
+
+    def drop_exact(self) -> None:
+        if len(self.exact):
+            self.exact, self.caution = ValueTable(), 0.0
+
+    @property
+    def size(self) -> int:
+        return len(self.exact) + len(self.region)
+
+
+class GoalMemories:
+    """The goals that were pursued last keep their values, up to `most_values` states in all."""
+
+    def __init__(self, space: Space, most_values: int) -> None:
+        self.space, self.most_values = space, most_values
+        self.by_key: dict[str, GoalMemory] = {}
+
+    def recall(self, goal: Floats) -> GoalMemory:
+        key = goal_key(goal)
+        self.by_key[key] = memory = self.by_key.pop(key, None) or GoalMemory(self.space)
+        if len(self.by_key) > _MOST_GOALS:
+            del self.by_key[next(iter(self.by_key))]
+        return memory
+
+    def trim(self) -> None:
+        """Drop values until the bound holds, the latest goal's last."""
+        excess = sum(memory.size for memory in self.by_key.values()) - self.most_values
+        for key in list(self.by_key)[:-1]:
+            if excess > 0:
+                excess -= self.by_key.pop(key).size
+        if excess > 0:
+            for memory in self.by_key.values():
+                memory.drop_exact()
+                memory.region = Region(self.space)
+
+    def drop_exact(self) -> None:
+        """Something has become cheaper, so they may be too high."""
+        for memory in self.by_key.values():
+            memory.drop_exact()
+
+    def state_dict(self) -> dict[str, Any]:
+        return {key: memory.state_dict() for key, memory in self.by_key.items()}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self.by_key = {key: GoalMemory(self.space) for key in state}
+        for key, memory in self.by_key.items():
+            memory.load_state_dict(state[key])

@@ -1,0 +1,136 @@
+"""What makes one agent differ from another."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar, Protocol
+
+import numpy as np
+
+from raycmax.common.arrays import Bools, Floats
+from raycmax.common.errors import Stuck
+from raycmax.common.saving import Saved
+from raycmax.planner.experience.pairs import Experience
+from raycmax.planner.experience.step import Outcome, Step
+from raycmax.planner.model.checked_model import CheckedModel
+from raycmax.planner.search.forest import SearchResult
+from raycmax.planner.search.lockstep import Limits
+from raycmax.planner.search.lookahead import Frame, Lookahead, Rule, View
+from raycmax.planner.search.plan import Plan
+from raycmax.planner.settings import PlannerSettings
+
+
+class AgentContext(Protocol):
+    """What the agent lends to its strategy, whose methods get it as `mind`."""
+
+    @property
+    def settings(self) -> PlannerSettings: ...
+    @property
+    def frame(self) -> Frame: ...
+    @property
+    def model(self) -> CheckedModel: ...
+    @property
+    def experience(self) -> Experience: ...
+    @property
+    def origin(self) -> Floats:
+        """The first state that the agent was given."""
+
+    @property
+    def rng(self) -> np.random.Generator: ...
+    @property
+    def repetition(self) -> int:
+        """How many repetitions have ended."""
+
+    @property
+    def successes(self) -> int:
+        """How many of them reached their goal."""
+
+    @property
+    def out_of_time(self) -> bool:
+        """Whether the deadline for this action has passed."""
+
+    def view(self, rule: Rule) -> View:
+        """The model as the rule sees it now."""
+
+    def search(
+        self,
+        rule: Rule,
+        state: Floats,
+        goal: Floats,
+        allowed: Bools | None = None,
+        limits: Limits | None = None,
+    ) -> SearchResult:
+        """One lookahead, in this process. `allowed` (A,) restricts the first action."""
+
+    def search_again(self, rule: Rule, state: Floats, goal: Floats) -> SearchResult:
+        """The lookahead that chose the last action if it still holds, else a new one."""
+
+    def fit_values(self, step: Step) -> None:
+        """Update the tables or residuals of the strategy's rules after a real step."""
+
+
+@dataclass(frozen=True)
+class Decision:
+    """The action to take, and why."""
+
+    action: int
+    value: float
+    """f, the expected cost to go."""
+    search: str
+    """The name of the search that was followed."""
+
+
+def follow(found: SearchResult, name: str) -> Decision:
+    """The decision of a single search."""
+    if found.actions[0] < 0:
+        raise Stuck("every way on ends in a dead end")
+    return Decision(int(found.actions[0]), float(found.values[0]), name)
+
+
+class Strategy(Rule, Saved):
+    """An agent. As it stands, it searches the model as it is and learns V from its searches.
+
+    Most variants override `revise` alone. Name in `saved` the attributes that a checkpoint must hold.
+    """
+
+    defaults: ClassVar[Mapping[str, Any]] = {}
+    """Settings that this agent prefers. The user's own win."""
+
+    @property
+    def name(self) -> str:
+        return type(self).__name__.lower()
+
+    def start(self, mind: AgentContext) -> None:
+        """Called once, when the model's space is known."""
+
+    def rules(self) -> Sequence[Rule]:
+        """The searches whose values are learned."""
+        return (self,)
+
+    def make_learner(self, mind: AgentContext) -> Any:
+        """A `ValueLearner` in place of the one that the `values` setting names, or None."""
+
+    def parts(self) -> Mapping[str, Any]:
+        """Further snapshot parts, for `edges.view.parts`. Replace a part to change it."""
+        return {}
+
+    def lookahead(self, mind: AgentContext) -> Lookahead:
+        """The search that `Agent.lookahead` runs."""
+        return Lookahead(self.rules()[0], Limits(mind.settings.expansions))
+
+    def decide(self, mind: AgentContext, state: Floats, goal: Floats, allowed: Bools | None) -> Decision:
+        """Choose the action in a state off the goal, or raise `Stuck`."""
+        return follow(mind.search(self, state, goal, allowed), self.name)
+
+    def route(self, mind: AgentContext, state: Floats, goal: Floats, limits: Limits) -> Plan:
+        """The deep search behind `Agent.route`."""
+        return Plan.of(mind.view(self.rules()[0]).search(state[None], goal[None], limits))
+
+    def learn(self, mind: AgentContext, step: Step) -> None:
+        """Called after each real step, once `mind.experience` holds it."""
+        mind.fit_values(step)
+
+    def end_repetition(self, mind: AgentContext, outcome: Outcome) -> None:
+        """Called when a repetition has ended, however it did."""
+
+    def forget(self, mind: AgentContext) -> None:
+        """Called when experience was dropped or the model has changed: discard what was derived."""

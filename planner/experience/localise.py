@@ -1,0 +1,162 @@
+"""Match measured states to the states that the agent plans over."""
+
+import numpy as np
+
+from raycmax.common.arrays import Array, Bools, Floats
+from raycmax.common.errors import InputError
+from raycmax.common.saving import Saved
+from raycmax.planner.experience.pairs import Experience
+from raycmax.planner.experience.step import Step
+from raycmax.planner.model.calibration import snapped
+from raycmax.planner.model.checked_model import CheckedModel
+
+# In tolerances, which on a map are half a cell.
+_MARGIN = 1.5
+"""How far a pose may stray from the expected state, if the measured move speaks for that state."""
+_SAME_MOVE = 0.7
+"""Errors in the measured move up to this are jitter."""
+_NO_MOVE = 0.2
+"""Stricter, since this can make a discrepancy of a pose that lies where it should."""
+
+
+def arrival(model: CheckedModel, state: Floats, measured: Array, goal: Floats) -> Floats | None:
+    """The state if it is at the goal, or else the pose: one just inside may match a state just outside."""
+    takes_any_pose = not model.space.integer and not hasattr(model.raw, "snap")
+    candidates = (state, measured.astype(np.float64)) if takes_any_pose else (state,)
+    return next((candidate for candidate in candidates if model.at_goal(candidate, goal)), None)
+
+
+class Localiser(Saved):
+    """A pose that jitters across a cell's boundary stays the state that was expected, or seen before."""
+
+    saved = ("expected", "measured")
+
+    def __init__(self, experience: Experience, cost_tolerance: float) -> None:
+        self.experience = experience
+        self.cost_tolerance = cost_tolerance
+        self.expected: Floats | None = None
+        """Where the last step ended."""
+        self.measured: Floats | None = None
+        """The same, as the sensors gave it."""
+
+    def locate(self, model: CheckedModel, measured: Array) -> Floats:
+        """The state (D,) that a measurement stands for."""
+        if self.expected is not None and self.measured is not None:
+            space = model.space
+            if (measured == self.measured).all() or space.is_close(measured, self.expected):
+                return self.expected
+            jitter = space.is_close(measured, self.measured, _SAME_MOVE)
+            if jitter and space.is_close(measured, self.expected, _MARGIN):
+                return self.expected
+        return self._place(model, measured)
+
+    def step(
+        self,
+        model: CheckedModel,
+        measured: Array,
+        action: int,
+        cost: float | None,
+        measured_next: Array,
+        goal: Floats | None,
+        terminated: bool,
+    ) -> Step:
+        """Compare a real step with the model's prediction."""
+        space = model.space
+        state = self.locate(model, measured)
+        next_states, costs = (batch[0] for batch in model.successors(state[None]))
+        allowed = np.isfinite(costs)
+        predicted = next_states[action] if allowed[action] else state
+        # Where the measured move alone would put the robot: near a boundary, it tells more than the pose.
+        reckoned = measured_next + (state - measured)
+        moved_right = space.is_close(reckoned, predicted, _SAME_MOVE)
+        margin = 1.0 if terminated else _MARGIN  # the world has judged by the pose
+        stood = (
+            not moved_right
+            and space.is_close(reckoned, state, _NO_MOVE)
+            and not space.is_close(state, predicted)
+        )
+        if stood and space.is_close(measured_next, state, margin):
+            next_state = state
+        elif space.is_close(measured_next, predicted, margin if moved_right else 1.0):
+            next_state = predicted
+        else:
+            candidates = [next_states[allowed], state[None], self.experience.outcomes(state, action)]
+            matched = self._nearest(model, measured_next, np.concatenate(candidates))
+            next_state = self._place(model, measured_next) if matched is None else matched
+        if terminated and goal is not None:  # or arriving would count as a fall
+            arrived = arrival(model, next_state, measured_next, goal)
+            next_state = next_state if arrived is None else arrived
+
+        same = self._ending_in(model, next_state, state, next_states, allowed)
+        if not same.any() and not hasattr(model.raw, "snap"):
+            moved_right = space.is_close(reckoned, predicted)
+        if moved_right and not same[action]:
+            # Small errors add up until the pose has left the expected state, with no step at fault.
+            same = self._ending_in(model, predicted, state, next_states, allowed)
+
+        own_cost = float(costs[action]) if allowed[action] else space.unit_cost
+        at_goal = goal is not None and (terminated or cost == 0) and model.at_goal(next_state, goal)
+        if cost == 0 and own_cost > 0 and not at_goal and goal is not None:
+            raise InputError(
+                "cost is 0, but costs off the goal must be positive; pass None to take the model's"
+            )
+        cost_measured, cost = bool(cost), cost or own_cost
+        fell = terminated and not at_goal and goal is not None
+        resembles = same & self._costs_agree(cost, np.append(costs, own_cost), own_cost)
+        # A fall is never what the model meant, unless it too sees no way on from there.
+        unforeseen_fall = fell and bool(np.isfinite(model.successors(next_state[None])[1]).any())
+        if unforeseen_fall:
+            resembles[:] = False
+        return Step(
+            state=state,
+            action=action,
+            cost=cost,
+            cost_measured=cost_measured,
+            next_state=next_state,
+            goal=goal,
+            fell=fell,
+            predicted=predicted,
+            predicted_cost=float(costs[action]),
+            resembles=resembles,
+            misplaced=not same[action] or unforeseen_fall,
+            follows=state is self.expected,
+        )
+
+    @staticmethod
+    def _ending_in(
+        model: CheckedModel, end: Floats, state: Floats, next_states: Floats, allowed: Bools
+    ) -> Bools:
+        """(A + 1,) the actions that lead from `state` to `end`, as in `Step.resembles`."""
+        key = model.space.key(end)
+        stayed = model.space.key(state) == key
+        return np.append(np.where(allowed, model.space.keys(next_states) == key, stayed), stayed)
+
+    def expect(self, state: Floats | None, measured: Array | None = None) -> None:
+        self.expected, self.measured = state, None if measured is None else measured.astype(np.float64)
+
+    def _costs_agree(self, cost: float, costs: Floats, own_cost: float) -> Bools:
+        slack = self.cost_tolerance + 1e-6  # float32 rewards
+        return np.asarray(
+            (np.abs(cost - costs) <= slack * costs) | (abs(cost - own_cost) <= slack * own_cost)
+        )
+
+    def _place(self, model: CheckedModel, measured: Array) -> Floats:
+        space = model.space
+        exact = space.integer and measured.dtype.kind in "biu" and space.tolerance.max() < 1
+        known = None if exact else self._nearest(model, measured, self.experience.pairs["state"])
+        if known is not None:
+            return known
+        state = snapped(model.raw, measured[None])[0].astype(np.float64)
+        if space.integer:
+            if np.abs(state - np.round(state)).max() > 1e-6:
+                raise InputError(
+                    f"state {measured.tolist()} has fractions, but the model's states were integers so far; "
+                    "pass floats from the start, or give the model a snap()"
+                )
+            state = np.round(state)
+        return np.asarray(state)
+
+    @staticmethod
+    def _nearest(model: CheckedModel, measured: Array, candidates: Floats) -> Floats | None:
+        close = candidates[model.space.close(candidates, measured)]
+        return close[model.space.distance(close, measured).argmin()] if len(close) else None

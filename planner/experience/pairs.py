@@ -1,0 +1,194 @@
+"""What really happened, pair by pair. It holds for every goal."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from raycmax.common.arrays import Array, Bools, Floats, Ints
+from raycmax.common.saving import Saved
+from raycmax.planner.experience.incorrect import IncorrectPairs
+from raycmax.planner.experience.step import Step
+from raycmax.planner.keyed_rows import KeyedRows
+from raycmax.planner.model.keys import combine
+from raycmax.planner.model.space import Space
+
+OUTCOMES = 6
+"""Outcomes kept for each pair. A further one replaces the rarest."""
+_KEPT_WEIGHT = 0.99
+"""What each new try of a pair leaves of the weight of its earlier ones."""
+_COST_MEMORY = 10
+"""An outcome's cost is the mean of about this many tries."""
+_TOO_UNLIKELY = 1e-3
+"""A run of one outcome means that the world changed if noise would give it less often than this, among all
+the runs so far: a long noisy life holds some very long ones."""
+
+
+@dataclass(frozen=True)
+class Discrepancy:
+    """A pair on which the model was wrong, with its latest outcome that was not the model's."""
+
+    state: Array
+    action: int
+    predicted: Array
+    observed: Array
+    predicted_cost: float
+    observed_cost: float
+    count: int
+    """How many of the `tries` went wrong."""
+    tries: int
+
+
+class Experience(Saved):
+    """`pairs` has a row for each tried pair, with its outcomes weighted by recent frequency."""
+
+    saved = ("pairs", "steps", "repeats", "contradictions")
+
+    def __init__(self, space: Space, radius: float, most_pairs: int) -> None:
+        self.space, self.radius, self.most_pairs = space, radius, most_pairs
+        axes = (space.axes,)
+        self.pairs = KeyedRows(
+            [
+                ("state", "f8", axes),
+                ("action", "i8"),
+                ("predicted", "f8", axes),
+                ("predicted_cost", "f8"),
+                ("observed", "f8", axes),  # the latest discrepancy
+                ("observed_cost", "f8"),
+                ("tries", "i8"),
+                ("discrepancies", "i8"),
+                ("misplaced", "?"),
+                ("cost_measured", "?"),
+                ("step", "i8"),  # when it was last tried
+                ("repetition", "i8"),
+                ("latest", "i8"),  # the index of the last outcome
+                ("run", "i8"),  # how many times in a row that came up
+                ("flips", "i8"),
+                ("weights", "f8", (OUTCOMES,)),
+                ("next_states", "f8", (OUTCOMES, space.axes)),
+                ("next_keys", "i8", (OUTCOMES,)),
+                ("costs", "f8", (OUTCOMES,)),
+                ("falls", "?", (OUTCOMES,)),
+                ("resembles", "?", (OUTCOMES, space.actions + 1)),
+            ]
+        )
+        self.incorrect = IncorrectPairs.empty(space, radius)
+        self.surprising = KeyedRows([])
+        """The keys of the states that have shown a discrepancy."""
+        self.misplaced = KeyedRows([])
+        """The keys of the incorrect pairs."""
+        self.steps = 0
+        self.repeats = 0.0
+        self.contradictions = 0.0
+
+    @property
+    def noise(self) -> float:
+        """The chance that a pair, tried again, does something else than last time."""
+        return (self.contradictions + 0.1) / (self.repeats + 10)
+
+    def parts(self) -> dict[str, Any]:
+        """What every snapshot holds of it."""
+        return {"incorrect": self.incorrect, "surprising": self.surprising, "misplaced": self.misplaced}
+
+    def keys(self, states: Floats, actions: Ints) -> Ints:
+        return combine(self.space.keys(states), actions)
+
+    def row(self, state: Floats, action: int) -> int:
+        return int(self.pairs.find(self.keys(state[None], np.array([action])))[0])
+
+    def outcomes(self, state: Floats, action: int) -> Floats:
+        """(N, D) the next states that this pair is known for."""
+        row = self.row(state, action)
+        if row < 0:
+            return np.empty((0, self.space.axes))
+        return np.asarray(self.pairs["next_states"][row][self.pairs["weights"][row] > 0])
+
+    def record(self, step: Step, repetition: int) -> None:
+        if len(self.pairs) >= self.most_pairs:
+            self._make_room()
+        action = np.array([step.action])
+        row = self.pairs.edit(self.keys(step.state[None], action))[0]
+        pair = self.pairs.rows[row]
+        self.steps += 1
+        pair["state"], pair["action"] = step.state, step.action
+        pair["predicted"], pair["predicted_cost"] = step.predicted, step.predicted_cost
+        pair["step"], pair["repetition"] = self.steps, repetition
+        self._count_outcome(pair, step)
+        pair["tries"] += 1
+        pair["cost_measured"] |= step.cost_measured
+        if step.discrepancy:
+            self.surprising.edit(self.space.keys(step.state[None]))
+            pair["discrepancies"] += 1
+            pair["observed"], pair["observed_cost"] = step.next_state, step.cost
+        if step.misplaced and not pair["misplaced"] and step.predicted_cost < np.inf:
+            pair["misplaced"] = True
+            self.misplaced.edit(np.array([pair["key"]]))
+            self.incorrect = self.incorrect.added(step.state[None], action)
+
+    def _count_outcome(self, pair: Any, step: Step) -> None:
+        next_state = step.next_state if step.misplaced else step.predicted
+        key, weights = self.space.key(next_state), pair["weights"]
+        same = (weights > 0) & (pair["next_keys"] == key) & (pair["falls"] == step.fell)
+        same &= (pair["resembles"] == step.resembles).all(axis=1)
+        slot = int(same.argmax() if same.any() else weights.argmin())
+        if not same.any():
+            weights[slot] = 0
+            pair["next_states"][slot], pair["next_keys"][slot] = next_state, key
+            pair["falls"][slot], pair["resembles"][slot] = step.fell, step.resembles
+        flipped = pair["tries"] > 0 and slot != pair["latest"]
+        pair["run"] = 1 if flipped else pair["run"] + 1
+        pair["flips"] += flipped
+        pair["latest"] = slot
+        weights *= _KEPT_WEIGHT
+        weights[slot] += 1
+        pair["costs"][slot] += (step.cost - pair["costs"][slot]) / min(weights[slot], _COST_MEMORY)
+
+        run, total = int(pair["run"]), weights.sum()
+        if total > weights[slot] and run > 1:
+            earlier_share = max(0.0, weights[slot] - run) / max(1.0, total - run)
+            own_noise = (pair["flips"] - 1) / pair["tries"]
+            if max(earlier_share, own_noise, self.noise) ** run < _TOO_UNLIKELY / max(1, self.contradictions):
+                weights[np.arange(OUTCOMES) != slot] = 0
+        if pair["tries"] > 0:
+            self.repeats += 1
+            self.contradictions += float(flipped)
+
+    def discrepancies(self) -> list[Discrepancy]:
+        native = self.space.native
+        return [
+            Discrepancy(
+                state=native(pair["state"]),
+                action=int(pair["action"]),
+                predicted=native(pair["predicted"]),
+                observed=native(pair["observed"]),
+                predicted_cost=float(pair["predicted_cost"]),
+                observed_cost=float(pair["observed_cost"]),
+                count=int(pair["discrepancies"]),
+                tries=int(pair["tries"]),
+            )
+            for pair in self.pairs.rows[self.pairs["discrepancies"] > 0]
+        ]
+
+    def keep(self, wanted: Bools) -> None:
+        self.pairs.keep(wanted)
+        self._index_incorrect()
+
+    def _make_room(self) -> None:
+        """Drop a quarter: the pairs on which the model was right go first, the oldest first."""
+        order = np.lexsort((self.pairs["step"], self.pairs["discrepancies"] > 0))
+        wanted = np.ones(len(order), bool)
+        wanted[order[: len(order) - 3 * self.most_pairs // 4]] = False
+        self.keep(wanted)
+
+    def _index_incorrect(self) -> None:
+        self.surprising = KeyedRows([])
+        self.surprising.edit(self.space.keys(self.pairs["state"][self.pairs["discrepancies"] > 0]))
+        misplaced, self.misplaced = self.pairs.rows[self.pairs["misplaced"]], KeyedRows([])
+        self.misplaced.edit(misplaced["key"].copy())
+        self.incorrect = IncorrectPairs.empty(self.space, self.radius).added(
+            misplaced["state"], misplaced["action"]
+        )
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        super().load_state_dict(state)
+        self._index_incorrect()

@@ -1,0 +1,164 @@
+"""A model made of plain functions that take one state at a time."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any, TypedDict, Unpack
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from raycmax.common.arrays import Array, Bools, Floats
+from raycmax.common.errors import InputError, ModelError
+from raycmax.common.settings import unknown_name
+from raycmax.planner.model.adapters.successor_cache import DEFAULT_MEGABYTES, SuccessorCache
+from raycmax.planner.model.adapters.wrapper import ModelWrapper
+
+StepFunction = Callable[[Array, Any], Any]
+"""`step(state, action)` -> the next state at a cost of 1, `(next state, cost)`, or None if forbidden."""
+
+_ROUNDING = 1e-5
+"""How near a goal counts where nothing is declared, in `scales` or else in the state's units."""
+
+
+class ModelOptions(TypedDict, total=False):
+    """The optional members of a `Model`. Each function takes one state (D,), and one goal (G,)."""
+
+    heuristic: Callable[[Array, Array], float]
+    is_goal: Callable[[Array, Array], Any]
+    features: Callable[[Array, Array], ArrayLike]
+    achieved_goal: Callable[[Array], ArrayLike]
+    snap: Callable[[Array], ArrayLike]
+    scales: ArrayLike
+    periods: ArrayLike
+    resolution: ArrayLike
+    tolerance: ArrayLike
+    cache_megabytes: float
+
+
+class StepModel:
+    """Batches a `step(state, action)` function with `actions` actions, and caches what it returns.
+
+    The heuristic is 0 by default, which is never wrong but makes searches wide. By default a state is at the
+    goal if its `achieved_goal`, or else its first G axes, lie within the tolerance or half the resolution.
+    """
+
+    def __init__(self, step: StepFunction, actions: int, **options: Unpack[ModelOptions]) -> None:
+        if not callable(step):
+            raise InputError(f"step must be a function step(state, action), not {step!r:.80}")
+        if not isinstance(actions, int | np.integer) or actions < 1:
+            raise InputError(f"actions must be the number of actions, 1 or more, not {actions!r:.80}")
+        given: dict[str, Any] = {name: value for name, value in options.items() if value is not None}
+        for name in options.keys() - ModelOptions.__optional_keys__:
+            raise unknown_name("option", name, ModelOptions.__optional_keys__)
+        self.step, self.actions = step, int(actions)
+        self.cache = SuccessorCache(given.pop("cache_megabytes", DEFAULT_MEGABYTES))
+        self._heuristic, self._is_goal = given.pop("heuristic", None), given.pop("is_goal", None)
+        # The planner tells by a member's absence that it should use its own default.
+        for name, value in given.items():
+            batched = name in ("features", "achieved_goal", "snap")
+            setattr(self, name, partial(_row_by_row, name, value) if batched else value)
+
+    def successors(self, states: Array) -> tuple[Array, Floats]:
+        """(B, D) -> next states (B, A, D) and costs (B, A)."""
+        return self.cache.successors(np.asarray(states), self._compute)
+
+    def _compute(self, states: Array) -> tuple[Array, Floats]:
+        next_states, costs = [], np.full((len(states), self.actions), np.inf)
+        for row, state in enumerate(states):
+            for action in range(self.actions):
+                reached, costs[row, action] = take_step(self.step, state, action)
+                next_states.append(reached)
+        return np.array(next_states).reshape(*costs.shape, states.shape[1]), costs
+
+    def heuristic(self, states: Array, goals: Array) -> Array:
+        """(B, D), (B, G) -> (B,)."""
+        if self._heuristic is None:
+            return np.zeros(len(states))
+        return _one_each("heuristic", self._heuristic, states, goals)
+
+    def is_goal(self, states: Array, goals: Array) -> Bools:
+        """(B, D), (B, G) -> (B,) bool."""
+        if self._is_goal is not None:
+            return _one_each("is_goal", self._is_goal, states, goals)
+        axes = goals.shape[1]
+        achieved = self.achieved_goal(states) if hasattr(self, "achieved_goal") else states[:, :axes]
+        if achieved.shape != goals.shape:
+            raise ModelError(
+                f"a goal of {axes} numbers cannot be compared with {achieved.shape[1]} of the state; "
+                "pass is_goal=lambda state, goal: ..."
+            )
+        periods, resolution, tolerance, scales = (
+            self._of_goal_axes(name, states.shape[1], axes)
+            for name in ("periods", "resolution", "tolerance", "scales")
+        )
+        errors = np.abs(achieved - goals.astype(np.float64))
+        errors = np.abs(errors - periods * np.round(errors / np.where(periods > 0, periods, np.inf)))
+        slack = np.maximum(tolerance, resolution / 2)
+        slack = np.where(slack > 0, slack, _ROUNDING * np.where(scales > 0, scales, 1))
+        return np.asarray((errors <= slack).all(axis=1))
+
+    def _of_goal_axes(self, name: str, state_axes: int, goal_axes: int) -> Floats:
+        """(G,) a per-axis member, with 0 where it says nothing."""
+        values = np.nan_to_num(np.array(getattr(self, name, 0), np.float64, ndmin=1), posinf=0)
+        if len(values) > 1 and hasattr(self, "achieved_goal") and goal_axes != state_axes:
+            raise ModelError(
+                f"{name} is given for each axis of the state, but the goal has axes of its own; "
+                "pass is_goal=lambda state, goal: ..."
+            )
+        return values[:goal_axes]
+
+
+def require_fitting_defaults(model: Any, state: Array, goal_threshold: float) -> None:
+    """Refuse a `StepModel` whose defaults would take states off the goal for goals."""
+    while isinstance(model, ModelWrapper):
+        model = model.model
+    if not isinstance(model, StepModel):
+        return
+    if goal_threshold and model._heuristic is None and type(model).heuristic is StepModel.heuristic:
+        raise ModelError(
+            "goal_threshold is measured by the heuristic, and without one every state would count as the "
+            "goal; give the model a heuristic, or a tolerance in place of the threshold"
+        )
+    has_units = any(hasattr(model, name) for name in ("scales", "resolution", "tolerance"))
+    if model._is_goal is None and type(model).is_goal is StepModel.is_goal and not has_units:
+        longest = np.abs(model.successors(state[None])[0][0] - state).max()
+        if 0 < longest <= 2 * _ROUNDING:
+            raise ModelError(
+                f"the moves ({longest:.3g} at most) are too short for the default goal test, which allows "
+                f"{_ROUNDING:g}; give the model its scales, resolution or is_goal"
+            )
+
+
+def take_step(step: StepFunction, state: Array, action: Any) -> tuple[Array, float]:
+    """The next state (D,) and the cost, whichever form `step` gives them in."""
+    result = step(state.copy(), action)
+    if result is None:
+        return state, np.inf
+    try:
+        # (x, y) is a state, whereas ([x, y], cost) and, with one axis, (x, cost) are pairs.
+        paired = isinstance(result, tuple | list) and len(result) == 2
+        reached, cost = result if paired and (len(state) == 1 or np.ndim(result[0])) else (result, 1.0)
+        next_state = np.array(reached, ndmin=1)
+        if next_state.shape == state.shape and next_state.dtype.kind in "biuf":
+            return next_state, float(cost)
+    except (TypeError, ValueError):
+        pass
+    raise ModelError(
+        f"step gave {result!r:.80} for action {action} in state {state.tolist()}; it must return "
+        f"the next state ({len(state)} numbers), (next state, cost), or None for a forbidden move"
+    )
+
+
+def _row_by_row(name: str, function: Callable[..., Any], *batches: Array) -> Array:
+    """(B, ·) for each argument -> (B, N)."""
+    results = [np.ravel(function(*map(np.array, row))) for row in zip(*batches, strict=True)]
+    if len({len(result) for result in results}) > 1:
+        raise ModelError(f"{name} must return equally many numbers for every state")
+    return np.array(results) if results else np.empty((0, batches[0].shape[1]))
+
+
+def _one_each(name: str, function: Callable[..., Any], states: Array, goals: Array) -> Array:
+    results = _row_by_row(name, function, states, goals)
+    if results.size != len(states):
+        raise ModelError(f"{name} must return one value for a state, not {results[0].tolist()!r:.80}")
+    return results.ravel()

@@ -1,0 +1,107 @@
+"""Remembering a costly model's successors, within a bound on memory."""
+
+import copy
+from collections import OrderedDict
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from raycmax.common.arrays import Array, Floats
+from raycmax.common.errors import InputError
+from raycmax.planner.model.adapters.wrapper import ModelWrapper
+from raycmax.planner.model.checked_model import build_model, builds_model, successors_of
+
+DEFAULT_MEGABYTES = 64.0
+_ENTRY_OVERHEAD = 500
+"""Bytes that Python needs for one entry besides its numbers: two arrays, a key, a tuple and a slot."""
+
+Successors = tuple[Array, Floats]
+
+
+class SuccessorCache:
+    """Drops the states that were asked for longest ago. A copy, or a pickle, starts empty.
+
+    States are compared bit for bit, so an answer is always the one that the model gave for that very state.
+    """
+
+    def __init__(self, megabytes: float) -> None:
+        if not (isinstance(megabytes, int | float | np.number) and megabytes >= 0):
+            raise InputError(f"the cache's size must be 0 or more megabytes, not {megabytes!r}")
+        self.megabytes = megabytes
+        self.hits = self.misses = 0
+        self.bytes_held = 0
+        self._entries: OrderedDict[bytes, Successors] = OrderedDict()
+
+    def __len__(self) -> int:
+        return len(self._entries)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.megabytes,)
+
+    def clear(self) -> None:
+        """Call this after changing the model."""
+        self._entries.clear()
+        self.bytes_held = 0
+
+    def successors(self, states: Array, compute: Callable[[Array], Successors]) -> Successors:
+        """(B, D) -> (B, A, D), (B, A). `compute` gets each state that is not held, once, in one batch."""
+        if not (self.megabytes and len(states)):
+            self.misses += len(states)
+            return compute(states)
+        kind = states.dtype.str.encode()
+        keys = [kind + state.tobytes() for state in states]
+        found = {key: self._entries[key] for key in keys if key in self._entries}
+        for key in found:
+            self._entries.move_to_end(key)
+        missing = {key: row for row, key in enumerate(keys) if key not in found}
+        self.hits += len(keys) - len(missing)
+        self.misses += len(missing)
+        if missing:
+            for key, next_states, costs in zip(missing, *compute(states[[*missing.values()]]), strict=True):
+                found[key] = next_states.copy(), costs.copy()  # a view would keep its whole batch alive
+                self._add(key, found[key])
+        return np.array([found[key][0] for key in keys]), np.array([found[key][1] for key in keys])
+
+    def _add(self, key: bytes, entry: Successors) -> None:
+        self._entries[key] = entry
+        self.bytes_held += _size(key, entry)
+        while self.bytes_held > self.megabytes * 1e6:
+            self.bytes_held -= _size(*self._entries.popitem(last=False))
+
+
+def _size(key: bytes, entry: Successors) -> int:
+    return len(key) + entry[0].nbytes + entry[1].nbytes + _ENTRY_OVERHEAD
+
+
+class CachedModel(ModelWrapper):
+    """Any model, with its successors cached. All its other members are passed through."""
+
+    def __init__(self, model: Any, megabytes: float = DEFAULT_MEGABYTES) -> None:
+        self.model = build_model(model)
+        self.cache = SuccessorCache(megabytes)
+
+    def successors(self, states: Array) -> Successors:
+        """(B, D) -> next states (B, A, D) and costs (B, A)."""
+        return self.cache.successors(np.asarray(states), self._compute)
+
+    def _compute(self, states: Array) -> Successors:
+        next_states, costs, integer = successors_of(self.model, states)
+        return next_states.astype(np.int64) if integer else next_states, costs
+
+
+def without_cache(model: Any) -> Any:
+    """The same model, or function that builds one, computing every successor anew. For benchmarks."""
+    if builds_model(model):
+        return partial(_build_without_cache, model)
+    if isinstance(model, CachedModel):
+        return without_cache(model.model)
+    if isinstance(getattr(model, "cache", None), SuccessorCache):
+        model = copy.copy(model)
+        model.cache = SuccessorCache(0)
+    return model
+
+
+def _build_without_cache(build: Callable[[], Any]) -> Any:
+    return without_cache(build())

@@ -1,0 +1,214 @@
+"""The user's model as the planner sees it: results checked, optional members filled in."""
+
+from typing import Any
+
+import numpy as np
+
+from raycmax.common.arrays import Array, Bools, Floats, inlined
+from raycmax.common.errors import InputError, ModelError
+from raycmax.planner.model.space import Space
+
+REQUIRED_METHODS = ("successors", "heuristic", "is_goal")
+
+
+def build_model(source: Any) -> Any:
+    """The model itself, from a model or from a function or class that builds one."""
+    model = source() if builds_model(source) else source
+    for name in REQUIRED_METHODS:
+        if not callable(getattr(model, name, None)):
+            raise ModelError(
+                f"the model ({type(model).__name__}) has no method {name}(); "
+                f"a model needs {', '.join(REQUIRED_METHODS)}"
+            )
+    return model
+
+
+def builds_model(source: Any) -> bool:
+    return isinstance(source, type) or (callable(source) and not hasattr(source, "successors"))
+
+
+def as_points(values: Any, name: str, dimensions: int, axes: int | None = None) -> Array:
+    """A user's state or goal (`dimensions` 1), or a batch of them (2), as finite numbers."""
+    try:
+        points = np.asarray(values)
+    except ValueError:
+        raise InputError(f"{name} must be an array of numbers, but its rows differ in length") from None
+    if points.dtype.kind not in "biuf":
+        raise InputError(f"{name} must be an array of numbers, not {values!r:.80}")
+    if dimensions == 1:
+        points = np.atleast_1d(points)
+    if points.ndim != dimensions or points.shape[-1] == 0 or axes not in (None, points.shape[-1]):
+        wanted = f"({axes or 'D'},)" if dimensions == 1 else f"(B, {axes or 'D'})"
+        raise InputError(f"{name} must have shape {wanted}, not {points.shape}")
+    if not np.isfinite(points).all():
+        raise InputError(f"{name} holds NaN or infinity: {points.tolist()!r:.80}")
+    return points
+
+
+def are_integer_goals(goals: Array, integer_states: bool, state_axes: int) -> bool:
+    """Whether the model gets these goals (..., G) as integers. With a state's axes, they follow it."""
+    if goals.dtype.kind == "f":
+        return integer_states and not (goals % 1).any()
+    return integer_states or goals.shape[-1] != state_axes
+
+
+def returned(
+    values: Any, method: str, shape: tuple[int | str, ...], dtype: Any = np.float64, copy: bool | None = True
+) -> Array:
+    """A copy of what `model.method` returned, or with `copy=None` perhaps that very array.
+
+    A letter in `shape` stands for any size.
+    """
+    try:
+        array = np.array(values, dtype, order="C", copy=copy)
+    except (TypeError, ValueError):
+        raise ModelError(f"model.{method} must return an array of numbers, not {values!r:.80}") from None
+    if array.shape != shape and not _fits(array.shape, shape):
+        wanted = str(shape).replace("'", "")
+        raise ModelError(
+            f"model.{method} has shape {array.shape} for a batch of {shape[0]}; expected {wanted}"
+        )
+    return array
+
+
+def _fits(shape: tuple[int, ...], wanted: tuple[int | str, ...]) -> bool:
+    return len(shape) == len(wanted) and all(
+        isinstance(want, str) or want == got for want, got in zip(wanted, shape, strict=True)
+    )
+
+
+def successors_of(model: Any, states: Array, actions: int | str = "A") -> tuple[Floats, Floats, bool]:
+    """Next states (B, A, D), costs (B, A), and whether the model gave the states as integers."""
+    result = model.successors(states)
+    if not isinstance(result, tuple | list) or len(result) != 2:
+        raise ModelError("model.successors must return a pair: next states (B, A, D) and costs (B, A)")
+    next_states = returned(result[0], "successors' next states", (len(states), actions, states.shape[1]))
+    costs = returned(result[1], "successors' costs", next_states.shape[:2])
+    return next_states, costs, np.asarray(result[0]).dtype.kind in "biu"
+
+
+@inlined
+def _settle_estimates(heuristic: Floats, at_goal: Bools, threshold: float) -> int:
+    """Widen the goal by the threshold and zero h there. Returns the first row with a bad h, or -1."""
+    for row in range(len(heuristic)):
+        if not heuristic[row] >= 0:
+            return row
+        at_goal[row] |= threshold > 0 and heuristic[row] <= threshold
+        heuristic[row] = 0.0 if at_goal[row] else heuristic[row] - threshold
+    return -1
+
+
+@inlined
+def _all_finite(numbers: Array) -> bool:
+    bad = 0
+    for index in range(len(numbers)):  # no early exit, so that it is vectorised
+        bad += not abs(numbers[index]) < np.inf
+    return not bad
+
+
+@inlined
+def _first_fault(next_states: Floats, costs: Floats, least_cost: float) -> int:
+    """The flat index of the first bad edge, or -1. Blanks the states of forbidden edges."""
+    for row in range(costs.shape[0]):
+        for action in range(costs.shape[1]):
+            sound = costs[row, action] >= least_cost
+            for axis in range(next_states.shape[2]):
+                if not np.isfinite(next_states[row, action, axis]):
+                    sound &= costs[row, action] == np.inf
+                    next_states[row, action, axis] = 0.0
+            if not sound:
+                return int(row * costs.shape[1] + action)
+    return -1
+
+
+def check_edges(states: Array, next_states: Floats, costs: Floats, off_goal: bool) -> None:
+    """Moves from a goal may be free, so zero is refused only for states known to be `off_goal`."""
+    fault = _first_fault(next_states, costs, 1e-300 if off_goal else 0.0)
+    if fault >= 0:
+        row, action = divmod(fault, costs.shape[1])
+        where, cost = f"for action {action} in state {states[row].tolist()}", costs[row, action]
+        if cost > 0:
+            raise ModelError(f"model.successors gave a next state with NaN or infinity {where}")
+        fault_name = (
+            "a NaN cost" if np.isnan(cost) else f"a negative cost ({cost})" if cost else "a cost of 0"
+        )
+        raise ModelError(
+            f"model.successors gave {fault_name} {where}; costs must be positive, or inf for a forbidden move"
+        )
+
+
+class CheckedModel:
+    """Takes and returns float64 arrays. `threshold` widens the goal and is subtracted from h."""
+
+    def __init__(self, model: Any, space: Space, threshold: float = 0.0, integer_goals: bool = False) -> None:
+        self.raw = model
+        self.space = space
+        self.threshold = float(threshold)
+        self.integer_goals = integer_goals
+        self.held: tuple[Array, ...] = ()
+        self._feature_count: int | str = "F"
+
+    def successors(self, states: Floats, off_goal: bool = False) -> tuple[Floats, Floats]:
+        """(B, D) -> next states (B, A, D) and costs (B, A), which the caller may change."""
+        next_states, costs, integer = successors_of(self.raw, self.space.native(states), self.space.actions)
+        check_edges(states, next_states, costs, off_goal)
+        if self.space.integer and not integer and (next_states % 1).any():
+            raise ModelError(
+                "model.successors gave integer states at first and fractions now; always use floats"
+            )
+        return next_states, costs
+
+    def _native(self, states: Floats, goals: Floats) -> tuple[Array, Array]:
+        if (held := self.held) and held[0] is states and held[1] is goals:
+            return held[2], held[3]
+        return self.space.native(states), self.native_goals(goals)
+
+    def hold(self, states: Floats, goals: Floats) -> None:
+        """Convert a batch once for several calls. It must not change until `held` is cleared."""
+        self.held = states, goals, self.space.native(states), self.native_goals(goals)
+
+    def estimate(self, states: Floats, goals: Floats) -> tuple[Floats, Bools]:
+        """(B, D), (B, G) -> the heuristic (B,), which is 0 at a goal, and the goal test (B,)."""
+        shape = (len(states),)
+        native, native_goals = self._native(states, goals)
+        heuristic = returned(self.raw.heuristic(native, native_goals), "heuristic", shape)
+        at_goal = returned(self.raw.is_goal(native, native_goals), "is_goal", shape, bool)
+        if (row := _settle_estimates(heuristic, at_goal, self.threshold)) >= 0:
+            raise ModelError(
+                f"model.heuristic gave {heuristic[row]} for state {native[row].tolist()}; "
+                "it must be neither negative nor NaN"
+            )
+        return heuristic, at_goal
+
+    def at_goal(self, state: Floats, goal: Floats) -> bool:
+        return bool(self.estimate(state[None], goal[None])[1][0])
+
+    def features(self, states: Floats, goals: Floats) -> Array:
+        """(B, D), (B, G) -> (B, F) float32, which may be the model's own array."""
+        if not hasattr(self.raw, "features"):
+            return self._default_features(states, goals)
+        given = self.raw.features(*self._native(states, goals))
+        features = returned(given, "features", (len(states), self._feature_count), np.float32, None)
+        self._feature_count = features.shape[1]
+        if not _all_finite(features.ravel()):
+            raise ModelError("model.features gave NaN or infinity")
+        return features
+
+    def _default_features(self, states: Floats, goals: Floats) -> Array:
+        space = self.space
+        columns = [space.embed(states)]
+        if goals.shape[1] == space.axes:
+            columns += [space.embed(goals), space.difference(goals, states) / space.scales]
+        else:
+            columns.append(goals)
+        return np.concatenate(columns, axis=1, dtype=np.float32)
+
+    def achieved_goal(self, states: Floats, goal_axes: int) -> Floats:
+        """(B, D) -> (B, G). By default a state's first G axes, which hindsight tests before it trusts."""
+        if not hasattr(self.raw, "achieved_goal"):
+            return np.pad(states[:, :goal_axes], ((0, 0), (0, max(0, goal_axes - states.shape[1]))))
+        achieved = self.raw.achieved_goal(self.space.native(states))
+        return returned(achieved, "achieved_goal", (len(states), goal_axes))
+
+    def native_goals(self, goals: Floats) -> Array:
+        return goals.astype(np.int64 if self.integer_goals else np.float64)

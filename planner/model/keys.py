@@ -1,0 +1,81 @@
+"""States as 64-bit keys.
+
+Tables compare keys, never states. Among ten million states, the chance that any two share a key is
+three in a million.
+"""
+
+import math
+
+import numpy as np
+
+from raycmax.common.arrays import Floats, Ints, compiled, inlined
+
+# States often lie exactly between two multiples of the resolution (cell centres such as 0.05 and
+# 0.15). Rounding a little off the half keeps their last bits from deciding which cell they get.
+_HALF = 0.500001
+
+
+@inlined
+def mix(key: int, number: int) -> int:
+    """Fold a number into a key."""
+    mixed = (key + number + 1) * -0x61C8864680B583EB
+    mixed ^= (mixed >> 32) & 0xFFFFFFFF
+    mixed *= 0x2545F4914F6CDD1D
+    return mixed ^ ((mixed >> 29) & 0x7FFFFFFFF)
+
+
+@inlined
+def key_of(states: Floats, row: int, lattice: Floats) -> int:
+    """The key of `states[row]`. `lattice` (2, D) holds cells per unit, and cells per period or 0."""
+    key = 0
+    for axis in range(states.shape[1]):
+        cell = math.floor(states[row, axis] * lattice[0, axis] + _HALF)
+        if lattice[1, axis] > 0:
+            cell %= int(lattice[1, axis])
+        key = mix(key, cell)
+    return key
+
+
+@compiled
+def keys_of(states: Floats, lattice: Floats) -> Ints:
+    """(B, D) -> (B,)."""
+    keys = np.empty(len(states), np.int64)
+    for row in range(len(states)):
+        keys[row] = key_of(states, row, lattice)
+    return keys
+
+
+@compiled
+def combine(keys: Ints, numbers: Ints) -> Ints:
+    """(B,), (B,) -> (B,) keys of pairs, such as a state with a goal or an action."""
+    combined = np.empty(len(keys), np.int64)
+    for row in range(len(keys)):
+        combined[row] = mix(keys[row], numbers[row])
+    return combined
+
+
+@compiled
+def with_every_action(keys: Ints, actions: int) -> Ints:
+    """(B,) -> (B, A) keys of each state's pairs."""
+    combined = np.empty((len(keys), actions), np.int64)
+    for row in range(len(keys)):
+        for action in range(actions):
+            combined[row, action] = mix(keys[row], action)
+    return combined
+
+
+@compiled
+def goal_keys(goals: Floats) -> Ints:
+    """(B, G) -> (B,). Goals count as one only when they are equal."""
+    bits = (goals + 0.0).view(np.int64)  # adding zero turns -0.0 into 0.0
+    keys = np.zeros(len(goals), np.int64)
+    for row in range(len(goals)):
+        for axis in range(goals.shape[1]):
+            keys[row] = mix(keys[row], bits[row, axis])
+    return keys
+
+
+@compiled
+def keys_with_goals(states: Floats, lattice: Floats, goals: Floats) -> Ints:
+    """(B, D), (B, G) -> (B,)."""
+    return combine(keys_of(states, lattice), goal_keys(goals))

@@ -1,0 +1,30 @@
+"""What the planner asks of a model. B is the batch, A the number of actions, D and G the axes."""
+
+from typing import Protocol
+
+from raycmax.common.arrays import Array
+
+
+class Model(Protocol):
+    """A deterministic, batched and possibly wrong account of the world.
+
+    These members are optional:
+
+    - `features(states, goals) -> (B, F)`: the input of the residual networks.
+    - `achieved_goal(states) -> (B, G)`: the goal that each state satisfies, for hindsight.
+    - `snap(states) -> (B, D)`: the valid state nearest to each measured one.
+    - `workspace(states) -> (B, K)` and `scenery() -> Scenery`: what a report draws. The default agent
+      also takes states that are near in the workspace to go wrong alike.
+    - Per axis, as one number or D of them, in the state's units: `scales` (the length of one step),
+      `periods` (0 for an axis that does not wrap), `resolution` (states that round to the same
+      multiple count as one) and `tolerance` (errors that do not count).
+    """
+
+    def successors(self, states: Array, /) -> tuple[Array, Array]:
+        """(B, D) -> next states (B, A, D) and positive costs (B, A); `inf` is never allowed here."""
+
+    def heuristic(self, states: Array, goals: Array, /) -> Array:
+        """(B, D), (B, G) -> (B,) estimates of the cost to go, at best consistent lower bounds."""
+
+    def is_goal(self, states: Array, goals: Array, /) -> Array:
+        """(B, D), (B, G) -> (B,) bool."""

@@ -1,0 +1,95 @@
+"""The shape and the units of a model's states, and the size of its costs."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from raycmax.common.arrays import Array, Bools, Floats, Ints, inlined
+from raycmax.planner.model.keys import key_of, keys_of
+
+
+@dataclass(frozen=True)
+class Space:
+    """Inside the planner all states are float64; a model of integers gets integers back.
+
+    The per-axis arrays are (D,), in the state's units.
+    """
+
+    actions: int
+    integer: bool
+    scales: Floats
+    periods: Floats
+    resolution: Floats
+    tolerance: Floats
+    unit_cost: float
+    """The cost of a typical move."""
+
+    @property
+    def axes(self) -> int:
+        return len(self.scales)
+
+    @cached_property
+    def lattice(self) -> Floats:
+        """(2, D) cells per unit, and cells per period."""
+        cells = np.where(self.periods > 0, np.maximum(1, np.round(self.periods / self.resolution)), 0)
+        # A period holds a whole number of cells, or a full turn would end in another cell.
+        density = np.divide(cells, self.periods, out=1 / self.resolution, where=self.periods > 0)
+        return np.stack([density, cells])
+
+    @cached_property
+    def wraps(self) -> bool:
+        return bool(self.periods.any())
+
+    def keys(self, states: Floats) -> Ints:
+        """(..., D) -> (...)."""
+        if states.ndim == 2:
+            return keys_of(np.ascontiguousarray(states), self.lattice)
+        flat = np.ascontiguousarray(states).reshape(-1, self.axes)
+        return keys_of(flat, self.lattice).reshape(states.shape[:-1])
+
+    def key(self, state: Floats) -> int:
+        return key_of(np.ascontiguousarray(state)[None], 0, self.lattice)
+
+    def difference(self, first: Floats, second: Floats) -> Floats:
+        """`first - second`, the short way round on axes that wrap."""
+        difference = first - second
+        if self.wraps:
+            turns = np.round(difference / np.where(self.periods > 0, self.periods, np.inf))
+            difference = difference - turns * self.periods
+        return difference
+
+    def distance(self, first: Floats, second: Floats) -> Floats:
+        """The Manhattan distance in steps, over the last axis."""
+        return np.asarray((np.abs(self.difference(first, second)) / self.scales).sum(axis=-1))
+
+    def close(self, first: Floats, second: Floats, tolerances: float = 1.0) -> Bools:
+        """Whether the states differ by no more than this many tolerances on every axis."""
+        return np.asarray(
+            (np.abs(self.difference(first, second)) <= tolerances * self.tolerance).all(axis=-1)
+        )
+
+    def is_close(self, first: Array, second: Array, tolerances: float = 1.0) -> bool:
+        """`close` for one pair of states (D,), at a fraction of the cost."""
+        return _is_close(first - second, self.periods, self.tolerance, tolerances)
+
+    def embed(self, states: Floats) -> Floats:
+        """(B, D) -> (B, E), a network's view: straight axes in steps, and angles as sine and cosine."""
+        if not self.wraps:
+            return states / self.scales
+        angles = 2 * np.pi * states[:, self.periods > 0] / self.periods[self.periods > 0]
+        straight = (states / self.scales)[:, self.periods == 0]
+        return np.concatenate([straight, np.sin(angles), np.cos(angles)], axis=1)
+
+    def native(self, states: Floats) -> Array:
+        """A copy in the model's own number type."""
+        return states.astype(np.int64 if self.integer else np.float64)
+
+
+@inlined
+def _is_close(difference: Floats, periods: Floats, tolerance: Floats, tolerances: float) -> bool:
+    for axis, period in enumerate(periods):
+        gap = difference[axis] - (np.rint(difference[axis] / period) * period if period else 0)
+        if not abs(gap) <= tolerances * tolerance[axis]:
+            return False
+    return True

@@ -1,0 +1,59 @@
+"""The `lift` world: an arm carries a load over a wall, and its model does not know that it is heavy."""
+
+from typing import Any
+
+import gymnasium
+import numpy as np
+from gymnasium import spaces
+
+from raycmax.worlds.goal_env import Observation, goal_observation, goal_space, require_action
+from raycmax.worlds.lift.arm import Arm
+from raycmax.worlds.lift.instance import LiftInstance, lift_instance
+from raycmax.worlds.lift.model import ACTIONS, CELLS, JOINTS, LiftModel
+from raycmax.worlds.options import LiftOptions
+from raycmax.worlds.problem import Problem
+
+
+def make_lift(seed: int, hard: bool = False) -> Problem:
+    """The seed's instance. Its real optimum is 2 steps above the model's, or 4 to 12 if `hard`."""
+    instance = lift_instance(seed, LiftOptions.parse({"hard": hard}).hard)
+    return Problem(
+        LiftEnv(instance),
+        LiftModel(instance.wall_height),
+        optimal_cost=float(instance.real_optimum),
+        settings={"max_steps": 500},
+    )
+
+
+class LiftEnv(gymnasium.Env[Any, Any]):
+    """The real arm. Every step costs 1, also one that stalls or that is refused because it would collide."""
+
+    def __init__(self, instance: LiftInstance) -> None:
+        self.instance = instance
+        self._model = LiftModel(instance.wall_height)
+        self._arm = Arm(self._model)
+        self._goal = np.array(instance.goal, dtype=np.int64)
+        self._cell = np.array(instance.start, dtype=np.int64)
+        self.action_space = spaces.Discrete(ACTIONS)
+        self.observation_space = goal_space(spaces.MultiDiscrete([CELLS] * JOINTS))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # The simulator keeps nothing between moves, so a copy builds its own.
+        return type(self), (self.instance,), {k: v for k, v in vars(self).items() if k != "_arm"}
+
+    def reset(
+        self, *, seed: int | None = None, options: dict[str, Any] | None = None
+    ) -> tuple[Observation, dict[str, Any]]:
+        super().reset(seed=seed)
+        self._cell = np.array(self.instance.start, dtype=np.int64)
+        return self._observation(), {}
+
+    def step(self, action: Any) -> tuple[Observation, float, bool, bool, dict[str, Any]]:
+        require_action(self, "lift", action)
+        targets, costs = self._model.successors(self._cell[np.newaxis])
+        if np.isfinite(costs[0, action]):
+            self._cell = self._arm.move(self._cell, targets[0, action])
+        return self._observation(), -1.0, np.array_equal(self._cell, self._goal), False, {}
+
+    def _observation(self) -> Observation:
+        return goal_observation(self._cell, self._goal)

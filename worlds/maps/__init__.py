@@ -1,0 +1,1 @@
+"""Map and scenario files, and the model that plans on them."""

@@ -1,0 +1,313 @@
+"""A map as a model: eight neighbours, no corner cutting, costs by distance."""
+
+import hashlib
+import math
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+
+from raycmax.common.arrays import Array, Bools, Floats, Ints, compiled, inlined
+from raycmax.common.errors import InputError
+from raycmax.common.text import StrPath
+from raycmax.planner.model.compiled_form import AT_GOAL, CompiledModel
+from raycmax.planner.model.scenery import Scenery
+from raycmax.worlds.maps.grid_map import GROUND, GridMap
+from raycmax.worlds.maps.grid_moves import ACTIONS, STEP_LENGTH, STEP_X, STEP_Y, allowed_moves
+from raycmax.worlds.options import MapOptions, Unknown
+
+FEATURES = 9 + ACTIONS
+_FAR = 2.0**40  # where NaN and infinite coordinates count as lying, in cells
+
+Placement = tuple[float, float, float, float, float]
+"""The x and y of the outer corner of cell (0, 0), the yaw's cosine and sine, and a cell's side."""
+
+
+class GridModel:
+    """States are integer (x, y) cells, or on a ROS map float (x, y) metres in the map's frame.
+
+    A state stands for the cell that it lies in. Action a moves a × 45 degrees from the map's x axis
+    towards its y axis.
+    """
+
+    def __init__(self, free: Array | GridMap) -> None:
+        """`free` is (H, W) bool, indexed `[y, x]`, or a map that was read."""
+        self.map = free if isinstance(free, GridMap) else _map_of(free)
+        self.moves = allowed_moves(self.map.terrain)
+        """(H, W) uint8 whose bit a is set where action a is allowed."""
+        frame = self.map.frame
+        self.metric = frame is not None
+        """Whether states are in metres."""
+        self.cell_size = frame.cell_size if frame else 1.0
+        self.scales = self.cell_size
+        self.tolerance = self.cell_size / 2 if frame else 0.0
+        self.placement: Placement = (
+            (frame.x, frame.y, math.cos(frame.yaw), math.sin(frame.yaw), frame.cell_size)
+            if frame
+            else (-0.5, -0.5, 1.0, 0.0, 1.0)  # puts the centres on whole numbers
+        )
+        self._dtype = np.float64 if frame else np.int64
+
+    @classmethod
+    def from_file(
+        cls,
+        path: StrPath,
+        robot_radius: float = 0,
+        cell_size: float | None = None,
+        unknown: Unknown = "blocked",
+    ) -> Self:
+        """Read a MovingAI .map or a ROS .yaml file; `MapOptions` describes the options."""
+        from raycmax.worlds.maps.reading import (
+            read_map,  # workers that unpickle a model need no image library
+        )
+
+        options = {"robot_radius": robot_radius, "cell_size": cell_size, "unknown": unknown}
+        return cls(read_map(path, MapOptions.parse(options)))
+
+    @property
+    def free(self) -> Bools:
+        """(H, W), indexed `[y, x]`. Row 0 is the top of a MovingAI map and the bottom of a ROS map."""
+        return self.map.free
+
+    @property
+    def fingerprint(self) -> str:
+        """Tells a checkpoint that the map was edited, also where the robot has never been."""
+        return hashlib.sha256(
+            self.moves.tobytes() + repr((self.moves.shape, self.placement)).encode()
+        ).hexdigest()
+
+    def successors(self, states: Array) -> tuple[Array, Floats]:
+        """(B, 2) -> the centres reached (B, 8, 2) and costs (B, 8); `inf` for a move that is not made."""
+        points = _as_points(states)
+        reached = np.empty((len(points), ACTIONS, 2), self._dtype)
+        return reached, _successors(points, self.moves, self.placement, reached)
+
+    def heuristic(self, states: Array, goals: Array) -> Floats:
+        """(B, 2), (B, 2) -> (B,) octile distances between their cells."""
+        return _octile_distances(*_as_pairs(states, goals), self.placement)
+
+    def is_goal(self, states: Array, goals: Array) -> Bools:
+        """(B, 2), (B, 2) -> (B,): both lie in one cell."""
+        return np.asarray(self.heuristic(states, goals) == 0)
+
+    def achieved_goal(self, states: Array) -> Array:
+        """(B, 2) -> (B, 2): a goal is a state."""
+        return states
+
+    def features(self, states: Array, goals: Array) -> Array:
+        """(B, 2), (B, 2) -> (B, 17) float32.
+
+        The cell, the goal's cell, the offset between them and its absolute value (2 each) and the octile
+        distance, all as shares of the map's longer side; then 1 for each move that is allowed.
+        """
+        return _features(*_as_pairs(states, goals), self.moves, self.placement)
+
+    def snap(self, states: Array) -> Array:
+        """(B, 2) -> (B, 2) centres of the nearest free cells."""
+        points = _as_points(states)
+        if not np.isfinite(points).all():
+            raise InputError("a position on a grid must be finite, not NaN or infinite")
+        return self.states_of(_nearest_free(points, self.map.terrain, self.placement))
+
+    def scenery(self) -> Scenery:
+        """The map, the way up that its file shows it."""
+        if (frame := self.map.frame) is None:
+            return Scenery(axes=("column", "row"), free=self.free, y_down=True)
+        return Scenery(
+            axes=("x (m)", "y (m)"),
+            free=self.free,
+            corner=(frame.x, frame.y),
+            cell_size=frame.cell_size,
+            yaw=frame.yaw,
+        )
+
+    def compiled(self) -> CompiledModel:
+        """The form that the fully compiled search runs on. A cell's number is y × W + x."""
+        return self._compiled
+
+    @cached_property
+    def _compiled(self) -> CompiledModel:
+        width = self.moves.shape[1]
+        made = (np.arange(256)[:, None] >> np.arange(ACTIONS) & 1).astype(bool)
+        return CompiledModel(
+            kinds=self.moves.ravel().astype(np.int32),
+            offsets=(made * (STEP_X + width * STEP_Y)).astype(np.int32),
+            costs=np.where(made, STEP_LENGTH * self.cell_size, np.inf),
+            numbers_of=self._numbers_of,
+            aim=lambda goal: np.array([*self.placement, width, *self.cells_of(goal[None])[0]]),
+            describe=_describe,
+        )
+
+    def _numbers_of(self, states: Floats) -> Ints:
+        return _numbers(states, self.moves, self.placement)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_compiled"}
+
+    def cells_of(self, states: Array) -> Ints:
+        """(B, 2) states -> (B, 2) the (x, y) cells that they lie in, on the map or off it."""
+        return _cells(_as_points(states), self.placement)
+
+    def states_of(self, cells: Array) -> Array:
+        """(B, 2) (x, y) cells -> (B, 2) their centres, bit for bit those of `successors`."""
+        return _centres(_as_points(cells), self.placement).astype(self._dtype, copy=False)
+
+
+def _map_of(free: Any) -> GridMap:
+    mask = np.asarray(free)
+    # An array of numbers could as well be an occupancy grid, in which 0 means free.
+    if mask.ndim != 2 or mask.dtype != bool:
+        raise InputError(
+            f"GridModel takes a 2-D bool array that is True where free, not {mask.dtype} of shape "
+            f"{mask.shape}; for a file, use GridModel.from_file"
+        )
+    if not mask.any():
+        raise InputError("the map has no free cell")
+    return GridMap(np.ascontiguousarray(mask * np.uint8(GROUND)))
+
+
+def _as_points(states: Array) -> Floats:
+    """The kernels check no bounds, and are compiled for one layout."""
+    points = np.array(states, dtype=np.float64, order="C")
+    if points.ndim != 2 or points.shape[1] != 2:
+        raise InputError(f"a grid takes states and goals of shape (B, 2), not {points.shape}")
+    return points
+
+
+def _as_pairs(states: Array, goals: Array) -> tuple[Floats, Floats]:
+    if len(states) != len(goals):
+        raise InputError(f"a grid takes one goal per state, not {len(goals)} for {len(states)}")
+    return _as_points(states), _as_points(goals)
+
+
+@inlined
+def _in_cells(points: Floats, row: int, placement: Placement) -> tuple[float, float]:
+    corner_x, corner_y, cosine, sine, side = placement
+    east, north = points[row, 0] - corner_x, points[row, 1] - corner_y
+    x, y = (cosine * east + sine * north) / side, (cosine * north - sine * east) / side
+    return (x, y) if abs(x) < _FAR and abs(y) < _FAR else (_FAR, _FAR)
+
+
+@inlined
+def _cell(points: Floats, row: int, placement: Placement) -> tuple[int, int]:
+    x, y = _in_cells(points, row, placement)
+    return math.floor(x), math.floor(y)
+
+
+@inlined
+def _centre(x: float, y: float, placement: Placement) -> tuple[float, float]:
+    """The only way from a cell to a state, so that a cell has one state however it is reached."""
+    corner_x, corner_y, cosine, sine, side = placement
+    along, across = (x + 0.5) * side, (y + 0.5) * side
+    return corner_x + (cosine * along - sine * across), corner_y + (sine * along + cosine * across)
+
+
+@inlined
+def octile(offset_x: int, offset_y: int) -> float:
+    """The cost, in cells, of the best route on an empty map."""
+    long, short = max(abs(offset_x), abs(offset_y)), min(abs(offset_x), abs(offset_y))
+    return long + (math.sqrt(2) - 1) * short
+
+
+@inlined
+def _moves_at(moves: Array, x: int, y: int) -> Any:
+    return moves[y, x] if 0 <= y < moves.shape[0] and 0 <= x < moves.shape[1] else np.uint8(0)
+
+
+@compiled
+def _cells(points: Floats, placement: Placement) -> Ints:
+    cells = np.empty(points.shape, np.int64)
+    for row in range(len(points)):
+        cells[row, 0], cells[row, 1] = _cell(points, row, placement)
+    return cells
+
+
+@compiled
+def _centres(cells: Floats, placement: Placement) -> Floats:
+    points = np.empty(cells.shape)
+    for row in range(len(cells)):
+        points[row, 0], points[row, 1] = _centre(cells[row, 0], cells[row, 1], placement)
+    return points
+
+
+@compiled
+def _successors(points: Floats, moves: Array, placement: Placement, reached: Array) -> Floats:
+    costs = np.empty((len(points), ACTIONS))
+    for row in range(len(points)):
+        x, y = _cell(points, row, placement)
+        allowed = _moves_at(moves, x, y)
+        for action in range(ACTIONS):
+            made = allowed >> action & 1
+            reached[row, action, 0], reached[row, action, 1] = _centre(
+                x + made * STEP_X[action], y + made * STEP_Y[action], placement
+            )
+            costs[row, action] = STEP_LENGTH[action] * placement[4] if made else np.inf
+    return costs
+
+
+@compiled
+def _numbers(points: Floats, moves: Array, placement: Placement) -> Ints:
+    numbers = np.full(len(points), -1)
+    for row in range(len(points)):
+        x, y = _cell(points, row, placement)
+        on_map = 0 <= y < moves.shape[0] and 0 <= x < moves.shape[1]
+        if on_map and _centre(x, y, placement) == (points[row, 0], points[row, 1]):
+            numbers[row] = y * moves.shape[1] + x
+    return numbers
+
+
+@inlined
+def _describe(number: int, aim: Floats, states: Floats, row: int) -> float:
+    """`aim` holds the placement, the map's width and the goal's cell."""
+    y = int((number + 0.5) / aim[5])  # quicker than an integer division
+    x = number - y * int(aim[5])
+    states[row, 0], states[row, 1] = _centre(x, y, (aim[0], aim[1], aim[2], aim[3], aim[4]))
+    return octile(int(aim[6]) - x, int(aim[7]) - y) * aim[4] or AT_GOAL
+
+
+@compiled
+def _octile_distances(points: Floats, goals: Floats, placement: Placement) -> Floats:
+    distances = np.empty(len(points))
+    for row in range(len(points)):
+        (x, y), (goal_x, goal_y) = _cell(points, row, placement), _cell(goals, row, placement)
+        distances[row] = octile(goal_x - x, goal_y - y) * placement[4]
+    return distances
+
+
+@compiled
+def _features(points: Floats, goals: Floats, moves: Array, placement: Placement) -> Array:
+    features = np.empty((len(points), FEATURES), np.float32)
+    for row in range(len(points)):
+        (x, y), (goal_x, goal_y) = _cell(points, row, placement), _cell(goals, row, placement)
+        offset_x, offset_y = goal_x - x, goal_y - y
+        lengths = (x, y, goal_x, goal_y, offset_x, offset_y, abs(offset_x), abs(offset_y))
+        for column, length in enumerate(lengths):
+            features[row, column] = length / max(moves.shape)
+        features[row, 8] = octile(offset_x, offset_y) / max(moves.shape)
+        for action in range(ACTIONS):
+            features[row, 9 + action] = _moves_at(moves, x, y) >> action & 1
+    return features
+
+
+@compiled
+def _nearest_free(points: Floats, terrain: Array, placement: Placement) -> Ints:
+    height, width = terrain.shape
+    cells = np.zeros(points.shape, np.int64)
+    for row in range(len(points)):
+        point_x, point_y = _in_cells(points, row, placement)
+        home_x = min(max(math.floor(point_x), 0), width - 1)
+        home_y = min(max(math.floor(point_y), 0), height - 1)
+        best = np.inf
+        # Square rings around the point's cell, until one lies wholly beyond the best so far.
+        for ring in range(max(height, width)):
+            if ring - 0.5 >= best:
+                break
+            for y in range(max(home_y - ring, 0), min(home_y + ring + 1, height)):
+                for x in range(home_x - ring, home_x + ring + 1, 1 if abs(y - home_y) == ring else 2 * ring):
+                    if 0 <= x < width and terrain[y, x]:
+                        distance = math.hypot(x + 0.5 - point_x, y + 0.5 - point_y)
+                        if distance < best:
+                            best, cells[row, 0], cells[row, 1] = distance, x, y
+            if ring == 0 and best < np.inf:
+                break
+    return cells

@@ -1,0 +1,61 @@
+"""Reads a map's image as shades of grey."""
+
+import codecs
+import io
+import warnings
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from PIL import Image, UnidentifiedImageError
+
+from raycmax.common.arrays import Array, Bools
+from raycmax.common.errors import InputError
+from raycmax.common.text import file_error, read_text, unreadable
+from raycmax.worlds.maps.grid_map import TOO_LARGE, check_size
+
+_FORMATS = ("PPM", "PNG", "BMP", "JPEG")  # Pillow counts PGM as PPM
+
+
+@dataclass(frozen=True, eq=False)
+class GreyImage:
+    """Pixels from the top row down. Whole numbers keep a large image small."""
+
+    shades: Array
+    """(H, W) from 0 for black to `white`."""
+    white: int
+    transparent: Bools | None = None
+    """(H, W): not fully opaque."""
+
+
+def read_image(path: Path) -> GreyImage:
+    """Read a PGM, PNG, BMP or JPEG file. A colour's shade is the mean of its channels."""
+    try:
+        with path.open("rb") as file:
+            edited = file.read(3) == codecs.BOM_UTF8  # a plain PGM that went through a text editor
+    except OSError as error:
+        raise unreadable(path, error) from None
+    try:
+        with warnings.catch_warnings(action="ignore", category=Image.DecompressionBombWarning):
+            image = Image.open(io.BytesIO(read_text(path).encode()) if edited else path, formats=_FORMATS)
+        with image:
+            check_size(path, None, *image.size)
+            return _to_grey(image)
+    except InputError:
+        raise
+    except Image.DecompressionBombError:
+        raise file_error(path, None, f"the map is too large; {TOO_LARGE}") from None
+    except UnidentifiedImageError:
+        raise file_error(path, None, "this is not a PGM, PNG, BMP or JPEG image") from None
+    except (OSError, ValueError, SyntaxError) as error:  # Pillow reports damage as any of these
+        raise file_error(path, None, f"the image is truncated or damaged ({error})") from None
+
+
+def _to_grey(image: Image.Image) -> GreyImage:
+    if image.mode.startswith("I"):
+        shades, key = np.asarray(image), image.info.get("transparency")
+        return GreyImage(shades, 65535, None if key is None else shades == key)
+    if image.mode == "L" and not image.has_transparency_data:
+        return GreyImage(np.asarray(image), 255)
+    pixels = np.asarray(image.convert("RGBA"))
+    return GreyImage(pixels[..., :3].sum(axis=2, dtype=np.uint16), 3 * 255, pixels[..., 3] < 255)

@@ -1,0 +1,83 @@
+"""Reads a map file of either kind, and fits it to the robot's radius and the planning cell."""
+
+import math
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from raycmax.common.arrays import Array, Bools
+from raycmax.common.text import StrPath, file_error
+from raycmax.worlds.maps.grid_map import GridMap
+from raycmax.worlds.maps.movingai import read_movingai_map
+from raycmax.worlds.options import MapOptions
+
+_ROUNDING = 1e-6  # 0.15 / 0.05 is not quite 3
+_STRIP_ROWS = 512
+
+
+def read_map(path: StrPath, options: MapOptions) -> GridMap:
+    """Read a ROS map (.yaml or .yml) or else a MovingAI one."""
+    suffix = Path(path).suffix.lower()
+    if suffix in (".pgm", ".png"):
+        raise file_error(path, None, "an image has no scale or origin; give the .yaml file that names it")
+    if suffix not in (".yaml", ".yml"):
+        return fit_map(read_movingai_map(path), options)
+    from raycmax.worlds.maps.ros_map import read_ros_map  # its libraries take a while to import
+
+    return fit_map(read_ros_map(path, options.unknown), options)
+
+
+def fit_map(grid: GridMap, options: MapOptions) -> GridMap:
+    """Grow the walls by the robot's radius, then merge cells. Neither ever opens a way."""
+    if not grid.terrain.any():
+        hint = "; check negate and free_thresh" if grid.frame else ""
+        raise file_error(grid.name, None, f"the map has no free cell{hint}")
+    if options.robot_radius:
+        radius = options.robot_radius / (grid.frame.cell_size if grid.frame else 1)
+        grid = replace(grid, terrain=grid.terrain * _clear_of_walls(grid.free, radius))
+    if options.cell_size is not None:
+        grid = _coarsen(grid, options.cell_size)
+    if not grid.terrain.any():
+        fitted = [
+            f"{name} {size:g}" for name in ("robot_radius", "cell_size") if (size := getattr(options, name))
+        ]
+        raise file_error(grid.name, None, f"no free cell is left with {' and '.join(fitted)}")
+    return grid
+
+
+def _clear_of_walls(free: Bools, radius: float) -> Bools:
+    """(H, W): the cell's centre is more than `radius` cells from that of every blocked cell."""
+    from scipy.ndimage import distance_transform_edt
+
+    clear = free.copy()
+    margin = math.ceil(min(radius, len(free)))
+    # In strips, because the transform takes some 30 bytes a cell.
+    for first in range(0, len(free), _STRIP_ROWS):
+        above = min(first, margin)
+        strip = free[first - above : first + _STRIP_ROWS + margin]
+        if not strip.all():
+            distances = distance_transform_edt(strip)[above : above + _STRIP_ROWS]
+            clear[first : first + _STRIP_ROWS] = distances > radius + _ROUNDING
+    return clear
+
+
+def _coarsen(grid: GridMap, cell_size: float) -> GridMap:
+    if grid.frame is None:
+        raise file_error(grid.name, None, "cell_size is for ROS maps; this map has no scale in metres")
+    ratio = cell_size / grid.frame.cell_size
+    if ratio < 1 - _ROUNDING:
+        cause = f"cell_size {cell_size:g} is finer than the map's resolution of {grid.frame.cell_size:g}"
+        raise file_error(grid.name, None, cause)
+    if ratio > min(grid.terrain.shape) + _ROUNDING:
+        raise file_error(grid.name, None, f"cell_size {cell_size:g} is larger than the map")
+    terrain = _merge_rows(_merge_rows(grid.terrain, ratio).T, ratio).T
+    return GridMap(np.ascontiguousarray(terrain), replace(grid.frame, cell_size=cell_size), grid.name)
+
+
+def _merge_rows(terrain: Array, ratio: float) -> Array:
+    """A merged row is blocked wherever a row that it overlaps is. What overhangs the map is dropped."""
+    edges = ratio * np.arange(int((len(terrain) + _ROUNDING) / ratio) + 1)
+    firsts = np.floor(edges[:-1] + _ROUNDING).astype(int)
+    ends = np.ceil(edges[1:] - _ROUNDING).astype(int)
+    return np.stack([terrain[first:end].min(axis=0) for first, end in zip(firsts, ends, strict=True)])

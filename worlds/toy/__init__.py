@@ -1,0 +1,1 @@
+"""Small worlds for the policy learners and the benchmarks."""
