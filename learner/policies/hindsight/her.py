@@ -14,6 +14,7 @@ from raycmax.common.arrays import Array
 from raycmax.learner.episodes import EpisodeStore
 from raycmax.learner.policies.collection import Actor, EpisodeSpec, Policy
 from raycmax.learner.policies.goal_settings import HerSettings
+from raycmax.learner.policies.hindsight.base import RelabellingLearner
 from raycmax.learner.policies.hindsight.relabelling import GoalInputs, relabelled
 from raycmax.learner.policies.hindsight.variants.blocks import Blocks
 from raycmax.learner.policies.hindsight.variants.curious import Curious
@@ -23,7 +24,7 @@ from raycmax.learner.policies.hindsight.variants.invariances import GoalCopies, 
 from raycmax.learner.policies.hindsight.variants.priorities import EnergyPriority, ErrorPriority
 from raycmax.learner.policies.hindsight.variants.variant import Variant
 from raycmax.learner.policies.networks import Builder, Mlp, TrainableNetwork, difference
-from raycmax.learner.policies.replaying import Exploration, ReplayLearner
+from raycmax.learner.policies.replaying import Exploration
 from raycmax.learner.policies.rows import Rows, write
 from raycmax.learner.policies.spaces import Spaces
 
@@ -61,20 +62,13 @@ class GoalPolicy(Policy):
         return lambda seen: {"action": choose(lambda: best(seen))}
 
 
-class HindsightLearner(ReplayLearner):
-    saved = (*ReplayLearner.saved, "task", "inputs", "variants", "reward_range")
+class HindsightLearner(RelabellingLearner):
+    saved = (*RelabellingLearner.saved, "task", "inputs", "variants", "reward_range")
     plugin_kind = Variant
-    relabels = True
-    settings: HerSettings
-
-    def check(self, spaces: Spaces) -> None:
-        spaces.require_goals(self.name)
-        self.task.require_rewards(self.name)
 
     def build(self) -> None:
         super().build()
         settings = self.settings
-        self.inputs = GoalInputs(self.spaces, settings)
         self.reward_range = [0.0, 0.0]
         self.variants = {
             variant.__name__: variant(self) for variant in (*variants_of(settings), *self.plugins)
@@ -128,11 +122,6 @@ class HindsightLearner(ReplayLearner):
                     variant.stored(episode, positions)
         if statistics and episodes:
             self.add_statistics(self.replay, self.replay.total - before)
-
-    def add_statistics(self, store: EpisodeStore, newest: int) -> None:
-        """From relabelled samples, so that they cover the goals that the networks are trained on."""
-        positions = self.rng.choice(store.newest(newest), newest)
-        self.inputs.update(relabelled(store, positions, self.settings, self.rng))
 
     def sample(self) -> Rows:
         count, variants = self.settings.batch_size, self.variants.values()

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from typing import cast
 
 import numpy as np
 import torch
@@ -10,12 +10,11 @@ import torch
 from raycmax.common.arrays import Array
 from raycmax.common.saving import Saved
 from raycmax.learner.normaliser import Normaliser
+from raycmax.learner.policies.learner import Learner
 from raycmax.learner.policies.networks import chosen_values
 from raycmax.learner.policies.recurrence import Body, Sequences
+from raycmax.learner.policies.reward_settings import Snn4hrlSettings
 from raycmax.learner.policies.rows import Rows, join, length
-
-if TYPE_CHECKING:
-    from raycmax.learner.policies.skills.snn4hrl import Snn4hrl
 
 _REGRESSOR_LAYERS, _REGRESSOR_EPOCHS = (32, 32), 3
 
@@ -25,8 +24,8 @@ class Bonus(Saved, ABC):
 
     weight = 1.0
 
-    def __init__(self, learner: "Snn4hrl") -> None:
-        self.learner, self.settings = learner, learner.settings
+    def __init__(self, learner: Learner) -> None:
+        self.learner, self.settings = learner, cast(Snn4hrlSettings, learner.settings)
 
     def fit(self, episodes: Sequence[Rows]) -> None:
         """Sees each batch before any bonus is added."""
@@ -61,7 +60,7 @@ class LatentRegressor(Bonus):
 
     saved = ("normaliser",)
 
-    def __init__(self, learner: "Snn4hrl") -> None:
+    def __init__(self, learner: Learner) -> None:
         super().__init__(learner)
         settings, self.weight = self.settings, self.settings.regressor_weight
         self.features = list(settings.regressor_features or range(learner.spaces.observations))

@@ -1,7 +1,5 @@
 """One network for scenes with any number of blocks. An observation is [count, robot, blocks, padding]."""
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 import torch
 from torch import Tensor, nn
@@ -10,11 +8,9 @@ from raycmax.common.arrays import Array, Bools
 from raycmax.common.errors import InputError
 from raycmax.common.saving import Saved
 from raycmax.learner.normaliser import Normaliser
+from raycmax.learner.policies.hindsight.base import RelabellingLearner
 from raycmax.learner.policies.hindsight.variants.variant import Variant
 from raycmax.learner.policies.networks import Builder, Mlp
-
-if TYPE_CHECKING:
-    from raycmax.learner.policies.hindsight.her import HindsightLearner
 
 _EMBEDDING = 32
 _SHARPNESS = 10.0
@@ -77,7 +73,7 @@ class BlockNetwork(nn.Module):
 
 
 class Blocks(Variant):
-    def __init__(self, learner: "HindsightLearner") -> None:
+    def __init__(self, learner: RelabellingLearner) -> None:
         super().__init__(learner)
         self.sizes = robot, block = self.settings.robot_entries, self.settings.entries_per_block
         left = learner.spaces.observations - 1 - robot

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 import numpy as np
 import torch
@@ -11,13 +10,11 @@ from torch import Tensor, nn
 from raycmax.common.arrays import Array, Floats, Ints
 from raycmax.common.errors import InputError
 from raycmax.learner.policies.collection import EpisodeSpec
+from raycmax.learner.policies.hindsight.base import RelabellingLearner
 from raycmax.learner.policies.hindsight.variants.priorities import ScoredEpisodes
 from raycmax.learner.policies.hindsight.variants.variant import Variant
 from raycmax.learner.policies.networks import Builder
 from raycmax.learner.policies.rows import Rows, take
-
-if TYPE_CHECKING:
-    from raycmax.learner.policies.hindsight.her import HindsightLearner
 
 _LEAST_CHANGE = 1e-3
 
@@ -52,7 +49,7 @@ class Experts(nn.Module):
 class Curious(Variant):
     saved = ("buffers", "records")
 
-    def __init__(self, learner: "HindsightLearner") -> None:
+    def __init__(self, learner: RelabellingLearner) -> None:
         super().__init__(learner)
         sizes, inputs = self.settings.modules, learner.inputs
         if sum(sizes) != learner.spaces.goals:

@@ -1,21 +1,17 @@
 """Learning from demonstrations, with the Q-filter (Nair et al., 2018)."""
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 import torch
 from torch import Tensor
 
 from raycmax.learner.episodes import EpisodeStore
 from raycmax.learner.policies.collection import EpisodeSpec
+from raycmax.learner.policies.hindsight.base import RelabellingLearner
 from raycmax.learner.policies.hindsight.relabelling import relabelled
 from raycmax.learner.policies.hindsight.variants.demonstration_file import read_demonstrations
 from raycmax.learner.policies.hindsight.variants.variant import Variant
 from raycmax.learner.policies.networks import chosen_values, difference
 from raycmax.learner.policies.rows import Rows, join, length, take, write
-
-if TYPE_CHECKING:
-    from raycmax.learner.policies.hindsight.her import HindsightLearner
 
 _NEVER_FULL = 2**40
 _MARGIN = 0.8
@@ -25,7 +21,7 @@ _MARGIN = 0.8
 class Demonstrations(Variant):
     saved = ("store",)
 
-    def __init__(self, learner: "HindsightLearner") -> None:
+    def __init__(self, learner: RelabellingLearner) -> None:
         super().__init__(learner)
         self.store = EpisodeStore(_NEVER_FULL)
 

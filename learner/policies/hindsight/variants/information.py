@@ -2,7 +2,6 @@
 
 import math
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 import numpy as np
 import torch
@@ -10,14 +9,12 @@ from torch import Tensor
 
 from raycmax.common.arrays import Array, Ints
 from raycmax.learner.policies.collection import EpisodeSpec
+from raycmax.learner.policies.hindsight.base import RelabellingLearner
 from raycmax.learner.policies.hindsight.variants.priorities import ScoredEpisodes, chances_of
 from raycmax.learner.policies.hindsight.variants.variant import Variant
 from raycmax.learner.policies.networks import Mlp, chosen_values
 from raycmax.learner.policies.rows import Rows
 from raycmax.learner.policies.spaces import require_entries
-
-if TYPE_CHECKING:
-    from raycmax.learner.policies.hindsight.her import HindsightLearner
 
 _UNITS = 128
 _EPISODES, _STEPS = 8, 32
@@ -33,7 +30,7 @@ def information(together: Tensor, shuffled: Tensor) -> Tensor:
 class Information(Variant):
     saved = ("episodes",)
 
-    def __init__(self, learner: "HindsightLearner") -> None:
+    def __init__(self, learner: RelabellingLearner) -> None:
         super().__init__(learner)
         settings = self.settings
         self.agent, self.surroundings = list(settings.agent_features), list(settings.surroundings_features)

@@ -1,7 +1,7 @@
 """More data from symmetries: mirrored episodes (KER) and moved goals (GER), after Lin et al., 2020."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from gymnasium.spaces import Box
@@ -9,13 +9,11 @@ from scipy.spatial.transform import Rotation
 
 from raycmax.common.arrays import Array, Floats
 from raycmax.learner.policies.goal_settings import HerSettings
+from raycmax.learner.policies.hindsight.base import RelabellingLearner
 from raycmax.learner.policies.hindsight.relabelling import with_goals
 from raycmax.learner.policies.hindsight.variants.variant import Variant
 from raycmax.learner.policies.rows import Rows, join, length
 from raycmax.learner.policies.spaces import require_entries
-
-if TYPE_CHECKING:
-    from raycmax.learner.policies.hindsight.her import HindsightLearner
 
 _FLIP = np.diag([1.0, -1.0, 1.0])
 
@@ -51,7 +49,7 @@ def reflected(episode: Rows, angle: float, settings: HerSettings) -> Rows:
 class Reflections(Variant):
     saved = ("active",)
 
-    def __init__(self, learner: "HindsightLearner") -> None:
+    def __init__(self, learner: RelabellingLearner) -> None:
         super().__init__(learner)
         spaces, self.active = learner.spaces, True
         for name, width, size, what in (
@@ -90,7 +88,7 @@ class Reflections(Variant):
 
 
 class GoalCopies(Variant):
-    def __init__(self, learner: "HindsightLearner") -> None:
+    def __init__(self, learner: RelabellingLearner) -> None:
         super().__init__(learner)
         self.axes = self.settings.goal_axes or learner.spaces.goals
         require_entries("goal_axes", range(self.axes), learner.spaces.goals, "goal")

@@ -1,6 +1,6 @@
 """Replaying some steps more often: by energy (Zhao and Tresp, 2018) or by TD error (Schaul et al., 2016)."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -8,11 +8,9 @@ from raycmax.common.arrays import Array, Floats, Ints, compiled
 from raycmax.common.saving import Saved
 from raycmax.learner.episodes import EpisodeStore
 from raycmax.learner.policies.goal_settings import VariantSettings
+from raycmax.learner.policies.hindsight.base import RelabellingLearner
 from raycmax.learner.policies.hindsight.variants.variant import Variant
 from raycmax.learner.policies.rows import Rows
-
-if TYPE_CHECKING:
-    from raycmax.learner.policies.hindsight.her import HindsightLearner
 
 _GRAVITY = 9.81
 _LEAST_ERROR = 1e-6
@@ -69,7 +67,7 @@ def energy_gains(episode: Rows, settings: VariantSettings) -> Floats:
 class EnergyPriority(Variant):
     saved = ("episodes",)
 
-    def __init__(self, learner: "HindsightLearner") -> None:
+    def __init__(self, learner: RelabellingLearner) -> None:
         super().__init__(learner)
         self.cleared()
 
@@ -115,7 +113,7 @@ def _find_leaves(sums: Floats, shares: Floats) -> Ints:
 class ErrorPriority(Variant):
     saved = ("errors", "largest")
 
-    def __init__(self, learner: "HindsightLearner") -> None:
+    def __init__(self, learner: RelabellingLearner) -> None:
         super().__init__(learner)
         self.cleared()
 

@@ -1,24 +1,22 @@
 """The places at which a variant changes hindsight replay."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from torch import Tensor
 
 from raycmax.common.arrays import Array, Ints
 from raycmax.common.saving import Saved
 from raycmax.learner.policies.collection import EpisodeSpec
+from raycmax.learner.policies.hindsight.base import RelabellingLearner
 from raycmax.learner.policies.networks import Builder
 from raycmax.learner.policies.rows import Rows
-
-if TYPE_CHECKING:
-    from raycmax.learner.policies.hindsight.her import HindsightLearner
 
 
 class Variant(Saved):
     """Each hook does nothing. They stand in the order in which an episode meets them."""
 
-    def __init__(self, learner: "HindsightLearner") -> None:
+    def __init__(self, learner: RelabellingLearner) -> None:
         self.learner, self.settings, self.rng = learner, learner.settings, learner.rng
 
     def builder(self, build: Builder) -> Builder:
