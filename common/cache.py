@@ -4,11 +4,13 @@ import hashlib
 import json
 import logging
 import os
-import uuid
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
+
+from raycmax.common.errors import StorageError
+from raycmax.common.files import replacing
 
 logger = logging.getLogger(__name__)
 
@@ -22,16 +24,11 @@ def cached(key: str, compute: Callable[[], Any]) -> Any:
         if checksum == _digest([key, value]):
             return value
     value = compute()
-    # Renaming a finished file keeps runs that start together from reading half of one.
-    draft = path.with_suffix(f".{uuid.uuid4().hex}")
     try:
-        folder.mkdir(parents=True, exist_ok=True)
-        draft.write_text(json.dumps([_digest([key, value]), value]), encoding="utf-8")
-        draft.replace(path)
-    except OSError as error:
+        with replacing(path) as file:
+            file.write(json.dumps([_digest([key, value]), value]).encode())
+    except StorageError as error:
         logger.debug("not cached: %s", error)
-        with suppress(OSError):
-            draft.unlink()
     return value
 
 
