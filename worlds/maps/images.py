@@ -11,10 +11,11 @@ from PIL import Image, UnidentifiedImageError
 
 from raycmax.common.arrays import Array, Bools
 from raycmax.common.errors import InputError
-from raycmax.common.text import file_error, read_text, unreadable
+from raycmax.common.text import file_error, unreadable
 from raycmax.worlds.maps.grid_map import TOO_LARGE, check_size
 
 _FORMATS = ("PPM", "PNG", "BMP", "JPEG")  # Pillow counts PGM as PPM
+_MAX_GIBIBYTES = 2  # the largest map that is allowed takes 1.2 in its longest form
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,13 +32,15 @@ class GreyImage:
 def read_image(path: Path) -> GreyImage:
     """Read a PGM, PNG, BMP or JPEG file. A colour's shade is the mean of its channels."""
     try:
+        if (size := path.stat().st_size) > _MAX_GIBIBYTES << 30:
+            raise file_error(path, None, f"the file is larger than the limit of {_MAX_GIBIBYTES} GiB")
         with path.open("rb") as file:
-            edited = file.read(3) == codecs.BOM_UTF8  # a plain PGM that went through a text editor
+            content = file.read(size).removeprefix(codecs.BOM_UTF8)  # an editor adds one to a plain PGM
     except OSError as error:
         raise unreadable(path, error) from None
     try:
         with warnings.catch_warnings(action="ignore", category=Image.DecompressionBombWarning):
-            image = Image.open(io.BytesIO(read_text(path).encode()) if edited else path, formats=_FORMATS)
+            image = Image.open(io.BytesIO(content), formats=_FORMATS)
         with image:
             check_size(path, None, *image.size)
             return _to_grey(image)
