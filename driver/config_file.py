@@ -1,7 +1,6 @@
 """Settings from a TOML file, under the flags."""
 
 import os
-import re
 import tomllib
 from collections.abc import Callable, Mapping
 from pathlib import Path
@@ -28,10 +27,9 @@ def configured(
 ) -> Checked:
     """`check` gets both together, with `table` and other tables merged entry by entry.
 
-    Paths in the file count from its folder, and a fault in it gets its line.
+    Paths in the file count from its folder, and a fault in it gets its name.
     """
-    text = read_text(config) if config else ""
-    from_file = _parse_toml(config, text, fields, table, table_fields or {}) if config else {}
+    from_file = _parse_toml(config, fields, table, table_fields or {}) if config else {}
     values = {table: {}, **from_file, **flags}
     for name in from_file.keys() & flags.keys():
         if isinstance(entries := from_file[name], dict):
@@ -42,8 +40,7 @@ def configured(
     except SettingError as error:
         if config is None or error.name in flags:
             raise
-        place = re.search(rf"""^[ \t]*\[?["']?{re.escape(error.name)}["']?\s*[=\].]""", text, re.MULTILINE)
-        raise file_error(config, place and text.count("\n", 0, place.start()) + 1, str(error)) from None
+        raise file_error(config, None, str(error)) from None
 
 
 def _as_table(name: str, given: Any) -> dict[str, Any]:
@@ -54,10 +51,10 @@ def _as_table(name: str, given: Any) -> dict[str, Any]:
 
 
 def _parse_toml(
-    path: Path, text: str, fields: Mapping[str, FieldInfo], table: str, table_fields: Mapping[str, FieldInfo]
+    path: Path, fields: Mapping[str, FieldInfo], table: str, table_fields: Mapping[str, FieldInfo]
 ) -> dict[str, Any]:
     try:
-        values = with_absolute_paths(tomllib.loads(text), fields, path.parent)
+        values = with_absolute_paths(tomllib.loads(read_text(path)), fields, path.parent)
     except tomllib.TOMLDecodeError as error:
         raise file_error(path, None, f"not valid TOML: {error}") from None
     if not isinstance(values.setdefault(table, {}), dict):

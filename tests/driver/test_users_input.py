@@ -88,7 +88,7 @@ def test_exported_actions_are_the_environments_own(tmp_path):
         (
             {"a.toml": b"\nplugins = true"},
             "train ppo CartPole-v1 --config a.toml",
-            "a.toml, line 2: .* a list",
+            "a.toml: setting plugins.* a list",
         ),
         ({"e.py": "x = 1".encode("utf-16-le")}, "run e.py:x", "e.py: .*save it as UTF-8"),
         ({}, "run ~no-such-user/e.py:x", "no such file"),

@@ -87,12 +87,12 @@ def test_flags_win_over_a_settings_file_as_windows_saves_it(cli, tmp_path):
 @pytest.mark.parametrize(
     ("line", "message"),
     [
-        ("expansion = 5", "line 2: unknown setting 'expansion'"),
-        ("ice = -1", "line 2: setting ice"),
+        ("expansion = 5", "run.toml: unknown setting 'expansion'"),
+        ("ice = -1", "run.toml: setting ice"),
         ("seed =", "line 2"),
     ],
 )
-def test_a_fault_in_a_settings_file_names_its_line(cli, tmp_path, line, message):
+def test_a_fault_in_a_settings_file_names_its_place(cli, tmp_path, line, message):
     (tmp_path / "run.toml").write_text(f"radius = 1\n{line}\n")
     status, _, err = cli(*QUICK, "--config", tmp_path / "run.toml")
     assert status == 2
