@@ -12,7 +12,7 @@ from raycmax.common.errors import InputError
 
 
 class SettingError(InputError):
-    """A fault in the setting `name`, for callers that know which line it came from."""
+    """A fault in the setting `name`, for callers that know which file it came from."""
 
     def __init__(self, name: str, message: str) -> None:
         super().__init__(name, message)
@@ -22,10 +22,13 @@ class SettingError(InputError):
         return str(self.args[1])
 
 
-def unknown_name(kind: str, name: object, known: Iterable[str]) -> InputError:
-    """The error for a misspelt name, with the nearest right one or else all of them."""
+def unknown_name(kind: str, name: object, known: Iterable[str], read_as: str | None = None) -> InputError:
+    """The error for a misspelt name, with the nearest right one or else all of them.
+
+    `read_as` is another spelling of it, to look for in its place.
+    """
     choices = sorted(known)
-    close = get_close_matches(str(name).lower().replace("+", "p"), choices, n=1)
+    close = get_close_matches((read_as or str(name)).lower(), choices, n=1)
     close = close or get_close_matches(str(name), choices, n=1)
     hint = f"did you mean {close[0]!r}?" if close else f"the choices are: {', '.join(choices) or 'none'}"
     return InputError(f"unknown {kind} {name!r}; {hint}")

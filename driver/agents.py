@@ -28,7 +28,7 @@ def make_strategy(choice: AgentChoice) -> Strategy:
     found: object = choice
     if isinstance(choice, str):
         if choice not in AGENTS and ":" not in choice:
-            raise unknown_name("agent", choice, AGENTS)
+            raise unknown_name("agent", choice, AGENTS, read_as=choice.replace("+", "p"))  # CMAX++
         found = resolve_name(AGENTS[choice]) if choice in AGENTS else resolve(choice)
     if isinstance(found, type) and issubclass(found, Strategy):
         return found()
