@@ -95,7 +95,21 @@ def _overwrite(built: Any, attributes: dict[str, Any]) -> None:
     vars(built).update(attributes)
 
 
-class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
+def _fill_class(fill: Callable[[type, Any], None], cls: type, state: Any) -> None:
+    fill(cls, state)
+
+
+class _MarkingPickler(cloudpickle.Pickler):  # type: ignore[misc]
+    """Routes the state of a class that goes by value through `_fill_class`, for `_ReplyUnpickler` to find."""
+
+    def reducer_override(self, value: Any) -> Any:
+        match reduced := super().reducer_override(value):
+            case (build, arguments, state, None, None, fill) if isinstance(value, type):
+                return build, arguments, state, None, None, functools.partial(_fill_class, fill)
+        return reduced
+
+
+class _Pickler(_MarkingPickler):
     """Has cloudpickle take each of the user's modules that it meets by value."""
 
     def __init__(self, file: io.BytesIO, protocol: int, shipped: Container[str]) -> None:
@@ -145,7 +159,9 @@ def pack(value: Any, what: str, fix: str, shipped: Container[str] = ()) -> bytes
 
 def pack_reply(value: Any) -> bytes:
     """Pickle `value` for the driver. With protocol 4 every array arrives writable."""
-    return bytes(cloudpickle.dumps(value, protocol=4))
+    file = io.BytesIO()
+    _MarkingPickler(file, protocol=4).dump(value)
+    return file.getvalue()
 
 
 class _ReplyUnpickler(pickle.Unpickler):
@@ -157,14 +173,11 @@ class _ReplyUnpickler(pickle.Unpickler):
 
     def find_class(self, module: str, name: str) -> Any:
         found = super().find_class(module, name)
-        if name != "_class_setstate" or not module.startswith("cloudpickle"):
-            return found
+        return self._fill_if_new if found is _fill_class else found
 
-        def fill_if_new(cls: type, state: Any) -> None:
-            if not (self.same_process or getattr(sys.modules.get(cls.__module__), cls.__name__, None) is cls):
-                found(cls, state)
-
-        return fill_if_new
+    def _fill_if_new(self, fill: Callable[[type, Any], None], cls: type, state: Any) -> None:
+        if not (self.same_process or getattr(sys.modules.get(cls.__module__), cls.__name__, None) is cls):
+            fill(cls, state)
 
 
 def unpack_reply(data: bytes, same_process: bool = False) -> Any:
