@@ -3,12 +3,10 @@
 from typing import Any
 
 import torch
-from torch.optim.adam import adam
 
 from raycmax.common.arrays import Array, compiled
 
 TINY = 1e-9
-_STATE = ("exp_avg", "exp_avg_sq", "step")
 
 
 @compiled
@@ -22,25 +20,25 @@ def _flush_tiny(weights: Array, first_moments: Array, second_moments: Array) -> 
 
 
 class Adam:
-    """PyTorch's fused kernel, without its `Optimizer`, which costs more than a small network's step and
-    imports the whole compiler."""
+    """`torch.optim.Adam`, with its state as arrays and no subnormal numbers."""
 
     def __init__(self, weights: torch.Tensor, rate: float, decay: float = 0.0, epsilon: float = 1e-8) -> None:
         self.weights, self.rate = weights, rate
-        self.state = torch.zeros_like(weights), torch.zeros_like(weights), weights.new_zeros(())
-        self._options: dict[str, Any] = {"beta1": 0.9, "beta2": 0.999, "weight_decay": decay, "eps": epsilon}
-        self._arrays = [tensor.numpy() for tensor in (weights, *self.state[:2])] if weights.is_cpu else None
+        self._optimiser = torch.optim.Adam([weights], rate, eps=epsilon, weight_decay=decay, fused=True)
+        # Made now, since a checkpoint may be written or read before the first step.
+        moments = {name: torch.zeros_like(weights) for name in ("exp_avg", "exp_avg_sq")}
+        self._state = self._optimiser.state[weights] = moments | {"step": weights.new_zeros(())}
+        self._arrays = [tensor.numpy() for tensor in (weights, *moments.values())] if weights.is_cpu else None
 
     def step(self, gradient: torch.Tensor) -> None:
-        first, second, steps = self.state
-        options: dict[str, Any] = {"fused": True, "amsgrad": False, "maximize": False, "lr": self.rate}
-        adam([self.weights], [gradient], [first], [second], [], [steps], **options, **self._options)
+        self.weights.grad, self._optimiser.param_groups[0]["lr"] = gradient, self.rate
+        self._optimiser.step()
         if self._arrays:
             _flush_tiny(*self._arrays)
 
     def state_dict(self) -> dict[str, Any]:
-        return {name: tensor.numpy(force=True) for name, tensor in zip(_STATE, self.state, strict=True)}
+        return {name: tensor.numpy(force=True) for name, tensor in self._state.items()}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        for name, tensor in zip(_STATE, self.state, strict=True):
+        for name, tensor in self._state.items():
             tensor.copy_(torch.tensor(state.get(name, 0.0)))

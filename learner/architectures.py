@@ -42,8 +42,15 @@ class Perceptron(Architecture):
         layers = [rng.uniform(-1, 1, (rows + 1) * columns) / np.sqrt(rows) for rows, columns in self.shapes]
         layers[-1][:] = 0
         self.weights = torch.tensor(np.concatenate(layers), device=device).float()
-        self.gradient = torch.empty_like(self.weights)
-        self.layers, self.slopes = self._cut(self.weights), self._cut(self.gradient)
+        self.module = torch.nn.Sequential()
+        for weights, bias in self._cut(self.weights):
+            layer = torch.nn.Linear(
+                weights.shape[0], weights.shape[1], device="meta"
+            )  # draws no random numbers
+            layer.weight, layer.bias = torch.nn.Parameter(weights.T), torch.nn.Parameter(bias)
+            self.module.extend([layer, torch.nn.ReLU(inplace=True)])
+        del self.module[-1]
+        self.parameters = _trained(self.module)
 
     def _cut(self, vector: Any) -> tuple[tuple[Any, Any], ...]:
         """Views of each layer's weights (inputs, outputs) and bias."""
@@ -54,21 +61,13 @@ class Perceptron(Architecture):
         return tuple(layers)
 
     def forward(self, inputs: torch.Tensor) -> tuple[torch.Tensor, Backward]:
-        """The way back is written out: at this size, autograd takes as long as the arithmetic."""
-        seen, hidden = [], inputs
-        for index, (weights, bias) in enumerate(self.layers):
-            seen.append(hidden.relu_() if index else hidden)
-            hidden = torch.addmm(bias, seen[-1], weights)
+        outputs = self.module(inputs)
 
         def backward(slope: torch.Tensor) -> torch.Tensor:
-            for index in reversed(range(len(seen))):
-                torch.mm(seen[index].T, slope, out=self.slopes[index][0])
-                torch.sum(slope, 0, out=self.slopes[index][1])
-                if index:
-                    slope = torch.mm(slope, self.layers[index][0].T).mul_(seen[index].sign())
-            return self.gradient
+            pieces = torch.autograd.grad(outputs, self.parameters, slope)
+            return torch.cat([piece.t().reshape(-1) for piece in pieces])
 
-        return hidden, backward
+        return outputs.detach(), backward
 
     def frozen(self, weights: Array) -> Layers:
         return Layers(self._cut(weights))

@@ -37,6 +37,7 @@ def require_device(name: str) -> None:
 class ResidualTrainer:
     """Holds the weights as one vector, so that Adam, the target network and the export are one step each."""
 
+    @torch.inference_mode(False)  # the caller may have switched gradients off
     def __init__(
         self, inputs: int, outputs: int, settings: LearnerSettings, rng: np.random.Generator
     ) -> None:
@@ -59,6 +60,7 @@ class ResidualTrainer:
             targets = np.concatenate([batch.residuals for batch in batches]) / cost_scale
             self.regress(features, targets[:, None], np.concatenate([batch.outputs for batch in batches]))
 
+    @torch.inference_mode(False)
     def regress(self, features: Array, targets: Array, outputs: Ints | None = None) -> None:
         """One Adam step on the squared error; then the normaliser and the target network follow.
 

@@ -3,7 +3,7 @@
 import copy
 from collections.abc import Callable, Sequence
 from itertools import pairwise
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import torch
@@ -33,17 +33,15 @@ class Mlp(nn.Module):
             nn.init.orthogonal_(layer.weight, last_gain if layer is layers[-1] and last_gain else 2**0.5)
             nn.init.zeros_(layer.bias)
         self.layers, self.activation = nn.ModuleList(layers), activation
-        # At this size, going through the modules takes as long as the arithmetic.
-        self._weights = [(layer.weight, layer.bias) for layer in layers]
 
     def embed(self, inputs: Tensor) -> Tensor:
         """The last hidden layer."""
-        for weights in self._weights[:-1]:
-            inputs = self.activation(nn.functional.linear(inputs, *weights))
+        for layer in list(self.layers)[:-1]:
+            inputs = self.activation(layer(inputs))
         return inputs
 
     def head(self, embedding: Tensor) -> Tensor:
-        return nn.functional.linear(embedding, *self._weights[-1])
+        return cast(Tensor, self.layers[-1](embedding))
 
     def forward(self, inputs: Tensor) -> Tensor:
         return self.head(self.embed(inputs))
