@@ -71,10 +71,10 @@ class Actor:
 
     def start(self, kit: tuple[DriverEnvironment, bytes, bool]) -> Reply:
         """Settle in, then load the model, or else a function that builds it. Answers with `ActorLocation`."""
-        surroundings, packed, is_source = kit
+        environment, packed, is_source = kit
         context = ray.get_runtime_context()
         try:
-            surroundings.adopt(Path(context.get_temp_dir(), context.get_session_name()))
+            environment.adopt(Path(context.get_temp_dir(), context.get_session_name()))
             self._model = _load(packed)() if is_source else _load(packed)
         except (Exception, SystemExit) as error:
             return _failure(as_raycmax_error(error, "building the model on a worker"))

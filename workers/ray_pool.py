@@ -46,8 +46,8 @@ class RayPool(WorkerPool):
         self._alone = False
 
         # Whatever can be refused without Ray is refused before the seconds that Ray takes to start.
-        shipment = FileArchive.gather(settings.ship) if settings.ship else None
-        self._shipped = frozenset(shipment.modules if shipment else ())
+        archive = FileArchive.gather(settings.ship) if settings.ship else None
+        self._shipped = frozenset(archive.modules if archive else ())
         if source is None:
             packed = pack(model, "the model", MODEL_FIX, self._shipped)
         else:
@@ -60,8 +60,8 @@ class RayPool(WorkerPool):
             teardown.callback(self._publisher.forget)
             self._group = ActorGroup(self._session, settings, self.meter, self._accept, self._requeue)
             teardown.callback(self._group.dismiss)
-            surroundings = DriverEnvironment.capture(shipment, self._session.private)
-            self._group.start((surroundings, packed, source is not None))
+            environment = DriverEnvironment.capture(archive, self._session.private)
+            self._group.start((environment, packed, source is not None))
             self._teardown = teardown.pop_all()
         self.meter.wait_seconds = 0.0
 

@@ -1,4 +1,4 @@
-"""Giving users' code in an actor the files and surroundings that it has in the driver."""
+"""Giving users' code in an actor the files and the environment that it has in the driver."""
 
 import importlib.util
 import io
@@ -33,7 +33,7 @@ def _destination(path: Path) -> Path:
 
 
 def _list_files(paths: Sequence[Path]) -> dict[Path, Path]:
-    """The file that goes to each place in the shipment."""
+    """The file that goes to each place in the archive."""
     files: dict[Path, Path] = {}
     size = 0
     for path in paths:
@@ -121,15 +121,15 @@ class DriverEnvironment:
 
     folder: str
     import_path: tuple[str, ...]
-    shipment: FileArchive | None
+    archive: FileArchive | None
     private: bool
     """Whether the actors are on a private Ray, and so on the driver's machine with a stand-in home."""
     home: str
 
     @classmethod
-    def capture(cls, shipment: FileArchive | None, private: bool) -> Self:
+    def capture(cls, archive: FileArchive | None, private: bool) -> Self:
         import_path = tuple(os.path.abspath(entry) for entry in sys.path)
-        return cls(os.getcwd(), import_path, shipment, private, os.path.expanduser("~"))
+        return cls(os.getcwd(), import_path, archive, private, os.path.expanduser("~"))
 
     def adopt(self, scratch: Path) -> None:
         """Make this process resemble the driver, as far as its machine allows."""
@@ -140,7 +140,7 @@ class DriverEnvironment:
             sys.path += [entry for entry in self.import_path if entry not in sys.path]
         if os.path.isdir(self.folder):
             os.chdir(self.folder)
-        if self.shipment is not None:
-            root = self.shipment.unpack(scratch)
+        if self.archive is not None:
+            root = self.archive.unpack(scratch)
             if not self.private:
                 os.chdir(root)
