@@ -42,15 +42,15 @@ class TrainedPolicy:
         self.learner = learner
         self.reset()
 
-    def _order(
+    def _spec(
         self, seed: int, explore: bool, choice: int, options: Mapping[str, Any] | None = None
     ) -> EpisodeSpec:
-        order = self.learner.order(EpisodeSpec(seed, self.learner.task.horizon, False), choice)
-        return EpisodeSpec(seed, order.limit, explore, order.context, options)
+        spec = self.learner.order(EpisodeSpec(seed, self.learner.task.horizon, False), choice)
+        return EpisodeSpec(seed, spec.limit, explore, spec.context, options)
 
     def reset(self, seed: int = 0, explore: bool = False, choice: int = 0) -> None:
         """Begin an episode. A policy with memory, such as a countdown of τ, forgets it."""
-        self._actor = self.learner.policy().actor(self._order(seed, explore, choice))
+        self._actor = self.learner.policy().actor(self._spec(seed, explore, choice))
 
     def act(self, observation: Any) -> Any:
         """The environment's observation -> its action."""
@@ -70,7 +70,7 @@ class TrainedPolicy:
         learner = self._on(env)
         snapshot = Snapshot(0, {"policy": learner.policy()})
         [episode] = InProcessPool(env).map(
-            run_episode, [self._order(seed, explore, choice, options)], snapshot
+            run_episode, [self._spec(seed, explore, choice, options)], snapshot
         )
         return episode | {"action": np.array([learner.spaces.to_env(action) for action in episode["action"]])}
 

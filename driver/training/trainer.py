@@ -38,17 +38,19 @@ class Trainer(Saved):
         """Both of the episodes since the last record."""
         self.records: list[dict[str, Any]] = []
         self._versions = count()
+        self._policy_version: int | None = None
 
     @property
     def progress(self) -> list[Progress]:
         return [Progress(**record) for record in self.records]
 
-    def play(self, orders: Sequence[EpisodeSpec]) -> list[Rows]:
-        return self.pool.map(
-            run_episode, orders, Snapshot(next(self._versions), {"policy": self.learner.policy()})
-        )
+    def play(self, specs: Sequence[EpisodeSpec]) -> list[Rows]:
+        version = self.learner.policy_version()
+        if version is None or version != self._policy_version:
+            self._policy, self._policy_version = self.learner.policy(), version
+        return self.pool.map(run_episode, specs, Snapshot(next(self._versions), {"policy": self._policy}))
 
-    def orders(self, stream: Sequence[int], indices: range, limit: int, explore: bool) -> list[EpisodeSpec]:
+    def specs(self, stream: Sequence[int], indices: range, limit: int, explore: bool) -> list[EpisodeSpec]:
         seeds = (
             np.random.default_rng([self.settings.seed, *stream, index]).integers(2**31) for index in indices
         )
@@ -59,18 +61,18 @@ class Trainer(Saved):
 
     def evaluate(self, episodes: int, stream: Sequence[int] = (_FINAL, 0)) -> Score:
         """It changes nothing, so how often it is done has no effect on what is learned."""
-        orders = self.orders(stream, range(episodes), self.learner.task.horizon, explore=False)
-        return score_of(*self._outcomes(orders, self.play(orders)))
+        specs = self.specs(stream, range(episodes), self.learner.task.horizon, explore=False)
+        return score_of(*self._outcomes(specs, self.play(specs)))
 
     def sample(self, episodes: int, explore: bool) -> list[Rows]:
-        orders = self.orders((_FINAL, 0), range(episodes), self.learner.task.horizon, explore=False)
-        return self.play([replace(order, explore=explore) for order in orders])
+        specs = self.specs((_FINAL, 0), range(episodes), self.learner.task.horizon, explore=False)
+        return self.play([replace(spec, explore=explore) for spec in specs])
 
     def _outcomes(
-        self, orders: Sequence[EpisodeSpec], played: Sequence[Rows]
+        self, specs: Sequence[EpisodeSpec], played: Sequence[Rows]
     ) -> tuple[list[float], list[bool | None]]:
         returns = [float(episode["reward"].sum(dtype=np.float64)) for episode in played]
-        return returns, list(map(self.learner.succeeded, orders, played))
+        return returns, list(map(self.learner.succeeded, specs, played))
 
     def train(self, folder: RunFolder | None, watch: Callable[[Progress], None]) -> None:
         settings, learner, saved_at = self.settings, self.learner, time.monotonic()
@@ -98,12 +100,12 @@ class Trainer(Saved):
         began, learner = time.perf_counter(), self.learner
         left, horizon = self.settings.steps - learner.steps, learner.task.horizon
         wanted = max(1, min(self.settings.episodes_per_cycle, left // horizon))
-        orders = self.orders(
+        specs = self.specs(
             (_TRAINING, 0), range(self.episodes, self.episodes + wanted), min(horizon, left), True
         )
-        played = self.play(orders)
-        learner.take_in(orders, played)
-        returns, successes = self._outcomes(orders, played)
+        played = self.play(specs)
+        learner.take_in(specs, played)
+        returns, successes = self._outcomes(specs, played)
         self.returns, self.successes = self.returns + returns, self.successes + successes
         self.episodes, self.seconds = self.episodes + wanted, self.seconds + time.perf_counter() - began
 

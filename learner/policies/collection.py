@@ -41,19 +41,19 @@ class Policy(ABC):
     spaces: Spaces
 
     @abstractmethod
-    def actor(self, order: EpisodeSpec) -> Actor:
+    def actor(self, spec: EpisodeSpec) -> Actor:
         """With fresh memory."""
 
 
-def run_episode(env: Any, snapshot: Snapshot, order: EpisodeSpec) -> Rows:
+def run_episode(env: Any, snapshot: Snapshot, spec: EpisodeSpec) -> Rows:
     policy: Policy = snapshot.parts["policy"]
-    spaces, act = policy.spaces, policy.actor(order)
-    options = {} if order.options is None else {"options": dict(order.options)}
-    seen, steps, infos = [spaces.percept(env.reset(seed=order.seed, **options)[0])], [], []
-    for count in range(1, order.limit + 1):
+    spaces, act = policy.spaces, policy.actor(spec)
+    options = {} if spec.options is None else {"options": dict(spec.options)}
+    seen, steps, infos = [spaces.percept(env.reset(seed=spec.seed, **options)[0])], [], []
+    for count in range(1, spec.limit + 1):
         step = act(seen[-1])
         observation, reward, terminated, truncated, info = env.step(spaces.to_env(step["action"]))
-        ends = {"terminated": bool(terminated), "truncated": bool(truncated) or count == order.limit}
+        ends = {"terminated": bool(terminated), "truncated": bool(truncated) or count == spec.limit}
         steps.append({**step, **ends, "reward": np.float32(np.asarray(reward).item())})
         seen.append(spaces.percept(observation))
         infos.append(_numbers_in(info))
@@ -63,12 +63,12 @@ def run_episode(env: Any, snapshot: Snapshot, order: EpisodeSpec) -> Rows:
     for name in seen[0]:
         column = np.concatenate([percept[name] for percept in seen])
         episode |= {name: column[:-1]} | ({} if name == "goal" else {f"next_{name}": column[1:]})
-    _require_finite(episode, order)
+    _require_finite(episode, spec)
     for name, last in infos[-1].items():  # some, such as is_success, come only with the last step
         values = [info.get(name, np.zeros_like(last)) for info in infos]
         if all(value.shape == last.shape for value in values):
             episode[INFO + name] = np.array(values)
-    return episode | {"context": np.tile(order.context, (len(steps), 1))}
+    return episode | {"context": np.tile(spec.context, (len(steps), 1))}
 
 
 def _numbers_in(info: Mapping[str, Any]) -> dict[str, Array]:
@@ -80,11 +80,11 @@ def _numbers_in(info: Mapping[str, Any]) -> dict[str, Array]:
     }
 
 
-def _require_finite(episode: Rows, order: EpisodeSpec) -> None:
+def _require_finite(episode: Rows, spec: EpisodeSpec) -> None:
     for name in ("observation", "goal", "next_observation", "next_achieved", "reward"):
         if name in episode and not np.isfinite(episode[name]).all():
             step = np.argwhere(~np.isfinite(episode[name]))[0, 0] + 1
             raise InputError(
                 f"the environment's {name.replace('_', ' ')} holds NaN or inf at step {step} "
-                f"after reset(seed={order.seed})"
+                f"after reset(seed={spec.seed})"
             )

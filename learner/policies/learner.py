@@ -71,24 +71,28 @@ class Learner(Saved, ABC):
         """Whether the trained policy can act in an environment with these spaces."""
         return spaces.sizes == self.spaces.sizes
 
-    def order(self, order: EpisodeSpec, index: int) -> EpisodeSpec:
-        """Complete the order of an episode. `index` counts them. Without exploration nothing may change."""
-        return order
+    def order(self, spec: EpisodeSpec, index: int) -> EpisodeSpec:
+        """Complete an episode's spec. `index` counts them. Without exploration nothing may change."""
+        return spec
 
     @abstractmethod
     def policy(self) -> Policy: ...
 
-    def take_in(self, orders: Sequence[EpisodeSpec], episodes: Sequence[Rows]) -> None:
+    def policy_version(self) -> int | None:
+        """While this stays the same, so does the policy. None promises nothing."""
+        return None
+
+    def take_in(self, specs: Sequence[EpisodeSpec], episodes: Sequence[Rows]) -> None:
         self.steps += sum(map(length, episodes))
-        self.learn(orders, episodes)
+        self.learn(specs, episodes)
         for name, network in self.networks.items():
             if not network.weights.sum().isfinite():
                 raise self._diverged(f"{name} network")
 
     @abstractmethod
-    def learn(self, orders: Sequence[EpisodeSpec], episodes: Sequence[Rows]) -> None: ...
+    def learn(self, specs: Sequence[EpisodeSpec], episodes: Sequence[Rows]) -> None: ...
 
-    def succeeded(self, order: EpisodeSpec, episode: Rows) -> bool | None:
+    def succeeded(self, spec: EpisodeSpec, episode: Rows) -> bool | None:
         return self.task.succeeded(episode)
 
     def reported(self, success_rate: float) -> None:

@@ -88,7 +88,7 @@ class Sequences:
             yield Sequences(self.places[chosen], self.real[chosen])
 
     def run(self, body: Body, inputs: Tensor, memories: Tensor) -> Tensor:
-        """The outputs for `rows`, given all rows' inputs and memories. Each piece starts from its own."""
+        """The outputs for `rows`, given all rows' inputs and memories. Each sequence starts from its own."""
         if not body.units:
             return body.mlp.forward(inputs[torch.from_numpy(self.rows)])
         places = torch.from_numpy(self.places)

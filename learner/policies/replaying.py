@@ -22,12 +22,12 @@ class Exploration:
     noise: float
     noise_decay: float
 
-    def start(self, order: EpisodeSpec) -> Callable[[Callable[[], Any]], Any]:
+    def start(self, spec: EpisodeSpec) -> Callable[[Callable[[], Any]], Any]:
         """A function that takes the way to the best action, and gives the action to take."""
-        rng, drift = order.generator(), np.zeros(self.spaces.actions, np.float32)
+        rng, drift = spec.generator(), np.zeros(self.spaces.actions, np.float32)
 
         def choose(best: Callable[[], Any]) -> Any:
-            if not order.explore:
+            if not spec.explore:
                 return best()
             if rng.random() < self.random_actions:
                 return self.spaces.random_action(rng)
@@ -53,7 +53,7 @@ class ReplayLearner(Learner):
         chance = 1.0 if self.steps < settings.warm_up else settings.random_actions
         return Exploration(self.spaces, chance, settings.noise, settings.noise_decay)
 
-    def learn(self, orders: Sequence[EpisodeSpec], episodes: Sequence[Rows]) -> None:
+    def learn(self, specs: Sequence[EpisodeSpec], episodes: Sequence[Rows]) -> None:
         settings = self.settings
         self.store(episodes)
         self.owed += (

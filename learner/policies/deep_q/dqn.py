@@ -27,12 +27,12 @@ def windows(store: EpisodeStore, positions: Ints, steps: int, discount: float) -
     `next_action` is −1 where the episode has ended.
     """
     lasts = store.last(positions)
-    pieces = Sequences.spanning(positions, lasts, steps)
-    ends, powers = pieces.places[:, -1], discount ** np.arange(pieces.places.shape[1])
+    sequences = Sequences.spanning(positions, lasts, steps)
+    ends, powers = sequences.places[:, -1], discount ** np.arange(sequences.places.shape[1])
     return read(store, positions) | {
         **{name: store.read(name, ends) for name in ("next_observation", "terminated")},
-        "reward": (store.read("reward", pieces.places) * pieces.real) @ powers,
-        "discount": discount ** pieces.real.sum(axis=1),
+        "reward": (store.read("reward", sequences.places) * sequences.real) @ powers,
+        "discount": discount ** sequences.real.sum(axis=1),
         "next_action": np.where(ends < lasts, store.read("action", np.minimum(ends + 1, lasts)), -1),
     }
 
@@ -44,8 +44,8 @@ class GreedyPolicy(Policy):
     network: Body
     exploration: Exploration
 
-    def actor(self, order: EpisodeSpec) -> Actor:
-        choose, memory = self.exploration.start(order), self.network.blank(1)
+    def actor(self, spec: EpisodeSpec) -> Actor:
+        choose, memory = self.exploration.start(spec), self.network.blank(1)
 
         def act(seen: Rows) -> dict[str, Any]:
             nonlocal memory
@@ -96,14 +96,19 @@ class Dqn(ReplayLearner):
         rows = windows(replay, stored.rows, settings.n_step, self.discount)
         return rows, Sequences.covering(stored.real.sum(axis=1).tolist(), longest)
 
-    def q(self, body: Body, rows: Rows, pieces: Sequences, when: str) -> Tensor:
+    def _seen(self, rows: Rows, when: str) -> tuple[Tensor, Tensor]:
+        """The inputs and the memories."""
         inputs = self.tensor(self.inputs(rows, when))
-        return pieces.run(body, inputs, self.tensor(rows[when + "memory"]) if body.units else inputs)
+        return inputs, self.tensor(rows[when + "memory"]) if self.settings.recurrent_units else inputs
 
-    def targets(self, rows: Rows, pieces: Sequences) -> Tensor:
+    def q(self, body: Body, rows: Rows, sequences: Sequences, when: str) -> Tensor:
+        return sequences.run(body, *self._seen(rows, when))
+
+    def targets(self, rows: Rows, sequences: Sequences) -> Tensor:
+        seen = self._seen(rows, "next_")
         with torch.no_grad():
-            after = self.q(self.network.target, rows, pieces, "next_")
-            online = self.q(self.network.module, rows, pieces, "next_") if self.settings.double_q else None
+            after = sequences.run(self.network.target, *seen)
+            online = sequences.run(self.network.module, *seen) if self.settings.double_q else None
             onward = onward_values(after, online)
         if self.settings.sarsa:
             followed = self.tensor(rows["next_action"])
@@ -111,6 +116,6 @@ class Dqn(ReplayLearner):
         return self.tensor(rows["reward"]) + self.tensor(rows["discount"] * ~rows["terminated"]) * onward
 
     def update(self) -> None:
-        rows, pieces = self.sample()
-        taken = chosen_values(self.q(self.network.module, rows, pieces, ""), self.tensor(rows["action"]))
-        self.log("Q loss", self.network.step(huber(taken, self.targets(rows, pieces))))
+        rows, sequences = self.sample()
+        taken = chosen_values(self.q(self.network.module, rows, sequences, ""), self.tensor(rows["action"]))
+        self.log("Q loss", self.network.step(huber(taken, self.targets(rows, sequences))))

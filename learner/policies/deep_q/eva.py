@@ -43,25 +43,25 @@ class EncodedReplay:
     def plan(self, firsts: Ints, longest: int) -> tuple[Array, Array]:
         """Back up along the trajectories from `firsts`. Returns their embeddings, and rows of Q in which
         the actions that were not taken keep the network's values."""
-        pieces = Sequences.spanning(firsts, self.lasts[firsts], longest)
-        rows, onward = self.values[pieces.places], self.next_values[pieces.places[:, -1]]
+        sequences = Sequences.spanning(firsts, self.lasts[firsts], longest)
+        rows, onward = self.values[sequences.places], self.next_values[sequences.places[:, -1]]
         for step in reversed(range(rows.shape[1])):
-            places = pieces.places[:, step]
+            places = sequences.places[:, step]
             rows[np.arange(len(rows)), step, self.actions[places]] = (
                 self.rewards[places] + self.discounts[places] * onward
             )
-            onward = np.where(pieces.real[:, step], rows[:, step].max(axis=1), onward)
-        return self.embeddings[pieces.rows], rows[pieces.real]
+            onward = np.where(sequences.real[:, step], rows[:, step].max(axis=1), onward)
+        return self.embeddings[sequences.rows], rows[sequences.real]
 
 
 @dataclass(frozen=True)
 class AdjustedPolicy(GreedyPolicy):
-    recollection: EncodedReplay
+    replay: EncodedReplay
     settings: EvaSettings
 
-    def actor(self, order: EpisodeSpec) -> Actor:
-        settings, past, mlp = self.settings, self.recollection, self.network.mlp
-        choose, steps, buffer = self.exploration.start(order), count(), [past.embeddings[:0], past.values[:0]]
+    def actor(self, spec: EpisodeSpec) -> Actor:
+        settings, past, mlp = self.settings, self.replay, self.network.mlp
+        choose, steps, buffer = self.exploration.start(spec), count(), [past.embeddings[:0], past.values[:0]]
 
         def act(seen: Rows) -> dict[str, Any]:
             hidden = mlp.embed(torch.from_numpy(self.inputs(seen)))

@@ -52,8 +52,8 @@ class GoalPolicy(Policy):
     network: Any
     exploration: Exploration
 
-    def actor(self, order: EpisodeSpec) -> Actor:
-        choose, context = self.exploration.start(order), {"context": order.context[None]}
+    def actor(self, spec: EpisodeSpec) -> Actor:
+        choose, context = self.exploration.start(spec), {"context": spec.context[None]}
 
         def best(seen: Rows) -> Any:
             outputs = self.network.forward(torch.from_numpy(self.inputs(seen | context))).numpy()[0]
@@ -90,24 +90,24 @@ class HindsightLearner(RelabellingLearner):
         for variant in self.variants.values():
             variant.begin()
 
-    def order(self, order: EpisodeSpec, index: int) -> EpisodeSpec:
+    def order(self, spec: EpisodeSpec, index: int) -> EpisodeSpec:
         for variant in self.variants.values():
-            order = variant.order(order, index)
-        return order
+            spec = variant.order(spec, index)
+        return spec
 
     def policy(self) -> Policy:
         return GoalPolicy(self.spaces, copy.deepcopy(self.inputs), self.acting.frozen(), self.exploration())
 
-    def succeeded(self, order: EpisodeSpec, episode: Rows) -> bool | None:
-        verdicts = (variant.succeeded(order, episode) for variant in self.variants.values())
+    def succeeded(self, spec: EpisodeSpec, episode: Rows) -> bool | None:
+        verdicts = (variant.succeeded(spec, episode) for variant in self.variants.values())
         return next((verdict for verdict in verdicts if verdict is not None), self.task.succeeded(episode))
 
-    def learn(self, orders: Sequence[EpisodeSpec], episodes: Sequence[Rows]) -> None:
+    def learn(self, specs: Sequence[EpisodeSpec], episodes: Sequence[Rows]) -> None:
         episodes = [self.task.with_falls(episode) for episode in episodes]
-        for order, episode in zip(orders, episodes, strict=True):
+        for spec, episode in zip(specs, episodes, strict=True):
             for variant in self.variants.values():
-                variant.collected(order, episode)
-        super().learn(orders, episodes)
+                variant.collected(spec, episode)
+        super().learn(specs, episodes)
 
     def store(self, episodes: Sequence[Rows], statistics: bool = True, clear: bool = False) -> None:
         if clear:

@@ -34,12 +34,12 @@ class GaussianPolicy(Policy):
     inputs: GoalInputs
     network: Any
 
-    def actor(self, order: EpisodeSpec) -> Actor:
-        rng, context = order.generator(), {"context": order.context[None]}
+    def actor(self, spec: EpisodeSpec) -> Actor:
+        rng, context = spec.generator(), {"context": spec.context[None]}
 
         def act(seen: Rows) -> dict[str, Any]:
             return _gaussian(self.network(torch.from_numpy(self.inputs(seen | context)))).act(
-                rng, order.explore
+                rng, spec.explore
             )
 
         return act
@@ -64,7 +64,7 @@ class PolicyGradient(HindsightLearner):
     def policy(self) -> Policy:
         return GaussianPolicy(self.spaces, copy.deepcopy(self.inputs), self.acting.frozen())
 
-    def learn(self, orders: Sequence[EpisodeSpec], episodes: Sequence[Rows]) -> None:
+    def learn(self, specs: Sequence[EpisodeSpec], episodes: Sequence[Rows]) -> None:
         rows = join([self.with_returns(self.task.with_falls(episode)) for episode in episodes])
         self.fit(rows)
         self.updates += 1

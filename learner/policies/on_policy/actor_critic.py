@@ -52,14 +52,14 @@ class StochasticPolicy(Policy):
     network: PolicyNetwork
     always_sampled: bool
 
-    def actor(self, order: EpisodeSpec) -> Actor:
-        """A `context` among what is seen wins over the order's."""
-        rng, memory, context = order.generator(), self.network.blank(1), {"context": order.context[None]}
+    def actor(self, spec: EpisodeSpec) -> Actor:
+        """A `context` among what is seen wins over the spec's."""
+        rng, memory, context = spec.generator(), self.network.blank(1), {"context": spec.context[None]}
 
         def act(seen: Rows) -> dict[str, Any]:
             nonlocal memory
             outputs, memory = self.network.forward(torch.from_numpy(self.inputs(context | seen)), memory)
-            return dict(self.network.distribution(outputs).act(rng, order.explore or self.always_sampled))
+            return dict(self.network.distribution(outputs).act(rng, spec.explore or self.always_sampled))
 
         return act
 
@@ -68,7 +68,7 @@ class StochasticPolicy(Policy):
 class Dataset:
     """N steps, as the networks saw them before the update."""
 
-    pieces: Sequences
+    sequences: Sequences
     policy_inputs: Tensor
     policy_memories: Tensor
     value_inputs: Tensor
@@ -169,13 +169,13 @@ class ActorCritic(Saved):
             tensor((targets - self.returns.mean) / self.returns.spread),
         )
 
-    def distribution(self, data: Dataset, pieces: Sequences) -> Any:
+    def distribution(self, data: Dataset, sequences: Sequences) -> Any:
         return self.actor.module.distribution(
-            pieces.run(self.actor.module, data.policy_inputs, data.policy_memories)
+            sequences.run(self.actor.module, data.policy_inputs, data.policy_memories)
         )
 
-    def predicted_values(self, data: Dataset, pieces: Sequences) -> Tensor:
-        return pieces.run(self.critic.module, data.value_inputs, data.value_memories)[:, 0]
+    def predicted_values(self, data: Dataset, sequences: Sequences) -> Tensor:
+        return sequences.run(self.critic.module, data.value_inputs, data.value_memories)[:, 0]
 
     def fit_values(self, data: Dataset) -> None:
         if self.linear:
@@ -184,8 +184,10 @@ class ActorCritic(Saved):
             self.coefficients = np.linalg.solve(gram, features.T @ data.value_targets.numpy(force=True))
             return
         for _ in range(self.settings.epochs):
-            for pieces in data.pieces.shuffled(self.learner.rng, self.settings.batch_size):
-                errors = difference(self.predicted_values(data, pieces), data.value_targets[pieces.rows])
+            for sequences in data.sequences.shuffled(self.learner.rng, self.settings.batch_size):
+                errors = difference(
+                    self.predicted_values(data, sequences), data.value_targets[sequences.rows]
+                )
                 self.log("value loss", self.critic.step(errors.square().mean()))
 
     def update_statistics(self, episodes: Sequence[Rows]) -> None:

@@ -29,7 +29,10 @@ class OnPolicyLearner(Learner):
     def policy(self) -> Policy:
         return self.agent.policy(self.spaces, self.settings.sampled_evaluation)
 
-    def learn(self, orders: Sequence[EpisodeSpec], episodes: Sequence[Rows]) -> None:
+    def policy_version(self) -> int:
+        return self.updates
+
+    def learn(self, specs: Sequence[EpisodeSpec], episodes: Sequence[Rows]) -> None:
         self.waiting += episodes
         share = sum(map(length, self.waiting)) / self.settings.update_interval
         if share >= (_LEAST_LAST_BATCH if self.steps >= self.settings.steps else 1):

@@ -35,25 +35,28 @@ class Ppo(OnPolicyLearner):
         for network in (agent.actor, agent.critic):
             network.adam.rate = settings.learning_rate * self.stride
         for _ in range(settings.epochs):
-            for pieces in data.pieces.shuffled(self.rng, settings.batch_size):
+            for sequences in data.sequences.shuffled(self.rng, settings.batch_size):
                 step_together(
-                    [agent.actor, agent.critic], self.loss(data, pieces), settings.max_gradient_norm
+                    [agent.actor, agent.critic], self.loss(data, sequences), settings.max_gradient_norm
                 )
         agent.update_statistics(episodes)
 
-    def ratios(self, data: Dataset, pieces: Sequences) -> tuple[Tensor, Tensor]:
-        """(N,) for the pieces' rows, and the mean entropy."""
-        rows, now = torch.from_numpy(pieces.rows), self.agent.distribution(data, pieces)
+    def ratios(self, data: Dataset, sequences: Sequences) -> tuple[Tensor, Tensor]:
+        """(N,) for the sequences' rows, and the mean entropy."""
+        rows, now = torch.from_numpy(sequences.rows), self.agent.distribution(data, sequences)
         logs = difference(now.log_probability(data.actions[rows]), data.old_log_probabilities[rows])
         return logs.exp(), now.entropy().mean()
 
-    def loss(self, data: Dataset, pieces: Sequences) -> Tensor:
-        settings, rows = self.settings, torch.from_numpy(pieces.rows)
-        ratios, entropy = self.ratios(data, pieces)
+    def loss(self, data: Dataset, sequences: Sequences) -> Tensor:
+        settings, rows = self.settings, torch.from_numpy(sequences.rows)
+        ratios, entropy = self.ratios(data, sequences)
         gain = clipped_gain(ratios, data.advantages[rows], settings.clip_ratio)
         clip = settings.value_clip and settings.value_clip / self.agent.returns.spread.item()
         misfit = value_loss(
-            self.agent.predicted_values(data, pieces), data.old_values[rows], data.value_targets[rows], clip
+            self.agent.predicted_values(data, sequences),
+            data.old_values[rows],
+            data.value_targets[rows],
+            clip,
         )
         for name, figure in (("policy gain", gain), ("value loss", misfit), ("entropy", entropy)):
             self.log(name, figure.item())

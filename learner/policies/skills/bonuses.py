@@ -90,9 +90,9 @@ class LatentRegressor(Bonus):
                 for part in self._inputs(episodes)
             ]
             inputs, memories = torch.cat(noisy), torch.cat(body.through(noisy)[1])
-            for pieces in everything.shuffled(learner.rng, settings.batch_size):
-                logits = pieces.run(body, inputs, memories)
-                self.network.step(torch.nn.functional.cross_entropy(logits, skills[pieces.rows]))
+            for sequences in everything.shuffled(learner.rng, settings.batch_size):
+                logits = sequences.run(body, inputs, memories)
+                self.network.step(torch.nn.functional.cross_entropy(logits, skills[sequences.rows]))
 
     def rewards(self, episodes: Sequence[Rows]) -> Array:
         logs = torch.cat(self.network.module.through(self._inputs(episodes))[0]).log_softmax(1)

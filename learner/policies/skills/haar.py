@@ -27,8 +27,8 @@ class ManagedPolicy(Policy):
     skills: StochasticPolicy
     skill_length: int
 
-    def actor(self, order: EpisodeSpec) -> Actor:
-        choose, move = self.manager.actor(replace(order, seed=order.seed + 2**31)), self.skills.actor(order)
+    def actor(self, spec: EpisodeSpec) -> Actor:
+        choose, move = self.manager.actor(replace(spec, seed=spec.seed + 2**31)), self.skills.actor(spec)
         codes, steps, skill = np.eye(self.skills.inputs.codes, dtype=np.float32), count(), 0
 
         def act(seen: Rows) -> dict[str, Any]:

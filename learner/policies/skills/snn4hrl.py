@@ -62,10 +62,10 @@ class Snn4hrl(Trpo):
         self.bonuses: dict[str, Bonus] = {kind.__name__: kind(self) for kind in (*kinds, *self.plugins)}
         return make_skills(self, settings)
 
-    def order(self, order: EpisodeSpec, index: int) -> EpisodeSpec:
+    def order(self, spec: EpisodeSpec, index: int) -> EpisodeSpec:
         """The skills take turns, which keeps their visits comparable in a small batch."""
         return replace(
-            order, context=np.eye(self.settings.skills, dtype=np.float32)[index % self.settings.skills]
+            spec, context=np.eye(self.settings.skills, dtype=np.float32)[index % self.settings.skills]
         )
 
     def with_bonuses(self, episodes: Sequence[Rows]) -> list[Rows]:

@@ -88,9 +88,9 @@ class TdmPolicy(Policy):
     goal_entries: Ints
     """(G,) where each axis of the goal stands in the observation, or −1."""
 
-    def actor(self, order: EpisodeSpec) -> Actor:
-        settings, choose, steps = self.model.settings, self.exploration.start(order), count()
-        rng, kept = np.random.default_rng([order.seed, 2]), dict[str, Tensor]()
+    def actor(self, spec: EpisodeSpec) -> Actor:
+        settings, choose, steps = self.model.settings, self.exploration.start(spec), count()
+        rng, kept = np.random.default_rng([spec.seed, 2]), dict[str, Tensor]()
 
         def act(seen: dict[str, Array]) -> dict[str, Any]:
             tau = settings.max_tau - next(steps) % (settings.max_tau + 1) * settings.tau_cycles
