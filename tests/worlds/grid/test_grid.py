@@ -8,7 +8,6 @@ from scipy import ndimage
 from scipy.sparse.csgraph import connected_components
 
 from raycmax.common.errors import InputError
-from raycmax.worlds import grid, grid_dynamics
 from raycmax.worlds.grid.dynamics import GridDynamics
 from raycmax.worlds.grid.world import GridModel, make_grid
 from tests.worlds.files import write, write_map, write_ros_map
@@ -174,8 +173,8 @@ def test_stations_are_visited_one_from_another():
 
 
 def test_a_map_too_large_for_a_graph_runs_without_an_optimum(monkeypatch):
-    for module in (grid, grid_dynamics):
-        monkeypatch.setattr(module, "MAX_GRAPH_CELLS", 100)
+    for module in ("world", "dynamics"):
+        monkeypatch.setattr(f"raycmax.worlds.grid.{module}.MAX_GRAPH_CELLS", 100)
     assert make_grid(0).optimal_cost is None
     with pytest.raises(InputError, match="up to 100 free cells"):
         make_grid(0, ice=0.1)
