@@ -36,6 +36,24 @@ def test_the_learner_trains_beside_the_robot_within_its_bounds(shared_ray, tmp_p
     assert Agent.load(tmp_path, Floor(DETOUR), workers=0, out=None).steps == agent.steps
 
 
+def test_the_default_agent_reaches_its_goal_while_it_trains_in_the_background():
+    """It arrives whatever its network says, so the threads' timing can change only the route."""
+    env = RealFloor(DETOUR)
+    with Agent(Floor(DETOUR), asynchronous=True) as agent:
+        for _ in range(3):
+            state = env.start
+            while (action := agent.act(state, env.goal)) is not None:
+                assert agent.steps < 1000
+                reached, cost = env.move(state, action)
+                agent.observe(state, action, cost, reached)
+                state = reached
+            np.testing.assert_array_equal(state, env.goal)
+            agent.end_repetition()
+            wait_until(lambda: agent.context.learner.updates > 0)
+        assert "raycmax learner" in [thread.name for thread in threading.enumerate()]
+        assert [done.outcome for done in agent.repetitions] == ["goal"] * 3
+
+
 def test_an_error_in_the_background_reaches_the_caller():
     class Fragile(Floor):
         def achieved_goal(self, states):
