@@ -1,8 +1,9 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
+PYTEST := $(BIN)/pytest -q --numprocesses 2 --dist loadgroup
 
-.PHONY: setup run test test-cluster test-install lint reproduce
+.PHONY: setup run test test-fast test-cluster test-install lint reproduce
 
 setup: $(INSTALLED)
 
@@ -15,7 +16,10 @@ run: setup
 	$(BIN)/raycmax run lift --values neural --workers 2
 
 test: setup
-	$(BIN)/pytest -q --numprocesses 2 --dist loadgroup
+	$(PYTEST)
+
+test-fast: setup
+	$(PYTEST) -m "not (ray or process or training or slow)"
 
 # Needs root; see docs/clusters.md.
 test-cluster: setup

@@ -44,13 +44,25 @@ def test_the_model_and_the_strategy_work_from_the_command_line(cli):
     assert (status, json.loads(out)["repetitions"][-1]["cost"]) == (0, 14)
 
 
-@pytest.mark.parametrize(
-    "page", [page.name for page in ROOT.glob("docs/*.md") if "```python" in page.read_text()]
-)
-def test_the_manual_page_runs(page, tmp_path, monkeypatch):
+def manual_pages():
+    for page in sorted(ROOT.glob("docs/*.md")):
+        if code := "".join(blocks_of(page.name)):
+            marks = [pytest.mark.ray(shared=True)] if re.search(r"workers=[1-9]", code) else []
+            marks += [pytest.mark.training] if "raycmax.train(" in code else []
+            yield pytest.param(page.name, marks=marks)
+
+
+def blocks_of(page):
+    return re.findall(r"```python\n(.*?)```", (ROOT / "docs" / page).read_text(), re.DOTALL)
+
+
+@pytest.mark.parametrize("page", list(manual_pages()))
+def test_the_manual_page_runs(page, tmp_path, monkeypatch, request):
+    if request.node.get_closest_marker("ray"):
+        request.getfixturevalue("shared_ray")
     monkeypatch.chdir(tmp_path)
     (tmp_path / "examples").symlink_to(EXAMPLES)
-    blocks = re.findall(r"```python\n(.*?)```", (ROOT / "docs" / page).read_text(), re.DOTALL)
+    blocks = blocks_of(page)
     assert blocks
     names = {"__name__": "manual"}
     for block in blocks:

@@ -29,6 +29,7 @@ def test_an_old_place_gives_the_very_objects_of_the_new_one():
                 assert getattr(before, name) is thing
 
 
+@pytest.mark.process
 def test_old_imports_work_in_a_new_process_and_load_no_more_than_they_did():
     script = """if True:
         import sys

@@ -142,6 +142,7 @@ class Slurm:
 AWAIT_SRUN = 'until [[ -s "$NOTES/srun" ]]; do sleep 0.05; done'
 
 
+@pytest.mark.process
 def test_the_slurm_script_runs_on_a_discreet_cluster_and_ends_it(tmp_path):
     slurm = Slurm(tmp_path, driver=f"{AWAIT_SRUN}; exit 1")
     assert slurm.script.wait(60) == 1
@@ -159,6 +160,7 @@ def test_the_slurm_script_runs_on_a_discreet_cluster_and_ends_it(tmp_path):
     assert not (tmp_path / "scontrol").exists()
 
 
+@pytest.mark.process
 def test_the_slurm_script_lets_the_run_save_before_it_requeues(tmp_path):
     save = "trap 'sleep 0.3; [[ -e scontrol ]] || touch saved; exit 143' TERM"
     slurm = Slurm(tmp_path, driver=f"{save}; touch running; for _ in {{1..1200}}; do sleep 0.05; done")

@@ -32,13 +32,15 @@ ISOLATED = ["unshare", "--map-root-user", "--net", "sh", "-c", DEAD_END_NETWORK,
 
 BUSY_DRIVER = """
 import os, signal, sys, time
+import raycmax
 from raycmax.planner.snapshot import Snapshot
 from raycmax.workers.pool import open_pool
 from raycmax.workers.settings import WorkerSettings
 
 signal.signal(signal.SIGINT, signal.default_int_handler)
-pool = open_pool(None, WorkerSettings(workers=1))
-print(pool.nodes()[0].pids[0], flush=True)
+pool = open_pool(None, WorkerSettings(workers=1, worker_restarts=0))
+same_package = pool.map(lambda *_: raycmax.__file__, [0], Snapshot()) == [raycmax.__file__]
+print(pool.nodes()[0].pids[0], same_package, flush=True)
 pool.map(lambda *_: time.sleep(600), [0], Snapshot())
 """
 
@@ -110,9 +112,20 @@ def test_closing_and_exiting_leave_nothing(seen):
 
 
 @contextlib.contextmanager
-def busy_driver():
-    command = [sys.executable, "-c", BUSY_DRIVER]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, start_new_session=True) as driver:
+def busy_driver(folder):
+    """It works beside another package called raycmax, with the environment of some other cluster's job."""
+    (folder / "here/raycmax").mkdir(parents=True)
+    (folder / "here/raycmax/__init__.py").write_text("raise RuntimeError('another copy')")
+    (folder / "driver.py").write_text(BUSY_DRIVER)
+    of_a_job = {"RAY_JOB_CONFIG_JSON_ENV_VAR": '{"runtime_env": {"working_dir": "gcs://_ray_pkg_a.zip"}}'}
+    with subprocess.Popen(
+        [sys.executable, folder / "driver.py"],
+        cwd=folder / "here",
+        env=os.environ | of_a_job,
+        stdout=subprocess.PIPE,
+        text=True,
+        start_new_session=True,
+    ) as driver:
         try:
             yield driver
         finally:
@@ -129,21 +142,32 @@ def assert_signal_leaves_nothing(driver, number):
     assert not folder.exists()
 
 
-def test_side_by_side_rays_each_end_with_their_own_driver():
+@pytest.fixture(scope="class")
+def busy_drivers(tmp_path_factory):
+    """For each signal, a driver and the words that it printed."""
     with contextlib.ExitStack() as stack:
         drivers = {
-            number: stack.enter_context(busy_driver())
+            number: stack.enter_context(busy_driver(tmp_path_factory.mktemp("busy")))
             for number in (signal.SIGINT, signal.SIGTERM, signal.SIGKILL)
         }
-        actors = {number: psutil.Process(int(driver.stdout.readline())) for number, driver in drivers.items()}
+        yield {number: (driver, *driver.stdout.readline().split()) for number, driver in drivers.items()}
+
+
+class TestSideBySide:
+    def test_workers_import_the_drivers_raycmax_whatever_lies_in_the_working_folder(self, busy_drivers):
+        assert [same_package for _, _, same_package in busy_drivers.values()] == ["True"] * 3
+
+    def test_each_ray_ends_with_its_own_driver(self, busy_drivers):
+        actors = {number: psutil.Process(int(pid)) for number, (_, pid, _) in busy_drivers.items()}
         actors[signal.SIGKILL].suspend()
-        for number, driver in drivers.items():
+        for number, (driver, _, _) in busy_drivers.items():
             assert running(actors[number])
             assert_signal_leaves_nothing(driver, number)
 
 
-def test_ctrl_c_while_ray_starts_leaves_nothing():
-    with busy_driver() as driver:
+@pytest.mark.ray
+def test_ctrl_c_while_ray_starts_leaves_nothing(tmp_path):
+    with busy_driver(tmp_path) as driver:
         eventually(lambda: len(psutil.Process(driver.pid).children(recursive=True)) > 2)
         assert_signal_leaves_nothing(driver, signal.SIGINT)
 
@@ -153,6 +177,7 @@ def test_more_workers_than_memory_holds_are_refused():
         pool_of(10**7)
 
 
+@pytest.mark.ray
 def test_a_ray_that_cannot_start_is_reported_with_its_reason(monkeypatch):
     monkeypatch.setattr(private, "total_memory", lambda: 2**20)
     with pytest.raises(WorkerError, match=r"(?s)could not be started.*object store"):
@@ -164,29 +189,3 @@ def test_a_long_temporary_path_is_avoided(tmp_path, monkeypatch):
     folder = private.make_private_folder()
     shutil.rmtree(folder)
     assert folder.parent == Path("/tmp")
-
-
-WHICH_MODULES = """
-import raycmax
-from raycmax.planner.snapshot import Snapshot
-from raycmax.workers.pool import open_pool
-from raycmax.workers.settings import WorkerSettings
-
-with open_pool(None, WorkerSettings(workers=1, worker_restarts=0)) as pool:
-    print(pool.map(lambda *_: raycmax.__file__, [0], Snapshot()) == [raycmax.__file__])
-"""
-
-
-def test_workers_import_the_drivers_raycmax_whatever_lies_in_the_working_folder(tmp_path):
-    (tmp_path / "here/raycmax").mkdir(parents=True)
-    (tmp_path / "here/raycmax/__init__.py").write_text("raise RuntimeError('another copy')")
-    (tmp_path / "driver.py").write_text(WHICH_MODULES)
-    of_a_job = {"RAY_JOB_CONFIG_JSON_ENV_VAR": '{"runtime_env": {"working_dir": "gcs://_ray_pkg_a.zip"}}'}
-    finished = subprocess.run(
-        [sys.executable, tmp_path / "driver.py"],
-        cwd=tmp_path / "here",
-        env=os.environ | of_a_job,
-        capture_output=True,
-        text=True,
-    )
-    assert finished.stdout == "True\n", finished.stderr

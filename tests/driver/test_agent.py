@@ -153,6 +153,7 @@ def test_a_bad_setting_is_named(settings, message):
         Agent(Floor(DETOUR), **settings)
 
 
+@pytest.mark.process
 def test_the_package_its_help_and_a_table_run_load_neither_ray_nor_pytorch():
     program = """
 import sys, raycmax

@@ -191,6 +191,7 @@ def test_built_in_worlds_are_sound(cli, world):
     assert (status, out[:18]) == (0, "the model is sound")
 
 
+@pytest.mark.slow
 def test_so_are_the_arm_and_a_rotated_ros_map(cli, tmp_path):
     path = write_ros_map(tmp_path, np.full((9, 9), 254), origin=[-100, 2, 0.7], resolution=0.05)
     assert cli("check", "grid", "--map", path)[0] == 0

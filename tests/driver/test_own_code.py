@@ -61,9 +61,6 @@ class Wary(raycmax.Strategy):
 }
 
 
-pytestmark = pytest.mark.usefixtures("shared_ray")
-
-
 @pytest.fixture
 def folder(tmp_path, monkeypatch):
     """A user's project, whose modules are forgotten afterwards."""
@@ -86,7 +83,7 @@ def test_a_factory_beside_a_planner_py_of_the_users(cli, folder, monkeypatch, pl
     assert (status, json.loads(out)["repetitions"][-1]["cost"]) == (0, 5)
 
 
-def test_their_world_and_strategy_give_the_same_run_on_a_worker(cli, folder, monkeypatch):
+def test_their_world_and_strategy_give_the_same_run_on_a_worker(shared_ray, cli, folder, monkeypatch):
     monkeypatch.chdir(folder)
     runs = []
     for workers in (0, 1):
@@ -99,7 +96,7 @@ def test_their_world_and_strategy_give_the_same_run_on_a_worker(cli, folder, mon
     assert runs[0] == runs[1]
 
 
-def test_classes_of_a_script_or_notebook_reach_the_workers(folder, monkeypatch):
+def test_classes_of_a_script_or_notebook_reach_the_workers(shared_ray, folder, monkeypatch):
     notebook = type(sys)("__main__")
     monkeypatch.setitem(sys.modules, "__main__", notebook)
     exec(FILES["planner.py"] + FILES["my_world.py"].replace("from planner import Line", ""), vars(notebook))
@@ -110,7 +107,7 @@ def test_classes_of_a_script_or_notebook_reach_the_workers(folder, monkeypatch):
     assert len(set((folder / "pids").read_text().split())) == 2
 
 
-def test_adapters_carry_their_functions_to_the_workers():
+def test_adapters_carry_their_functions_to_the_workers(shared_ray):
     mujoco = pytest.importorskip("mujoco")
     body = '<body><joint type="slide" axis="1 0 0"/><geom size="1"/></body>'
     scene = f"<mujoco><worldbody>{body}</worldbody></mujoco>"

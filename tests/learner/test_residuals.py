@@ -67,6 +67,7 @@ def test_a_rollout_stops_at_an_experience_leaf():
     assert states[:, 0].tolist() == [0, 1, 2, 3]
 
 
+@pytest.mark.training
 def test_a_trainer_fits_the_chosen_outputs_and_exports_what_it_computes():
     rng = np.random.default_rng(0)
     trainer = ResidualTrainer(3, 2, LearnerSettings(), rng)
@@ -83,6 +84,7 @@ def test_a_trainer_fits_the_chosen_outputs_and_exports_what_it_computes():
     np.testing.assert_allclose(trainer.target, (before + trainer.weights.detach().numpy()) / 2, atol=1e-6)
 
 
+@pytest.mark.training
 def test_lookahead_q_targets_learn_the_detour():
     assert run_floor(
         DETOUR, "cmaxpp", values="neural", q_target="lookahead", radius=0, repetitions=2

@@ -25,7 +25,7 @@ from tests.workers.support import (
 
 ROWS = range(12)
 
-pytestmark = pytest.mark.usefixtures("private_ray")
+pytestmark = pytest.mark.usefixtures("shared_ray")
 
 
 def expected(snapshot):

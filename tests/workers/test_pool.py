@@ -35,12 +35,12 @@ from tests.workers.support import (
 
 
 @pytest.fixture(scope="module")
-def actors(private_ray):
+def actors(shared_ray):
     with pool_of(2, big_model()) as pool:
         yield pool
 
 
-@pytest.fixture(params=["in process", "actors"])
+@pytest.fixture(params=["in process", pytest.param("actors", marks=pytest.mark.ray(shared=True))])
 def pool(request):
     return pool_of(0, big_model()) if request.param == "in process" else request.getfixturevalue("actors")
 
@@ -122,7 +122,7 @@ def test_another_thread_may_use_the_pool(pool):
 
 
 @pytest.mark.parametrize("workers", [0, 1])
-def test_a_closed_pool_says_so(private_ray, workers):
+def test_a_closed_pool_says_so(shared_ray, workers):
     with pool_of(workers) as pool:
         pool.submit(divide, 1, EMPTY)
     pool.close()
@@ -131,6 +131,7 @@ def test_a_closed_pool_says_so(private_ray, workers):
         pool.map(divide, [1], EMPTY)
 
 
+@pytest.mark.process
 def test_without_workers_ray_is_not_imported():
     code = """if True:
         import sys
@@ -216,7 +217,7 @@ def test_a_result_that_cannot_be_pickled_and_an_exit_are_errors_of_the_job(actor
     assert actors.meter.actors_lost == 0
 
 
-def test_a_model_that_cannot_be_pickled_is_built_once_in_each_actor(private_ray, tmp_path):
+def test_a_model_that_cannot_be_pickled_is_built_once_in_each_actor(shared_ray, tmp_path):
     def build():
         with (tmp_path / "built").open("a") as record:
             print(os.getpid(), file=record)
@@ -229,7 +230,7 @@ def test_a_model_that_cannot_be_pickled_is_built_once_in_each_actor(private_ray,
         assert sorted(map(int, (tmp_path / "built").read_text().split())) == pids(pool)
 
 
-def test_an_exception_in_building_the_model_is_raised_by_open_pool(private_ray):
+def test_an_exception_in_building_the_model_is_raised_by_open_pool(shared_ray):
     with pytest.raises(WorkerError, match=r"(?s)building the model.*KeyError: 'mesh'"):
         pool_of(1, source=lambda: {}["mesh"])
 
@@ -261,7 +262,7 @@ class Robot:
 """
 
 
-def test_users_files_arrive_although_the_actors_cannot_read_them(private_ray, tmp_path, monkeypatch):
+def test_users_files_arrive_although_the_actors_cannot_read_them(shared_ray, tmp_path, monkeypatch):
     (tmp_path / "planner.py").write_text(SIBLING)
     (tmp_path / "robot.py").write_text(ROBOT)
     (tmp_path / "workers").mkdir()

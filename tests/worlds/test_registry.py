@@ -32,6 +32,7 @@ def test_a_metric_grid_passes_it_too(tmp_path):
     check_env(gymnasium.make("raycmax/Grid-v0", map=path).unwrapped)
 
 
+@pytest.mark.process
 def test_models_load_no_simulator_and_a_world_registers_itself():
     script = """
 import sys

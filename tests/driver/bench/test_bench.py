@@ -21,6 +21,7 @@ def test_a_ratio_says_whether_it_keeps_its_bound(bound, verdict):
     assert (ratio.to_json()["ratio"], ratio.to_json()["met"]) == (2.5, verdict == "met")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("name", "rows"), [("lookahead", 10), ("step", 5), ("maps", 9)])
 def test_each_benchmark_gives_its_ratios_as_json(cli, monkeypatch, name, rows):
     monkeypatch.setattr(timing, "_ROUNDS", 1)
@@ -34,6 +35,7 @@ def test_each_benchmark_gives_its_ratios_as_json(cli, monkeypatch, name, rows):
     assert len(json.loads(out)["ratios"]) == rows
 
 
+@pytest.mark.process
 def test_an_install_that_cannot_cache_compiled_code_still_works(tmp_path):
     """Files stand where Numba would make its folders, which stops root too."""
     (tmp_path / "raycmax").mkdir()

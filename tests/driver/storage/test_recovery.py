@@ -67,6 +67,7 @@ def drive(agent, steps, picture=DETOUR, state=None):
     ],
     ids=" ".join,
 )
+@pytest.mark.slow
 def test_a_run_that_crashes_again_and_again_ends_like_an_uninterrupted_one(cli, tmp_path, monkeypatch, flags):
     whole = cli("run", *SMALL, *flags, "--out", tmp_path / "whole")
     write, crashes = Recorder.step, 0
@@ -119,6 +120,7 @@ def test_resume_after_a_signal(cli, command, tmp_path, number):
     assert logged(tmp_path / "cut") == logged(tmp_path / "whole")
 
 
+@pytest.mark.ray
 def test_sigterm_leaves_no_worker_behind_and_the_run_can_go_on_without_them(cli, command, tmp_path):
     process = command(
         "run", *SMALL, "--values", "table", "--repetitions", "100000", "--workers", "1", "--out", tmp_path

@@ -63,6 +63,7 @@ def test_every_algorithm_has_a_case():
     assert {case.split()[0] for case in CASES} == set(ALGORITHMS)
 
 
+@pytest.mark.training
 @pytest.mark.parametrize("case", CASES)
 def test_an_interrupted_training_ends_like_an_uninterrupted_one_and_its_policy_loads(case, tmp_path):
     def interrupt(record):
@@ -105,6 +106,7 @@ def test_every_policy_and_an_environment_of_ones_own_travel_to_a_worker(shared_r
             np.testing.assert_equal(pool.map(play, [env], snapshot)[0], play(None, snapshot, env))
 
 
+@pytest.mark.training
 def test_the_command_trains_resumes_and_reports(cli, tmp_path):
     (tmp_path / "tdm.toml").write_text('hidden_layers = [8]\nwarm_up = 50\n[env_option]\ntask = "reach"\n')
     out = tmp_path / "<b>$a$"
@@ -232,6 +234,7 @@ def test_the_budget_of_real_steps_is_exact():
     assert len(steps) == 777 + 200
 
 
+@pytest.mark.training
 def test_a_planners_run_is_exported_and_imitated(cli, tmp_path):
     world = {"size": 8, "random_tasks": True}
     cli(

@@ -43,6 +43,7 @@ def test_it_is_the_default():
     assert raycmax.Agent(Floor(DETOUR)).name == "memory"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("expansions", [1, 10, 1000])
 @pytest.mark.parametrize("seed", range(5))
 def test_every_repetition_finishes_and_the_best_route_ends_up_optimal(seed, expansions):
@@ -78,6 +79,7 @@ def test_it_does_the_same_whatever_a_move_costs():
     assert len({tuple(done.steps for done in result.repetitions) for result in runs}) == 1
 
 
+@pytest.mark.slow
 def test_lift_ends_at_the_optimum_with_neural_values():
     result = raycmax.run(make_lift(0))
     assert result.succeeded
@@ -120,6 +122,7 @@ def test_a_door_that_closes_costs_no_failure_and_is_used_again_once_it_reopens(c
     assert real[closed.stop + 19 :] == [8] * 3
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("budget", [0, 0.05, 0.2])
 def test_retries_stay_within_their_budget(budget):
     real = np.array(costs(run_door(range(2, 999), 103, retry_budget=budget))[3:])

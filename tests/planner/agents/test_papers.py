@@ -37,6 +37,7 @@ def test_cmax_is_stuck_where_the_only_route_crosses_an_incorrect_pair():
     assert costs(run_floor(ONLY_THROUGH_AN_ERROR, "cmax", expansions=50, repetitions=3))[1:] == ["stuck"] * 2
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("agent", ["cmaxpp", "acmaxpp"])
 @pytest.mark.parametrize("expansions", [1, 5, 50])
 def test_experience_converges_to_the_real_optimum_through_an_incorrect_pair(agent, expansions):
@@ -45,6 +46,7 @@ def test_experience_converges_to_the_real_optimum_through_an_incorrect_pair(agen
     assert real[-3:] == [RealFloor(ONLY_THROUGH_AN_ERROR).optimum()] * 3
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("agent", ["cmaxpp", "acmaxpp"])
 @pytest.mark.parametrize("seed", range(4))
 def test_experience_converges_on_random_floors(agent, seed):
@@ -52,6 +54,7 @@ def test_experience_converges_on_random_floors(agent, seed):
     assert costs(run_floor(picture, agent, expansions=25, repetitions=60))[-1] == RealFloor(picture).optimum()
 
 
+@pytest.mark.training
 @pytest.mark.parametrize("agent", ["cmax", "cmaxpp", "acmaxpp"])
 @pytest.mark.parametrize("cost", [1.0, 1000.0])
 def test_neural_agents_get_round_a_hidden_wall_whatever_a_move_costs(agent, cost):

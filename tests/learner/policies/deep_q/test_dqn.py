@@ -49,6 +49,7 @@ def test_recurrent_batches_start_from_the_stored_memory():
     assert (rows["discount"] == 0.99).all()
 
 
+@pytest.mark.training
 def test_a_recurrent_dqn_solves_the_cue():
     settings = {"warm_up": 200, "exploration_steps": 500, "target_every": 20, "learning_rate": 0.005}
     assert (

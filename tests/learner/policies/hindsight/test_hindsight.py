@@ -97,6 +97,7 @@ def test_a_cycle_of_100_steps_is_40_updates_and_one_move_of_the_targets():
     torch.testing.assert_close(critic.target_weights, 0.95 * first + 0.05 * critic.weights)
 
 
+@pytest.mark.training
 def test_hindsight_solves_bit_flipping_where_plain_dqn_does_not():
     rates = [
         train("dqn-her", BITS, env_option={"bits": 10}, steps=4000, relabel=rule).success_rate
@@ -105,6 +106,7 @@ def test_hindsight_solves_bit_flipping_where_plain_dqn_does_not():
     assert rates[0] > 0.9 > 0.2 > rates[1]
 
 
+@pytest.mark.training
 def test_ddpg_her_learns_to_reach():
     small = {"hidden_layers": (32, 32), "batch_size": 64}
     assert train("ddpg-her", PUSH, env_option={"task": "reach"}, steps=4000, **small).success_rate > 0.7

@@ -55,7 +55,7 @@ def test_the_distributions_are_pytorchs():
 def test_the_first_minibatch_has_ratio_one_and_batches_match_single_steps(env, units):
     learner, episodes = collected("ppo", env, recurrent_units=units, sequence_length=4)
     data = learner.agent.dataset(episodes)
-    pieces = next(data.pieces.shuffled(learner.rng, 32))
+    pieces = next(data.sequences.shuffled(learner.rng, 32))
     torch.testing.assert_close(learner.ratios(data, pieces)[0], torch.ones(len(pieces.rows)))
     while_acting = np.concatenate([episode["log_probability"] for episode in episodes])
     np.testing.assert_allclose(data.old_log_probabilities, while_acting, atol=1e-5)
@@ -74,7 +74,9 @@ def test_recurrent_values_are_the_same_step_by_step_and_in_pieces():
         for inputs in torch.from_numpy(learner.agent.value_inputs(episode)):
             value, memory = critic(inputs[None], memory)
             singly.append(value.item())
-    np.testing.assert_allclose(learner.agent.predicted_values(data, data.pieces).detach(), singly, atol=1e-5)
+    np.testing.assert_allclose(
+        learner.agent.predicted_values(data, data.sequences).detach(), singly, atol=1e-5
+    )
     np.testing.assert_allclose(data.old_values, singly, atol=1e-5)
 
 
@@ -134,6 +136,7 @@ def test_a_rejected_search_leaves_the_weights_as_they_were(size):
     assert torch.equal(agent.actor.weights, before)
 
 
+@pytest.mark.training
 def test_only_memory_solves_the_cue():
     settings = {
         "env_option": {"delay": 2},
@@ -149,6 +152,7 @@ def test_only_memory_solves_the_cue():
     assert 0.35 < without < 0.65
 
 
+@pytest.mark.training
 @pytest.mark.parametrize("algorithm", ["ppo", "trpo"])
 def test_cartpole_is_balanced_for_longer(algorithm):
     assert (

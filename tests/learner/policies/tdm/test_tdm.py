@@ -44,7 +44,7 @@ def fitted():
 
 
 @pytest.fixture(scope="module")
-def result():
+def fitted_tdm():
     return fitted()
 
 
@@ -84,8 +84,8 @@ def test_one_discrete_action_serves_all_axes():
     assert model.best(torch.zeros(1, 7)).tolist() == [1]
 
 
-def test_the_network_fits_the_closed_form_and_needs_tau_for_it(result, monkeypatch):
-    error, features = misfit(result.policy.learner.model("frozen")), TdmModel.features
+def test_the_network_fits_the_closed_form_and_needs_tau_for_it(fitted_tdm, monkeypatch):
+    error, features = misfit(fitted_tdm.policy.learner.model("frozen")), TdmModel.features
     monkeypatch.setattr(
         TdmModel, "features", lambda *arguments: features(*arguments) * torch.tensor([1] * 6 + [0, 0])
     )
@@ -113,38 +113,42 @@ def test_shooting_on_the_exact_model_reaches_the_goal():
         {"acting": "collocation", "collocation_optimiser": "l-bfgs-b"},
     ],
 )
-def test_each_controller_arrives(result, settings):
-    assert result.policy.acting(**settings).evaluate(Plane(), 4).success_rate >= 0.75
+def test_each_controller_arrives(fitted_tdm, settings):
+    assert fitted_tdm.policy.acting(**settings).evaluate(Plane(), 4).success_rate >= 0.75
 
 
-def test_the_implicit_model_prefers_the_true_successor(result):
+def test_the_implicit_model_prefers_the_true_successor(fitted_tdm):
     model, states, actions = (
-        result.policy.learner.model("frozen"),
+        fitted_tdm.policy.learner.model("frozen"),
         torch.zeros(2, 4),
         torch.tensor([[1.0, 0]] * 2),
     )
     true, far = model.feasibility(states, actions, torch.tensor([[STEP, 0], [4 * STEP, 0]]), 0).tolist()
     assert (true, far) == pytest.approx((0, -3 * STEP), abs=0.06)
-    ranking = result.policy.acting(implicit_model="q-minus-v").learner.model("frozen")
+    ranking = fitted_tdm.policy.acting(implicit_model="q-minus-v").learner.model("frozen")
     assert ranking.feasibility(states, actions, torch.tensor([[4 * STEP, 0]] * 2), 0)[0] == pytest.approx(
         0, abs=0.03
     )
 
 
-def test_the_probes_radius_grows_with_tau(result):
+def test_the_probes_radius_grows_with_tau(fitted_tdm):
     states = torch.full((3, 4), -0.3)
-    goals = result.policy.learner.policy().reachable_goals(
+    goals = fitted_tdm.policy.learner.policy().reachable_goals(
         states, torch.full((3, 2), 0.5), torch.tensor([0.0, 2, 4])
     )
     near, middle, far = (goals - states[:, :2]).norm(dim=1)
     assert near < middle < far
-    assert {len(values) for values in result.findings["probe"].values()} == {10}
+    assert {len(values) for values in fitted_tdm.findings["probe"].values()} == {10}
 
 
-def test_whole_episodes_are_kept_for_validation(result):
-    learner = result.policy.learner
+def test_whole_episodes_are_kept_for_validation(fitted_tdm):
+    learner = fitted_tdm.policy.learner
     assert (len(learner.replay) + len(learner.validation), len(learner.validation) % 10) == (1700, 0)
-    assert 0 < result.progress[-1].figures["validation loss"] < result.progress[0].figures["validation loss"]
+    assert (
+        0
+        < fitted_tdm.progress[-1].figures["validation loss"]
+        < fitted_tdm.progress[0].figures["validation loss"]
+    )
 
 
 @pytest.mark.parametrize(("cycles", "taus"), [(True, [2, 1, 0, 2, 1]), (False, [2] * 5)])
@@ -162,10 +166,10 @@ def test_each_form_trains(form, width, structured):
     assert learner.model("frozen").best_values(torch.zeros(3, 13)).shape == (3, width)
 
 
-def test_as_a_heuristic_it_saves_expansions(result):
+def test_as_a_heuristic_it_saves_expansions(fitted_tdm):
     moves = STEP * np.array([(x, y) for x in (-1, 0, 1) for y in (-1, 0, 1) if x or y])
     blind = raycmax.StepModel(lambda state, action: state + moves[action], 8, resolution=STEP)
-    guided, query = result.policy.guide(blind, tolerance=0.05), ([[-0.3, -0.2]], [[0.2, 0.1]])
+    guided, query = fitted_tdm.policy.guide(blind, tolerance=0.05), ([[-0.3, -0.2]], [[0.2, 0.1]])
     assert guided.heuristic(np.zeros((2, 2)), np.array([[0.0, 0], [0.3, 0]])).tolist() == pytest.approx(
         [0, 3], abs=1
     )
