@@ -1,7 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
-PYTEST := $(BIN)/pytest -q --numprocesses 2 --dist loadgroup
+# The tests start many processes, each of which would otherwise compile the source again.
+PYTEST := PYTHONDONTWRITEBYTECODE= $(BIN)/pytest -q --numprocesses 2 --dist loadgroup
 
 .PHONY: setup run test test-fast test-cluster test-install lint reproduce
 

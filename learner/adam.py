@@ -3,6 +3,7 @@
 from typing import Any
 
 import torch
+from torch.optim.adam import adam
 
 from raycmax.common.arrays import Array, compiled
 
@@ -20,19 +21,23 @@ def _flush_tiny(weights: Array, first_moments: Array, second_moments: Array) -> 
 
 
 class Adam:
-    """`torch.optim.Adam`, with its state as arrays and no subnormal numbers."""
+    """PyTorch's, with its state as arrays and no subnormal numbers.
+
+    It calls the function, since making a `torch.optim.Adam` imports PyTorch's compiler, which takes a second.
+    """
 
     def __init__(self, weights: torch.Tensor, rate: float, decay: float = 0.0, epsilon: float = 1e-8) -> None:
         self.weights, self.rate = weights, rate
-        self._optimiser = torch.optim.Adam([weights], rate, eps=epsilon, weight_decay=decay, fused=True)
-        # Made now, since a checkpoint may be written or read before the first step.
+        self._options: dict[str, Any] = {"beta1": 0.9, "beta2": 0.999, "eps": epsilon, "weight_decay": decay}
         moments = {name: torch.zeros_like(weights) for name in ("exp_avg", "exp_avg_sq")}
-        self._state = self._optimiser.state[weights] = moments | {"step": weights.new_zeros(())}
+        self._state = moments | {"step": weights.new_zeros(())}
         self._arrays = [tensor.numpy() for tensor in (weights, *moments.values())] if weights.is_cpu else None
 
     def step(self, gradient: torch.Tensor) -> None:
-        self.weights.grad, self._optimiser.param_groups[0]["lr"] = gradient, self.rate
-        self._optimiser.step()
+        first, second, steps = ([tensor] for tensor in self._state.values())
+        tensors = [self.weights], [gradient], first, second, list[torch.Tensor](), steps
+        with torch.no_grad():
+            adam(*tensors, fused=True, amsgrad=False, maximize=False, lr=self.rate, **self._options)
         if self._arrays:
             _flush_tiny(*self._arrays)
 

@@ -8,6 +8,7 @@ WORKDIR /opt/raycmax
 COPY pyproject.toml constraints.txt README.md ./
 COPY raycmax raycmax
 COPY cluster cluster
+COPY common common
 COPY driver driver
 COPY learner learner
 COPY planner planner

@@ -19,6 +19,7 @@ file_mounts:
   ~/raycmax/source/README.md: README.md
   ~/raycmax/source/raycmax: raycmax
   ~/raycmax/source/cluster: cluster
+  ~/raycmax/source/common: common
   ~/raycmax/source/driver: driver
   ~/raycmax/source/learner: learner
   ~/raycmax/source/planner: planner
