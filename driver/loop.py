@@ -1,5 +1,6 @@
 """The one online loop: act, step, observe, and again."""
 
+import logging
 from collections import deque
 from collections.abc import Callable, Iterator
 from itertools import islice
@@ -11,6 +12,8 @@ from raycmax.driver.records import Repetition, RunResult, StepRecord
 from raycmax.driver.robot import Robot
 from raycmax.driver.settings import LoopSettings
 from raycmax.planner.experience.step import Outcome
+
+logger = logging.getLogger(__name__)
 
 
 class Watcher:
@@ -99,13 +102,13 @@ class Loop:
         agent, robot = self.agent, self.robot
         state, goal = robot.state, robot.goal
         if agent.tally.steps >= self.settings.max_steps:
-            return "goal" if agent.at_goal(state, goal) else "step-limit"
+            return self._arrival("step-limit") if agent.at_goal(state, goal) else "step-limit"
         try:
             action = agent.act(state, goal)
         except Stuck:
             return "stuck"
         if action is None:
-            return "goal"
+            return self._arrival("stuck")
         if robot.actions not in (None, agent.actions):
             raise InputError(
                 f"the model has {agent.actions} actions, but the environment has {robot.actions}"
@@ -119,6 +122,16 @@ class Loop:
         """How the environment has ended the repetition with its last step, if it has."""
         if not (terminated or truncated):
             return None
-        if self.agent.at_goal(self.robot.state, goal if terminated else self.robot.goal):
+        failure: Outcome = "terminated" if terminated else "step-limit"
+        arrived = self.agent.at_goal(self.robot.state, goal if terminated else self.robot.goal)
+        return self._arrival(failure) if arrived else failure
+
+    def _arrival(self, otherwise: Outcome) -> Outcome:
+        """The model's goal test has accepted the robot's state, but the environment has the last word."""
+        if self.robot.succeeded is not False:
             return "goal"
-        return "terminated" if terminated else "step-limit"
+        logger.warning(
+            "the model's is_goal accepts %s, but the environment reports no success; make is_goal as strict",
+            self.robot.state.tolist(),
+        )
+        return otherwise

@@ -25,6 +25,8 @@ class Robot:
 
     state: Array
     goal: Array
+    succeeded: bool | None = None
+    """The environment's own verdict on the latest observation, if it gives one."""
 
     def __init__(self, problem: Problem, model: Any) -> None:
         self.problem, self.env = problem, problem.env
@@ -42,7 +44,7 @@ class Robot:
         result = self.env.reset() if seed is None else self.env.reset(seed=seed)
         if not isinstance(result, tuple) or len(result) != 2:
             raise InputError("env.reset must return (observation, info), as in Gymnasium")
-        self._see(result[0])
+        self._see(*result)
 
     def step(self, action: int) -> Transition:
         result: Any = self.env.step(action + self.first_action)
@@ -50,7 +52,7 @@ class Robot:
             raise InputError(
                 "env.step must return (observation, reward, terminated, truncated, info), as in Gymnasium"
             )
-        self._see(result[0])
+        self._see(result[0], result[4])
         return Transition(_as_reward(result[1]), bool(result[2]), bool(result[3]))
 
     def cost(self, reward: float, at_goal: bool) -> float | None:
@@ -70,7 +72,8 @@ class Robot:
                 return cost
         return self.problem.optimal_cost
 
-    def _see(self, observation: Any) -> None:
+    def _see(self, observation: Any, info: Any) -> None:
+        self.succeeded = _verdict(info, "is_success", "success")
         problem, entries = self.problem, observation if isinstance(observation, Mapping) else {}
         if problem.state is None and entries and "observation" not in entries:
             raise InputError(
@@ -86,6 +89,12 @@ class Robot:
             )
         # Many environments change one array in place.
         self.state, self.goal = _flat(state), _flat(goal)
+
+
+def _verdict(info: Any, *names: str) -> bool | None:
+    """The first of these entries that the environment gives."""
+    given = [info[name] for name in names if isinstance(info, Mapping) and info.get(name) is not None]
+    return bool(np.all(given[0])) if given else None
 
 
 def _flat(value: Any) -> Array:

@@ -18,7 +18,7 @@ from raycmax.driver.settings import AgentSettings
 from raycmax.learner.tables import TableLearner
 from raycmax.learner.value_learner import ValueLearner
 from raycmax.planner.agents.strategy import Decision, Strategy
-from raycmax.planner.experience.localise import Localiser, arrival
+from raycmax.planner.experience.localise import Localiser, has_arrived
 from raycmax.planner.experience.pairs import Experience
 from raycmax.planner.experience.step import Outcome, Step
 from raycmax.planner.model.adapters.step_model import require_fitting_defaults
@@ -109,13 +109,26 @@ class Controller(Saved):
 
     def act(self, measured: Array, goal: Array, allowed: Bools | None) -> Decision | None:
         """None at the goal."""
-        state = self._locate(measured)
-        if self._at_goal(state, goal):
+        state = self._locate(measured, goal)
+        if self.has_arrived(measured, goal):
             return None
         if allowed is not None and not allowed.any():
             raise Stuck("no action is allowed")
+        if self._at_goal(state, goal):
+            self._pursue(state, goal)
+            return self._step_towards(state, measured, allowed)
         with self.searches.within(self.settings.deadline_ms):
             return self.strategy.decide(self.context, state, self._pursue(state, goal), allowed)
+
+    def _step_towards(self, state: Floats, measured: Array, allowed: Bools | None) -> Decision:
+        """For a pose that is off the goal, although the valid state nearest to it is the goal."""
+        next_states, costs = (batch[0] for batch in self.model.successors(state[None]))
+        gaps = self.space.distance(measured + self.space.difference(next_states, state), state)
+        gaps[(costs == np.inf) | (False if allowed is None else ~allowed)] = np.inf
+        action = int(gaps.argmin())
+        if not gaps[action] < self.space.distance(measured, state) + 1:
+            raise Stuck(f"{measured.tolist()} is beside the goal, but no move of the model leads into it")
+        return Decision(action, float(costs[action]), "towards the goal")
 
     def compare(
         self,
@@ -157,15 +170,16 @@ class Controller(Saved):
         self.strategy.end_repetition(self.context, outcome)
         self.searches.expansions = 0
 
-    def _locate(self, measured: Array) -> Floats:
-        return self.localiser.locate(self.model, measured)
+    def _locate(self, measured: Array, goal: Array | None = None) -> Floats:
+        if goal is None:
+            return self.localiser.locate(self.model, measured)
+        return self.localiser.locate(self.scaling.model_for(goal), measured, goal.astype(np.float64))
 
     def _at_goal(self, state: Floats, goal: Array) -> bool:
         return self.scaling.model_for(goal).at_goal(state, goal.astype(np.float64))
 
     def has_arrived(self, measured: Array, goal: Array) -> bool:
-        model = self.scaling.model_for(goal)
-        return arrival(model, self._locate(measured), measured, goal.astype(np.float64)) is not None
+        return has_arrived(self.scaling.model_for(goal), measured, goal.astype(np.float64))
 
     def last_step_arrived(self) -> bool:
         """A logged step that came without a goal is taken to have reached its own."""
@@ -204,9 +218,9 @@ class Controller(Saved):
 
     def plan(self, measured: Array, goal: Array, keep_goal: bool) -> Plan:
         """The whole way to `goal`, which becomes the current one unless `keep_goal`."""
-        state = self._locate(measured)
+        state = self._locate(measured, goal)
         if self._at_goal(state, goal):
-            return Plan(state[None], np.full(1, -1), np.zeros(1), True)
+            return Plan(state[None], np.full(1, -1), np.zeros(1), self.has_arrived(measured, goal))
         if not keep_goal or self.goal is None or np.array_equal(goal, self.goal):
             return self.strategy.route(self.context, state, self._pursue(state, goal), _ROUTE_LIMITS)
         snapshot = self.snapshots.take(frame=self.scaling.frame_for(goal))

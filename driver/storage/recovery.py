@@ -127,6 +127,11 @@ class Stored:
                 pending += 1
 
     def require_same_prediction(self, logged: StepRecord, again: StepRecord, step: int) -> None:
+        starts = [(record.matched or [record.state])[0] for record in (logged, again)]
+        if not np.allclose(
+            starts[0], starts[1]
+        ):  # an earlier version may have matched the pose to another state
+            return
         numbers = [[*record.predicted, record.predicted_cost or 0] for record in (logged, again)]
         if not np.allclose(numbers[1], numbers[0], rtol=1e-5, atol=1e-8):
             raise other_model(self.path, f"its prediction for step {step} differs")

@@ -17,13 +17,25 @@ _SAME_MOVE = 0.7
 """Errors in the measured move up to this are jitter."""
 _NO_MOVE = 0.2
 """Stricter, since this can make a discrepancy of a pose that lies where it should."""
+_HAIR = 0.1
+"""The share of the way from a state to a pose at which a goal test is tried for having any slack."""
 
 
-def arrival(model: CheckedModel, state: Floats, measured: Array, goal: Floats) -> Floats | None:
-    """The state if it is at the goal, or else the pose: one just inside may match a state just outside."""
-    takes_any_pose = not model.space.integer and not hasattr(model.raw, "snap")
-    candidates = (state, measured.astype(np.float64)) if takes_any_pose else (state,)
-    return next((candidate for candidate in candidates if model.at_goal(candidate, goal)), None)
+def has_arrived(model: CheckedModel, measured: Array, goal: Floats) -> bool:
+    """Whether the goal test accepts the measurement itself, whatever state that is matched to."""
+    pose = measured.astype(np.float64)
+    if model.space.integer and (pose % 1).any():  # such a model is never given fractions
+        return model.at_goal(np.round(snapped(model.raw, pose[None])[0]).astype(np.float64), goal)
+    if model.at_goal(pose, goal):
+        return True
+    if model.space.integer or not hasattr(model.raw, "snap"):
+        return False
+    # A test for equality says nothing about a pose between the model's states, so there `snap` decides.
+    state = snapped(model.raw, pose[None])[0].astype(np.float64)
+    if not model.at_goal(state, goal):
+        return False
+    hair = _HAIR * (pose - state)
+    return not (model.at_goal(state + hair, goal) or model.at_goal(state - hair, goal))
 
 
 class Localiser(Saved):
@@ -39,8 +51,20 @@ class Localiser(Saved):
         self.measured: Floats | None = None
         """The same, as the sensors gave it."""
 
-    def locate(self, model: CheckedModel, measured: Array) -> Floats:
+    def locate(self, model: CheckedModel, measured: Array, goal: Floats | None = None) -> Floats:
         """The state (D,) that a measurement stands for."""
+        return self._on_its_side(model, self._match(model, measured), measured, goal)
+
+    def _on_its_side(
+        self, model: CheckedModel, state: Floats, measured: Array, goal: Floats | None
+    ) -> Floats:
+        """Jitter is never taken out across the goal's edge."""
+        if goal is None or (state == measured).all():
+            return state
+        same_side = model.at_goal(state, goal) == has_arrived(model, measured, goal)
+        return state if same_side else self._as_state(model, measured)
+
+    def _match(self, model: CheckedModel, measured: Array) -> Floats:
         if self.expected is not None and self.measured is not None:
             space = model.space
             if (measured == self.measured).all() or space.is_close(measured, self.expected):
@@ -62,7 +86,7 @@ class Localiser(Saved):
     ) -> Step:
         """Compare a real step with the model's prediction."""
         space = model.space
-        state = self.locate(model, measured)
+        state = self.locate(model, measured, goal)
         next_states, costs = (batch[0] for batch in model.successors(state[None]))
         allowed = np.isfinite(costs)
         predicted = next_states[action] if allowed[action] else state
@@ -83,9 +107,7 @@ class Localiser(Saved):
             candidates = [next_states[allowed], state[None], self.experience.outcomes(state, action)]
             matched = self._nearest(model, measured_next, np.concatenate(candidates))
             next_state = self._place(model, measured_next) if matched is None else matched
-        if terminated and goal is not None:  # or arriving would count as a fall
-            arrived = arrival(model, next_state, measured_next, goal)
-            next_state = next_state if arrived is None else arrived
+        next_state = self._on_its_side(model, next_state, measured_next, goal)
 
         same = self._ending_in(model, next_state, state, next_states, allowed)
         if not same.any() and not hasattr(model.raw, "snap"):
@@ -95,7 +117,7 @@ class Localiser(Saved):
             same = self._ending_in(model, predicted, state, next_states, allowed)
 
         own_cost = float(costs[action]) if allowed[action] else space.unit_cost
-        at_goal = goal is not None and (terminated or cost == 0) and model.at_goal(next_state, goal)
+        at_goal = goal is not None and (terminated or cost == 0) and has_arrived(model, measured_next, goal)
         if cost == 0 and own_cost > 0 and not at_goal and goal is not None:
             raise InputError(
                 "cost is 0, but costs off the goal must be positive; pass None to take the model's"
@@ -144,10 +166,12 @@ class Localiser(Saved):
         space = model.space
         exact = space.integer and measured.dtype.kind in "biu" and space.tolerance.max() < 1
         known = None if exact else self._nearest(model, measured, self.experience.pairs["state"])
-        if known is not None:
-            return known
+        return self._as_state(model, measured) if known is None else known
+
+    @staticmethod
+    def _as_state(model: CheckedModel, measured: Array) -> Floats:
         state = snapped(model.raw, measured[None])[0].astype(np.float64)
-        if space.integer:
+        if model.space.integer:
             if np.abs(state - np.round(state)).max() > 1e-6:
                 raise InputError(
                     f"state {measured.tolist()} has fractions, but the model's states were integers so far; "

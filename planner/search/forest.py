@@ -40,6 +40,16 @@ class SearchResult:
     route_values: Floats
     """(R,) the cost to go from each."""
 
+    def split(self) -> list[Self]:
+        """One result for each search."""
+        counts = [np.ones_like(self.actions)] * 5 + [self.expanded_counts] * 2
+        counts += [np.ones_like(self.actions)] + [self.route_lengths] * 3
+        columns = [
+            np.split(getattr(self, field.name), np.cumsum(rows)[:-1])
+            for field, rows in zip(fields(self), counts, strict=True)
+        ]
+        return [type(self)(*parts) for parts in zip(*columns, strict=True)]
+
     @classmethod
     def concatenate(cls, parts: Sequence[Self]) -> Self:
         if len(parts) == 1:
@@ -72,15 +82,20 @@ class Forest:
             self.slots = np.full((shape[0], 2 * self.capacity), -1, np.int32)
         self.arrays = self.nodes, self.states, self.heap, self.slots, self.tallies
 
-    def reserve(self, needed: int) -> None:
-        """Make room for `needed` nodes and entries in every search."""
+    def reserve(self, needed: int, searches: Ints | None = None) -> None:
+        """Make room for `needed` nodes and entries in every search. Growing drops all but `searches`."""
         if needed < self.capacity:
             return
         kept = (self.nodes, self.heap, self.states)
+        if searches is None:
+            searches = np.arange(len(self.tallies))
+        self._counters = self._counters[searches]
+        self.tallies = self._counters.view(TALLY)[:, 0]
         self._allocate(2 * needed, self.states.shape[2])
         for new, old in zip((self.nodes, self.heap, self.states), kept, strict=True):
             old_bytes = old.view(np.uint8)  # NumPy copies records field by field, which is slow
-            new.view(np.uint8)[:, : old_bytes.shape[1]] = old_bytes
+            for row, search in enumerate(searches):
+                new.view(np.uint8)[row, : old_bytes.shape[1]] = old_bytes[search]
         if not self.numbered:
             rehash(self.nodes, self.slots, self.tallies)
 

@@ -68,11 +68,20 @@ def search(
     _plant(*forest.arrays, space.lattice, roots, fresh[2])
     budget, lattice, width = limits.expansions, space.lattice, limits.width
     values, at_goal = graph.evaluate(roots, goals)
+    places, finished = np.arange(len(roots)), dict[int, SearchResult]()
     for rounds in itertools.count(1):
         count, used = _advance(*forest.arrays, goals, fresh[2], values, at_goal, budget, width, *picked)
         if not count:
             break
-        forest.reserve(used + width * space.actions)
+        if (needed := used + width * space.actions) >= forest.capacity:
+            # Finished searches leave, so that the others' growth is not spent on them too.
+            going = forest.tallies["best"] == SEARCHING
+            if not going.all():
+                results = forest.found(limits.targets).split()
+                finished |= {places[row]: results[row] for row in np.flatnonzero(~going)}
+                picked[2][:count, 0] = (np.cumsum(going) - 1)[picked[2][:count, 0]]
+                places, goals = places[going], goals[going]
+            forest.reserve(needed, np.flatnonzero(going))
         edges = graph.expand(picked[0][:count], picked[1][:count])
         if allowed is not None:
             edges[1][:, ~allowed], allowed = np.inf, None
@@ -83,7 +92,11 @@ def search(
         late = limits.deadline is not None and time.perf_counter() >= limits.deadline
         if late or (width > 1 and rounds >= _MOST_WIDE_ROUNDS):
             budget = 0
-    return forest.found(limits.targets)
+    found = forest.found(limits.targets)
+    if not finished:
+        return found
+    finished |= dict(zip(places, found.split(), strict=True))
+    return SearchResult.concatenate([finished[place] for place in range(len(roots))])
 
 
 @compiled

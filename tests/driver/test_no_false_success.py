@@ -1,5 +1,6 @@
 """A task counts as done only if it was, and one that cannot be done says why."""
 
+import gymnasium
 import numpy as np
 import pytest
 
@@ -7,6 +8,7 @@ import raycmax
 from raycmax import Agent, ModelError, StepModel, Stuck
 from raycmax.driver.cli.progress import summary
 from tests.support import DETOUR, MOVES, RIGHT, Floor, RealFloor
+from tests.worlds.files import write_ros_map
 
 
 def walker(length, **options):
@@ -34,6 +36,47 @@ def test_a_repetition_that_ends_elsewhere_is_aborted(tmp_path):
     assert agent.act([2, 0], [2, 0]) is None
     assert agent.end_repetition().outcome == "goal"
     assert agent.end_repetition("goal").outcome == "goal"
+
+
+@pytest.mark.parametrize("name", ["memory", "cmaxpp", "replan"])
+@pytest.mark.parametrize(("reached", "arrived"), [(0.88, False), (0.93, True)])
+@pytest.mark.parametrize("goal", [1.1, 1.12])
+def test_arrival_is_judged_on_the_measurement_and_not_on_its_match(name, reached, arrived, goal):
+    model = StepModel(
+        lambda state, action: state + (1.0, 0.25)[action],
+        2,
+        is_goal=lambda state, goal: abs(state[0] - goal[0]) <= 0.2,
+        resolution=0.25,
+    )
+    agent = Agent(model, name, values="table", expansions=20)
+    agent.observe([0.0], 0, 1.0, [reached], goal=[goal])
+    assert agent.at_goal([reached], [goal]) == arrived
+    assert agent.act([reached], [goal]) == (None if arrived else 1)
+    assert (agent.end_repetition().outcome == "goal") == arrived
+
+
+def test_a_pose_in_the_wall_beside_the_goal_has_not_arrived(tmp_path):
+    model = raycmax.GridModel.from_file(write_ros_map(tmp_path, np.array([[0, 254, 254, 254]])))
+    assert Agent(model, values="table").act([0.45, 0.25], [0.75, 0.25]) == 0
+
+
+def test_a_goal_test_for_equality_is_applied_to_the_snapped_pose():
+    model = walker(1.0, snap=np.round, is_goal=lambda state, goal: (state == goal).all())
+    assert Agent(model, values="table").act([2.1, 0.2], [2.0, 0.0]) is None
+
+
+@pytest.mark.parametrize("entry", ["success", "is_success"])
+@pytest.mark.parametrize(("ends", "outcome"), [(False, "stuck"), (True, "terminated")])
+def test_no_more_is_claimed_than_the_environment_says(entry, ends, outcome, caplog):
+    class Judged(gymnasium.Wrapper):
+        def step(self, action):
+            observation, reward, terminated, truncated, _ = self.env.step(action)
+            return observation, reward, terminated and ends, truncated, {entry: next(verdicts)}
+
+    verdicts = iter(np.float32([0, 0, 0, 1]))
+    result = raycmax.run(Judged(RealFloor("S.G")), Floor("S.G"), values="table", repetitions=2)
+    assert [done.outcome for done in result.repetitions] == [outcome, "goal"]
+    assert "reports no success" in caplog.text
 
 
 def test_a_threshold_needs_a_heuristic():

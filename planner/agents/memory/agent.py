@@ -216,7 +216,6 @@ class Memory(Strategy):
         self._end_trip(mind, None)
         self.trip = trip = Trip(state, goal, task=f"{mind.frame.space.key(state)} {goal_key(goal)}")
         values, account = self._values, self.accounts.recall(trip.task)
-        self.goals.trim()
         self.knowledge.generalise()
         known = self._known_route(mind, state) if account.trips and not self.knowledge.noisy else None
         if known:
@@ -305,6 +304,7 @@ class Memory(Strategy):
             self.knowledge.generalise()
         self.retries.end_trip(trip.spent if outcome else None)
         self.trip = Trip()
+        self.goals.trim()
         self._replan()
 
 

@@ -80,10 +80,21 @@ def test_it_does_the_same_whatever_a_move_costs():
 
 
 @pytest.mark.slow
-def test_lift_ends_at_the_optimum_with_neural_values():
-    result = raycmax.run(make_lift(0))
+def test_lift_ends_at_the_optimum():
+    result = raycmax.run(make_lift(0), values="table")
     assert result.succeeded
     assert min(costs(result)[-3:]) == result.optimal_cost
+
+
+def test_with_neural_values_a_short_search_reads_the_network_and_ends_at_the_optimum(monkeypatch):
+    outputs, residuals = [], Residual.residuals
+    monkeypatch.setattr(
+        Residual, "residuals", lambda *given: outputs.append(residuals(*given)) or outputs[-1]
+    )
+    result = run_floor(DETOUR, "memory", values="neural", expansions=3, repetitions=12)
+    assert np.concatenate(outputs).max() > 0.1
+    assert result.succeeded
+    assert min(costs(result)[-3:]) == 10
 
 
 def test_a_few_stalls_mark_a_region_for_that_action_only():
@@ -145,12 +156,18 @@ def test_a_wall_found_for_one_goal_is_avoided_for_another():
 
 
 def test_exact_values_stay_within_their_bound():
-    strategy = Memory()
-    raycmax.run(
-        make_grid(0, size=16, stations=8), agent=strategy, values="table", expansions=3, max_values=60
-    )
-    strategy.goals.trim()
-    assert 0 < sum(memory.size for memory in strategy.goals.by_key.values()) <= 60
+    def sizes(max_values):
+        strategy, seen = Memory(), []
+
+        class Counting(raycmax.Watcher):
+            def repetition(self, index, repetition):
+                seen.append(sum(memory.size for memory in strategy.goals.by_key.values()))
+
+        settings = {"values": "table", "expansions": 3, "max_values": max_values}
+        raycmax.run(make_grid(0, size=16, stations=8), agent=strategy, watcher=Counting(), **settings)
+        return seen
+
+    assert 0 < max(sizes(60)) <= 60 < max(sizes(10**6))
 
 
 def test_slipping_costs_about_what_value_iteration_says():

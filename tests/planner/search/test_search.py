@@ -1,3 +1,4 @@
+import tracemalloc
 from dataclasses import fields
 
 import numpy as np
@@ -5,6 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+import raycmax
 from raycmax import Agent, GridModel
 from raycmax.planner.model.space import Space
 from raycmax.planner.search.lockstep import Limits, search
@@ -120,3 +122,23 @@ def test_a_subclass_that_changes_a_compiled_model_is_searched_as_changed():
             return reached, 3 * costs
 
     assert Agent(Dear(np.ones((1, 5), bool)), "rtaa", values="table").route([0, 0], [4, 0]).cost == 12
+
+
+def test_one_long_search_does_not_make_its_batch_as_large():
+    free = np.ones((150, 150), bool)
+    free[-2:, -2:] = [[False, False], [False, True]]
+    agent = raycmax.Agent(raycmax.GridModel(free), values="table")
+
+    def peak_and_values(goals):
+        tracemalloc.start()
+        found = agent.lookahead(np.zeros((len(goals), 2), int), goals)
+        peak = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+        return peak, found.values.tolist(), found.route_states[:, 0].tolist()
+
+    batch = [[1, 0], [2, 0], [149, 149], [3, 0], *[[0, 0]] * 4]
+    peak_and_values(batch)
+    alone, together = peak_and_values([[149, 149]]), peak_and_values(batch)
+    assert together[1] == [1, 2, np.inf, 3, 0, 0, 0, 0]
+    assert together[2] == [0, 1, 0, 1, 2, 0, 1, 2, 3, 0, 0, 0, 0]
+    assert together[0] < 2 * alone[0]
