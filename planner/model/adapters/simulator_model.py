@@ -84,9 +84,20 @@ class _Replay:
         if isinstance(self.simulator, MujocoSimulator):
             self.simulator.refresh()
         cost = self.step(handle, action)
-        if isinstance(self.simulator, MujocoSimulator) and self.simulator.has_diverged():
-            raise ModelError(
-                f"MuJoCo's simulation became unstable for action {action} in state {state.tolist()}; "
-                "shorten its timestep, or soften the gains and contacts"
-            )
+        if isinstance(self.simulator, MujocoSimulator):
+            _require_sound_step(self.simulator, state, action)
+            self.simulator.refresh()  # mj_step leaves body positions and sensors a timestep behind
         return self.read(handle), 1.0 if cost is None else cost
+
+
+def _require_sound_step(simulator: MujocoSimulator, state: Array, action: int) -> None:
+    if simulator.had_bad_control():
+        raise ModelError(
+            f"MuJoCo was given a control that is NaN, infinite or huge for action {action} in state "
+            f"{state.tolist()}; check what step and write put into data.ctrl"
+        )
+    if simulator.has_diverged():
+        raise ModelError(
+            f"MuJoCo's simulation became unstable for action {action} in state {state.tolist()}; "
+            "shorten its timestep, or soften the gains and contacts"
+        )
