@@ -1,6 +1,7 @@
 """Names for array types, and the decorator that compiles inner loops."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any, TypeVar, cast
 
 import numpy as np
@@ -20,11 +21,12 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 def _compile(function: Function, **options: Any) -> Function:
     import numba
 
-    options |= {"nogil": True, "error_model": "numpy"}
-    try:
-        return cast(Function, numba.njit(cache=True, **options)(function))
-    except RuntimeError:  # neither the install nor the user's cache folder is writable
-        return cast(Function, numba.njit(**options)(function))
+    from raycmax.common.kernel_cache import KernelCache
+
+    dispatcher = numba.njit(nogil=True, error_model="numpy", **options)(function)
+    with suppress(RuntimeError):  # neither the install nor the user's cache folder is writable
+        dispatcher._cache = KernelCache(function)
+    return cast(Function, dispatcher)
 
 
 def compiled(function: Function) -> Function:
