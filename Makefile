@@ -4,7 +4,7 @@ INSTALLED := .venv/.installed
 # The tests start many processes, each of which would otherwise compile the source again.
 PYTEST := PYTHONDONTWRITEBYTECODE= $(BIN)/pytest -q --numprocesses 2 --dist loadgroup
 
-.PHONY: setup run test test-fast test-cluster test-install lint reproduce
+.PHONY: setup run test test-fast test-cluster test-install test-lowest lint reproduce
 
 setup: $(INSTALLED)
 
@@ -28,6 +28,9 @@ test-cluster: setup
 
 test-install: setup
 	tests/install/run wheel
+
+test-lowest: setup
+	tests/lowest/run
 
 # Takes hours. Finished runs are kept in runs/benchmarks, so it can be stopped and started again.
 JOBS ?= $(shell nproc)
