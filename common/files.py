@@ -47,6 +47,11 @@ def replacing(path: Path) -> Iterator[IO[bytes]]:
             partial.unlink()
 
 
+def plain(value: Any) -> Any:
+    """JSON's `default`: NumPy's numbers stay numbers, and anything else becomes text."""
+    return value.tolist() if hasattr(value, "tolist") else str(value)
+
+
 def write_json(path: Path, content: Any) -> None:
     with replacing(path) as file:
-        file.write(json.dumps(content, indent=1, default=str).encode() + b"\n")
+        file.write(json.dumps(content, indent=1, default=plain).encode() + b"\n")

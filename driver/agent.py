@@ -1,8 +1,10 @@
 """The agent as users hold it: checked arguments in, actions and records out."""
 
+import logging
 import os
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, nullcontext, suppress
+from dataclasses import replace
 from itertools import count
 from numbers import Real
 from pathlib import Path
@@ -13,12 +15,20 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from raycmax.common.arrays import Array
-from raycmax.common.errors import InputError, StorageError, Stuck
+from raycmax.common.errors import InputError, ModelError, StorageError, Stuck
 from raycmax.common.settings import unknown_name
 from raycmax.common.text import StrPath, file_error
 from raycmax.driver.agents import DEFAULT_AGENT, AgentChoice, make_strategy, name_of_choice
-from raycmax.driver.arguments import checked_action, checked_cost, checked_mask, goals_for
+from raycmax.driver.arguments import (
+    checked_action,
+    checked_cost,
+    checked_flag,
+    checked_mask,
+    goals_for,
+    same_buffer,
+)
 from raycmax.driver.core.controller import Controller
+from raycmax.driver.real_step import RealStep
 from raycmax.driver.records import Repetition, StepRecord, Tally
 from raycmax.driver.references import resolve_function
 from raycmax.driver.route import Route, route_of
@@ -29,7 +39,13 @@ from raycmax.driver.storage.ledger import Ledger
 from raycmax.driver.storage.model_change import capture, fingerprint_of, restore
 from raycmax.driver.storage.recorder import Recorder, require_tensorboard
 from raycmax.driver.storage.recovery import Stored
-from raycmax.driver.storage.run_folder import CHECKPOINT, RunFolder, holds_run, open_folder
+from raycmax.driver.storage.run_folder import (
+    CHECKPOINT,
+    RunFolder,
+    holds_run,
+    open_folder,
+    require_no_run_file,
+)
 from raycmax.planner.agents.strategy import AgentContext
 from raycmax.planner.experience.pairs import Discrepancy
 from raycmax.planner.experience.step import Outcome
@@ -39,8 +55,10 @@ from raycmax.planner.model.space import Space
 from raycmax.planner.search.forest import SearchResult
 from raycmax.workers.pool import open_pool
 from raycmax.workers.threads import one_thread
+from raycmax.worlds.problem import checked_optimum
 
 _claims = count()
+_log = logging.getLogger(__name__)
 
 
 class Agent:
@@ -70,6 +88,11 @@ class Agent:
         self.model = build_model(model)
         self.ledger = Ledger(self._knowledge)
         self._decided: Decided | None = None
+        self._last_seen: tuple[ArrayLike, Array] | None = None
+        """The caller's object that last told where the robot is, and what it held then."""
+        self._warned_of_overwriting = False
+        self._pending: RealStep | None = None
+        """The step of an `observe` that was broken off. The next call finishes it."""
         self._standing: Outcome | None = None
         """The outcome if the repetition ended now. None leaves it to where the last step ended."""
         self._controller: Controller | None = None
@@ -145,12 +168,20 @@ class Agent:
                 with suppress(Stuck):  # a deadline or a changed model may lead elsewhere
                     self.act(record.state, record.goal, record.allowed)
             cost = record.cost if record.cost_measured else None
-            again = self.observe(
-                record.state, record.action, cost, record.next_state, record.terminated, goal=record.goal
-            )
+            try:
+                again = self.observe(
+                    record.state, record.action, cost, record.next_state, record.terminated, goal=record.goal
+                )
+            except Exception:
+                # A model that cannot judge a step that it once did is another model.
+                if not (real := self._pending) or (record.judged and not real.judged):
+                    raise
+                with self._working(finish_pending=False):
+                    self._finish_pending()
+                again = real.judged[1] if real.judged else record
             if not model_changed:
                 stored.require_same_prediction(record, again, self.steps)
-        self._replaying = False
+        self._replaying, self._last_seen = False, None
 
     def begin_new_run(self) -> None:
         """Keep what was learned, and count steps and repetitions from 0."""
@@ -158,7 +189,7 @@ class Agent:
             raise InputError(
                 "an agent that writes to a run folder cannot begin another run; load it with out=..."
             )
-        if self.tally.steps:
+        if self.tally.steps or self._pending:
             self.end_repetition("aborted")
         self.ledger.repetitions, self.ledger.steps = [], 0
 
@@ -211,7 +242,7 @@ class Agent:
         with self._working("search_seconds"):
             controller, measured = self._controller_for(state)
             target, mask = self._as_goal(goal), checked_mask(allowed, controller.space.actions)
-            self._decided, self._standing = None, "stuck"
+            self._decided, self._standing, self._last_seen = None, "stuck", (state, measured.copy())
             if (decision := controller.act(measured, target, mask)) is None:
                 self._standing = "goal"
                 return None
@@ -233,27 +264,114 @@ class Agent:
         terminated: bool = False,
         *,
         goal: ArrayLike | None = None,
+        succeeded: bool | None = None,
     ) -> StepRecord:
         """Record a real step and learn from it. It need not be the one that `act` proposed.
+
+        If the model raises or Ctrl-C comes, the step is logged all the same, and the next call finishes the
+        learning. That call may be the same `observe` again.
 
         Args:
             cost: None takes the model's.
             terminated: The world ended the repetition. Away from the goal, that is a fall.
             goal: The goal that was pursued, if not that of the last `act`.
+            succeeded: The world's own verdict on `next_state`, for the log.
         """
         controller, measured = self._controller_for(state)  # first, so that its trainer is paused below
-        with self._working("learning_seconds"):
-            measured_next, terminated = self._as_state(next_state, "next_state"), bool(terminated)
-            action, cost = checked_action(action, controller.space.actions), checked_cost(cost)
-            target = None if goal is None else self._as_goal(goal)
-            step = controller.compare(measured, action, cost, measured_next, terminated, target)
-            record = describe_step(
-                controller, self.ledger, step, measured, measured_next, terminated, self._decided
+        with self._working("learning_seconds", finish_pending=False):
+            measured_next = self._as_state(next_state, "next_state").copy()
+            real = RealStep(
+                index=self.steps,
+                state=self._start_of_step(state, measured, measured_next).copy(),
+                action=checked_action(action, controller.space.actions),
+                cost=checked_cost(cost),
+                next_state=measured_next,
+                terminated=checked_flag(terminated, "terminated"),
+                goal=None if goal is None else self._as_goal(goal).copy(),
+                succeeded=None if succeeded is None else checked_flag(succeeded, "succeeded"),
             )
-            with self.ledger.stepping(record):
-                self._decided, self._standing = None, "terminated" if step.fell else None
-                controller.learn(step, measured_next, terminated)
+            if self._pending and self._pending.repeats(real):
+                real = self._pending
+            elif self._pending:
+                self._finish_pending()
+                real.index = self.steps
+            with self._keeping(controller, real):
+                record = self._take_in(controller, real)
+                self.ledger.checkpoint()
+            self._last_seen = next_state, measured_next
             return record
+
+    def _start_of_step(self, given: ArrayLike, measured: Array, measured_next: Array) -> Array:
+        """`measured`, unless the caller has written the step's end over its start."""
+        if not (self._last_seen and same_buffer(given, self._last_seen[0])):
+            return measured
+        before = self._last_seen[1]
+        if np.array_equal(measured, before) or not np.array_equal(measured, measured_next):
+            return measured
+        if not self._warned_of_overwriting:
+            self._warned_of_overwriting = True
+            _log.warning(
+                "observe's state was overwritten with next_state %s, so the step is taken to start at %s, "
+                "which that array held before; pass a copy of the state",
+                measured.tolist(),
+                before.tolist(),
+            )
+        return before
+
+    @contextmanager
+    def _keeping(self, controller: Controller, real: RealStep) -> Iterator[None]:
+        """If the block is broken off, the step is logged and stays pending, unless it was refused."""
+        try:
+            self._pending = real
+            yield
+            self._pending = None
+        except BaseException as error:
+            refused = isinstance(error, InputError | StorageError) and not isinstance(error, ModelError)
+            if refused and not real.broken_off and self.steps == real.index:
+                self._pending = None
+                raise
+            real.broken_off = True
+            self.ledger.log(real.index, real.record(controller, len(self.repetitions)), again=True)
+            raise
+
+    def _take_in(self, controller: Controller, real: RealStep) -> StepRecord:
+        """Judge, log and learn a step, or do what is left of that."""
+        if real.judged is None:
+            step = controller.compare(
+                real.state, real.action, real.cost, real.next_state, real.terminated, real.goal
+            )
+            record = describe_step(
+                controller, self.ledger, step, real.state, real.next_state, real.terminated, self._decided
+            )
+            real.judged = (
+                step,
+                record if real.succeeded is None else replace(record, succeeded=real.succeeded),
+            )
+        step, record = real.judged
+        self.ledger.log(real.index, record, real.broken_off)
+        with self.ledger.stepping(real.index, record):
+            self._decided, self._standing = None, "terminated" if step.fell else None
+            controller.learn(step, real.next_state, real.terminated, real.learned)
+        return record
+
+    def _finish_pending(self) -> None:
+        """A step on which the model fails again is passed over, or no later call could succeed."""
+        controller, real = self._controller, self._pending
+        if not (controller and real):
+            return
+        try:
+            self._take_in(controller, real)
+        except StorageError:
+            raise
+        except Exception as error:
+            _log.warning("step %d is counted, but learning from it failed again: %r", real.index + 1, error)
+            record = real.record(controller, len(self.repetitions))
+            self.ledger.log(real.index, record, again=True)
+            with self.ledger.stepping(real.index, record):
+                if not real.judged:
+                    self._decided, self._standing = None, "terminated" if real.terminated else "aborted"
+                    controller.pass_over()
+        self._pending = self._last_seen = None
 
     def end_repetition(
         self, outcome: Outcome | None = None, *, optimal_cost: float | None = None
@@ -265,13 +383,14 @@ class Agent:
         """
         if outcome and outcome not in get_args(Outcome):
             raise unknown_name("outcome", outcome, get_args(Outcome))
+        optimal_cost = checked_optimum(optimal_cost)
         with self._working():
             controller, outcome = self._controller, outcome or self._standing
             outcome = outcome or (
                 "goal" if self.tally.steps and controller and controller.last_step_arrived() else "aborted"
             )
             with self.ledger.ending(outcome, optimal_cost) as repetition:
-                self._decided = self._standing = None
+                self._decided = self._standing = self._last_seen = None
                 if controller:
                     controller.end_repetition(outcome)
                 return repetition
@@ -320,10 +439,14 @@ class Agent:
     def save(self, path: StrPath) -> None:
         """Write everything that the agent knows to one file, atomically."""
         target, recorder = Path(path), self.ledger.recorder
-        if holds_run(target) and not (recorder and recorder.folder.path == target.resolve()):
-            raise file_error(target, None, "it holds another run; choose another place")
+        target = target / CHECKPOINT if target.is_dir() else target
+        if not (recorder and recorder.folder.path / CHECKPOINT == target.parent.resolve() / target.name):
+            if target.name == CHECKPOINT and holds_run(target.parent):
+                raise file_error(target.parent, None, "it holds another run; choose another place")
+            require_no_run_file(target)
         with self._paused(), one_thread():
-            write_checkpoint(target / CHECKPOINT if target.is_dir() else target, self.ledger.state())
+            self._finish_pending()
+            write_checkpoint(target, self.ledger.state())
 
     def close(self) -> None:
         """Write a last checkpoint if there is a run folder, and end the workers. It may be repeated."""
@@ -372,7 +495,7 @@ class Agent:
         return self._controller.trainer.paused() if self._controller else nullcontext()
 
     @contextmanager
-    def _working(self, timer: str | None = None) -> Iterator[None]:
+    def _working(self, timer: str | None = None, finish_pending: bool = True) -> Iterator[None]:
         if self._closed:
             raise InputError("this agent has been closed")
         if vars(self.strategy)["_claim"] != self._claim:
@@ -381,6 +504,8 @@ class Agent:
             # Not in `observe`: the learner's trouble must not cost a real step.
             if timer == "search_seconds" and self._controller:
                 self._controller.trainer.raise_any_error()
+            if finish_pending:
+                self._finish_pending()
             yield
 
 

@@ -1,6 +1,7 @@
 """Checks of what users hand to an agent."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from numbers import Integral, Real
 from typing import Any
 
@@ -28,6 +29,24 @@ def checked_cost(cost: Any) -> float | None:
     if float(number) < 0:
         raise InputError(f"cost must be positive, but {number} is negative; is it a reward?")
     return float(number)
+
+
+def checked_flag(flag: Any, name: str) -> bool:
+    """Truth alone will not do: any list is true, such as a goal that was passed in the flag's place."""
+    if flag is None or isinstance(flag, bool):
+        return bool(flag)
+    with suppress(TypeError, ValueError):
+        value = np.asarray(flag)
+        kinds = "b" if isinstance(flag, Sequence) else "biuf"
+        if value.size == 1 and value.dtype.kind in kinds and value.item() in (0, 1):
+            return bool(value.item())
+    raise InputError(f"{name} must be True or False, not {flag!r:.80}")
+
+
+def same_buffer(one: Any, other: Any) -> bool:
+    """Whether writing to one changes the other."""
+    arrays = isinstance(one, np.ndarray) and isinstance(other, np.ndarray)
+    return one is other or (arrays and np.shares_memory(one, other))
 
 
 def checked_mask(allowed: ArrayLike | None, actions: int) -> Bools | None:

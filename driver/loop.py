@@ -4,16 +4,25 @@ import logging
 from collections import deque
 from collections.abc import Callable, Iterator
 from itertools import islice
+from typing import Any
 
 from raycmax.common.arrays import Array
 from raycmax.common.errors import InputError, Stuck
+from raycmax.common.time_limit import wrapped_time_limit
 from raycmax.driver.agent import Agent
 from raycmax.driver.records import Repetition, RunResult, StepRecord
 from raycmax.driver.robot import Robot
 from raycmax.driver.settings import LoopSettings
 from raycmax.planner.experience.step import Outcome
+from raycmax.worlds.problem import Problem
 
 logger = logging.getLogger(__name__)
+
+
+def defaults_of(problem: Problem) -> dict[str, Any]:
+    """Its own, and a step limit that does not end a repetition before its environment would."""
+    limit = wrapped_time_limit(problem.env) or 0
+    return {**({"max_steps": limit} if limit > LoopSettings().max_steps else {}), **problem.settings}
 
 
 class Watcher:
@@ -58,7 +67,8 @@ class Loop:
         self._seeded = False
         if agent.tally.steps:
             last = deque(logged(), maxlen=1)[0]
-            arrived = last.goal is not None and agent.at_goal(last.next_state, last.goal)
+            denied = last.succeeded is False
+            arrived = not denied and last.goal is not None and agent.at_goal(last.next_state, last.goal)
             self._optimal_cost = self.robot.problem.optimal_cost
             self.finish("goal" if arrived else "terminated" if last.terminated else "aborted")
 
@@ -115,7 +125,8 @@ class Loop:
             )
         moved = robot.step(action)
         cost = robot.cost(moved.reward, at_goal=moved.reward > 0 and agent.at_goal(robot.state, goal))
-        self.watcher.step(agent.observe(state, action, cost, robot.state, moved.terminated))
+        record = agent.observe(state, action, cost, robot.state, moved.terminated, succeeded=robot.succeeded)
+        self.watcher.step(record)
         return self.ending(moved.terminated, moved.truncated, goal)
 
     def ending(self, terminated: bool, truncated: bool, goal: Array) -> Outcome | None:

@@ -45,6 +45,10 @@ class StepRecord(_Record):
     """The model's states that `state` and `next_state` were taken for; None if they are those."""
     workspace: list[Point] | None = None
     """Where `model.workspace` puts the state, the next state and the predicted one."""
+    succeeded: bool | None = None
+    """The environment's own verdict on `next_state`, if it gave one."""
+    judged: bool = True
+    """False if the step was logged without the model's answer. Its prediction then means nothing."""
 
 
 @dataclass(frozen=True)

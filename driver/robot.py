@@ -9,8 +9,9 @@ from gymnasium import Wrapper, spaces
 
 from raycmax.common.arrays import Array
 from raycmax.common.errors import InputError
+from raycmax.driver.arguments import checked_flag
 from raycmax.planner.model.rewards import cost_of_reward
-from raycmax.worlds.problem import Problem
+from raycmax.worlds.problem import Problem, checked_optimum
 
 
 @dataclass(frozen=True)
@@ -53,7 +54,8 @@ class Robot:
                 "env.step must return (observation, reward, terminated, truncated, info), as in Gymnasium"
             )
         self._see(result[0], result[4])
-        return Transition(_as_reward(result[1]), bool(result[2]), bool(result[3]))
+        terminated = checked_flag(result[2], "env.step's terminated")
+        return Transition(_as_reward(result[1]), terminated, checked_flag(result[3], "env.step's truncated"))
 
     def cost(self, reward: float, at_goal: bool) -> float | None:
         """The step's cost, or None for the model's."""
@@ -68,8 +70,7 @@ class Robot:
         env = getattr(self.env, "unwrapped", self.env) if self.problem.optimal_cost is None else None
         for owner in (wrapper, env):
             if callable(varying := getattr(owner, "optimal_cost", None)):
-                cost: float | None = varying()
-                return cost
+                return checked_optimum(varying(), "the environment's optimal_cost()")
         return self.problem.optimal_cost
 
     def _see(self, observation: Any, info: Any) -> None:

@@ -36,7 +36,8 @@ class LoopSettings(Settings):
     """How many times the task is done."""
 
     max_steps: int = Field(default=500, ge=1)
-    """Real steps after which a repetition has failed. A world may bring its own default."""
+    """Real steps after which a repetition has failed.
+    A world's own default, or a longer `TimeLimit`, replaces this one."""
 
     stop_on_failure: bool = False
     """End the run with the first repetition that does not reach its goal."""

@@ -1,10 +1,13 @@
 """A real environment together with the model that the agent plans in."""
 
+import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from numbers import Real
 from typing import Any
 
 import gymnasium
+import numpy as np
 from numpy.typing import ArrayLike
 
 from raycmax.common.errors import InputError
@@ -39,9 +42,20 @@ class Problem:
 
     def __post_init__(self) -> None:
         require_environment(self.env)
+        object.__setattr__(self, "optimal_cost", checked_optimum(self.optimal_cost))
         for name in ("state", "cost"):
             if (given := getattr(self, name)) is not None and not callable(given):
                 raise InputError(f"{name} must be a function, not {given!r:.80}")
+
+
+def checked_optimum(cost: Any, name: str = "optimal_cost") -> float | None:
+    """As a number that JSON can hold. NaN and inf say that there is none."""
+    if cost is None:
+        return None
+    number = cost.item() if isinstance(cost, np.ndarray) and cost.size == 1 else cost
+    if isinstance(number, bool) or not isinstance(number, Real):
+        raise InputError(f"{name} must be a number, or None where it is not known, not {cost!r:.80}")
+    return float(number) if math.isfinite(number) else None
 
 
 def require_environment(env: Any) -> None:

@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 
 from pydantic import TypeAdapter, ValidationError
 
-from raycmax.common.files import cannot_write
+from raycmax.common.files import cannot_write, plain
 from raycmax.common.text import file_error, unreadable
 
 Record = TypeVar("Record")
@@ -54,10 +54,10 @@ class Journal:
         self.path = path
         self._descriptor: int | None = None
 
-    def append(self, record: Any) -> None:
-        line = (
-            json.dumps({field.name: getattr(record, field.name) for field in fields(record)}).encode() + b"\n"
-        )
+    def append(self, record: Any, undo_on: type[BaseException] = OSError) -> None:
+        """The file is left as it was if `undo_on` is raised meanwhile."""
+        entries = {field.name: getattr(record, field.name) for field in fields(record)}
+        line = json.dumps(entries, default=plain).encode() + b"\n"
         try:
             descriptor = self._descriptor = self._descriptor or self._open()
             size = os.fstat(descriptor).st_size
@@ -65,7 +65,7 @@ class Journal:
                 while line:
                     line = line[os.write(descriptor, line) :]
                 os.fsync(descriptor)
-            except OSError:
+            except undo_on:
                 os.ftruncate(descriptor, size)
                 raise
         except OSError as error:

@@ -42,20 +42,23 @@ class Ledger:
         if timer:
             setattr(tally, timer, getattr(tally, timer) + time.perf_counter() - began)
 
+    def log(self, index: int, record: StepRecord, again: bool) -> None:
+        """Write step number `index`. `again`: an earlier call may have, which only the file can tell."""
+        if self.recorder and not (again and self.recorder.folder.count_steps() > index):
+            self.recorder.step(index, record)
+
     @contextmanager
-    def stepping(self, record: StepRecord) -> Iterator[None]:
-        """Around the learning from a step. If it cannot be written, nothing has changed."""
-        if self.recorder:
-            self.recorder.step(self.steps, record)
+    def stepping(self, index: int, record: StepRecord) -> Iterator[None]:
+        """Around the learning from a logged step. It is counted once, however often that is begun."""
         self.sound = False
-        self.steps += 1
-        self.tally.steps += 1
-        self.tally.cost += record.cost
-        self.tally.discrepancies += record.discrepancy
-        self.tally.expansions += record.expansions
+        if self.steps == index:
+            self.steps += 1
+            self.tally.steps += 1
+            self.tally.cost += record.cost
+            self.tally.discrepancies += record.discrepancy
+            self.tally.expansions += record.expansions
         yield
         self.sound = True
-        self.checkpoint()
 
     @contextmanager
     def ending(self, outcome: Outcome, optimal_cost: float | None) -> Iterator[Repetition]:

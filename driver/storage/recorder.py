@@ -61,7 +61,7 @@ class Recorder:
         self._plot(index, {f"loss/{name}": loss for name, loss in record.losses.items()})
 
     def repetition(self, index: int, record: Repetition) -> None:
-        self.folder.repetitions.append(record)
+        self.folder.repetitions.append(record, undo_on=BaseException)  # or the next call would log it again
         names = ("cost", "steps", "discrepancies", "expansions", "seconds")
         self._plot(index, {f"repetition/{name}": record[name] for name in names})
 

@@ -127,6 +127,8 @@ class Stored:
                 pending += 1
 
     def require_same_prediction(self, logged: StepRecord, again: StepRecord, step: int) -> None:
+        if not logged.judged:
+            return
         starts = [(record.matched or [record.state])[0] for record in (logged, again)]
         if not np.allclose(
             starts[0], starts[1]

@@ -1,6 +1,5 @@
 """A run's folder. docs/runs.md describes its files."""
 
-import fcntl
 import json
 import platform
 from collections.abc import Iterator
@@ -16,16 +15,24 @@ from raycmax.common.text import StrPath, file_error, read_text
 from raycmax.driver.records import Repetition, StepRecord
 from raycmax.driver.storage.checkpoint import FORMAT, check_format
 from raycmax.driver.storage.journal import Journal, read_journal
+from raycmax.driver.storage.lock import LOCK, FolderLock
+from raycmax.driver.storage.scenery_file import SCENERY
 
 HEADER, STEPS, REPETITIONS, CHECKPOINT = "run.json", "steps.jsonl", "repetitions.jsonl", "checkpoint.npz"
 PROGRESS, RESULT = "progress.jsonl", "result.json"
 """Of a policy learner's training."""
-_LOCK = ".lock"
+_OWN_FILES = (HEADER, STEPS, REPETITIONS, CHECKPOINT, PROGRESS, RESULT, SCENERY, LOCK)
 _LIBRARIES = ("raycmax", "numpy", "numba", "scipy", "torch", "ray", "gymnasium", "mujoco")
 
 
 def holds_run(path: Path) -> bool:
     return (path / HEADER).is_file()
+
+
+def require_no_run_file(path: Path) -> None:
+    """Refuse to write where a run keeps its records."""
+    if path.name.lower() in _OWN_FILES and holds_run(path.parent):
+        raise file_error(path, None, "this file belongs to the run in that folder; choose another name")
 
 
 def holds_training(path: Path) -> bool:
@@ -79,7 +86,7 @@ def read_steps(folder: Path) -> Iterator[StepRecord]:
 
 
 class RunFolder:
-    """Held by one process at a time. The lock goes with the process, however that ends."""
+    """Held by one process at a time."""
 
     def __init__(self, path: Path, new: bool, training: bool = False) -> None:
         self.path = path.resolve()
@@ -89,16 +96,7 @@ class RunFolder:
         self.header: dict[str, Any] = {} if new else read_header(path, training)
         if path.exists() and not path.is_dir():
             raise file_error(path, None, "this is a file, so it cannot be a run's folder")
-        try:
-            path.mkdir(parents=True, exist_ok=True)
-            self._lock = (path / _LOCK).open("ab")
-        except OSError as error:
-            raise InputError(str(cannot_write(path, error))) from None
-        try:
-            fcntl.flock(self._lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            self._lock.close()
-            raise file_error(path, None, "another process or agent is using this run folder") from None
+        self._lock = FolderLock(path)
         if new and _is_taken(path):
             self._lock.close()
             raise file_error(path, None, "it holds a run already; choose another folder, or resume that run")
@@ -123,6 +121,9 @@ class RunFolder:
         if header != self.header:
             write_json(self.path / HEADER, header)
             self.header = header
+
+    def count_steps(self) -> int:
+        return sum(1 for _ in read_journal(self.steps.path, StepRecord))
 
     def count_repetitions(self) -> int:
         return sum(1 for _ in read_journal(self.repetitions.path, Repetition))

@@ -11,7 +11,7 @@ from raycmax.common.text import StrPath, file_error
 from raycmax.driver.experiment import Experiment
 from raycmax.driver.records import Repetition, StepRecord
 from raycmax.driver.storage.journal import read_journal
-from raycmax.driver.storage.run_folder import REPETITIONS, read_header, read_steps
+from raycmax.driver.storage.run_folder import REPETITIONS, read_header, read_steps, require_no_run_file
 from raycmax.planner.model.checked_model import build_model
 
 
@@ -25,6 +25,7 @@ def export_demonstrations(run: StrPath, file: StrPath, model: Any = None) -> int
     """
     folder, path = Path(run), Path(file)
     header = read_header(folder)
+    require_no_run_file(path)
     if "experiment" in header and model is None and (stored := Experiment.stored_in(folder)).built_in:
         model = stored.problem().model
     won = {

@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -12,7 +12,13 @@ from raycmax.common.errors import InputError
 from raycmax.common.files import replacing, require_writable, write_json
 from raycmax.common.text import StrPath, file_error
 from raycmax.driver.storage.checkpoint import read_checkpoint
-from raycmax.driver.storage.run_folder import CHECKPOINT, RESULT, open_folder, read_header
+from raycmax.driver.storage.run_folder import (
+    CHECKPOINT,
+    RESULT,
+    open_folder,
+    read_header,
+    require_no_run_file,
+)
 from raycmax.driver.training.algorithms import make_learner
 from raycmax.driver.training.records import Progress
 from raycmax.driver.training.spec import Environment, TrainingSpec
@@ -133,6 +139,7 @@ def _begin(learner: Learner, env: Any) -> None:
     if learner.relabels:
         learner.task.check_at_reset(env, learner.settings.seed)
     for path in learner.files_to_come():
+        require_no_run_file(path)
         require_writable(path.parent)
     learner.begin()
     if source := learner.earlier_training():
@@ -163,7 +170,7 @@ def _conclude(trainer: Trainer, settings: dict[str, Any]) -> Training:
     score = trainer.evaluate(learner.settings.final_episodes)
     for path, arrays in learner.files().items():
         with replacing(path) as file:
-            np.savez(file, allow_pickle=False, **arrays)
+            np.savez(file, **cast(dict[str, Any], arrays))
     return Training(
         *(score.mean_return, score.success_rate, learner.steps, trainer.seconds, settings, trainer.progress),
         learner.findings(trainer.sample),

@@ -10,7 +10,7 @@ import numpy as np
 
 from raycmax.common.arrays import Array
 from raycmax.common.errors import InputError
-from raycmax.learner.policies.rows import INFO, Rows
+from raycmax.learner.policies.rows import INFO, VERDICTS, Rows
 from raycmax.learner.policies.spaces import Spaces
 from raycmax.planner.snapshot import Snapshot
 
@@ -72,7 +72,9 @@ def run_episode(env: Any, snapshot: Snapshot, spec: EpisodeSpec) -> Rows:
 
 
 def _numbers_in(info: Mapping[str, Any]) -> dict[str, Array]:
-    return {
+    # In any form, or the rewards would be asked in place of an environment that has said no.
+    verdicts = {name: np.array(np.all(info[name])) for name in VERDICTS if info.get(name) is not None}
+    return verdicts | {
         str(name): np.array(value)
         for name, value in info.items()
         if isinstance(value, Real | np.bool_)

@@ -15,6 +15,8 @@ from raycmax.common.arrays import Array, Ints
 from raycmax.learner.episodes import EpisodeStore
 
 Rows = dict[str, Array]
+VERDICTS = ("is_success", "success")
+"""The infos in which an environment says whether it succeeded."""
 INFO = "info."
 
 

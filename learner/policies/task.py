@@ -9,7 +9,8 @@ import numpy as np
 from raycmax.common.arrays import Array, Bools
 from raycmax.common.errors import InputError
 from raycmax.common.saving import Saved
-from raycmax.learner.policies.rows import INFO, Rows, infos, length, take
+from raycmax.common.time_limit import wrapped_time_limit
+from raycmax.learner.policies.rows import INFO, VERDICTS, Rows, infos, length, take
 from raycmax.learner.policies.spaces import Spaces
 
 _DEFAULT_HORIZON = 500
@@ -22,7 +23,8 @@ class Task(Saved):
 
     def __init__(self, env: Any, horizon: int | None = None, tolerance: float | None = None) -> None:
         self.spaces, self.tolerance = Spaces.of(env), tolerance
-        own_limit = getattr(env.spec, "max_episode_steps", None) or member_of(env, "max_episode_steps")
+        own_limit = getattr(env.spec, "max_episode_steps", None) or wrapped_time_limit(env)
+        own_limit = own_limit or member_of(env, "max_episode_steps")
         self.horizon: int = horizon or own_limit or _DEFAULT_HORIZON
         self._compute_reward, self._compute_terminated = (
             member_of(env, name) for name in ("compute_reward", "compute_terminated")
@@ -63,7 +65,7 @@ class Task(Saved):
 
     def succeeded(self, episode: Rows) -> bool | None:
         """At its last step. None if the environment has no notion of success."""
-        for name in ("is_success", "success"):
+        for name in VERDICTS:
             if INFO + name in episode:
                 return bool(episode[INFO + name][-1].all())
         if not self.spaces.goals:
