@@ -13,7 +13,7 @@ from raycmax.common.text import StrPath
 from raycmax.driver.agent import Agent
 from raycmax.driver.agents import DEFAULT_AGENT, AgentChoice, name_of_choice
 from raycmax.driver.experiment import Experiment
-from raycmax.driver.loop import Loop, Watcher
+from raycmax.driver.loop import Loop, Watcher, defaults_of
 from raycmax.driver.records import RunResult
 from raycmax.driver.robot import Robot
 from raycmax.driver.settings import LoopSettings, RunSettings
@@ -119,7 +119,7 @@ def _run(
     **header: Any,
 ) -> RunResult:
     continued = folder if folder and folder.started else None
-    defaults = continued.header.get("loop", {}) if continued else problem.settings
+    defaults = continued.header.get("loop", {}) if continued else defaults_of(problem)
     if not (continued or storage.start_from):
         defaults = {**defaults, **problem.agent_settings.get(name_of_choice(choice or DEFAULT_AGENT), {})}
     loop_settings, agent_settings = split_settings({**defaults, **settings})

@@ -144,18 +144,32 @@ class Controller(Saved):
             self._pursue(self._locate(measured), goal)
         return self.localiser.step(self.model, measured, action, cost, measured_next, self.goal, terminated)
 
-    def learn(self, step: Step, measured_next: Array, terminated: bool) -> None:
-        if terminated and step.goal is None:
+    def learn(self, step: Step, measured_next: Array, terminated: bool, done: set[str]) -> None:
+        """`done` gathers the parts that have taken the step in, so that a second call does the rest."""
+        if terminated and step.goal is None and "endings" not in done:
             cost = step.cost if step.cost_measured else None
             self.endings.append([step.state.tolist(), step.action, cost, step.next_state.tolist()])
-        self._learn(step, None if terminated else step.next_state, measured_next)
+            done.add("endings")
+        if "strategy" not in done:
+            self._learn(step, None if terminated else step.next_state, measured_next, done)
+            done.add("strategy")
         self.searches.expansions = 0
 
-    def _learn(self, step: Step, standing: Floats | None, measured_next: Array) -> None:
-        known = self.experience.incorrect
-        self.experience.record(step, self.context.repetition)
+    def pass_over(self) -> None:
+        """A real step was made that cannot be learned from."""
+        self.localiser.expect(None)
+        self.searches.invalidate()
+        self.searches.expansions = 0
+
+    def _learn(self, step: Step, standing: Floats | None, measured_next: Array, done: set[str]) -> None:
+        known = None if done else self.experience.incorrect
+        if "experience" not in done:
+            self.experience.record(step, self.context.repetition)
+            done.add("experience")
         self.localiser.expect(standing, measured_next)
-        self.learner.record(step)
+        if "learner" not in done:
+            self.learner.record(step)
+            done.add("learner")
         if self.experience.incorrect is not known:
             self.searches.invalidate()
         try:
@@ -200,7 +214,7 @@ class Controller(Saved):
         for start, action, cost, end in endings:
             step = self.compare(np.array(start), action, cost, np.array(end), True, None)
             if step.fell:
-                self._learn(step, None, step.next_state)
+                self._learn(step, None, step.next_state, set())
         return new_goal
 
     def prepare_learner(self, model: CheckedModel, state: Floats, goal: Floats) -> None:
