@@ -3,12 +3,16 @@
 from collections.abc import Iterable, Iterator, Mapping
 from difflib import get_close_matches
 from pathlib import Path
+from reprlib import repr as brief
 from typing import Annotated, Any, Literal, Self, get_args, get_origin
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 from pydantic.fields import FieldInfo
 
 from raycmax.common.errors import InputError
+from raycmax.common.toml import require_within_limits
+
+_LONGEST_VALUE = 200
 
 
 class SettingError(InputError):
@@ -36,11 +40,27 @@ def unknown_name(kind: str, name: object, known: Iterable[str], read_as: str | N
 
 def refusal(error: ValidationError, name: str, values: Mapping[str, Any]) -> SettingError:
     given = f" = {values[name]!r}" if name in values else ""
+    given = given if len(given) <= _LONGEST_VALUE else f"{given[:_LONGEST_VALUE]}..."
     return SettingError(name, f"setting {name}{given}: {_cause(error)}")
 
 
 def _cause(error: ValidationError) -> str:
     return error.errors()[0]["msg"].removeprefix("Value error, ").replace("Input should", "it should")
+
+
+def require_plain(name: str, field: FieldInfo, value: Any, false_is_zero: bool = False) -> None:
+    """Refuse what pydantic lets through: a truth value as a number, and what cannot be stored."""
+    try:
+        require_within_limits(value)
+    except InputError as error:
+        raise SettingError(name, f"setting {name}: {error}") from None
+    entries = value if isinstance(value, list | tuple) else [value]
+    if any(entry is True or (entry is False and not false_is_zero) for entry in entries):
+        kinds = list(plain_types(field.annotation))
+        if (int in kinds or float in kinds) and bool not in kinds:
+            raise SettingError(
+                name, f"setting {name} = {brief(value)}: it should be a number, not true or false"
+            )
 
 
 def holds_paths(field: FieldInfo) -> bool:
@@ -79,8 +99,11 @@ class Settings(BaseModel):
         for name in values:
             if name not in cls.model_fields:
                 raise SettingError(name, str(unknown_name("setting", name, cls.model_fields)))
+            require_plain(name, cls.model_fields[name], values[name], false_is_zero=True)
         try:
             return cls(**values)
         except ValidationError as error:
+            if isinstance(named := error.errors()[0].get("ctx", {}).get("error"), SettingError):
+                raise named from None
             place = error.errors()[0]["loc"]
             raise (refusal(error, str(place[0]), values) if place else InputError(_cause(error))) from None

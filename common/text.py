@@ -7,7 +7,7 @@ from raycmax.common.errors import InputError
 
 StrPath = str | os.PathLike[str]
 
-_MAX_MEBIBYTES = 80  # the largest map that is allowed takes 64
+_MAX_KIBIBYTES = 80 << 10  # the largest map that is allowed takes 64 MiB
 
 
 def file_error(path: StrPath, line: int | None, cause: str) -> InputError:
@@ -24,10 +24,10 @@ def unreadable(path: StrPath, error: OSError) -> InputError:
     return file_error(path, None, f"cannot be read: {error.strerror or error}")
 
 
-def read_text(path: StrPath) -> str:
+def read_text(path: StrPath, kibibytes: int = _MAX_KIBIBYTES) -> str:
     """A UTF-8 file's text without a byte-order mark, and with "\\n" for every kind of line end."""
-    limit = _MAX_MEBIBYTES << 20
-    too_large = file_error(path, None, f"the file is larger than the limit of {_MAX_MEBIBYTES} MiB")
+    limit, size = kibibytes << 10, f"{kibibytes} KiB" if kibibytes % 1024 else f"{kibibytes >> 10} MiB"
+    too_large = file_error(path, None, f"the file is larger than the limit of {size}")
     if "\0" in str(path):
         raise InputError(f"{str(path)!r} is not a file name")
     try:
@@ -48,6 +48,14 @@ def numbered_lines(path: StrPath) -> list[tuple[int, str]]:
     """The lines that are not blank, stripped, each with its number."""
     lines = enumerate(map(str.strip, read_text(path).split("\n")), start=1)
     return [(number, line) for number, line in lines if line]
+
+
+def odd_space_hint(text: str) -> str:
+    """The end of a syntax error's message, for text pasted from a web page, where the cause is invisible."""
+    if (place := text.find("\N{NO-BREAK SPACE}")) < 0:
+        return ""
+    line = text.count("\n", 0, place) + 1
+    return f"; line {line} has a no-break space, which does not count as a space"
 
 
 def _not_text(path: StrPath, line: int) -> InputError:

@@ -23,6 +23,7 @@ from raycmax.worlds.registry import WORLDS
 
 NOT_RUN = "not-run"
 """The outcome of a repetition that `stop_on_failure` left out. It is charged like a failure."""
+_MAX_SEEDS = 1_000_000
 _Z = 1.959964
 """Of a 95% interval."""
 
@@ -111,6 +112,8 @@ def parse_seeds(text: str) -> range:
         raise InputError(
             f"setting seeds = {text!r}: it should be FROM:TO with the end excluded, such as 0:10"
         )
+    if end - first > _MAX_SEEDS:
+        raise InputError(f"setting seeds = {text!r:.80}: the limit is {_MAX_SEEDS:,} seeds")
     return range(first, end)
 
 

@@ -9,8 +9,9 @@ from typing import Any, TypeVar
 from pydantic.fields import FieldInfo
 
 from raycmax.common.errors import InputError
-from raycmax.common.settings import SettingError, holds_paths
-from raycmax.common.text import file_error, read_text
+from raycmax.common.settings import SettingError, holds_paths, require_plain
+from raycmax.common.text import file_error, odd_space_hint, read_text
+from raycmax.common.toml import MAX_KIBIBYTES, parse_toml
 from raycmax.worlds.options import listed, parse_assignments
 
 Checked = TypeVar("Checked")
@@ -36,6 +37,13 @@ def configured(
             values[name] = entries | _as_table(name, flags[name])
     values[table] = dict(values[table])
     try:
+        for given, known, in_python in (
+            (from_file, fields, False),
+            (from_file.get(table, {}), table_fields or {}, False),
+            (flags, fields, True),
+        ):
+            for name in given.keys() & known.keys():
+                require_plain(name, known[name], given[name], false_is_zero=in_python)
         return check(values)
     except SettingError as error:
         if config is None or error.name in flags:
@@ -53,10 +61,13 @@ def _as_table(name: str, given: Any) -> dict[str, Any]:
 def _parse_toml(
     path: Path, fields: Mapping[str, FieldInfo], table: str, table_fields: Mapping[str, FieldInfo]
 ) -> dict[str, Any]:
+    text = read_text(path, MAX_KIBIBYTES)
     try:
-        values = with_absolute_paths(tomllib.loads(read_text(path)), fields, path.parent)
+        values = with_absolute_paths(parse_toml(text), fields, path.parent)
+    except InputError as error:
+        raise file_error(path, None, str(error)) from None
     except tomllib.TOMLDecodeError as error:
-        raise file_error(path, None, f"not valid TOML: {error}") from None
+        raise file_error(path, None, f"not valid TOML: {error}{odd_space_hint(text)}") from None
     if not isinstance(values.setdefault(table, {}), dict):
         raise file_error(path, None, f"{table} should be a table: [{table}]")
     values[table] = with_absolute_paths(values[table], table_fields, path.parent)

@@ -9,6 +9,8 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from pydantic import TypeAdapter
+
 from raycmax.common.files import write_json
 from raycmax.driver.agents import AGENTS, AgentChoice
 from raycmax.driver.experiment import Experiment
@@ -35,7 +37,17 @@ def sweep(
     def announce(index: int, result: Any) -> None:
         finished(experiments[index], RunResult.from_json(result))
 
-    return [RunResult.from_json(result) for result in run_all(works, folder, jobs, announce)]
+    return [RunResult.from_json(result) for result in run_all(works, folder, jobs, announce, _is_whole_run)]
+
+
+def _is_whole_run(fields: Any) -> bool:
+    try:
+        TypeAdapter(RunResult).validate_json(json.dumps(fields), strict=True)
+        result = RunResult.from_json(fields)
+        done, asked = len(result.repetitions), len(result.charged_costs())
+        return done == result.settings["repetitions"] or (done < asked and not result.succeeded)
+    except (ValueError, KeyError, TypeError):
+        return False
 
 
 def run_all(
@@ -43,12 +55,16 @@ def run_all(
     folder: Path,
     jobs: WorkerSettings,
     finished: Callable[[int, Any], None],
+    usable: Callable[[Any], bool] = lambda result: True,
 ) -> list[Any]:
-    """The result of each work, which is kept in `folder` under the JSON description that comes with it."""
+    """The result of each work, which is kept in `folder` under the JSON description that comes with it.
+
+    A work whose kept result is not `usable` is done again.
+    """
     paths = [
         folder / f"{_digest(json.dumps(key, sort_keys=True, default=str).encode())}.json" for key, _ in works
     ]
-    results = {path: result for path in paths if (result := _read(path)) is not None}
+    results = {path: result for path in paths if (result := _read(path)) is not None and usable(result)}
     waiting = list({path: index for index, path in enumerate(paths) if path not in results}.values())
     if waiting:
         with open_pool(None, jobs.model_copy(update={"workers": min(jobs.workers, len(waiting))})) as pool:
@@ -104,5 +120,5 @@ def _digest(content: bytes) -> str:
 def _read(path: Path) -> Any:
     try:
         return json.loads(path.read_text())["result"]
-    except (OSError, ValueError, KeyError, TypeError):
+    except (OSError, ValueError, KeyError, TypeError, RecursionError):
         return None

@@ -1,16 +1,35 @@
 """How residuals are trained. The defaults are those of Vemula et al., AAAI 2021."""
 
+import sys
 from collections.abc import Callable
-from typing import Annotated, Any, Literal
+from itertools import pairwise
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, PlainSerializer, PositiveInt, field_validator
+from pydantic import Field, PlainSerializer, PositiveInt, field_validator, model_validator
 
-from raycmax.common.settings import Settings
+from raycmax.common.settings import SettingError, Settings
 
 Device = Annotated[str, Field(pattern=r"^(cpu|cuda(:\d+)?)$")]
 
 CHUNK = 16
 """The learner's `chunk_size`, unless one is set."""
+
+_MAX_WEIGHTS = 10**9
+_MAX_SIZE = 10**7
+
+
+def require_room(settings: Settings, *names: str) -> None:
+    """Refuse networks and batches that would fit in no memory. A group may lack some of the `names`."""
+    for name in names:
+        given = getattr(settings, name, None) or 0
+        widths = given if isinstance(given, tuple) else (given, given) if name.endswith("units") else (given,)
+        if sum(first * second for first, second in pairwise(widths)) > _MAX_WEIGHTS:
+            cause = f"the network would have more weights than the limit of {_MAX_WEIGHTS:,}"
+        elif max(widths) > _MAX_SIZE:
+            cause = f"the limit is {_MAX_SIZE:,}"
+        else:
+            continue
+        raise SettingError(name, f"setting {name} = {given!r:.80}: {cause}")
 
 
 def _name_of(network: Any) -> str | None:
@@ -59,7 +78,7 @@ class LearnerSettings(Settings):
     route_fits: int = Field(default=4, ge=1)
     """Exact costs are replayed: this many Adam steps follow each batch of searches."""
 
-    training_expansions: int | None = Field(default=None, ge=1)
+    training_expansions: int | None = Field(default=None, ge=1, le=sys.maxsize)
     """K for the searches that make targets, where it should differ from `expansions`."""
 
     hindsight: float = Field(default=0.7, ge=0, le=1)
@@ -80,8 +99,18 @@ class LearnerSettings(Settings):
     rollouts_kept: int = Field(default=1000, ge=1)
     """How many of those rollouts are sampled from."""
 
-    max_transitions: int = Field(default=100_000, ge=1)
+    max_transitions: int = Field(default=100_000, ge=1, le=sys.maxsize)
     """The most real transitions kept for replay."""
+
+    @model_validator(mode="after")
+    def _fits_in_memory(self) -> Self:
+        if getattr(self, "values", "neural") == "neural":
+            require_room(self, "hidden_layers", "dynamics_layers", "value_batch", "action_value_batch")
+            require_room(self, "rollout_steps")
+            if self.rollout_steps and self.rollouts_kept * (self.rollout_steps + 1) > sys.maxsize:
+                cause = "their states would be more than 64 bits can count"
+                raise SettingError("rollouts_kept", f"setting rollouts_kept is too large: {cause}")
+        return self
 
     @field_validator("network")
     @classmethod

@@ -1,5 +1,6 @@
 """The settings of the search and the strategies. None stands for a value scaled to the model."""
 
+import sys
 from typing import Any, Literal
 
 from pydantic import Field
@@ -27,7 +28,7 @@ class PlannerSettings(Settings):
     values: Literal["neural", "table"] = "neural"
     """Learn values as a residual network over the heuristic, or in exact tables only."""
 
-    expansions: int = Field(default=5, ge=1)
+    expansions: int = Field(default=5, ge=1, le=sys.maxsize)
     """K, the most states that one lookahead expands. The papers' agents use 5."""
 
     deadline_ms: float | None = Field(default=None, gt=0)

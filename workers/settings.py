@@ -1,5 +1,6 @@
 """Where the jobs run, and how long to wait for them."""
 
+import sys
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, Self
@@ -7,6 +8,12 @@ from typing import Any, Self
 from pydantic import Field, model_validator
 
 from raycmax.common.settings import Settings
+
+_COUNTED = ("expansions", "training_expansions", "max_transitions")
+
+
+def _is_endless(count: Any) -> bool:
+    return isinstance(count, int) and count > sys.maxsize
 
 
 class WorkerSettings(Settings):
@@ -35,7 +42,9 @@ class WorkerSettings(Settings):
     def changed(settings: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
         """Any settings with `changes` to them. Going without workers also leaves the cluster."""
         alone = {"address": None} if str(changes.get("workers")) == "0" else {}
-        return {**settings, **alone, **changes}
+        # A stored run may hold more than 64 bits can count, which meant no limit.
+        endless = {name: sys.maxsize for name in _COUNTED if _is_endless(settings.get(name))}
+        return {**settings, **endless, **alone, **changes}
 
     @model_validator(mode="after")
     def _address_needs_workers(self) -> Self:

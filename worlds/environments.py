@@ -13,6 +13,7 @@ import raycmax.worlds.registry  # noqa: F401  (registers the environments)
 from raycmax.common.errors import InputError
 from raycmax.common.extras import missing_extra
 from raycmax.common.import_path import let_import_from_working_folder
+from raycmax.worlds.rendering import checked_rendering
 
 MAKING_ERRORS = (gymnasium.error.Error, ImportError, OSError, LookupError, TypeError, ValueError)
 """What a wrong id or keyword makes `gymnasium.make` raise."""
@@ -52,7 +53,8 @@ def make_environment(
         except ImportError:
             raise missing_extra(f"{env_id} needs Gymnasium-Robotics", "robotics") from None
     try:
-        return gymnasium.make(env_id, **{"max_episode_steps": limit, "disable_env_checker": True, **options})
+        env = gymnasium.make(env_id, **{"max_episode_steps": limit, "disable_env_checker": True, **options})
+        return checked_rendering(env, options)
     except MAKING_ERRORS as error:
         raise unusable("the environment", env_id, options, error) from None
 

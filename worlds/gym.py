@@ -14,6 +14,7 @@ from raycmax.planner.model.adapters.transitions import Transitions
 from raycmax.worlds.environments import MAKING_ERRORS, unusable
 from raycmax.worlds.options import GymOptions
 from raycmax.worlds.problem import Problem
+from raycmax.worlds.rendering import checked_rendering
 
 _NO_TIME_LIMIT = -1
 
@@ -73,7 +74,7 @@ def _make(
     try:
         # The registered time limit becomes the default of max_steps, so that the user can raise it.
         env = gymnasium.make(env_id, **{"max_episode_steps": _NO_TIME_LIMIT, **keywords})
-        return env, Transitions(env, successes)
+        return checked_rendering(env, keywords), Transitions(env, successes)
     except MAKING_ERRORS as error:
         raise unusable(setting, env_id, keywords, error) from None
 

@@ -12,6 +12,7 @@ from pydantic import BeforeValidator, Field, model_validator
 
 from raycmax.common.errors import InputError
 from raycmax.common.settings import Settings
+from raycmax.common.toml import parse_toml
 
 Unknown = Literal["blocked", "free"]
 
@@ -22,7 +23,7 @@ def parse_point(value: Any) -> tuple[float, float]:
     """Read "X,Y" or a pair of numbers."""
     try:
         x, y = map(float, value.strip("()[] ").split(",") if isinstance(value, str) else value)
-    except (TypeError, ValueError):
+    except (TypeError, ValueError, OverflowError):
         x = y = math.nan
     if not (math.isfinite(x) and math.isfinite(y)):
         raise InputError("it should be two numbers, as X,Y")
@@ -36,14 +37,18 @@ def parse_assignments(assignments: Iterable[str]) -> dict[str, Any]:
         name, equals, text = str(assignment).partition("=")
         if not equals:
             raise InputError(f"{assignment!r} should be NAME=VALUE")
-        values[name.strip()] = _literal(text)
+        try:
+            values[name.strip()] = _literal(text)
+        except InputError as error:
+            raise InputError(f"{name.strip()}: {error}") from None
     return values
 
 
 def _literal(text: str) -> Any:
     with suppress(tomllib.TOMLDecodeError):
-        return tomllib.loads(f"value = {text}")["value"]
-    with suppress(ValueError, SyntaxError):  # as text, False would be true
+        return parse_toml(f"value = {text}")["value"]
+    # As text, False would be true. Python's parser reports a deep expression as either of the last two.
+    with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
         return ast.literal_eval(text)
     return text
 

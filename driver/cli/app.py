@@ -72,6 +72,9 @@ def main() -> None:
     except RaycmaxError as error:
         print(f"error: {error}", file=sys.stderr)
         sys.exit(BAD_INPUT if isinstance(error, InputError) else BROKE)
+    except MemoryError as error:
+        print(f"error: out of memory. {error}".strip(), file=sys.stderr)
+        sys.exit(BROKE)
     except Exception:
         traceback.print_exc()
         sys.exit(BROKE)

@@ -1,12 +1,13 @@
 """The settings that several learners share."""
 
+import sys
 from collections.abc import Mapping
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 from pydantic import Field, NonNegativeInt, PositiveInt, model_validator
 
 from raycmax.common.settings import Settings
-from raycmax.learner.settings import Device
+from raycmax.learner.settings import Device, require_room
 
 Indices = tuple[NonNegativeInt, ...]
 
@@ -22,7 +23,7 @@ class TrainingSettings(Settings):
     """Seeds the learner and every episode."""
 
     max_episode_steps: int | None = Field(default=None, ge=1)
-    """Where an episode is cut: the environment's registered limit, or else 500."""
+    """Where an episode is cut: the environment's registered limit or `TimeLimit`, or else 500."""
 
     episodes_per_cycle: int = Field(default=2, ge=1)
     """Episodes that are collected with one policy, side by side. It bounds the workers that are kept busy."""
@@ -65,12 +66,19 @@ class TrainingSettings(Settings):
     def _with_defaults(cls, values: dict[str, Any]) -> dict[str, Any]:
         return {**cls.defaults, **values}
 
+    @model_validator(mode="after")
+    def _fits_in_memory(self) -> Self:
+        require_room(
+            self, "hidden_layers", "recurrent_units", "regressor_units", "skills", "shooting_samples"
+        )
+        return self
+
 
 class ReplaySettings(TrainingSettings):
-    max_transitions: int = Field(default=1_000_000, ge=1)
+    max_transitions: int = Field(default=1_000_000, ge=1, le=sys.maxsize)
     """The most steps kept for replay. The oldest go first."""
 
-    warm_up: int = Field(default=0, ge=0)
+    warm_up: int = Field(default=0, ge=0, le=sys.maxsize)
     """Real steps with random actions before the first update."""
 
     updates_per_step: float = Field(default=0.4, ge=0)

@@ -15,7 +15,7 @@ class BitFlip(gymnasium.Env[Any, Any]):
     """Action i flips bit i. An episode ends at the goal, or after as many steps as there are bits."""
 
     def __init__(self, bits: int = 15) -> None:
-        if not isinstance(bits, int) or bits < 1:
+        if type(bits) is not int or bits < 1:
             raise InputError(f"bits must be a whole number, 1 or more, not {bits!r}")
         self.max_episode_steps, self.action_space = bits, spaces.Discrete(bits)
         self.observation_space = goal_space(spaces.MultiBinary(bits))

@@ -16,7 +16,7 @@ class Cue(gymnasium.Env[Any, Any]):
     """
 
     def __init__(self, delay: int = 5) -> None:
-        if not isinstance(delay, int) or delay < 0:
+        if type(delay) is not int or delay < 0:
             raise InputError(f"delay must be a whole number, 0 or more, not {delay!r}")
         self.max_episode_steps = delay + 2
         self.observation_space, self.action_space = spaces.Box(-1, 1, (2,)), spaces.Discrete(2)
