@@ -1,5 +1,7 @@
 """The errors that raycmax raises on purpose."""
 
+from typing import Any
+
 
 class RaycmaxError(Exception):
     """The base of all of them. The message is complete without a traceback."""
@@ -11,6 +13,14 @@ class InputError(RaycmaxError, ValueError):
 
 class ModelError(InputError):
     """The model broke its contract: a wrong shape, a NaN, a cost that is not positive."""
+
+
+class OutOfReach(InputError):
+    """A pose is too far from every valid state to stand for one. `nearest` (B, D) ignores the reach."""
+
+    def __init__(self, message: str, nearest: Any = None) -> None:
+        super().__init__(message)
+        self.nearest = nearest
 
 
 class WorkerError(RaycmaxError):

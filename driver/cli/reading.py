@@ -28,11 +28,14 @@ def plan(
     """Give optimal costs on a map, one for each query."""
     from raycmax.planner.agents.shortest import optimal_costs
     from raycmax.worlds.maps.grid_model import GridModel
-    from raycmax.worlds.maps.queries import read_queries
+    from raycmax.worlds.maps.queries import are_free, read_queries
 
     model = GridModel.from_file(map_file, **given(flags))
-    costs = []
-    for cost in optimal_costs(model, *read_queries(model, scen, rows, start, goal)):
+    starts, goals = read_queries(model, scen, rows, start, goal)
+    possible = are_free(model, starts) & are_free(model, goals)
+    found, costs = optimal_costs(model, starts[possible], goals[possible]), []
+    for searched in possible:
+        cost = next(found) if searched else float("inf")
         costs.append(cost if cost < float("inf") else None)
         if not as_json:
             print("no path" if costs[-1] is None else f"{cost:.8g}")

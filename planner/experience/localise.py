@@ -3,12 +3,12 @@
 import numpy as np
 
 from raycmax.common.arrays import Array, Bools, Floats
-from raycmax.common.errors import InputError
+from raycmax.common.errors import InputError, OutOfReach
 from raycmax.common.saving import Saved
 from raycmax.planner.experience.pairs import Experience
 from raycmax.planner.experience.step import Step
-from raycmax.planner.model.calibration import snapped
 from raycmax.planner.model.checked_model import CheckedModel
+from raycmax.planner.model.reach import placed, steps_between
 
 # In tolerances, which on a map are half a cell.
 _MARGIN = 1.5
@@ -21,20 +21,29 @@ _HAIR = 0.1
 """The share of the way from a state to a pose at which a goal test is tried for having any slack."""
 
 
+def _placed_or_left(model: CheckedModel, measured: Array) -> tuple[Floats, bool]:
+    """The valid state for a pose, or else the pose itself; and whether a valid one was within reach."""
+    try:
+        return placed(model.raw, model.space, measured), True
+    except OutOfReach:
+        pose = measured.astype(np.float64)
+        return np.round(pose) if model.space.integer else pose, False
+
+
 def has_arrived(model: CheckedModel, measured: Array, goal: Floats) -> bool:
     """Whether the goal test accepts the measurement itself, whatever state that is matched to."""
     pose = measured.astype(np.float64)
     if model.space.integer and (pose % 1).any():  # such a model is never given fractions
-        return model.at_goal(np.round(snapped(model.raw, pose[None])[0]).astype(np.float64), goal)
+        return model.at_goal(np.round(_placed_or_left(model, pose)[0]), goal)
     if model.at_goal(pose, goal):
         return True
     if model.space.integer or not hasattr(model.raw, "snap"):
         return False
     # A test for equality says nothing about a pose between the model's states, so there `snap` decides.
-    state = snapped(model.raw, pose[None])[0].astype(np.float64)
+    state = _placed_or_left(model, pose)[0]
     if not model.at_goal(state, goal):
         return False
-    hair = _HAIR * (pose - state)
+    hair = _HAIR * (pose - state) / max(1.0, steps_between(model.space, pose, state))
     return not (model.at_goal(state + hair, goal) or model.at_goal(state - hair, goal))
 
 
@@ -50,6 +59,8 @@ class Localiser(Saved):
         """Where the last step ended."""
         self.measured: Floats | None = None
         """The same, as the sensors gave it."""
+        self.has_strayed = False
+        """Some pose was beyond the reach of `snap`, so not every state that is located is valid."""
 
     def locate(self, model: CheckedModel, measured: Array, goal: Floats | None = None) -> Floats:
         """The state (D,) that a measurement stands for."""
@@ -168,9 +179,9 @@ class Localiser(Saved):
         known = None if exact else self._nearest(model, measured, self.experience.pairs["state"])
         return self._as_state(model, measured) if known is None else known
 
-    @staticmethod
-    def _as_state(model: CheckedModel, measured: Array) -> Floats:
-        state = snapped(model.raw, measured[None])[0].astype(np.float64)
+    def _as_state(self, model: CheckedModel, measured: Array) -> Floats:
+        state, within_reach = _placed_or_left(model, measured)
+        self.has_strayed |= not within_reach
         if model.space.integer:
             if np.abs(state - np.round(state)).max() > 1e-6:
                 raise InputError(

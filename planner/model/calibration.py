@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from raycmax.common.arrays import Array, Floats
-from raycmax.common.errors import ModelError
+from raycmax.common.errors import ModelError, OutOfReach
 from raycmax.planner.model.checked_model import check_edges, returned, successors_of
 from raycmax.planner.model.space import Space
 
@@ -17,11 +17,22 @@ _FINE_IN_FLOAT32 = 1e-2
 """The same where the sensors or the model keep only seven digits, which must last for 10,000 steps."""
 
 
-def snapped(model: Any, states: Array) -> Array:
-    """(B, D) -> (B, D) valid states, in the number type that `model.snap` gives."""
+def snapped(model: Any, states: Array, guessing: bool = True) -> Array:
+    """(B, D) -> (B, D) valid states, in the number type that `model.snap` gives.
+
+    A guess takes the nearest state however far that is. For a measured pose, see `reach.placed`.
+    """
     if not hasattr(model, "snap"):
         return states
-    result = model.snap(states.copy())
+    try:
+        result = model.snap(states.copy())
+    except OutOfReach as error:
+        if not guessing:
+            raise
+        result = error.nearest
+        if np.shape(result) != states.shape:  # raised by a model within this one, about its own arguments
+            rows = np.split(states, len(states))
+            result = np.concatenate([snapped(model, row) for row in rows]) if len(rows) > 1 else states
     checked = returned(result, "snap", states.shape)
     if not np.isfinite(checked).all():
         raise ModelError("model.snap gave NaN or infinity")

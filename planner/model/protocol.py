@@ -12,7 +12,9 @@ class Model(Protocol):
 
     - `features(states, goals) -> (B, F)`: the input of the residual networks.
     - `achieved_goal(states) -> (B, G)`: the goal that each state satisfies, for hindsight.
-    - `snap(states) -> (B, D)`: the valid state nearest to each measured one.
+    - `snap(states) -> (B, D)`: the valid state nearest to each measured one. One that it moves by more
+      than `snap_reach` steps (10) is refused.
+    - `goal_fault(goal) -> str | None`: why no state can satisfy one goal (G,), for messages.
     - `workspace(states) -> (B, K)` and `scenery() -> Scenery`: what a report draws. The default agent
       also takes states that are near in the workspace to go wrong alike.
     - Per axis, as one number or D of them, in the state's units: `scales` (the length of one step),

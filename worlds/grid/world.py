@@ -17,10 +17,10 @@ from raycmax.worlds.grid.rooms import generate_rooms
 from raycmax.worlds.grid.tasks import Places, Task, connected_region, far_apart
 from raycmax.worlds.grid.walls import generate_walls
 from raycmax.worlds.maps.grid_map import GridMap
-from raycmax.worlds.maps.grid_model import GridModel
+from raycmax.worlds.maps.grid_model import GridModel, spell
 from raycmax.worlds.maps.grid_moves import count_steps
 from raycmax.worlds.maps.movingai import read_scenario, scenario_map
-from raycmax.worlds.maps.queries import cell_fault, check_row, free_cell, spell
+from raycmax.worlds.maps.queries import cell_fault, check_row, free_cell
 from raycmax.worlds.maps.reading import fit_map, read_map
 from raycmax.worlds.options import GridOptions
 from raycmax.worlds.problem import Problem
@@ -116,7 +116,9 @@ def _steps_to_goal(model: GridModel, task: Task, source: str) -> int:
             raise InputError(f"{source}the {place} {fault}")
     steps = int(count_steps(model.moves, *task[0])[task[1][::-1]])
     if steps < 0:
-        raise InputError(f"{source}the goal {goal} is unreachable from the start {start} on {model.map.name}")
+        fitted = " with this robot_radius and cell_size" if model.map.drawn else ""
+        cause = f"the goal {goal} is unreachable from the start {start} on {model.map.name}{fitted}"
+        raise InputError(source + cause)
     return steps
 
 

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -39,21 +40,61 @@ class GridMap:
     """None where states are plain cell numbers."""
     name: str = "the map"
     """For messages."""
+    unknown: Array | None = None
+    """The cells that are blocked only because nobody saw them, packed into bits along each row."""
+    drawn: "GridMap | None" = None
+    """The map before its walls were grown or its cells merged. Only its walls are solid."""
+    robot_radius: float = 0.0
+    """How far the walls were grown."""
+
+    def __post_init__(self) -> None:
+        read_only(self.terrain)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        read_only(self.terrain)
+
+    @property
+    def cell_size(self) -> float:
+        return self.frame.cell_size if self.frame else 1.0
 
     @property
     def free(self) -> Bools:
         """(H, W): the robot can be here."""
-        return np.asarray(self.terrain != BLOCKED)
+        return read_only(self.terrain != BLOCKED)
 
     @property
     def land(self) -> Bools:
         """(H, W): ground or swamp, on which every move can be undone."""
-        return np.asarray((self.terrain == GROUND) | (self.terrain == SWAMP))
+        return read_only((self.terrain == GROUND) | (self.terrain == SWAMP))
 
     @property
     def size(self) -> str:
         """Width × height, for messages."""
         return f"{self.terrain.shape[1]} × {self.terrain.shape[0]}"
+
+    def holds(self, x: int, y: int) -> bool:
+        """Whether the cell is on the map."""
+        return bool(0 <= y < self.terrain.shape[0] and 0 <= x < self.terrain.shape[1])
+
+    def why_blocked(self, x: float, y: float) -> str:
+        """What blocks the cell that holds a point, given in cells from the map's corner."""
+        drawn = self.drawn or self
+        ratio = self.cell_size / drawn.cell_size
+        column, row = int(x * ratio), int(y * ratio)
+        if drawn.holds(column, row) and not drawn.terrain[row, column]:
+            unseen = drawn.unknown is not None and np.unpackbits(drawn.unknown[row])[column]
+            return "unknown space, which unknown = 'free' opens" if unseen else "a wall"
+        causes = [f"within robot_radius {self.robot_radius:g}"] if self.robot_radius else []
+        causes += [f"in one cell_size {self.cell_size:g}"] if ratio > 1 else []
+        solid = "a wall" if drawn.unknown is None else "a wall or unknown space"
+        return f"open floor, but {' or '.join(causes)} of {solid}"
+
+
+def read_only(array: Array) -> Array:
+    """Much is derived from a map, so an edit would take effect in part or not at all."""
+    array.flags.writeable = False
+    return array
 
 
 def check_size(path: StrPath, line: int | None, width: int, height: int) -> None:

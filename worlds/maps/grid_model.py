@@ -8,12 +8,13 @@ from typing import Any, Self
 import numpy as np
 
 from raycmax.common.arrays import Array, Bools, Floats, Ints, compiled, inlined
-from raycmax.common.errors import InputError
+from raycmax.common.errors import InputError, OutOfReach
 from raycmax.common.text import StrPath
 from raycmax.planner.model.compiled_form import AT_GOAL, CompiledModel
 from raycmax.planner.model.scenery import Scenery
-from raycmax.worlds.maps.grid_map import GROUND, GridMap
+from raycmax.worlds.maps.grid_map import GROUND, GridMap, read_only
 from raycmax.worlds.maps.grid_moves import ACTIONS, STEP_LENGTH, STEP_X, STEP_Y, allowed_moves
+from raycmax.worlds.maps.snapping import free_cells_near
 from raycmax.worlds.options import MapOptions, Unknown
 
 FEATURES = 9 + ACTIONS
@@ -27,18 +28,21 @@ class GridModel:
     """States are integer (x, y) cells, or on a ROS map float (x, y) metres in the map's frame.
 
     A state stands for the cell that it lies in. Action a moves a × 45 degrees from the map's x axis
-    towards its y axis.
+    towards its y axis. The map cannot be edited: for another one, build another model.
     """
+
+    snap_reach = math.inf
+    """`snap` keeps to a reach of its own."""
 
     def __init__(self, free: Array | GridMap) -> None:
         """`free` is (H, W) bool, indexed `[y, x]`, or a map that was read."""
         self.map = free if isinstance(free, GridMap) else _map_of(free)
-        self.moves = allowed_moves(self.map.terrain)
+        self.moves = read_only(allowed_moves(self.map.terrain))
         """(H, W) uint8 whose bit a is set where action a is allowed."""
         frame = self.map.frame
         self.metric = frame is not None
         """Whether states are in metres."""
-        self.cell_size = frame.cell_size if frame else 1.0
+        self.cell_size = self.map.cell_size
         self.scales = self.cell_size
         self.tolerance = self.cell_size / 2 if frame else 0.0
         self.placement: Placement = (
@@ -66,7 +70,7 @@ class GridModel:
 
     @property
     def free(self) -> Bools:
-        """(H, W), indexed `[y, x]`. Row 0 is the top of a MovingAI map and the bottom of a ROS map."""
+        """(H, W) read-only, by `[y, x]`. Row 0 is the top of a MovingAI map and the bottom of a ROS map."""
         return self.map.free
 
     @property
@@ -103,11 +107,41 @@ class GridModel:
         return _features(*_as_pairs(states, goals), self.moves, self.placement)
 
     def snap(self, states: Array) -> Array:
-        """(B, 2) -> (B, 2) centres of the nearest free cells."""
+        """(B, 2) -> (B, 2) centres of the nearest free cells on the poses' side of the walls.
+
+        Raises an `InputError` for a pose that has none within reach.
+        """
         points = _as_points(states)
         if not np.isfinite(points).all():
             raise InputError("a position on a grid must be finite, not NaN or infinite")
-        return self.states_of(_nearest_free(points, self.map.terrain, self.placement))
+        cells, found = free_cells_near(self.map, _fractional_cells(points, self.placement))
+        if not found.all():
+            pose = points[found.argmin()]
+            cause = f"{self.fault_at(pose)}, with no free cell within reach on its side of the walls"
+            raise OutOfReach(f"the pose {spell(pose)} {cause}", self.states_of(cells))
+        return self.states_of(cells)
+
+    def goal_fault(self, goal: Array) -> str | None:
+        """Why the robot can never be at a goal (2,), if so."""
+        fault = self.fault_at(goal, suggest=True)
+        return fault and f"the goal {spell(goal)} {fault}"
+
+    def fault_at(self, point: Array, suggest: bool = False) -> str | None:
+        """Why the robot cannot be at a point (2,), as the end of a sentence; None if it can."""
+        grid, place = self.map, _fractional_cells(_as_points(point[None]), self.placement)
+        x, y = map(math.floor, place[0])
+        if not grid.holds(x, y):
+            height, width = grid.terrain.shape
+            corners = self.states_of(np.array([(x, y) for x in (0, width - 1) for y in (0, height - 1)]))
+            span = f"{spell(corners.min(axis=0))} to {spell(corners.max(axis=0))}"
+            name = grid.name if grid.name.startswith("the ") else f"the map {grid.name}"
+            return f"is off {name}, whose {grid.size} cells lie within {span}"
+        if grid.terrain[y, x]:
+            return None
+        fault = f"is on a blocked cell of {grid.name} ({grid.why_blocked(*place[0])})"
+        if suggest:
+            fault += f"; {spell(self.states_of(free_cells_near(grid, place)[0])[0])} is free"
+        return fault
 
     def scenery(self) -> Scenery:
         """The map, the way up that its file shows it."""
@@ -144,6 +178,17 @@ class GridModel:
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "_compiled"}
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        read_only(self.moves)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name == "free" or (name in ("map", "moves") and name in vars(self)):
+            raise AttributeError(
+                f"a GridModel's {name} cannot be changed; build another with GridModel(free)"
+            )
+        super().__setattr__(name, value)
+
     def cells_of(self, states: Array) -> Ints:
         """(B, 2) states -> (B, 2) the (x, y) cells that they lie in, on the map or off it."""
         return _cells(_as_points(states), self.placement)
@@ -151,6 +196,11 @@ class GridModel:
     def states_of(self, cells: Array) -> Array:
         """(B, 2) (x, y) cells -> (B, 2) their centres, bit for bit those of `successors`."""
         return _centres(_as_points(cells), self.placement).astype(self._dtype, copy=False)
+
+
+def spell(point: Any) -> str:
+    """A point as the user would type it."""
+    return ",".join(f"{round(float(value), 6):.12g}" for value in point)
 
 
 def _map_of(free: Any) -> GridMap:
@@ -290,24 +340,8 @@ def _features(points: Floats, goals: Floats, moves: Array, placement: Placement)
 
 
 @compiled
-def _nearest_free(points: Floats, terrain: Array, placement: Placement) -> Ints:
-    height, width = terrain.shape
-    cells = np.zeros(points.shape, np.int64)
+def _fractional_cells(points: Floats, placement: Placement) -> Floats:
+    cells = np.empty(points.shape)
     for row in range(len(points)):
-        point_x, point_y = _in_cells(points, row, placement)
-        home_x = min(max(math.floor(point_x), 0), width - 1)
-        home_y = min(max(math.floor(point_y), 0), height - 1)
-        best = np.inf
-        # Square rings around the point's cell, until one lies wholly beyond the best so far.
-        for ring in range(max(height, width)):
-            if ring - 0.5 >= best:
-                break
-            for y in range(max(home_y - ring, 0), min(home_y + ring + 1, height)):
-                for x in range(home_x - ring, home_x + ring + 1, 1 if abs(y - home_y) == ring else 2 * ring):
-                    if 0 <= x < width and terrain[y, x]:
-                        distance = math.hypot(x + 0.5 - point_x, y + 0.5 - point_y)
-                        if distance < best:
-                            best, cells[row, 0], cells[row, 1] = distance, x, y
-            if ring == 0 and best < np.inf:
-                break
+        cells[row, 0], cells[row, 1] = _in_cells(points, row, placement)
     return cells

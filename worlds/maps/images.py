@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-from PIL import Image, UnidentifiedImageError
+from PIL import Image, ImageFile, UnidentifiedImageError
 
 from raycmax.common.arrays import Array, Bools
 from raycmax.common.errors import InputError
@@ -15,6 +15,7 @@ from raycmax.common.text import file_error, unreadable
 from raycmax.worlds.maps.grid_map import TOO_LARGE, check_size
 
 _FORMATS = ("PPM", "PNG", "BMP", "JPEG")  # Pillow counts PGM as PPM
+_SAMPLES = {b"P5": 1, b"P6": 3}  # in a pixel of a binary PGM or PPM
 _MAX_GIBIBYTES = 2  # the largest map that is allowed takes 1.2 in its longest form
 
 
@@ -43,6 +44,8 @@ def read_image(path: Path) -> GreyImage:
             image = Image.open(io.BytesIO(content), formats=_FORMATS)
         with image:
             check_size(path, None, *image.size)
+            if content[:2] in _SAMPLES:
+                _skip_rest_of_header(path, image, content)
             return _to_grey(image)
     except InputError:
         raise
@@ -52,6 +55,24 @@ def read_image(path: Path) -> GreyImage:
         raise file_error(path, None, "this is not a PGM, PNG, BMP or JPEG image") from None
     except (OSError, ValueError, SyntaxError) as error:  # Pillow reports damage as any of these
         raise file_error(path, None, f"the image is truncated or damaged ({error})") from None
+
+
+def _skip_rest_of_header(path: Path, image: ImageFile.ImageFile, content: bytes) -> None:
+    """The format ends its header with one byte, so the second of a CRLF would pass for a pixel."""
+    first = image.tile[0].offset
+    wide = int(content[:first].split()[-1]) > 255
+    surplus = len(content) - first - image.width * image.height * _SAMPLES[content[:2]] * (1 + wide)
+    if surplus <= 0 or not content[first : first + 1].isspace():
+        return
+    before, after = content[first : first + surplus].isspace(), content[-surplus:].isspace()
+    crlf = content[first - 1 : first + 1] == b"\r\n"
+    if crlf and (surplus == 1 or (surplus == 3 and content.endswith(b"\r\n"))):
+        image.tile = [image.tile[0]._replace(offset=first + 1)]
+    elif before and not (after or crlf):
+        image.tile = [image.tile[0]._replace(offset=first + surplus)]
+    elif crlf:
+        cause = f"its header ends in CRLF and it has {surplus} bytes too many, as after a copy in text mode"
+        raise file_error(path, None, f"{cause}; copy it again as a binary file")
 
 
 def _to_grey(image: Image.Image) -> GreyImage:

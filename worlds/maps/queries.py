@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from raycmax.common.arrays import Array
+from raycmax.common.arrays import Array, Bools
 from raycmax.common.errors import InputError
 from raycmax.common.text import StrPath, file_error
-from raycmax.worlds.maps.grid_model import GridModel
+from raycmax.worlds.maps.grid_model import GridModel, spell
 from raycmax.worlds.maps.movingai import ScenarioRow, read_scenario
 from raycmax.worlds.options import parse_point
 
@@ -26,8 +26,8 @@ def read_queries(
 ) -> tuple[Array, Array]:
     """The starts (N, 2) and goals (N, 2), as states, of a scenario's `rows` ("FROM:TO") or of one pair.
 
-    Published scenarios have rows that end on a blocked cell. Those are kept, with a warning, as queries
-    that have no path.
+    Published scenarios have rows that start or end where the robot cannot be. Those are kept, with a
+    warning, as queries that have no path; see `are_free`.
     """
     if scen is None:
         if rows is not None:
@@ -39,15 +39,30 @@ def read_queries(
         if start is not None or goal is not None:
             raise InputError("give either scen or start and goal, not both")
         chosen = _select(scen, read_scenario(scen), ":" if rows is None else rows)
-        for row in chosen:
-            check_row(model, scen, row, blocked_goal_is_fine=True)
+        _warn_of_rows(model, scen, chosen)
         starts, goals = [row.start for row in chosen], [row.goal for row in chosen]
-        if walled := [row.line for row in chosen if not model.map.terrain[row.goal[::-1]]]:
-            logger.warning(
-                "%s, line %d: the goal is on a blocked cell, so there is no path (%d such in all)",
-                *(scen, walled[0], len(walled)),
-            )
     return model.states_of(np.array(starts)), model.states_of(np.array(goals))
+
+
+def are_free(model: GridModel, states: Array) -> Bools:
+    """(N, 2) -> (N,): the robot can be there."""
+    return np.array([_is_free(model, cell) for cell in model.cells_of(states).tolist()], bool)
+
+
+def _is_free(model: GridModel, cell: Cell) -> bool:
+    return model.map.holds(*cell) and bool(model.map.terrain[cell[1], cell[0]])
+
+
+def _warn_of_rows(model: GridModel, scen: StrPath, rows: list[ScenarioRow]) -> None:
+    for row in rows:
+        _check_map(model, scen, row)
+    if faulty := [row for row in rows if not (_is_free(model, row.start) and _is_free(model, row.goal))]:
+        if not any(model.map.holds(*row.start) and model.map.holds(*row.goal) for row in rows):
+            check_row(model, scen, rows[0])  # nothing says that the file is meant for this map
+        logger.warning(
+            "%s, line %d: %s. That row has no path (%d such in all)",
+            *(scen, faulty[0].line, _row_fault(model, faulty[0]), len(faulty)),
+        )
 
 
 def _select(scen: StrPath, scenario: list[ScenarioRow], rows: str) -> list[ScenarioRow]:
@@ -61,10 +76,14 @@ def _select(scen: StrPath, scenario: list[ScenarioRow], rows: str) -> list[Scena
     return chosen
 
 
-def check_row(
-    model: GridModel, scen: StrPath, row: ScenarioRow, *, blocked_goal_is_fine: bool = False
-) -> None:
+def check_row(model: GridModel, scen: StrPath, row: ScenarioRow) -> None:
     """Raise unless the row was written for a map like the model's, and starts and ends on free cells."""
+    _check_map(model, scen, row)
+    if fault := _row_fault(model, row):
+        raise file_error(scen, row.line, fault)
+
+
+def _check_map(model: GridModel, scen: StrPath, row: ScenarioRow) -> None:
     grid = model.map
     if model.metric:
         raise file_error(scen, None, f"a scenario needs a MovingAI map; on {grid.name} give start and goal")
@@ -73,10 +92,13 @@ def check_row(
             f"the row is for a map of {row.size[0]} × {row.size[1]} cells, but {grid.name} has {grid.size}"
         )
         raise file_error(scen, row.line, cause)
+
+
+def _row_fault(model: GridModel, row: ScenarioRow) -> str | None:
     for role, cell in (("start", row.start), ("goal", row.goal)):
-        excused = role == "goal" and blocked_goal_is_fine and _on_map(model, cell)
-        if not excused and (fault := cell_fault(model, cell)):
-            raise file_error(scen, row.line, f"the {role} {cell[0]},{cell[1]} {fault}")
+        if fault := cell_fault(model, cell):
+            return f"the {role} {cell[0]},{cell[1]} {fault}"
+    return None
 
 
 def free_cell(model: GridModel, role: str, given: Any) -> Cell:
@@ -88,31 +110,11 @@ def free_cell(model: GridModel, role: str, given: Any) -> Cell:
     if not model.metric and not all(value.is_integer() for value in point):
         raise InputError(f"the {role} {spell(point)} should be a whole column and row of {model.map.name}")
     x, y = model.cells_of(np.array([point]))[0].tolist()
-    if fault := cell_fault(model, (x, y)):
+    if fault := model.fault_at(np.array(point), suggest=True):
         raise InputError(f"the {role} {spell(point)} {fault}")
     return x, y
 
 
 def cell_fault(model: GridModel, cell: Cell) -> str | None:
     """Why the robot cannot be in the cell, as the end of a sentence; None if it can."""
-    grid = model.map
-    if not _on_map(model, cell):
-        height, width = grid.terrain.shape
-        corners = model.states_of(np.array([(x, y) for x in (0, width - 1) for y in (0, height - 1)]))
-        span = f"{spell(corners.min(axis=0))} to {spell(corners.max(axis=0))}"
-        return f"is off the map {grid.name}, whose {grid.size} cells lie within {span}"
-    if not grid.terrain[cell[::-1]]:
-        nearest = spell(model.snap(model.states_of(np.array([cell])))[0])
-        kinds = "a wall, unknown space" if model.metric else "a wall"
-        return f"is on a blocked cell of {grid.name} ({kinds}, or within robot_radius); {nearest} is free"
-    return None
-
-
-def spell(point: Any) -> str:
-    """A point as the user would type it."""
-    return ",".join(f"{round(float(value), 6):.12g}" for value in point)
-
-
-def _on_map(model: GridModel, cell: Cell) -> bool:
-    height, width = model.moves.shape
-    return bool(0 <= cell[0] < width and 0 <= cell[1] < height)
+    return model.fault_at(model.states_of(np.array([cell]))[0], suggest=True)

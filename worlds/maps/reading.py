@@ -19,7 +19,7 @@ _STRIP_ROWS = 512
 def read_map(path: StrPath, options: MapOptions) -> GridMap:
     """Read a ROS map (.yaml or .yml) or else a MovingAI one."""
     suffix = Path(path).suffix.lower()
-    if suffix in (".pgm", ".png"):
+    if suffix in (".pgm", ".png", ".bmp", ".jpg", ".jpeg"):
         raise file_error(path, None, "an image has no scale or origin; give the .yaml file that names it")
     if suffix not in (".yaml", ".yml"):
         return fit_map(read_movingai_map(path), options)
@@ -32,9 +32,11 @@ def fit_map(grid: GridMap, options: MapOptions) -> GridMap:
     """Grow the walls by the robot's radius, then merge cells. Neither ever opens a way."""
     if not grid.terrain.any():
         hint = "; check negate and free_thresh" if grid.frame else ""
+        hint += "" if grid.unknown is None else ", or open its unknown space with unknown = 'free'"
         raise file_error(grid.name, None, f"the map has no free cell{hint}")
+    drawn = grid
     if options.robot_radius:
-        radius = options.robot_radius / (grid.frame.cell_size if grid.frame else 1)
+        radius = options.robot_radius / grid.cell_size
         grid = replace(grid, terrain=grid.terrain * _clear_of_walls(grid.free, radius))
     if options.cell_size is not None:
         grid = _coarsen(grid, options.cell_size)
@@ -43,7 +45,9 @@ def fit_map(grid: GridMap, options: MapOptions) -> GridMap:
             f"{name} {size:g}" for name in ("robot_radius", "cell_size") if (size := getattr(options, name))
         ]
         raise file_error(grid.name, None, f"no free cell is left with {' and '.join(fitted)}")
-    return grid
+    if grid is drawn:
+        return grid
+    return replace(grid, unknown=None, drawn=drawn, robot_radius=options.robot_radius)
 
 
 def _clear_of_walls(free: Bools, radius: float) -> Bools:

@@ -1,6 +1,7 @@
 """Reads a ROS 1 or Nav2 occupancy map: a YAML file and the image that it names."""
 
 import logging
+import math
 import os
 from pathlib import Path, PureWindowsPath
 
@@ -18,6 +19,7 @@ logger = logging.getLogger(__name__)
 
 _FREE, _OCCUPIED, _UNKNOWN = range(3)
 _UNKNOWN_GREY = 205  # what map_saver writes for cells that the robot never saw
+_NO_YAW = 1e-5
 
 
 def read_ros_map(path: StrPath, unknown: Unknown = "blocked") -> GridMap:
@@ -38,12 +40,22 @@ def read_ros_map(path: StrPath, unknown: Unknown = "blocked") -> GridMap:
             *(path, lines["free_thresh"], description.free_thresh, count),
         )
 
-    terrain_by_kind = np.array([GROUND, BLOCKED, GROUND if unknown == "free" else BLOCKED], np.uint8)
-    terrain = terrain_by_kind[kinds][image.shades]
-    if image.transparent is not None:
-        terrain[image.transparent] = terrain_by_kind[_UNKNOWN]
     frame = Frame(*description.origin, description.resolution)
-    return GridMap(np.ascontiguousarray(terrain[::-1]), frame, str(path))
+    if abs(math.remainder(frame.yaw, math.tau)) > _NO_YAW:
+        logger.warning(
+            "%s, line %d: the map is turned by its origin's yaw of %g, which Nav2 ignores; "
+            "for poses from Nav2, set the yaw to 0",
+            *(path, lines["origin"], frame.yaw),
+        )
+
+    cells = kinds.astype(np.uint8)[image.shades]
+    if image.transparent is not None:
+        cells[image.transparent] = _UNKNOWN
+    cells = cells[::-1]
+    unseen = np.packbits(cells == _UNKNOWN, axis=1)
+    terrain_by_kind = np.array([GROUND, BLOCKED, GROUND if unknown == "free" else BLOCKED], np.uint8)
+    terrain = np.ascontiguousarray(terrain_by_kind[cells])
+    return GridMap(terrain, frame, str(path), unseen if unknown == "blocked" and unseen.any() else None)
 
 
 def _find_image(path: StrPath, line: int, name: str) -> Path:

@@ -1,5 +1,7 @@
 """Reads the YAML half of a ROS 1 or Nav2 map."""
 
+import logging
+import re
 from difflib import get_close_matches
 from reprlib import repr as brief
 from typing import Annotated, Any, Literal
@@ -7,8 +9,16 @@ from typing import Annotated, Any, Literal
 import yaml
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
+from raycmax.common.errors import InputError
 from raycmax.common.settings import unknown_name
-from raycmax.common.text import StrPath, file_error, read_text
+from raycmax.common.text import StrPath, file_error, odd_space_hint, read_text
+
+logger = logging.getLogger(__name__)
+
+_MAX_KIBIBYTES = 128
+_MAX_DEPTH = 32
+_MAX_ALIASES = 100
+_NAN = re.compile(r"[+-]?\.?nan(\(ind\))?", re.IGNORECASE)  # as C++ libraries and YAML spell it
 
 # Wide enough for UTM coordinates, and narrow enough that float64 tells neighbouring cells apart.
 _Coordinate = Annotated[float, Field(ge=-1e8, le=1e8)]
@@ -33,10 +43,13 @@ class MapDescription(BaseModel):
 def read_description(path: StrPath) -> tuple[MapDescription, dict[str, int]]:
     """The file's values, and the line of each key."""
     values, lines = _read_keys(path)
-    absent = [key for key in MapDescription.model_fields if key not in values]
-    for key in values:
-        if key not in MapDescription.model_fields and get_close_matches(key.lower(), absent, cutoff=0.75):
-            raise file_error(path, lines[key], str(unknown_name("key", key, absent)))
+    _check_other_keys(path, lines)
+    origin = values.get("origin")
+    if isinstance(origin, list) and len(origin) == 3 and _NAN.fullmatch(origin[2] or ""):
+        logger.warning(
+            "%s, line %d: the origin's yaw is not a number, and is taken as 0", path, lines["origin"]
+        )
+        origin[2] = "0"
     try:
         description = MapDescription.model_validate(values)
     except ValidationError as error:
@@ -44,39 +57,85 @@ def read_description(path: StrPath) -> tuple[MapDescription, dict[str, int]]:
         key = str(fault["loc"][0])
         if key not in values:
             raise file_error(path, None, f"the key {key!r} is missing") from None
-        cause = "should be [x, y, yaw]" if key == "origin" else fault["msg"].split(maxsplit=1)[1]
+        cause = fault["msg"].split(maxsplit=1)[1]
+        if key == "origin":
+            whole = isinstance(origin, list) and len(origin) == 3
+            part = ("x", "y", "yaw")[int(fault["loc"][1])] if whole else None
+            cause = f"its {part} {cause}" if part else "should be [x, y, yaw]"
         raise file_error(path, lines[key], f"{key} is {brief(values[key])}, but {cause}") from None
     if description.free_thresh > description.occupied_thresh:
         raise file_error(path, lines["free_thresh"], "free_thresh is above occupied_thresh")
     return description, lines
 
 
+def _check_other_keys(path: StrPath, lines: dict[str, int]) -> None:
+    """Owners add keys of their own, so one is an error only where it stands for a key that is needed."""
+    fields = MapDescription.model_fields
+    absent = [key for key in fields if key not in lines]
+    others = [key for key in lines if key not in fields]
+    hint = ""
+    for key in others:
+        for meant in get_close_matches(key.lower(), absent, n=1, cutoff=0.75):
+            if fields[meant].is_required():
+                raise file_error(path, lines[key], str(unknown_name("key", key, [meant])))
+            hint = f"; if {key!r} is meant as {meant!r}, rename it"
+    if others:
+        logger.warning(
+            "%s, line %d: unknown keys are ignored: %s%s", path, lines[others[0]], brief(others), hint
+        )
+
+
+class _BoundedLoader(yaml.BaseLoader):
+    """Stops at the first node beyond the limits."""
+
+    def __init__(self, text: str, path: StrPath) -> None:
+        super().__init__(text)
+        self.path, self.depth, self.aliases = path, 0, 0
+
+    def compose_node(self, parent: yaml.Node | None, index: Any) -> yaml.Node:
+        event = self.peek_event()  # type: ignore[no-untyped-call]
+        line = event.start_mark.line + 1
+        self.aliases += isinstance(event, yaml.AliasEvent)
+        if self.aliases > _MAX_ALIASES:
+            raise file_error(self.path, line, f"it has more aliases than the limit of {_MAX_ALIASES}")
+        if self.depth > _MAX_DEPTH:
+            raise file_error(self.path, line, f"it is nested deeper than the limit of {_MAX_DEPTH} levels")
+        self.depth += 1
+        node = super().compose_node(parent, index)
+        self.depth -= 1
+        return node
+
+
 def _read_keys(path: StrPath) -> tuple[dict[str, Any], dict[str, int]]:
     # ROS's parser takes tabs between values, and PyYAML does not.
-    text = read_text(path).replace("\t", " ")
+    text = read_text(path, _MAX_KIBIBYTES).replace("\t", " ")
     try:
         # Nodes keep their lines, and leave values as text: PyYAML's own rules would not read 5e-2.
-        root = yaml.compose(text, Loader=yaml.BaseLoader)
+        root = _BoundedLoader(text, path).get_single_node()
+    except InputError:
+        raise
     except yaml.MarkedYAMLError as error:
         mark = error.context_mark or error.problem_mark
-        cause = ", ".join(part for part in (error.context, error.problem) if part)
+        cause = ", ".join(part for part in (error.context, error.problem) if part) + odd_space_hint(text)
         raise file_error(path, mark.line + 1 if mark else None, f"this is not valid YAML: {cause}") from None
     except yaml.reader.ReaderError as error:
         line = text.count("\n", 0, error.position) + 1
         raise file_error(path, line, f"this is not valid YAML: {error.reason}") from None
-    except (RecursionError, ValueError, OverflowError):
-        raise file_error(path, None, "this is not valid YAML: too deep, or a wrong escape") from None
+    except (ValueError, OverflowError):
+        raise file_error(path, None, "this is not valid YAML: it has a wrong escape") from None
     if not isinstance(root, yaml.MappingNode):
         raise file_error(path, None, "a ROS map has lines such as 'image: map.pgm' and 'resolution: 0.05'")
     values: dict[str, Any] = {}
     lines: dict[str, int] = {}
     for key_node, node in root.value:
         key, line = _scalar(key_node), key_node.start_mark.line + 1
+        if key not in MapDescription.model_fields:
+            if key is not None:
+                lines.setdefault(key, line)
+            continue
         value = (
             [_scalar(item) for item in node.value] if isinstance(node, yaml.SequenceNode) else _scalar(node)
         )
-        if key is None:
-            continue
         if values.get(key, value) != value:
             raise file_error(path, line, f"{key} was already given another value on line {lines[key]}")
         values[key], lines[key] = value, line

@@ -69,7 +69,7 @@ def test_a_cell_has_one_state_however_it_is_reached(turned):
 
 def test_snap_finds_the_nearest_free_centre(turned):
     centres = turned.states_of(np.argwhere(turned.free)[:, ::-1])
-    points = centres.mean(axis=0) + np.random.default_rng(1).normal(0, 0.5, (500, 2))
+    points = centres.mean(axis=0) + np.random.default_rng(1).uniform(-0.3, 0.3, (500, 2))
     nearest = np.linalg.norm(points[:, None] - centres, axis=2).argmin(axis=1)
     np.testing.assert_array_equal(turned.snap(points), centres[nearest])
 

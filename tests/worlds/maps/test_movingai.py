@@ -86,7 +86,7 @@ def test_one_query(model):
 def test_a_row_that_ends_on_a_wall_is_kept_with_a_warning(tmp_path, model, caplog):
     _, goals = read_queries(model, write(tmp_path / "a.scen", "version 1\n0 a.map 4 2 0 0 2 0 0\n"))
     assert goals.tolist() == [[2, 0]]
-    assert "a.scen, line 2: the goal is on a blocked cell" in caplog.text
+    assert "a.scen, line 2: the goal 2,0 is on a blocked cell" in caplog.text
 
 
 @pytest.mark.parametrize(
@@ -98,7 +98,6 @@ def test_a_row_that_ends_on_a_wall_is_kept_with_a_warning(tmp_path, model, caplo
         ("0 a.map 4 2 0 0 1 1 2 2", None, "line 1: a row has 9 fields, but this has 10"),
         ("0 a.map 4 2 0 x 1 1 2", None, "line 1: the start y should be a whole number"),
         ("0 a.map 2 4 0 0 1 1 2", None, "line 1: the row is for a map of 2 × 4 cells"),
-        ("0 a.map 4 2 2 0 1 1 2", None, "line 1: the start 2,0 is on a blocked cell"),
         ("0 a.map 4 2 0 0 -1 1 2", None, "line 1: the goal -1,1 is off the map"),
         (SCENARIO, "2:5", "selects none of its 2 rows"),
         (SCENARIO, "0-1", "FROM:TO"),

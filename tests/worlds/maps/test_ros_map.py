@@ -31,8 +31,25 @@ def kinds(path):
         b"P5\n# CREATOR: map_saver\n3 2\n255\n" + SHADES.tobytes(),
         b"P5 3 2 65535\n" + (SHADES.astype(int) * 257).astype(">u2").tobytes(),
         b"P5 3 2 1020\n" + (SHADES.astype(int) * 4).astype(">u2").tobytes(),
+        b"P5\r\n# note\r\n3 2\r\n255\r\n" + SHADES.tobytes(),
+        b"P5\r\n3 2\r\n65535\r\n" + (SHADES.astype(int) * 257).astype(">u2").tobytes() + b"\r\n",
+        b"P5 3 2 255 \n" + SHADES.tobytes(),
+        b"P5 3 2 255\r\n" + SHADES.tobytes()[1:],
+        b"P5 3 2 255\n\n" + SHADES.tobytes()[1:] + b"\n",
     ],
-    ids=["P2", "P2 from Notepad", "P2 of 100", "P5", "16 bits", "10 bits"],
+    ids=[
+        "P2",
+        "P2 from Notepad",
+        "P2 of 100",
+        "P5",
+        "16 bits",
+        "10 bits",
+        "CRLF",
+        "CRLF at both ends",
+        "a space",
+        "CR, then shade 10",
+        "shade 10, and a last LF",
+    ],
 )
 def test_kinds_of_pgm(tmp_path, content):
     write(tmp_path / "map.pgm", content)
@@ -79,6 +96,24 @@ def test_a_threshold_that_frees_the_unknown_grey_is_warned_of(tmp_path, caplog):
     assert "map.yaml, line 6: free_thresh 0.25" in caplog.text
 
 
+@pytest.mark.parametrize(
+    ("changes", "yaw", "warning"),
+    [
+        (
+            {"model": "waffle"},
+            0,
+            "line 7: unknown keys are ignored: ['model']; if 'model' is meant as 'mode'",
+        ),
+        ({"origin": "[0, 0, -nan]"}, 0, "line 3: the origin's yaw is not a number, and is taken as 0"),
+        ({"origin": "[0, 0, .NaN]"}, 0, "taken as 0"),
+        ({"origin": [0, 0, 0.5]}, 0.5, "line 3: the map is turned by its origin's yaw of 0.5, which Nav2"),
+    ],
+)
+def test_an_odd_map_loads_with_a_warning(tmp_path, caplog, changes, yaw, warning):
+    assert read_ros_map(write_ros_map(tmp_path, SHADES, **changes)).frame == Frame(0, 0, yaw, 0.5)
+    assert warning in caplog.text
+
+
 @pytest.mark.parametrize("image", ["images/map.pgm", "images\\map.pgm", "/home/other/beside.pgm", None])
 def test_yaml_as_people_save_it(tmp_path, image):
     (tmp_path / "images").mkdir()
@@ -102,6 +137,7 @@ def test_yaml_as_people_save_it(tmp_path, image):
         (yaml_text(resolution=0), "line 2: resolution is '0', but should be greater"),
         (yaml_text(resolution="0,05"), "line 2: resolution is '0,05', but should be a valid number"),
         (yaml_text(origin=[0, 0]), r"line 3: origin .* \[x, y, yaw\]"),
+        (yaml_text(origin="[nan, 0, 0]"), "line 3: origin .* its x should be a finite number"),
         (yaml_text(origin="[0, 0"), "line 3: this is not valid YAML"),
         (yaml_text(free_thresh=0.9), "line 6: free_thresh is above occupied_thresh"),
         (yaml_text(mode="binary"), "line 7: mode is 'binary'"),
@@ -121,6 +157,7 @@ def test_a_broken_yaml_names_the_line_and_cause(tmp_path, text, message):
     [
         (PLAIN[:-6], "truncated"),
         (b"P5 3 2 255\n\0\0", "truncated"),
+        (b"P5 3 2 255\r\n\0\r\n\0\0\0\0", "text mode"),
         (b"P5 8193 8192 255\n", "too large at 8193 × 8192"),
         (b"P5 10000 10000 255\n", "too large"),
         (b"P5 99999 99999 255\n", "too large"),
