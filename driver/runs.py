@@ -63,6 +63,8 @@ def run(
         model_changed: The model was edited since that was saved; see `Agent.load`.
         **settings: `repetitions`, `max_steps`, `stop_on_failure`, and those of `Agent`.
     """
+    if watcher is not None:
+        _require_watcher(watcher)
     if isinstance(env, Problem):
         if any(given is not None for given in (model, state, goal, cost, optimal_cost)):
             raise InputError("a Problem brings its own model and converters; name the agent with agent=...")
@@ -76,11 +78,22 @@ def run(
         return _run(problem, agent, settings, storage, folder, watcher or Watcher(), replayable=False)
 
 
+def _require_watcher(watcher: Any) -> None:
+    if isinstance(watcher, type) or not all(
+        hasattr(watcher, name) for name in ("start", "step", "repetition")
+    ):
+        raise InputError(
+            f"watcher must be an instance of raycmax.Watcher, not {watcher!r:.80}; "
+            "override its step(record) or repetition(index, repetition)"
+        )
+
+
 def run_experiment(experiment: Experiment, storage: Storage, watcher: Watcher) -> RunResult:
     """The same for a world by name, which `resume` can build again."""
     with storage.folder() as folder:
         if folder and folder.started:
             experiment = Experiment.stored_in(folder.path).continued_as(experiment, storage.model_changed)
+            experiment = replace(experiment, settings=RunSettings.changed(experiment.settings, {}))
         elif folder:
             start_from = storage.start_from and str(Path(storage.start_from).resolve())
             intention = {"start_from": start_from, "model_changed": storage.model_changed}

@@ -9,6 +9,7 @@ from raycmax.common.arrays import Array, Bools, Floats
 from raycmax.common.errors import Stuck
 from raycmax.common.saving import Saved
 from raycmax.driver.core.asynchronous import AsynchronousTrainer
+from raycmax.driver.core.causes import blame_pose_or_goal, require_within_reach, warn_of_goal
 from raycmax.driver.core.context import Context
 from raycmax.driver.core.scaling import CostScaling
 from raycmax.driver.core.searches import Searches
@@ -114,11 +115,22 @@ class Controller(Saved):
             return None
         if allowed is not None and not allowed.any():
             raise Stuck("no action is allowed")
+        if self.localiser.has_strayed:
+            require_within_reach(self.model, state)
         if self._at_goal(state, goal):
             self._pursue(state, goal)
             return self._step_towards(state, measured, allowed)
+        before = self.goal
         with self.searches.within(self.settings.deadline_ms):
-            return self.strategy.decide(self.context, state, self._pursue(state, goal), allowed)
+            target = self._pursue(state, goal)
+            try:
+                decision = self.strategy.decide(self.context, state, target, allowed)
+            except Stuck:
+                blame_pose_or_goal(self.model, state, target)
+                raise
+        if target is not before:
+            warn_of_goal(self.model, target)
+        return decision
 
     def _step_towards(self, state: Floats, measured: Array, allowed: Bools | None) -> Decision:
         """For a pose that is off the goal, although the valid state nearest to it is the goal."""
@@ -232,9 +244,21 @@ class Controller(Saved):
 
     def plan(self, measured: Array, goal: Array, keep_goal: bool) -> Plan:
         """The whole way to `goal`, which becomes the current one unless `keep_goal`."""
-        state = self._locate(measured, goal)
+        state, model = self._locate(measured, goal), self.scaling.model_for(goal)
         if self._at_goal(state, goal):
             return Plan(state[None], np.full(1, -1), np.zeros(1), self.has_arrived(measured, goal))
+        if self.localiser.has_strayed:
+            require_within_reach(model, state)
+        try:
+            plan = self._plan(state, goal, keep_goal)
+        except Stuck:
+            blame_pose_or_goal(model, state, goal.astype(np.float64))
+            raise
+        if not plan.complete:
+            blame_pose_or_goal(model, state, goal.astype(np.float64))
+        return plan
+
+    def _plan(self, state: Floats, goal: Array, keep_goal: bool) -> Plan:
         if not keep_goal or self.goal is None or np.array_equal(goal, self.goal):
             return self.strategy.route(self.context, state, self._pursue(state, goal), _ROUTE_LIMITS)
         snapshot = self.snapshots.take(frame=self.scaling.frame_for(goal))
