@@ -48,14 +48,14 @@ def _cause(error: ValidationError) -> str:
     return error.errors()[0]["msg"].removeprefix("Value error, ").replace("Input should", "it should")
 
 
-def require_plain(name: str, field: FieldInfo, value: Any, false_is_zero: bool = False) -> None:
-    """Refuse what pydantic lets through: a truth value as a number, and what cannot be stored."""
+def require_plain(name: str, field: FieldInfo, value: Any, in_python: bool = False) -> None:
+    """Refuse what pydantic lets through: what cannot be stored, and a written `true` as a number."""
     try:
         require_within_limits(value)
     except InputError as error:
         raise SettingError(name, f"setting {name}: {error}") from None
     entries = value if isinstance(value, list | tuple) else [value]
-    if any(entry is True or (entry is False and not false_is_zero) for entry in entries):
+    if not in_python and any(isinstance(entry, bool) for entry in entries):
         kinds = list(plain_types(field.annotation))
         if (int in kinds or float in kinds) and bool not in kinds:
             raise SettingError(
@@ -99,7 +99,7 @@ class Settings(BaseModel):
         for name in values:
             if name not in cls.model_fields:
                 raise SettingError(name, str(unknown_name("setting", name, cls.model_fields)))
-            require_plain(name, cls.model_fields[name], values[name], false_is_zero=True)
+            require_plain(name, cls.model_fields[name], values[name], in_python=True)
         try:
             return cls(**values)
         except ValidationError as error:

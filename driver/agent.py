@@ -403,7 +403,7 @@ class Agent:
             controller = self._controller or self._provisional
             if controller is None or controller.space.axes != points.shape[1]:
                 controller = self._provisional = self._controller_around(points[0])
-            points = snapped(self.model, points)
+            points = snapped(self.model, points, guessing=False)
             if controller.space.integer and points.dtype.kind == "f" and (points % 1).any():
                 raise InputError("states hold fractions, but the model's states were integers so far")
             return controller.lookahead(points.astype(np.float64), targets)

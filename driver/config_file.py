@@ -37,13 +37,9 @@ def configured(
             values[name] = entries | _as_table(name, flags[name])
     values[table] = dict(values[table])
     try:
-        for given, known, in_python in (
-            (from_file, fields, False),
-            (from_file.get(table, {}), table_fields or {}, False),
-            (flags, fields, True),
-        ):
-            for name in given.keys() & known.keys():
-                require_plain(name, known[name], given[name], false_is_zero=in_python)
+        for given, own in ((from_file, fields), (values[table], table_fields or {}), (flags, fields)):
+            for name in given.keys() & own.keys():
+                require_plain(name, own[name], given[name], in_python=given is flags)
         return check(values)
     except SettingError as error:
         if config is None or error.name in flags:
