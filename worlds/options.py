@@ -30,6 +30,15 @@ def parse_point(value: Any) -> tuple[float, float]:
     return x, y
 
 
+def parse_pose(value: Any) -> tuple[float, float, float]:
+    """Read "X,Y,YAW" or three numbers. Without the third, the yaw is 0."""
+    try:
+        x, y, *rest = value.strip("()[] ").split(",") if isinstance(value, str) else value
+        return *parse_point((x, y)), parse_point((*(rest or [0]), 0))[0]
+    except (TypeError, ValueError):
+        raise InputError("it should be three numbers, as X,Y,YAW") from None
+
+
 def parse_assignments(assignments: Iterable[str]) -> dict[str, Any]:
     """NAME=VALUE pairs. A value is read as in TOML or Python where it can be, and is text otherwise."""
     values = {}
@@ -177,4 +186,43 @@ class GridOptions(MapOptions):
             )
         if list(self.swap_at) != sorted(set(self.swap_at)):
             raise ValueError(f"swap_at should rise, but it is {list(self.swap_at)}")
+        return self
+
+
+class RoverOptions(MapOptions):
+    """Options of the `rover` world."""
+
+    robot_radius: float = Field(default=0.25, ge=0)
+    """Keep this many metres from walls."""
+    map: Path | None = None
+    """The model's map, a ROS .yaml file. Without one, a hall with shelves is generated."""
+    real_map: Path | None = None
+    """The map that the robot really moves on, where it differs from the model's."""
+    start: Annotated[tuple[float, float, float], BeforeValidator(parse_pose)] | None = None
+    """X,Y,YAW in metres and radians. Drawn from the seed by default."""
+    goal: Point | None = None
+    """X,Y in metres."""
+    slip: float = Field(default=0.15, ge=0, lt=1)
+    """The share of each move's length that the wheels lose."""
+    bias: float = Field(default=0.15, ge=-1, le=1)
+    """The radians by which the rover veers to the left in each metre."""
+    pose_noise: float = Field(default=0.02, ge=0, le=1)
+    """The standard deviation of a measured pose, in metres and radians."""
+    obstacles: int | None = Field(default=None, ge=0, le=20)
+    """Rows of pallets across the route, which the map lacks: 1, or none with real_map."""
+    mud: int = Field(default=0, ge=0, le=20)
+    """Patches on the route in which the rover makes half its way."""
+    random_tasks: bool = False
+    """Draw a new start and goal for each repetition."""
+    true_model: bool = False
+    """Give the agent the real dynamics and the real map, as a reference."""
+
+    @model_validator(mode="after")
+    def _check_combination(self) -> Self:
+        if (self.start is None) != (self.goal is None):
+            raise ValueError("start and goal go together: give both or neither")
+        if self.start and self.random_tasks:
+            raise ValueError("give either start and goal or random_tasks: both say where the robot goes")
+        if self.real_map and not self.map:
+            raise ValueError("real_map needs map, the one that the model has")
         return self

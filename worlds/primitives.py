@@ -1,7 +1,10 @@
 """A continuous action space as a short list of motions, for the real robot and for its model alike."""
 
+import math
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
+from itertools import product
+from numbers import Integral
 from typing import Any, Unpack
 
 import gymnasium
@@ -18,17 +21,35 @@ Controller = Callable[[Any], Any]
 """An observation -> one control."""
 Motion = Array | Callable[[], Iterable[Controller]]
 """(T, ...) controls, or a function that gives a controller for each step."""
+_MOST_COMBINATIONS = 100
+"""Beyond this many, the default primitives move one axis at a time."""
 
 
 class MotionPrimitives(gymnasium.Wrapper[Any, int, Any, Any]):
     """Action i plays `primitives[i]`: one control of the environment, or a sequence of them.
 
-    The rewards of a sequence add up, and it is cut short when the episode ends.
+    The rewards of a sequence add up, and it is cut short when the episode ends. Without `primitives`,
+    there is one for each combination of `levels` values, from low to high, along each axis of a `Box`, or one
+    for each `Discrete` action. Every primitive of controls is played `hold` times.
     """
 
-    def __init__(self, env: gymnasium.Env[Any, Any], primitives: Iterable[ArrayLike | Motion]) -> None:
+    def __init__(
+        self,
+        env: gymnasium.Env[Any, Any],
+        primitives: Iterable[ArrayLike | Motion] | None = None,
+        *,
+        levels: int = 3,
+        hold: int = 1,
+    ) -> None:
         super().__init__(env)
-        self.primitives = [_controls(env.action_space, *numbered) for numbered in enumerate(primitives)]
+        for name, number, least in (("levels", levels, 2), ("hold", hold, 1)):
+            if not isinstance(number, Integral) or isinstance(number, bool) or number < least:
+                raise InputError(f"{name} must be a whole number, {least} or more, not {number!r}")
+        given = _default_controls(env.action_space, levels) if primitives is None else primitives
+        motions = (_controls(env.action_space, *numbered) for numbered in enumerate(given))
+        self.primitives = [
+            motion if callable(motion) else np.concatenate([motion] * hold) for motion in motions
+        ]
         if not self.primitives:
             raise InputError("MotionPrimitives needs at least one primitive")
         self.action_space = spaces.Discrete(len(self.primitives))  # type: ignore[assignment]
@@ -42,10 +63,12 @@ class MotionPrimitives(gymnasium.Wrapper[Any, int, Any, Any]):
     def step(self, action: int) -> tuple[Any, float, bool, bool, dict[str, Any]]:
         if not 0 <= action < len(self.primitives):
             raise InputError(f"the primitives are numbered 0 to {len(self.primitives) - 1}, not {action!r}")
-        total = 0.0
+        total, collided = 0.0, False
         for control in _played(self.primitives[action], lambda: self._seen):
             self._seen, reward, terminated, truncated, info = self.env.step(control)
             total += float(reward)
+            if collided := collided or bool(info.get("collision")):
+                info = {**info, "collision": True}
             if terminated or truncated:
                 break
         return self._seen, total, terminated, truncated, info
@@ -60,6 +83,28 @@ class MotionPrimitives(gymnasium.Wrapper[Any, int, Any, Any]):
         """The same from a `step(simulator, control)`. The simulator runs on from one control to the next."""
         play = partial(_simulate, step, read, self.primitives)
         return SimulatorModel(simulator, play, len(self.primitives), read=read, write=write, **options)
+
+
+def _default_controls(space: spaces.Space[Any], levels: int) -> Iterable[ArrayLike]:
+    if isinstance(space, spaces.Discrete):
+        return range(int(space.start), int(space.start + space.n))
+    if not (isinstance(space, spaces.Box) and space.is_bounded()):
+        raise InputError(
+            f"there are default primitives for a bounded Box, but not for {space}; list your own"
+        )
+    axes = [
+        np.unique(np.linspace(*bounds, levels).astype(space.dtype))
+        for bounds in zip(space.low.flat, space.high.flat, strict=True)
+    ]
+    if math.prod(map(len, axes)) <= _MOST_COMBINATIONS:
+        return [np.reshape(control, space.shape) for control in product(*axes)]
+    middle = ((space.low + space.high) / 2).astype(space.dtype).ravel()
+    controls = [middle] + [
+        np.where(np.arange(len(axes)) == axis, value, middle)
+        for axis, values in enumerate(axes)
+        for value in values[values != middle[axis]]
+    ]
+    return [control.reshape(space.shape) for control in controls]
 
 
 def _controls(space: spaces.Space[Any], number: int, primitive: ArrayLike | Motion) -> Motion:

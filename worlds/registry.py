@@ -9,7 +9,14 @@ import gymnasium
 
 from raycmax.common.errors import InputError
 from raycmax.common.settings import Settings
-from raycmax.worlds.options import GridOptions, GymOptions, LiftOptions, PushOptions, TrackOptions
+from raycmax.worlds.options import (
+    GridOptions,
+    GymOptions,
+    LiftOptions,
+    PushOptions,
+    RoverOptions,
+    TrackOptions,
+)
 from raycmax.worlds.problem import Problem
 
 
@@ -33,6 +40,7 @@ WORLDS = {
     "track": World("raycmax/Track-v0", "raycmax.worlds.track.world:make_track", TrackOptions),
     "push": World("raycmax/Push-v0", "raycmax.worlds.push.world:make_push", PushOptions),
     "grid": World("raycmax/Grid-v0", "raycmax.worlds.grid.world:make_grid", GridOptions),
+    "rover": World("raycmax/Rover-v0", "raycmax.worlds.rover.world:make_rover", RoverOptions),
     "gym": World(None, "raycmax.worlds.gym:make_gym", GymOptions),
 }
 

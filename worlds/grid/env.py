@@ -9,10 +9,10 @@ from gymnasium import spaces
 
 from raycmax.worlds.goal_env import Observation, goal_observation, goal_space, require_action
 from raycmax.worlds.grid.dynamics import GridDynamics
-from raycmax.worlds.grid.tasks import Places, Task
 from raycmax.worlds.maps.grid_model import GridModel
 from raycmax.worlds.maps.grid_moves import ACTIONS
 from raycmax.worlds.maps.queries import Cell
+from raycmax.worlds.maps.tasks import Places, Task
 from raycmax.worlds.seeds import generator
 
 

@@ -14,14 +14,14 @@ from raycmax.worlds.grid.dynamics import MAX_GRAPH_CELLS, GridDynamics
 from raycmax.worlds.grid.env import GridEnv
 from raycmax.worlds.grid.ice import generate_ice
 from raycmax.worlds.grid.rooms import generate_rooms
-from raycmax.worlds.grid.tasks import Places, Task, connected_region, far_apart
 from raycmax.worlds.grid.walls import generate_walls
 from raycmax.worlds.maps.grid_map import GridMap
 from raycmax.worlds.maps.grid_model import GridModel, spell
 from raycmax.worlds.maps.grid_moves import count_steps
 from raycmax.worlds.maps.movingai import read_scenario, scenario_map
 from raycmax.worlds.maps.queries import cell_fault, check_row, free_cell
-from raycmax.worlds.maps.reading import fit_map, read_map
+from raycmax.worlds.maps.reading import fit_map, read_map, read_real_map
+from raycmax.worlds.maps.tasks import Places, Task, connected_region, far_apart
 from raycmax.worlds.options import GridOptions
 from raycmax.worlds.problem import Problem
 from raycmax.worlds.seeds import generator
@@ -92,14 +92,7 @@ def _read_model_and_task(seed: int, chosen: GridOptions) -> tuple[GridModel, Tas
 def _read_real_map(path: Path | None, model: GridModel, chosen: GridOptions) -> GridModel:
     if path is None or path == chosen.map:
         return model
-    real, known = read_map(path, chosen), model.map
-    if real.terrain.shape != known.terrain.shape:
-        raise file_error(
-            path, None, f"its size is {real.size} cells, but that of {known.name} is {known.size}"
-        )
-    if not (real.frame.matches(known.frame) if real.frame and known.frame else real.frame == known.frame):
-        raise file_error(path, None, f"its kind, resolution or origin differs from that of {known.name}")
-    return GridModel(replace(real, frame=known.frame))
+    return GridModel(read_real_map(path, model.map, chosen))
 
 
 def _check_room(model: GridModel, region: Bools, places: int) -> None:

@@ -28,6 +28,18 @@ def read_map(path: StrPath, options: MapOptions) -> GridMap:
     return fit_map(read_ros_map(path, options.unknown), options)
 
 
+def read_real_map(path: StrPath, known: GridMap, options: MapOptions) -> GridMap:
+    """The map that the robot really moves on, which must lie where the `known` one does."""
+    real = read_map(path, options)
+    if real.terrain.shape != known.terrain.shape:
+        raise file_error(
+            path, None, f"its size is {real.size} cells, but that of {known.name} is {known.size}"
+        )
+    if not (real.frame.matches(known.frame) if real.frame and known.frame else real.frame == known.frame):
+        raise file_error(path, None, f"its kind, resolution or origin differs from that of {known.name}")
+    return replace(real, frame=known.frame)
+
+
 def fit_map(grid: GridMap, options: MapOptions) -> GridMap:
     """Grow the walls by the robot's radius, then merge cells. Neither ever opens a way."""
     if not grid.terrain.any():
