@@ -2,7 +2,7 @@
 
 import logging
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, nullcontext, suppress
 from dataclasses import replace
 from itertools import count
@@ -34,7 +34,7 @@ from raycmax.driver.references import resolve_function
 from raycmax.driver.route import Route, route_of
 from raycmax.driver.settings import AgentSettings, LoopSettings
 from raycmax.driver.step_records import Decided, describe_step
-from raycmax.driver.storage.checkpoint import write_checkpoint
+from raycmax.driver.storage.checkpoint import FORMAT, write_checkpoint
 from raycmax.driver.storage.ledger import Ledger
 from raycmax.driver.storage.model_change import capture, fingerprint_of, restore
 from raycmax.driver.storage.recorder import Recorder, require_tensorboard
@@ -86,7 +86,7 @@ class Agent:
             )
         _require_means(self._settings)
         self.model = build_model(model)
-        self.ledger = Ledger(self._knowledge)
+        self.ledger = Ledger(self._knowledge, self._picture)
         self._decided: Decided | None = None
         self._last_seen: tuple[ArrayLike, Array] | None = None
         """The caller's object that last told where the robot is, and what it held then."""
@@ -170,7 +170,13 @@ class Agent:
             cost = record.cost if record.cost_measured else None
             try:
                 again = self.observe(
-                    record.state, record.action, cost, record.next_state, record.terminated, goal=record.goal
+                    record.state,
+                    record.action,
+                    cost,
+                    record.next_state,
+                    record.terminated,
+                    goal=record.goal,
+                    collided=record.collision,
                 )
             except Exception:
                 # A model that cannot judge a step that it once did is another model.
@@ -196,9 +202,10 @@ class Agent:
     def record_in(self, folder: RunFolder, checkpoint: bool = False, **header: Any) -> None:
         """Write to `folder` from now on: a new one, or the one that this agent was recovered from."""
         inherited = {"inherited": True} if checkpoint and not folder.started else {}
+        outdated = folder.header.get("format", FORMAT) < FORMAT
         folder.describe(**self._description(), **inherited, **header)
         self.ledger.write_to(Recorder(folder, self._settings, self.model))
-        self.ledger.checkpoint(force=checkpoint)
+        self.ledger.checkpoint(force=checkpoint or outdated)
 
     @property
     def repetitions(self) -> list[Repetition]:
@@ -265,6 +272,7 @@ class Agent:
         *,
         goal: ArrayLike | None = None,
         succeeded: bool | None = None,
+        collided: bool | None = None,
     ) -> StepRecord:
         """Record a real step and learn from it. It need not be the one that `act` proposed.
 
@@ -276,6 +284,8 @@ class Agent:
             terminated: The world ended the repetition. Away from the goal, that is a fall.
             goal: The goal that was pursued, if not that of the last `act`.
             succeeded: The world's own verdict on `next_state`, for the log.
+            collided: A bumper's or a simulator's word. It is only counted, and teaches nothing. By default
+                a step counts if the model predicted a move and the robot stayed where it was.
         """
         controller, measured = self._controller_for(state)  # first, so that its trainer is paused below
         with self._working("learning_seconds", finish_pending=False):
@@ -289,6 +299,7 @@ class Agent:
                 terminated=checked_flag(terminated, "terminated"),
                 goal=None if goal is None else self._as_goal(goal).copy(),
                 succeeded=None if succeeded is None else checked_flag(succeeded, "succeeded"),
+                collided=None if collided is None else checked_flag(collided, "collided"),
             )
             if self._pending and self._pending.repeats(real):
                 real = self._pending
@@ -343,10 +354,8 @@ class Agent:
             record = describe_step(
                 controller, self.ledger, step, real.state, real.next_state, real.terminated, self._decided
             )
-            real.judged = (
-                step,
-                record if real.succeeded is None else replace(record, succeeded=real.succeeded),
-            )
+            collision = record.collision if real.collided is None else real.collided
+            real.judged = step, replace(record, succeeded=real.succeeded, collision=collision)
         step, record = real.judged
         self.ledger.log(real.index, record, real.broken_off)
         with self.ledger.stepping(real.index, record):
@@ -470,6 +479,9 @@ class Agent:
 
     def _knowledge(self) -> dict[str, Any]:
         return self._description() | (capture(self._controller) if self._controller else {"core": None})
+
+    def _picture(self) -> Mapping[str, Array]:
+        return self.strategy.learned_picture(self._controller.context) if self._controller else {}
 
     def _controller_around(self, state: Array) -> Controller:
         return Controller.around(state, self.model, self.strategy, self._settings, self.pool)

@@ -83,6 +83,12 @@ class Contender:
             row[: len(result.repetitions)] = [done.outcome == "goal" for done in result.repetitions]
         return reached
 
+    @property
+    def collisions(self) -> Estimate | None:
+        """Of a whole run; None if some were kept by a version that did not count them."""
+        counts = [result.collisions for result in self.results]
+        return None if None in counts else Estimate.of_costs(np.array(counts, float))
+
     def rows(self) -> Iterator[dict[str, Any]]:
         """One for each seed and repetition."""
         for seed, result in zip(self.seeds, self.results, strict=True):
@@ -98,6 +104,7 @@ class Contender:
             "seeds": list(self.seeds),
             "finished_all": int(self.reached.all(axis=1).sum()),
             "total_cost": Estimate.of_costs(self.costs.sum(axis=1)).to_json(),
+            "total_collisions": self.collisions and self.collisions.to_json(),
             "cost": Estimate.of_costs(self.costs).to_json(),
             "success_rate": Estimate.of_successes(self.reached).to_json(),
         }

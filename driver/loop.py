@@ -125,7 +125,15 @@ class Loop:
             )
         moved = robot.step(action)
         cost = robot.cost(moved.reward, at_goal=moved.reward > 0 and agent.at_goal(robot.state, goal))
-        record = agent.observe(state, action, cost, robot.state, moved.terminated, succeeded=robot.succeeded)
+        record = agent.observe(
+            state,
+            action,
+            cost,
+            robot.state,
+            moved.terminated,
+            succeeded=robot.succeeded,
+            collided=robot.collided,
+        )
         self.watcher.step(record)
         return self.ending(moved.terminated, moved.truncated, goal)
 

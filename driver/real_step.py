@@ -20,6 +20,7 @@ class RealStep:
     terminated: bool
     goal: Array | None
     succeeded: bool | None
+    collided: bool | None = None
     judged: tuple[Step, StepRecord] | None = None
     """Beside the model's prediction, once the model has given one."""
     learned: set[str] = field(default_factory=set)
@@ -62,4 +63,5 @@ class RealStep:
             losses={},
             succeeded=self.succeeded,
             judged=False,
+            collision=self.collided,
         )

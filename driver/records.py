@@ -49,6 +49,8 @@ class StepRecord(_Record):
     """The environment's own verdict on `next_state`, if it gave one."""
     judged: bool = True
     """False if the step was logged without the model's answer. Its prediction then means nothing."""
+    collision: bool | None = None
+    """The world's word, or else whether a predicted move was not made. None if it was not recorded."""
 
 
 @dataclass(frozen=True)
@@ -65,6 +67,8 @@ class Repetition(_Record):
     learning_seconds: float
     optimal_cost: float | None = None
     """The real optimum of this repetition, where the world knows it."""
+    collisions: int | None = None
+    """None if the repetition was begun by a version that did not count them."""
 
 
 @dataclass
@@ -77,6 +81,7 @@ class Tally:
     expansions: int = 0
     search_seconds: float = 0.0
     learning_seconds: float = 0.0
+    collisions: int | None = 0
 
 
 @dataclass(frozen=True)
@@ -91,6 +96,12 @@ class RunResult(_Record):
     @property
     def succeeded(self) -> bool:
         return all(repetition.outcome == "goal" for repetition in self.repetitions)
+
+    @property
+    def collisions(self) -> int | None:
+        """In all; None if some repetition's were not counted."""
+        counts = [done.collisions for done in self.repetitions if done.collisions is not None]
+        return sum(counts) if len(counts) == len(self.repetitions) else None
 
     def charged_costs(self) -> list[float]:
         """A cost for each repetition that was asked for. One that failed, or that was never begun after

@@ -1,6 +1,6 @@
 """A Gymnasium environment in the agent's terms: states, goals and costs."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -28,6 +28,8 @@ class Robot:
     goal: Array
     succeeded: bool | None = None
     """The environment's own verdict on the latest observation, if it gives one."""
+    collided: bool | None = None
+    """Likewise, whether the latest step met something."""
 
     def __init__(self, problem: Problem, model: Any) -> None:
         self.problem, self.env = problem, problem.env
@@ -36,7 +38,7 @@ class Robot:
         if actions is not None and not isinstance(actions, spaces.Discrete):
             raise InputError(
                 f"the environment's actions are {actions}, but the planner needs Discrete ones; "
-                "wrap it in raycmax.MotionPrimitives(env, primitives)"
+                "wrap it in raycmax.MotionPrimitives(env), which offers a default set"
             )
         self.actions = None if actions is None else int(actions.n)
         self.first_action = 0 if actions is None else int(actions.start)
@@ -54,6 +56,7 @@ class Robot:
                 "env.step must return (observation, reward, terminated, truncated, info), as in Gymnasium"
             )
         self._see(result[0], result[4])
+        self.collided = _verdict(result[4], "collision", of_parts=np.any)  # one of several bumpers is enough
         terminated = checked_flag(result[2], "env.step's terminated")
         return Transition(_as_reward(result[1]), terminated, checked_flag(result[3], "env.step's truncated"))
 
@@ -92,10 +95,10 @@ class Robot:
         self.state, self.goal = _flat(state), _flat(goal)
 
 
-def _verdict(info: Any, *names: str) -> bool | None:
+def _verdict(info: Any, *names: str, of_parts: Callable[[Any], Any] = np.all) -> bool | None:
     """The first of these entries that the environment gives."""
     given = [info[name] for name in names if isinstance(info, Mapping) and info.get(name) is not None]
-    return bool(np.all(given[0])) if given else None
+    return bool(of_parts(given[0])) if given else None
 
 
 def _flat(value: Any) -> Array:

@@ -10,9 +10,12 @@ from raycmax.driver.records import StepRecord
 from raycmax.driver.storage.ledger import Ledger
 from raycmax.planner.agents.strategy import Decision
 from raycmax.planner.experience.step import Step
+from raycmax.planner.model.space import Space
 
 Decided = tuple[Array, Decision, Bools | None]
 """The state that `act` was last given, its decision, and the actions that were allowed."""
+_STALLED = 0.25
+"""The share of the predicted move under which a measured one counts as a collision."""
 
 
 def describe_step(
@@ -26,6 +29,7 @@ def describe_step(
 ) -> StepRecord:
     states = controller.space.native(np.array([step.state, step.next_state, step.predicted]))
     matched = states[:2].tolist()
+    blocked = step.misplaced and controller.space.key(step.next_state) == controller.space.key(step.state)
     record = StepRecord(
         repetition=len(ledger.repetitions),
         state=measured.tolist(),
@@ -38,7 +42,10 @@ def describe_step(
         predicted=states[2].tolist(),
         predicted_cost=_finite(step.predicted_cost),
         discrepancy=step.discrepancy,
-        blocked=step.misplaced and controller.space.key(step.next_state) == controller.space.key(step.state),
+        blocked=blocked,
+        collision=blocked
+        if controller.space.integer
+        else _stalled(controller.space, step, measured, measured_next),
         search=None,
         value=None,
         heuristic=None,
@@ -58,6 +65,13 @@ def describe_step(
         heuristic=_finite(controller.model.estimate(step.state[None], step.goal[None])[0][0]),
         allowed=None if mask is None else mask.tolist(),
     )
+
+
+def _stalled(space: Space, step: Step, measured: Array, measured_next: Array) -> bool:
+    """Noisy poses never stay quite where they were, and a short move may end in the cell where it began."""
+    moves = space.difference(np.array([step.predicted, measured_next]), np.array([step.state, measured]))
+    meant, made = np.linalg.norm(moves / space.scales, axis=1)
+    return bool(step.misplaced and made < _STALLED * meant)
 
 
 def _finite(number: float) -> float | None:

@@ -1,9 +1,9 @@
 """The settings of the search and the strategies. None stands for a value scaled to the model."""
 
 import sys
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
-from pydantic import Field
+from pydantic import BeforeValidator, Field, NonNegativeFloat, PositiveFloat
 
 from raycmax.common.settings import Settings
 
@@ -22,6 +22,17 @@ AGENT_DEFAULTS: dict[str, dict[str, Any]] = {
     "model-knn": {"radius": 3.0},
 }
 """The built-in strategies' `defaults`. They stand here so that `--help` need not load the search."""
+
+Part = Literal[
+    "dynamics", "local", "obstacles", "margin", "risk", "noise", "change", "corridor", "exploration"
+]
+
+
+def one_or_more(value: Any) -> Any:
+    """One value stands for a list of one."""
+    return (
+        value.split(",") if isinstance(value, str) else (value,) if isinstance(value, int | float) else value
+    )
 
 
 class PlannerSettings(Settings):
@@ -66,6 +77,24 @@ class PlannerSettings(Settings):
 
     surcharge: float = Field(default=0.5, ge=0)
     """What `memory` at first adds, in typical moves, for an untried pair as likely to go wrong as right."""
+
+    collision_cost: float | None = Field(default=None, ge=0)
+    """What `memory` would pay to avoid one collision, in the model's costs. By default 10 times the
+    surcharge where states do not repeat; on a lattice the surcharge alone stands for it."""
+
+    search_weight: float | None = Field(default=None, ge=1)
+    """The plans of `memory` cost at most this many times the best one, which saves it expansions. The bound
+    tightens as a task repeats. By default 1.6, and 1 on a lattice."""
+
+    resolution: Annotated[tuple[PositiveFloat, ...], BeforeValidator(one_or_more)] | None = None
+    """The size of the cells in which `memory` merges states that do not repeat: one number, or one for each
+    axis. By default the model's, or else derived from its moves."""
+
+    noise: Annotated[tuple[NonNegativeFloat, ...], BeforeValidator(one_or_more)] | None = None
+    """The standard deviation of the sensors, likewise. By default `memory` estimates it."""
+
+    switch_off: Annotated[tuple[Part, ...], BeforeValidator(one_or_more)] = ()
+    """Parts of `memory` to do without, for an ablation."""
 
     exploration_budget: float = Field(default=0.02, ge=0)
     """The share of a known route's cost that `memory` goes on spending to find a better one.

@@ -19,8 +19,8 @@ from raycmax.planner.agents.shortest import optimal_costs
 from raycmax.planner.search.lockstep import Limits
 from raycmax.planner.search.oracle import plain_search
 from raycmax.worlds.grid.rooms import generate_rooms
-from raycmax.worlds.grid.tasks import connected_region, far_apart
 from raycmax.worlds.maps.grid_model import GridModel
+from raycmax.worlds.maps.tasks import connected_region, far_apart
 from raycmax.worlds.track.model import numbers_of
 from raycmax.worlds.track.world import make_track
 

@@ -62,16 +62,17 @@ class TerminalWatcher(Watcher):
                 f"  step {self.steps}: action {record.action} by {record.search}, "
                 f"f {_number(record.value)}, h {_number(record.heuristic)}, "
                 f"predicted {_point(record.predicted)}, real {_point(record.next_state)}, "
-                f"{verdict}"
+                f"{verdict}{', collision' * bool(record.collision)}"
             )
 
     def repetition(self, index: int, repetition: Repetition) -> None:
         self.steps = 0
         self.bar.update(self.task, completed=index + 1, steps=0)
+        collisions = "-" if repetition.collisions is None else repetition.collisions
         self.console.print(
             f"repetition {index + 1:>3}: {repetition.outcome:<10} {repetition.steps:>5} steps, "
             f"cost {repetition.cost:>8.2f}, {repetition.discrepancies:>3} discrepancies, "
-            f"{repetition.seconds:.1f} s",
+            f"{collisions:>2} collisions, {repetition.seconds:.1f} s",
             style=None if repetition.outcome == "goal" else "red",
         )
 
@@ -83,6 +84,9 @@ def summary(result: RunResult) -> str:
         f"{len(finished)} of {len(repetitions)} repetitions reached the goal, "
         f"in {sum(repetition.steps for repetition in repetitions)} real steps."
     ]
+    if counted := [done.collisions for done in repetitions if done.collisions is not None]:
+        among = "all" if len(counted) == len(repetitions) else f"the {len(counted)} that counted them"
+        lines.append(f"Collisions: {sum(counted)} in {among}, {counted[-1]} in the last repetition.")
     if finished:
         costs = [repetition.cost for repetition in finished]
         lines.append(f"Their cost: first {costs[0]:.2f}, last {costs[-1]:.2f}, best {min(costs):.2f}.")

@@ -12,7 +12,14 @@ from raycmax.driver.settings import DriverSettings, LoopSettings
 from raycmax.learner.settings import LearnerSettings
 from raycmax.planner.settings import PlannerSettings
 from raycmax.workers.settings import WorkerSettings
-from raycmax.worlds.options import GridOptions, GymOptions, LiftOptions, PushOptions, TrackOptions
+from raycmax.worlds.options import (
+    GridOptions,
+    GymOptions,
+    LiftOptions,
+    PushOptions,
+    RoverOptions,
+    TrackOptions,
+)
 
 if TYPE_CHECKING:
     from raycmax.driver.training.runs import Training
@@ -20,7 +27,8 @@ if TYPE_CHECKING:
 FAILED = 1
 
 World = Annotated[
-    str, typer.Argument(help="lift, track, push, grid, gym, your_file.py:factory or your_module:factory.")
+    str,
+    typer.Argument(help="lift, track, push, grid, rover, gym, your_file.py:factory or your_module:factory."),
 ]
 Json = Annotated[bool, typer.Option("--json", help="Print the result as one JSON object.")]
 Config = Annotated[Path | None, typer.Option(help="A TOML file of settings. Flags win over it.")]
@@ -41,6 +49,7 @@ WORLD_FLAGS: dict[str, type[Settings]] = {
     "The track world": TrackOptions,
     "The push world": PushOptions,
     "The grid world": GridOptions,
+    "The rover world": RoverOptions,
     "The gym world": GymOptions,
 }
 RUN_FLAGS: dict[str, type[Settings]] = {

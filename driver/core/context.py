@@ -31,6 +31,7 @@ class Context(Saved):
         searches: Searches,
     ) -> None:
         self.settings, self.origin, self.experience = settings, origin, experience
+        self.measured = origin
         self.rng = np.random.default_rng([settings.seed, 0])
         self.repetition = self.successes = 0
         self._scaling, self._searches = scaling, searches

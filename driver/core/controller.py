@@ -58,7 +58,7 @@ class Controller(Saved):
         self.localiser = Localiser(self.experience, settings.cost_tolerance)
         self.endings: list[Any] = []
         """Steps that ended an episode before any goal was given, which will tell falls from arrivals."""
-        self.scaling = CostScaling(raw_model, space, settings)
+        self.scaling = CostScaling(raw_model, space, origin, settings)
         self.snapshots = Snapshots()
         self.searches = Searches(raw_model, self.snapshots, settings.expansions)
         self.context = Context(settings, origin, self.experience, self.scaling, self.snapshots, self.searches)
@@ -106,7 +106,7 @@ class Controller(Saved):
     def settings_in_effect(self) -> AgentSettings:
         frame = self.scaling.frame
         scaled = {"radius": self.experience.radius, "penalty": frame.penalty, "clip": frame.clip}
-        return self.settings.model_copy(update=scaled)
+        return self.settings.model_copy(update={**scaled, **self.strategy.settings_in_effect()})
 
     def act(self, measured: Array, goal: Array, allowed: Bools | None) -> Decision | None:
         """None at the goal."""
@@ -120,6 +120,7 @@ class Controller(Saved):
         if self._at_goal(state, goal):
             self._pursue(state, goal)
             return self._step_towards(state, measured, allowed)
+        self.context.measured = measured.astype(np.float64)
         before = self.goal
         with self.searches.within(self.settings.deadline_ms):
             target = self._pursue(state, goal)
@@ -247,6 +248,7 @@ class Controller(Saved):
         state, model = self._locate(measured, goal), self.scaling.model_for(goal)
         if self._at_goal(state, goal):
             return Plan(state[None], np.full(1, -1), np.zeros(1), self.has_arrived(measured, goal))
+        self.context.measured = measured.astype(np.float64)
         if self.localiser.has_strayed:
             require_within_reach(model, state)
         try:

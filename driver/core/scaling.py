@@ -8,7 +8,7 @@ import numpy as np
 from raycmax.common.arrays import Array, Floats
 from raycmax.common.saving import Saved
 from raycmax.driver.settings import AgentSettings
-from raycmax.planner.model.checked_model import CheckedModel, are_integer_goals
+from raycmax.planner.model.checked_model import CheckedModel, are_integer_goals, tests_validity
 from raycmax.planner.model.space import Space
 from raycmax.planner.search.lookahead import Frame
 
@@ -21,7 +21,8 @@ _TABLE_PENALTY = 1e6
 class CostScaling(Saved):
     saved = ("goal", "integer_goals", "horizon", "cost_scale")
 
-    def __init__(self, raw_model: Any, space: Space, settings: AgentSettings) -> None:
+    def __init__(self, raw_model: Any, space: Space, origin: Floats, settings: AgentSettings) -> None:
+        self._tests_validity = tests_validity(raw_model, space.native(origin))
         self.raw_model, self.space, self.settings = raw_model, space, settings
         self.goal: Floats | None = None
         self.integer_goals = space.integer
@@ -41,7 +42,12 @@ class CostScaling(Saved):
         clip = settings.clip or _CLIP * span
         penalty = _PENALTY * max(span, clip / _CLIP) if settings.values == "neural" else _TABLE_PENALTY * span
         self.frame = Frame(
-            self.space, settings.goal_threshold, self.integer_goals, settings.penalty or penalty, clip
+            self.space,
+            settings.goal_threshold,
+            self.integer_goals,
+            settings.penalty or penalty,
+            clip,
+            self._tests_validity,
         )
         self.model = self.frame.checked(self.raw_model)
 

@@ -21,7 +21,7 @@ from raycmax.driver.reports import style
 CSV, PLOT = "compare.csv", "compare.png"
 _COLUMNS = (
     *("agent", "setting", "seed", "repetition", "outcome", "steps", "cost", "charged_cost"),
-    *("optimal_cost", "discrepancies", "expansions", "seconds"),
+    *("optimal_cost", "discrepancies", "expansions", "seconds", "collisions"),
 )
 _SHOWN_REPETITIONS = 8
 _LOG_FROM_RATIO = 8
@@ -42,13 +42,18 @@ def write_files(contenders: Sequence[Contender], folder: Path) -> None:
 
 
 def print_tables(contenders: Sequence[Contender], file: IO[str]) -> None:
-    totals = Table("agent", "seeds", "finish all", "repetitions that succeed", "total cost (95%)", box=None)
+    totals = Table(
+        "agent", "seeds", "finish all", "repetitions that succeed", "total cost (95%)", "collisions", box=None
+    )
     each = Table("agent", "repetition", "success rate (95%)", "cost (95%)", box=None)
     for contender in contenders:
         costs, reached, label = contender.costs, contender.reached, Text(contender.label)
         total = Estimate.of_costs(costs.sum(axis=1, keepdims=True))
         finished = f"{reached.all(axis=1).sum()}"
-        totals.add_row(label, f"{len(costs)}", finished, f"{reached.mean():.1%}", _spell(total, 0, ",.1f"))
+        collisions = f"{contender.collisions.mean:,.1f}" if contender.collisions else "-"
+        totals.add_row(
+            label, f"{len(costs)}", finished, f"{reached.mean():.1%}", _spell(total, 0, ",.1f"), collisions
+        )
         cost, success, count = Estimate.of_costs(costs), Estimate.of_successes(reached), costs.shape[1]
         spread = np.geomspace(1, count, _SHOWN_REPETITIONS).round().astype(int) - 1
         for index in range(count) if count <= _SHOWN_REPETITIONS else np.unique(spread):

@@ -13,6 +13,7 @@ from raycmax.common.text import file_error
 from raycmax.driver.records import Point, Repetition, StepRecord
 from raycmax.driver.reports.mistakes import Mistake, MistakeCounter
 from raycmax.driver.storage.journal import read_journal
+from raycmax.driver.storage.picture_file import Picture, read_picture
 from raycmax.driver.storage.run_folder import HEADER, REPETITIONS, STEPS, read_header, read_steps
 from raycmax.driver.storage.scenery_file import read_scenery
 from raycmax.planner.model.scenery import Scenery
@@ -48,6 +49,10 @@ class LoggedRun:
     """(N,)"""
     wrong: Bools
     """(N,)"""
+    collided: Bools
+    """(N,) In a log without the field, the steps that were blocked."""
+    fractional: bool
+    """Some state has fractions, so states may not repeat."""
     positions: Floats
     """(N, 3, K): each step's START, and its OBSERVED and PREDICTED end."""
     in_workspace: bool
@@ -58,6 +63,7 @@ class LoggedRun:
     """For each network, (L, 2) steps and losses."""
     mistakes: list[Mistake]
     scenery: Scenery
+    picture: Picture
 
     @classmethod
     def read(cls, path: Path) -> Self:
@@ -80,12 +86,15 @@ class LoggedRun:
             repetitions=repetitions,
             repetition_of=np.array(steps.repetitions, np.int64),
             wrong=np.array(steps.wrong, bool),
+            collided=np.array(steps.collided, bool),
+            fractional=bool((np.array(steps.states, float) % 1).any()),
             positions=positions,
             in_workspace=in_workspace,
             goals=steps.goals,
             losses={name: np.array(points) for name, points in steps.losses.items()},
             mistakes=steps.counter.mistakes(),
             scenery=read_scenery(path, in_workspace),
+            picture=read_picture(path),
         )
 
     @property
@@ -144,6 +153,7 @@ class _Steps:
 
     repetitions: list[int] = field(default_factory=list)
     wrong: list[bool] = field(default_factory=list)
+    collided: list[bool] = field(default_factory=list)
     states: list[list[Point]] = field(default_factory=list)
     workspace: list[list[Point]] = field(default_factory=list)
     goals: dict[int, Point] = field(default_factory=dict)
@@ -157,6 +167,7 @@ class _Steps:
             self.workspace.append(record.workspace)
         self.repetitions.append(record.repetition)
         self.wrong.append(record.discrepancy)
+        self.collided.append(record.blocked if record.collision is None else record.collision)
         if record.goal is not None:
             self.goals[record.repetition] = record.goal
         for name, loss in record.losses.items():

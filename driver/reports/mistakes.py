@@ -19,6 +19,7 @@ class Mistake:
     predicted_cost: float | None
     first_repetition: int
     last_repetition: int
+    first_step: int
     tried: int = 0
     costs: dict[tuple[Key, str], list[float]] = field(default_factory=dict)
     """Those of the wrong steps, by where they ended and by the kind of mistake."""
@@ -36,16 +37,20 @@ class Mistake:
 class MistakeCounter:
     def __init__(self) -> None:
         self._tried: Counter[tuple[Key, int]] = Counter()
+        self._steps = 0
         self._found: dict[tuple[Key, int], Mistake] = {}
 
     def add(self, record: StepRecord, state: Point, next_state: Point) -> None:
         """The two states are the model's own, so that a noisy pose does not make a row of every visit."""
         pair = (_key(state), record.action)
         self._tried[pair] += 1
+        self._steps += 1
         if not record.discrepancy:
             return
         predicted, observed, now = _key(record.predicted), _key(next_state), record.repetition
-        mistake = self._found.setdefault(pair, Mistake(*pair, predicted, record.predicted_cost, now, now))
+        mistake = self._found.setdefault(
+            pair, Mistake(*pair, predicted, record.predicted_cost, now, now, self._steps - 1)
+        )
         mistake.last_repetition = now
         mistake.costs.setdefault((observed, _kind(record, observed == predicted)), []).append(record.cost)
 
@@ -65,6 +70,8 @@ def _kind(record: StepRecord, arrived: bool) -> str:
         return "forbidden move"
     if record.blocked:
         return "blocked"
+    if record.collision and not record.terminated:
+        return "collided"
     if not arrived:
         return "ended elsewhere" if record.terminated else "went elsewhere"
     return "ended there" if record.terminated and record.cost == record.predicted_cost else "other cost"

@@ -14,7 +14,7 @@ from matplotlib.figure import Figure
 from raycmax.common.errors import InputError, StorageError
 from raycmax.common.files import replacing
 from raycmax.common.text import StrPath
-from raycmax.driver.reports import charts, routes, style, tables, training
+from raycmax.driver.reports import charts, largest, learned, routes, style, tables, training
 from raycmax.driver.reports.logged_run import Header, LoggedRun
 from raycmax.driver.reports.view import views_of
 from raycmax.driver.storage.run_folder import holds_training
@@ -60,6 +60,8 @@ def figures_of(runs: Sequence[LoggedRun], names: Sequence[str]) -> Iterable[tupl
     for index, run in enumerate(runs):
         if run.steps:
             yield f"routes{_suffix(index, runs)}.png", routes.routes_figure(run)
+        if learned.has_figure(run):
+            yield f"learned{_suffix(index, runs)}.png", learned.learned_figure(run)
         if run.losses:
             yield f"losses{_suffix(index, runs)}.png", charts.loss_figure(run)
 
@@ -74,6 +76,7 @@ def _of_runs(folders: Sequence[Path], names: Sequence[str]) -> _Page:
     content = {
         "tasks": tables.side_by_side([tables.task(run) for run in runs]),
         "most_arrows": routes.MOST_ARROWS,
+        "most_marks": largest.MOST_MARKS,
     }
     return (
         "page.html",
@@ -131,7 +134,9 @@ def _section(run: LoggedRun) -> dict[str, Any]:
         "steps": run.steps,
         "wrong_steps": int(run.wrong.sum()),
         "pairs": len(run.mistakes),
-        "mistakes": [tables.mistake_row(mistake) for mistake in run.mistakes[: tables.MOST_MISTAKES]],
+        "mistakes": [tables.mistake_row(mistake) for mistake in largest.listed(run)[: tables.MOST_MISTAKES]],
+        "scattered": largest.is_scattered(run),
+        "residual": tables.residual_rows(run),
         "has_scenery": run.scenery.free is not None or np.size(run.scenery.boxes) > 0,
         "in_workspace": run.in_workspace,
         "axes_left_out": axes - 2 if axes > 2 and len(views_of(run)) == 1 else 0,

@@ -13,6 +13,7 @@ from matplotlib.patches import Rectangle
 from raycmax.common.arrays import Floats, Ints
 from raycmax.driver.reports import style
 from raycmax.driver.reports.backdrop import close_up, draw_backdrop, window_of
+from raycmax.driver.reports.largest import is_scattered, marked
 from raycmax.driver.reports.logged_run import OBSERVED, PREDICTED, START, LoggedRun
 from raycmax.driver.reports.tables import number
 from raycmax.driver.reports.view import TIME, View, views_of
@@ -20,7 +21,7 @@ from raycmax.driver.reports.view import TIME, View, views_of
 MOST_ARROWS = 200
 _MOST_TRAILS = 20_000
 _SHORTEST_ARROW = 0.016  # of the panel; a shorter one is a blot
-_ARROW_LOOK: dict[str, Any] = {"angles": "xy", "scale_units": "xy", "scale": 1, "width": 0.003, "zorder": 4}
+ARROW_LOOK: dict[str, Any] = {"angles": "xy", "scale_units": "xy", "scale": 1, "width": 0.003, "zorder": 4}
 _TRAIL = "#cfd6dd"
 _ROUTE_LOOKS = (("#f7bf4f", 4.2), (style.BLUE, 1.8))
 """Of the first and the last route. The first is wider, so that it shows where the last lies on it."""
@@ -30,13 +31,13 @@ def routes_figure(run: LoggedRun) -> Figure:
     """A row of two panels for each view. The run has at least one step."""
     views = views_of(run)
     windows = [window_of(view, _points_to_show(view)) for view in views]
-    height = sum(_panel_height(view, window) for view, window in zip(views, windows, strict=True))
+    height = sum(panel_height(view, window) for view, window in zip(views, windows, strict=True))
     figure, panels = style.new_figure(height + 0.7, len(views), 2)
     entries: dict[str, Artist] = {}
     for view, window, left, right in zip(views, windows, panels[::2], panels[1::2], strict=True):
-        detail = close_up(view, window, view.positions()[run.wrong].reshape(-1, 2))
-        _prepare(left, view, window, "Routes")
-        _prepare(right, view, detail, "Where the model was wrong" + " (close-up)" * (detail is not window))
+        detail = close_up(view, window, view.positions()[marked(run)].reshape(-1, 2))
+        prepare(left, view, window, "Routes")
+        prepare(right, view, detail, "Where the model was wrong" + " (close-up)" * (detail is not window))
         if detail is not window:
             (x, y), size = detail[0], np.ptp(detail, axis=0)
             left.add_patch(Rectangle((x, y), *size, fill=False, ec=style.RED, ls=":"))
@@ -50,7 +51,7 @@ def _points_to_show(view: View) -> Floats:
     return np.vstack([view.positions().reshape(-1, 2), *(goal for goal in goals if goal is not None)])
 
 
-def _prepare(panel: Axes, view: View, window: Floats, title: str) -> None:
+def prepare(panel: Axes, view: View, window: Floats, title: str) -> None:
     draw_backdrop(panel, view, window)
     style.label(
         panel, view.name(view.across), view.name(view.up), ", ".join(filter(None, (title, view.title)))
@@ -60,7 +61,7 @@ def _prepare(panel: Axes, view: View, window: Floats, title: str) -> None:
             axis.set_major_locator(style.whole_ticks())
 
 
-def _panel_height(view: View, window: Floats) -> float:
+def panel_height(view: View, window: Floats) -> float:
     width, height = np.ptp(window, axis=0)
     shape = np.clip(height / width, 0.3, 1.3) if view.to_scale else 0.75
     return float(shape * (style.WIDTH / 2 - 0.7) + 0.8)
@@ -87,8 +88,10 @@ def _draw_routes(panel: Axes, view: View) -> dict[str, Artist]:
         )
         if (goal := _goal(view, index)) is not None:
             (ends["goal"],) = panel.plot(*goal, "*", ms=16, mfc=style.GREEN, mec="white", zorder=5)
-    places = np.unique(positions[run.wrong, START], axis=0)
+    places = np.unique(positions[marked(run), START], axis=0)
     panel.scatter(places[:, 0], places[:, 1], s=10, c=style.RED, lw=0, zorder=4)
+    if len(bumps := np.unique(positions[run.collided, OBSERVED], axis=0)):
+        (ends["collision"],) = panel.plot(*bumps.T, "x", ms=5, color=style.INK, zorder=4)
     return lines | ends
 
 
@@ -121,23 +124,29 @@ def _draw_steps(panel: Axes, steps: Floats, colour: str, width: float) -> None:
     )
 
 
-def _draw_mistakes(panel: Axes, view: View, window: Floats) -> dict[str, Artist]:
+def draw_trails(panel: Axes, view: View) -> dict[str, Artist]:
     """Returns the legend's entries."""
     positions = view.positions()
     _draw_steps(panel, positions[:: -(-len(positions) // _MOST_TRAILS)], _TRAIL, 1.0)
-    entries: dict[str, Artist] = {"all routes": Line2D([], [], color=_TRAIL)}
-    if not len(wrong := positions[view.run.wrong]):
+    return {"all routes": Line2D([], [], color=_TRAIL)}
+
+
+def _draw_mistakes(panel: Axes, view: View, window: Floats) -> dict[str, Artist]:
+    """Returns the legend's entries."""
+    entries = draw_trails(panel, view)
+    if not len(wrong := view.positions()[marked(view.run)]):
         return entries
     places, counts = _counted(wrong[:, START])
     sizes = 14 + 60 * np.sqrt((counts - 1) / max(counts.max() - 1, 4))
     panel.scatter(places[:, 0], places[:, 1], s=sizes, c=style.RED, alpha=0.6, lw=0, zorder=3)
-    entries["wrong here (larger: more often)"] = Line2D([], [], color=style.RED, marker="o", alpha=0.6, ls="")
+    mark = "the largest errors" if is_scattered(view.run) else "wrong here (larger: more often)"
+    entries[mark] = Line2D([], [], color=style.RED, marker="o", alpha=0.6, ls="")
     moves = _counted(wrong)[0][:MOST_ARROWS]
     for end, colour, name in ((PREDICTED, style.INK, "predicted"), (OBSERVED, style.RED, "observed")):
         offsets = moves[:, end] - moves[:, START]
         legible = np.linalg.norm(offsets / np.ptp(window, axis=0), axis=1) >= _SHORTEST_ARROW
         if legible.any():
-            panel.quiver(*moves[legible, START].T, *offsets[legible].T, color=colour, **_ARROW_LOOK)
+            panel.quiver(*moves[legible, START].T, *offsets[legible].T, color=colour, **ARROW_LOOK)
             entries[f"{name} move"] = Line2D([], [], color=colour, marker="$→$", ms=14, mew=0.2, ls="")
     return entries
 

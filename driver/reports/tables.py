@@ -58,6 +58,7 @@ def summary(run: LoggedRun) -> dict[str, str]:
         "Cost ÷ optimum": f"{costs[known].sum() / optima[known].sum():.2f}" if known.any() else NOTHING,
         "Real steps": f"{run.steps:,}",
         "Mispredicted": f"{run.wrong.sum():,}",
+        "Collisions": f"{run.collided.sum():,}",
         "Seconds": number(round(run.seconds.sum(), 2)) if len(costs) else NOTHING,
     }
 
@@ -109,6 +110,22 @@ def mistake_row(mistake: Mistake) -> dict[str, str]:
         "Wrong": f"{mistake.count:,} of {mistake.tried:,}",
         "Repetitions": str(first) if first == last else f"{first}–{last}",
     }
+
+
+def residual_rows(run: LoggedRun) -> list[dict[str, str]]:
+    picture = run.picture
+    return [
+        {
+            "Action": str(action),
+            "Steps": f"{count:,}",
+            "Mean correction": point(float(f"{value:.3g}") + 0.0 for value in correction.round(6)),
+            "Error before": f"{before:.3f}",
+            "Error after": f"{after:.3f}",
+        }
+        for action, count, correction, (before, after) in zip(
+            picture.actions, picture.counts, picture.corrections, picture.errors, strict=True
+        )
+    ]
 
 
 def task(run: LoggedRun) -> dict[str, Any]:

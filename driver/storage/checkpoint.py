@@ -11,7 +11,7 @@ from raycmax.common.errors import InputError
 from raycmax.common.files import replacing
 from raycmax.common.text import file_error, unreadable
 
-FORMAT = 1
+FORMAT = 2
 """Of checkpoints and run folders. Every later version reads every earlier one."""
 _ARRAY = "$array"
 

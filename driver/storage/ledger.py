@@ -1,11 +1,12 @@
 """What an agent has done so far: counted in memory, and written to its run folder if it has one."""
 
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing, contextmanager
 from dataclasses import asdict
 from typing import Any
 
+from raycmax.common.arrays import Array
 from raycmax.driver.records import Repetition, StepRecord, Tally
 from raycmax.driver.storage.recorder import Recorder
 from raycmax.planner.experience.step import Outcome
@@ -14,8 +15,10 @@ from raycmax.planner.experience.step import Outcome
 class Ledger:
     """A record is on disk before the agent learns from it, so the logs never lag behind a checkpoint."""
 
-    def __init__(self, knowledge: Callable[[], dict[str, Any]]) -> None:
-        self.knowledge = knowledge
+    def __init__(
+        self, knowledge: Callable[[], dict[str, Any]], picture: Callable[[], Mapping[str, Array]] = dict
+    ) -> None:
+        self.knowledge, self.picture = knowledge, picture
         self.repetitions: list[Repetition] = []
         self.tally = Tally()
         self.steps = 0
@@ -57,6 +60,8 @@ class Ledger:
             self.tally.cost += record.cost
             self.tally.discrepancies += record.discrepancy
             self.tally.expansions += record.expansions
+            if self.tally.collisions is not None:
+                self.tally.collisions += bool(record.collision)
         yield
         self.sound = True
 
@@ -85,6 +90,7 @@ class Ledger:
     def checkpoint(self, force: bool = False) -> None:
         if self.recorder and self.sound and (force or self.recorder.checkpoint_is_due):
             self.recorder.checkpoint(self.state())
+            self.recorder.picture(self.picture)
 
     def state(self) -> dict[str, Any]:
         repetitions = [asdict(repetition) for repetition in self.repetitions]
@@ -97,7 +103,8 @@ class Ledger:
 
     def restore(self, state: dict[str, Any]) -> None:
         self.repetitions = [Repetition(**fields) for fields in state["repetitions"]]
-        self.tally, self.steps = Tally(**state["tally"]), state["steps"]
+        uncounted = {"collisions": None if state["tally"]["steps"] else 0}  # in format 1
+        self.tally, self.steps = Tally(**uncounted | state["tally"]), state["steps"]
 
     def close(self) -> None:
         if self.recorder:

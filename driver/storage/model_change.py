@@ -9,6 +9,7 @@ import numpy as np
 from raycmax.common.errors import InputError
 from raycmax.common.text import file_error
 from raycmax.driver.core.controller import Controller
+from raycmax.driver.storage.migration import load_format_1
 
 _PROBED_PAIRS = 2000
 
@@ -40,7 +41,10 @@ def restore(controller: Controller, saved: dict[str, Any], path: Path, model_cha
         raise file_error(
             path, None, f"it was saved with another model, of other states or actions: {error}"
         ) from None
-    controller.load_state_dict(saved["core"])
+    if saved["format"] == 1:
+        load_format_1(controller, saved["core"])
+    else:
+        controller.load_state_dict(saved["core"])
     if model_changed:
         _carry_over(controller)
         return

@@ -2,6 +2,7 @@
 
 import logging
 import time
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from raycmax.common.extras import missing_extra
 from raycmax.driver.records import Point, Repetition, StepRecord
 from raycmax.driver.settings import DriverSettings
 from raycmax.driver.storage.checkpoint import write_checkpoint
+from raycmax.driver.storage.picture_file import PICTURE, picture_from, write_picture
 from raycmax.driver.storage.run_folder import CHECKPOINT, RunFolder
 from raycmax.driver.storage.scenery_file import SCENERY, write_scenery
 from raycmax.planner.model.checked_model import returned
@@ -37,6 +39,7 @@ class Recorder:
             write_scenery(folder.path, scenery, in_workspace=self._workspace is not None)
         else:  # the model of a resumed run may have had one before it was edited
             (folder.path / SCENERY).unlink(missing_ok=True)
+        self._warned_of_picture = False
         self._saved_at = time.monotonic()
         self._board = (
             require_tensorboard()(str(folder.path / "tensorboard")) if settings.tensorboard else None
@@ -62,8 +65,8 @@ class Recorder:
 
     def repetition(self, index: int, record: Repetition) -> None:
         self.folder.repetitions.append(record, undo_on=BaseException)  # or the next call would log it again
-        names = ("cost", "steps", "discrepancies", "expansions", "seconds")
-        self._plot(index, {f"repetition/{name}": record[name] for name in names})
+        names = ("cost", "steps", "discrepancies", "collisions", "expansions", "seconds")
+        self._plot(index, {f"repetition/{name}": record[name] for name in names if record[name] is not None})
 
     def _plot(self, index: int, scalars: dict[str, float]) -> None:
         if self._board is not None:
@@ -77,6 +80,19 @@ class Recorder:
     def checkpoint(self, content: dict[str, Any]) -> None:
         self._saved_at = time.monotonic()
         write_checkpoint(self.folder.path / CHECKPOINT, content)
+
+    def picture(self, learned: Callable[[], Mapping[str, Array]]) -> None:
+        try:
+            if arrays := learned():
+                write_picture(self.folder.path, picture_from(arrays))
+            else:  # it may have been forgotten
+                (self.folder.path / PICTURE).unlink(missing_ok=True)
+        except Exception as error:  # a picture is not worth the run
+            if not self._warned_of_picture:
+                _log.warning(
+                    "the picture of what was learned failed, so the report's may be old or missing: %s", error
+                )
+            self._warned_of_picture = True
 
     def close(self) -> None:
         if self._board is not None:

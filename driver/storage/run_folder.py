@@ -16,12 +16,13 @@ from raycmax.driver.records import Repetition, StepRecord
 from raycmax.driver.storage.checkpoint import FORMAT, check_format
 from raycmax.driver.storage.journal import Journal, read_journal
 from raycmax.driver.storage.lock import LOCK, FolderLock
+from raycmax.driver.storage.picture_file import PICTURE
 from raycmax.driver.storage.scenery_file import SCENERY
 
 HEADER, STEPS, REPETITIONS, CHECKPOINT = "run.json", "steps.jsonl", "repetitions.jsonl", "checkpoint.npz"
 PROGRESS, RESULT = "progress.jsonl", "result.json"
 """Of a policy learner's training."""
-_OWN_FILES = (HEADER, STEPS, REPETITIONS, CHECKPOINT, PROGRESS, RESULT, SCENERY, LOCK)
+_OWN_FILES = (HEADER, STEPS, REPETITIONS, CHECKPOINT, PROGRESS, RESULT, SCENERY, PICTURE, LOCK)
 _LIBRARIES = ("raycmax", "numpy", "numba", "scipy", "torch", "ray", "gymnasium", "mujoco")
 
 
@@ -109,7 +110,10 @@ class RunFolder:
         return "fingerprint" in self.header
 
     def describe(self, **entries: Any) -> None:
-        """Add to the header. The first call makes the folder a run's."""
+        """Add to the header. The first call makes the folder a run's.
+
+        It comes before any other writing, so an earlier version refuses the whole folder from then on.
+        """
         if not self.header:
             try:
                 for journal in self._journals:
@@ -118,6 +122,7 @@ class RunFolder:
                 raise cannot_write(self.path, error) from None
         created = datetime.now(UTC).isoformat(timespec="seconds")
         header = (self.header or {"format": FORMAT, "created": created, "versions": _versions()}) | entries
+        header["format"] = FORMAT
         if header != self.header:
             write_json(self.path / HEADER, header)
             self.header = header

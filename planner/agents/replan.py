@@ -6,8 +6,8 @@ from typing import Any, ClassVar
 import numpy as np
 
 from raycmax.common.arrays import Bools, Floats
-from raycmax.planner.agents.memory.beliefs import Beliefs
 from raycmax.planner.agents.strategy import AgentContext, Decision, Strategy, follow
+from raycmax.planner.experience.outcomes.beliefs import Beliefs
 from raycmax.planner.experience.step import Step
 from raycmax.planner.search.lockstep import Limits
 from raycmax.planner.search.lookahead import Edges, Lookahead, Rule, View
@@ -21,7 +21,7 @@ class Corrected(Rule):
     local = True
 
     def revise(self, edges: Edges) -> None:
-        edges.view.parts["beliefs"].correct(edges)
+        edges.view.parts["beliefs"].correct(edges.view.space, edges.states, edges.next_states, edges.costs)
 
     def state_values(self, view: View, states: Floats, goals: Floats, heuristic: Floats) -> Floats:
         return heuristic

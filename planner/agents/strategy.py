@@ -6,7 +6,7 @@ from typing import Any, ClassVar, Protocol
 
 import numpy as np
 
-from raycmax.common.arrays import Bools, Floats
+from raycmax.common.arrays import Array, Bools, Floats
 from raycmax.common.errors import Stuck
 from raycmax.common.saving import Saved
 from raycmax.planner.experience.pairs import Experience
@@ -33,6 +33,10 @@ class AgentContext(Protocol):
     @property
     def origin(self) -> Floats:
         """The first state that the agent was given."""
+
+    @property
+    def measured(self) -> Floats:
+        """What the sensors gave for the state that the strategy is asked about."""
 
     @property
     def rng(self) -> np.random.Generator: ...
@@ -111,6 +115,14 @@ class Strategy(Rule, Saved):
 
     def parts(self) -> Mapping[str, Any]:
         """Further snapshot parts, for `edges.view.parts`. Replace a part to change it."""
+        return {}
+
+    def settings_in_effect(self) -> Mapping[str, Any]:
+        """The values that it has derived for settings that were left open."""
+        return {}
+
+    def learned_picture(self, mind: AgentContext) -> Mapping[str, Array]:
+        """What a report should draw of the world as it was learned; see docs/reports.md. Changes nothing."""
         return {}
 
     def lookahead(self, mind: AgentContext) -> Lookahead:

@@ -153,6 +153,7 @@ class Localiser(Saved):
             resembles=resembles,
             misplaced=not same[action] or unforeseen_fall,
             follows=state is self.expected,
+            measured=np.array([measured, measured_next], np.float64),
         )
 
     @staticmethod

@@ -33,6 +33,8 @@ class Step:
     """The robot is not where the model said: the papers' incorrect pair."""
     follows: bool
     """It starts where the previous step of this repetition ended."""
+    measured: Floats | None = None
+    """(2, D) the state and the next state as the sensors gave them."""
 
     @property
     def discrepancy(self) -> bool:

@@ -6,7 +6,7 @@ import numpy as np
 
 from raycmax.common.arrays import Array, Floats
 from raycmax.common.errors import ModelError, OutOfReach
-from raycmax.planner.model.checked_model import check_edges, returned, successors_of
+from raycmax.planner.model.checked_model import CheckedModel, check_edges, returned, successors_of
 from raycmax.planner.model.space import Space
 
 _PROBE_DEPTH = 3
@@ -82,6 +82,16 @@ def calibrate(model: Any, state: Array, tolerance: float | None = None) -> Space
         tolerance=resolution / 2 if declared is None else declared,
         unit_cost=float(np.quantile(all_costs, 0.5, method="lower")) if len(all_costs) else 1.0,
     )
+
+
+def nearby_states(model: CheckedModel, state: Floats) -> Floats:
+    """(N, D) the state, its successors, and those of a few of them."""
+    layers = [state[None]]
+    for _ in range(2):
+        next_states, costs = model.successors(layers[-1][:: -(-len(layers[-1]) // _PROBE_WIDTH)])
+        if (costs < np.inf).any():
+            layers.append(next_states[costs < np.inf])
+    return np.concatenate(layers)
 
 
 def _first_successors(model: Any, states: Array) -> tuple[Floats, Floats, bool]:

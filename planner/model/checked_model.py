@@ -1,5 +1,6 @@
 """The user's model as the planner sees it: results checked, optional members filled in."""
 
+import logging
 from typing import Any
 
 import numpy as np
@@ -7,6 +8,8 @@ import numpy as np
 from raycmax.common.arrays import Array, Bools, Floats, inlined
 from raycmax.common.errors import InputError, ModelError
 from raycmax.planner.model.space import Space
+
+_log = logging.getLogger(__name__)
 
 REQUIRED_METHODS = ("successors", "heuristic", "is_goal")
 
@@ -137,11 +140,31 @@ def check_edges(states: Array, next_states: Floats, costs: Floats, off_goal: boo
         )
 
 
+def tests_validity(model: Any, state: Array) -> bool:
+    """Whether `model.is_valid` is the optional member, and not a helper of the model's own by that name."""
+    if not hasattr(model, "is_valid"):
+        return False
+    batch = np.tile(state, (len(state) + 1, 1))
+    try:
+        returned(model.is_valid(batch), "is_valid", (len(batch),), bool)
+    except Exception as error:
+        _log.warning("model.is_valid is not used, since it does not take a batch (B, D) to (B,): %s", error)
+        return False
+    return True
+
+
 class CheckedModel:
     """Takes and returns float64 arrays. `threshold` widens the goal and is subtracted from h."""
 
-    def __init__(self, model: Any, space: Space, threshold: float = 0.0, integer_goals: bool = False) -> None:
-        self.raw = model
+    def __init__(
+        self,
+        model: Any,
+        space: Space,
+        threshold: float = 0.0,
+        integer_goals: bool = False,
+        tests_validity: bool = False,
+    ) -> None:
+        self.raw, self.tests_validity = model, tests_validity
         self.space = space
         self.threshold = float(threshold)
         self.integer_goals = integer_goals
@@ -182,6 +205,13 @@ class CheckedModel:
 
     def at_goal(self, state: Floats, goal: Floats) -> bool:
         return bool(self.estimate(state[None], goal[None])[1][0])
+
+    def is_valid(self, states: Floats) -> Bools:
+        """(..., D) -> (...), for states that the model did not predict itself."""
+        if not self.tests_validity:
+            return np.ones(states.shape[:-1], bool)
+        flat = self.space.native(states).reshape(-1, self.space.axes)
+        return returned(self.raw.is_valid(flat), "is_valid", (len(flat),), bool).reshape(states.shape[:-1])
 
     def features(self, states: Floats, goals: Floats) -> Array:
         """(B, D), (B, G) -> (B, F) float32, which may be the model's own array."""

@@ -15,8 +15,10 @@ class Model(Protocol):
     - `snap(states) -> (B, D)`: the valid state nearest to each measured one. One that it moves by more
       than `snap_reach` steps (10) is refused.
     - `goal_fault(goal) -> str | None`: why no state can satisfy one goal (G,), for messages.
-    - `workspace(states) -> (B, K)` and `scenery() -> Scenery`: what a report draws. The default agent
-      also takes states that are near in the workspace to go wrong alike.
+    - `is_valid(states) -> (B,)` bool: whether the robot can be in states that the model did not predict.
+    - `workspace(states) -> (B, W)`: where the robot is, for learning obstacles as places and for reports.
+      By default it is what the goal covers.
+    - `scenery() -> Scenery`: what a report draws.
     - Per axis, as one number or D of them, in the state's units: `scales` (the length of one step),
       `periods` (0 for an axis that does not wrap), `resolution` (states that round to the same
       multiple count as one) and `tolerance` (errors that do not count).

@@ -60,11 +60,13 @@ class SearchResult:
 class Forest:
     """One row of nodes, states, open entries and duplicate slots for each search."""
 
-    def __init__(self, searches: int, axes: int, most_nodes: int, numbered: int = 0) -> None:
+    def __init__(
+        self, searches: int, axes: int, most_nodes: int, numbered: int = 0, merging: bool = False
+    ) -> None:
         """If the states are `numbered` from 0 up to that, each has a slot of its own, and none is hashed."""
         self._counters = np.empty((searches, _FRESH_TALLY.size), np.int64)  # quicker to fill than records
         self.tallies = self._counters.view(TALLY)[:, 0]
-        self.numbered = numbered
+        self.numbered, self.merging = numbered, merging
         self.slots = np.zeros((searches, numbered), np.int32)
         self._allocate(most_nodes if numbered else min(most_nodes, _LARGEST_FIRST_CAPACITY), axes)
         self.clear()
@@ -97,7 +99,7 @@ class Forest:
             for row, search in enumerate(searches):
                 new.view(np.uint8)[row, : old_bytes.shape[1]] = old_bytes[search]
         if not self.numbered:
-            rehash(self.nodes, self.slots, self.tallies)
+            rehash(self.nodes, self.slots, self.tallies, self.merging)
 
     def disown_roots(self) -> None:
         """From now on, a root's state counts as new when it is reached."""

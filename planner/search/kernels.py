@@ -22,6 +22,7 @@ NODE = np.dtype(
         ("status", "i1"),
         ("ending", "i1"),
         ("expanded", "?"),
+        ("lingers", "i1"),  # for how many moves it has stayed in its cell, where states are merged
     ],
     align=True,
 )
@@ -36,6 +37,8 @@ INNER, GOAL, LEAF = range(3)
 """Whether popping a node ends the search, and why."""
 SEARCHING, DEAD_END = -2, -1
 """A tally's `best` while it is not a node."""
+_CREEP, _MOST_LINGERING = 0.05, 20
+"""A move of this share of a cell, or more, is repeated up to so many times until it leaves the cell."""
 
 
 @inlined
@@ -157,10 +160,7 @@ def reach(
 ) -> int:
     """Offer a way to `next_states[action]`. Returns the node if it is new and needs a value, else -1."""
     key = key_of(next_states, action, lattice)
-    mask = len(slots) - 1
-    slot = key & mask
-    while slots[slot] >= 0 and nodes[slots[slot]].key != key:
-        slot = (slot + 1) & mask
+    slot = _slot_of(nodes, slots, key)
     if slots[slot] >= 0:
         improve(nodes, heap, tally, slots[slot], parent, action, cost, reopen)
         return -1
@@ -170,13 +170,66 @@ def reach(
     return node
 
 
+@inlined
+def reach_apart(
+    nodes: Array,
+    states: Floats,
+    tally: Any,
+    lattice: Floats,
+    parent: int,
+    action: int,
+    cost: float,
+    next_states: Floats,
+) -> int:
+    """`reach` where states do not repeat: each gets a node, so that a route holds the very states that its
+    actions lead to. Only the best in each cell is expanded; see `peek_unclaimed`."""
+    node = add_node(nodes, tally, key_of(next_states, action, lattice), parent, action, cost)
+    moved = 0.0
+    for axis in range(states.shape[1]):
+        states[node, axis] = next_states[action, axis]
+        if parent >= 0:
+            moved = max(moved, abs(states[node, axis] - states[parent, axis]) * lattice[0, axis])
+    nodes[node].lingers = 0
+    if moved > _CREEP and nodes[node].key == nodes[parent].key:
+        earlier = nodes[parent].lingers
+        if not earlier or (earlier < _MOST_LINGERING and nodes[parent].action == action):
+            nodes[node].lingers = earlier + 1
+    return node
+
+
+@inlined
+def _slot_of(nodes: Array, slots: Array, key: int) -> int:
+    mask = len(slots) - 1
+    slot = key & mask
+    while slots[slot] >= 0 and nodes[slots[slot]].key != key:
+        slot = (slot + 1) & mask
+    return int(slot)
+
+
+@inlined
+def peek_unclaimed(nodes: Array, heap: Array, slots: Array, tally: Any) -> int:
+    """`peek`, dropping the states in whose cell another has been expanded."""
+    node = peek(nodes, heap, tally)
+    while node >= 0 and nodes[node].ending == INNER and not nodes[node].lingers:
+        if slots[_slot_of(nodes, slots, nodes[node].key)] < 0:
+            break
+        _drop_top(heap, tally)
+        node = peek(nodes, heap, tally)
+    return node
+
+
+@inlined
+def claim(nodes: Array, slots: Array, node: int) -> None:
+    slots[_slot_of(nodes, slots, nodes[node].key)] = node
+
+
 @compiled
-def rehash(nodes: Array, slots: Array, tallies: Array) -> None:
+def rehash(nodes: Array, slots: Array, tallies: Array, merging: bool) -> None:
     """Fill every search's empty duplicate table from its nodes."""
     mask = slots.shape[1] - 1
     for search in range(len(tallies)):
         for node in range(tallies[search].nodes):
-            if nodes[search, node].ending != LEAF:
+            if nodes[search, node].ending != LEAF and (nodes[search, node].expanded or not merging):
                 slot = nodes[search, node].key & mask
                 while slots[search, slot] >= 0:
                     slot = (slot + 1) & mask

@@ -10,7 +10,19 @@ import numpy as np
 from raycmax.common.arrays import Array, Bools, Floats, Ints, compiled, inlined
 from raycmax.planner.model.space import Space
 from raycmax.planner.search.forest import Forest, SearchResult
-from raycmax.planner.search.kernels import GOAL, INNER, SEARCHING, add_leaf, close_top, peek, push, reach
+from raycmax.planner.search.kernels import (
+    GOAL,
+    INNER,
+    SEARCHING,
+    add_leaf,
+    claim,
+    close_top,
+    peek,
+    peek_unclaimed,
+    push,
+    reach,
+    reach_apart,
+)
 
 NO_LEAVES: Floats = np.empty((0, 0))
 _NO_VALUES = np.empty(0), np.empty(0, bool)
@@ -54,23 +66,33 @@ class Limits:
 
 
 def search(
-    graph: Graph, roots: Floats, goals: Floats, limits: Limits, allowed: Bools | None = None
+    graph: Graph,
+    roots: Floats,
+    goals: Floats,
+    limits: Limits,
+    allowed: Bools | None = None,
+    cells: Floats | None = None,
 ) -> SearchResult:
-    """Search from each of `roots` (B, D) to its goal (B, G). `allowed` (A,) restricts the first action."""
-    space = graph.space
-    forest = Forest(len(roots), space.axes, 1 + limits.expansions * space.actions)
+    """Search from each of `roots` (B, D) to its goal (B, G). `allowed` (A,) restricts the first action.
+
+    With `cells`, in the form of `Space.lattice`, the states in one cell are merged but keep their values.
+    """
+    space, merging = graph.space, cells is not None
+    budget, lattice, width = limits.expansions, space.lattice if cells is None else cells, limits.width
+    forest = Forest(len(roots), space.axes, 1 + limits.expansions * space.actions, merging=merging)
     # A round's states, each with its goal, its search and its node. Kernels fill them, since an array
     # that Numba returns costs as much as a small kernel's work.
     picked, fresh = (
         (np.empty((rows, space.axes)), np.empty((rows, goals.shape[1])), np.empty((rows, 2), np.int64))
         for rows in (len(roots) * limits.width, len(roots) * limits.width * space.actions)
     )
-    _plant(*forest.arrays, space.lattice, roots, fresh[2])
-    budget, lattice, width = limits.expansions, space.lattice, limits.width
+    _plant(*forest.arrays, lattice, roots, merging, fresh[2])
     values, at_goal = graph.evaluate(roots, goals)
     places, finished = np.arange(len(roots)), dict[int, SearchResult]()
     for rounds in itertools.count(1):
-        count, used = _advance(*forest.arrays, goals, fresh[2], values, at_goal, budget, width, *picked)
+        count, used = _advance(
+            *forest.arrays, goals, fresh[2], values, at_goal, budget, width, merging, *picked
+        )
         if not count:
             break
         if (needed := used + width * space.actions) >= forest.capacity:
@@ -87,7 +109,7 @@ def search(
             edges[1][:, ~allowed], allowed = np.inf, None
             if limits.reenter:
                 forest.disown_roots()
-        count = _link(*forest.arrays, goals, lattice, picked[2], *edges, width > 1, *fresh)
+        count = _link(*forest.arrays, goals, lattice, picked[2], *edges, width > 1, merging, *fresh)
         values, at_goal = graph.evaluate(fresh[0][:count], fresh[1][:count]) if count else _NO_VALUES
         late = limits.deadline is not None and time.perf_counter() >= limits.deadline
         if late or (width > 1 and rounds >= _MOST_WIDE_ROUNDS):
@@ -108,10 +130,14 @@ def _plant(
     tallies: Array,
     lattice: Floats,
     roots: Floats,
+    merging: bool,
     fresh: Ints,
 ) -> None:
     for s in range(len(roots)):
-        reach(nodes[s], states[s], heap[s], slots[s], tallies[s], lattice, -1, s, 0.0, roots, False)
+        if merging:
+            reach_apart(nodes[s], states[s], tallies[s], lattice, -1, s, 0.0, roots)
+        else:
+            reach(nodes[s], states[s], heap[s], slots[s], tallies[s], lattice, -1, s, 0.0, roots, False)
         fresh[s, 0], fresh[s, 1] = s, 0
 
 
@@ -140,6 +166,7 @@ def _advance(
     at_goal: Bools,
     budget: int,
     most: int,
+    merging: bool,
     picked_states: Floats,
     picked_goals: Floats,
     picked: Ints,
@@ -159,7 +186,7 @@ def _advance(
         tally, tree, entries = tallies[s], nodes[s], heap[s]
         if tally.best != SEARCHING:
             continue
-        node = peek(tree, entries, tally)
+        node = peek_unclaimed(tree, entries, slots[s], tally) if merging else peek(tree, entries, tally)
         if node < 0 or tree[node].ending != INNER or tally.expansions >= budget:
             tally.best = node
             continue
@@ -170,9 +197,11 @@ def _advance(
             if node < 0 or tree[node].ending != INNER:
                 break
             close_top(tree, entries, tally)
+            if merging:
+                claim(tree, slots[s], node)
             _list(states, goals, s, node, (picked_states, picked_goals, picked), count)
             count += 1
-            node = peek(tree, entries, tally)
+            node = peek_unclaimed(tree, entries, slots[s], tally) if merging else peek(tree, entries, tally)
         used = max(used, tally.nodes, tally.heap)
     return count, used
 
@@ -191,6 +220,7 @@ def _link(
     costs: Floats,
     leaves: Floats,
     reopen: bool,
+    merging: bool,
     fresh_states: Floats,
     fresh_goals: Floats,
     fresh: Ints,
@@ -208,9 +238,12 @@ def _link(
                 add_leaf(tree, entries, tally, parent, action, leaves[row, action])
                 continue
             cost = tree[parent].cost + costs[row, action]
-            node = reach(
-                tree, places, entries, table, tally, lattice, parent, action, cost, successors, reopen
-            )
+            if merging:
+                node = reach_apart(tree, places, tally, lattice, parent, action, cost, successors)
+            else:
+                node = reach(
+                    tree, places, entries, table, tally, lattice, parent, action, cost, successors, reopen
+                )
             if node >= 0:
                 _list(states, goals, s, node, (fresh_states, fresh_goals, fresh), count)
                 count += 1

@@ -30,9 +30,10 @@ class Frame:
     integer_goals: bool = False
     penalty: float = 1e6
     clip: float = 20.0
+    tests_validity: bool = False
 
     def checked(self, model: Any) -> CheckedModel:
-        return CheckedModel(model, self.space, self.goal_threshold, self.integer_goals)
+        return CheckedModel(model, self.space, self.goal_threshold, self.integer_goals, self.tests_validity)
 
 
 class Edges:
@@ -92,6 +93,9 @@ class Rule:
     """A promise that, with radius 0, `revise` changes only states with a known discrepancy, and that V
     is the plain table. The fully compiled loop needs it. Subclasses do not inherit it."""
 
+    merging_lattice: Floats | None = None
+    """In the form of `Space.lattice`, for states that do not repeat: only the best in a cell is expanded."""
+
     def revise(self, edges: Edges) -> None:
         """Change `edges.costs` or `edges.next_states`, or call `edges.end_with_experience`."""
 
@@ -144,7 +148,7 @@ class View:
     ) -> SearchResult:
         """Search by the fully compiled loop where that applies, else in lockstep."""
         if not self._can_be_compiled():
-            return search(self, states, goals, limits, allowed)
+            return search(self, states, goals, limits, allowed, self.rule.merging_lattice)
         model = self.model.raw.compiled()
         values, revised = self.values(self.rule.value_name), self.parts["surprising"]
         tables = Tables(values, revised, self.rule.treatment(self), self.frame.goal_threshold)

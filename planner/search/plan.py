@@ -31,11 +31,18 @@ class Plan(Saved):
         """The route of a single search."""
         return cls(found.route_states, found.route_actions, found.route_values, bool(found.reached_goal[0]))
 
+    @classmethod
+    def along(cls, states: Floats, actions: Ints, costs: Floats, complete: bool = True) -> Self:
+        """The way through N + 1 states, by N actions with these costs."""
+        return cls(states, np.append(actions, -1), np.append(np.cumsum(costs[::-1])[::-1], 0.0), complete)
+
     @property
     def cost(self) -> float:
         return float(self.values[0]) if len(self.values) else np.inf
 
     def rest(self, place: int) -> Self:
+        if not place:
+            return self
         return type(self)(self.states[place:], self.actions[place:], self.values[place:], self.complete)
 
     def beats(self, other: "Plan") -> bool:
@@ -43,10 +50,14 @@ class Plan(Saved):
 
     def place(self, space: Space, state: Floats) -> int | None:
         """Where on the route the state is, if the plan has an action for it."""
+        key = space.key(state)
+        for place in range(min(2, len(self.states) - 1)):  # spares a plan that is being followed its index
+            if space.key(self.states[place]) == key:
+                return place
         if self._places is None:
             keys = space.keys(self.states[:-1]).tolist() if len(self.states) else []
             self._places = {key: place for place, key in enumerate(keys)}
-        return self._places.get(space.key(state))
+        return self._places.get(key)
 
     def foresees(self, space: Space, step: Step) -> bool:
         place = self.place(space, step.state)

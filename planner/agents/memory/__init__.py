@@ -1,1 +1,1 @@
-"""The default agent: what it believes, where it expects errors, and when it explores."""
+"""The default agent: its planner and its exploration, over the outcome model of `planner.experience`."""

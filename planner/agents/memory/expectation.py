@@ -6,10 +6,12 @@ import numpy as np
 
 from raycmax.common.arrays import Bools, Floats
 from raycmax.common.saving import Saved
-from raycmax.planner.agents.memory.knowledge import Knowledge
+from raycmax.planner.agents.memory.planner import RoutePlanner
 from raycmax.planner.agents.memory.region import Dynamics, Region
-from raycmax.planner.agents.memory.rule import Remembering
+from raycmax.planner.agents.memory.rule import OutcomeRule
 from raycmax.planner.agents.strategy import AgentContext, Decision
+from raycmax.planner.experience.outcomes.learning import OutcomeLearner
+from raycmax.planner.experience.outcomes.model import Stance
 from raycmax.planner.search.lockstep import Limits
 
 _SMALL_REGION = 2000
@@ -34,32 +36,27 @@ class Expectation(Saved):
         self.solved_at = 0
 
     def decide(
-        self,
-        mind: AgentContext,
-        region: Region,
-        knowledge: Knowledge,
-        rule: Remembering,
-        state: Floats,
-        goal: Floats,
-        allowed: Bools | None,
+        self, planner: RoutePlanner, stance: Stance, state: Floats, allowed: Bools | None
     ) -> Decision | None:
         """None if the region holds no way to the goal."""
-        space = mind.frame.space
+        context, region, learner, goal = planner.context, planner.values.region, planner.learner, planner.goal
+        rule = replace(planner.informed_rule(stance, state), exact=False)
+        space = context.frame.space
         row = int(region.find(space.keys(state[None]))[0])
         renew = self.stale or row < 0 or not region["expanded"][row]
         if renew:
-            blocked = self._grow(mind, region, rule, state, goal)
+            blocked = self._grow(context, region, rule, state, goal)
             row = int(region.find(space.keys(state[None]))[0])
-        dynamics = self._describe(mind, region, knowledge, rule, goal)
+        dynamics = self._describe(context, region, learner, rule, goal)
         if renew:
-            route = float(region.raise_to_routes(knowledge.beliefs, dynamics, space)[row])
+            route = float(region.raise_to_routes(learner.beliefs, dynamics, space)[row])
             self.closed, self.stale = route < np.inf, False
             if blocked and not self.closed:
                 self.stale = True
                 return None
-            self.failure = _FAILURE * max(mind.frame.clip, route if self.closed else 0)
+            self.failure = _FAILURE * max(context.frame.clip, route if self.closed else 0)
             dynamics = dynamics._replace(failure=self.failure)
-        steps = mind.experience.steps
+        steps = context.experience.steps
         if renew or steps - self.solved_at > len(region) // _STATES_PER_STEP:
             region.solve(dynamics, self.closed, space.unit_cost)
             self.solved_at = steps
@@ -70,41 +67,43 @@ class Expectation(Saved):
         return Decision(action, float(values[action]), "expectation")
 
     def _grow(
-        self, mind: AgentContext, region: Region, rule: Remembering, state: Floats, goal: Floats
+        self, context: AgentContext, region: Region, rule: OutcomeRule, state: Floats, goal: Floats
     ) -> bool:
         """Add what a search expands. Returns whether that met only dead ends."""
-        found = mind.search(
-            rule, state, goal, limits=replace(Limits.deep(mind.settings.expansions), targets=True)
+        found = context.search(
+            rule, state, goal, limits=replace(Limits.deep(context.settings.expansions), targets=True)
         )
         known = len(region)
-        region.expand(mind.model, np.concatenate([state[None], found.expanded_states]), goal)
+        region.expand(context.model, np.concatenate([state[None], found.expanded_states]), goal)
         rings = 0
         while len(rim := region.rim()) and (rings < _RINGS or len(region) < _SMALL_REGION):
             if len(region) >= _SMALL_REGION:  # only around what is new, and never doubling it
                 rim = rim[rim >= known][: max(_SMALL_REGION, len(found.expanded_states)) // _RINGS]
-            region.expand(mind.model, region["state"][rim], goal)
+            region.expand(context.model, region["state"][rim], goal)
             rings += 1
-        risk, states = mind.view(rule).parts["risk"], region["state"].copy()
+        risk, states = context.view(rule).parts["outcomes"].risk, region["state"].copy()
         chances = np.zeros(1)
         if risk is not None:
-            chances = risk.chances(mind.model, states, states[region["heads"]], region["costs"] < np.inf)
-        region["surcharges"][:] = rule.surcharges(chances, mind.frame.space.unit_cost)
+            chances = risk.chances(context.model, states, states[region["heads"]], region["costs"] < np.inf)
+        region["surcharges"][:] = rule.stance.caution * rule.prices.of_risk(chances)
         return bool(found.values[0] == np.inf)
 
     def _describe(
-        self, mind: AgentContext, region: Region, knowledge: Knowledge, rule: Remembering, goal: Floats
+        self, context: AgentContext, region: Region, learner: OutcomeLearner, rule: OutcomeRule, goal: Floats
     ) -> Dynamics:
-        pairs, beliefs = mind.experience.pairs, knowledge.beliefs
-        tails = region.find(mind.frame.space.keys(pairs["state"]))
+        pairs, beliefs = context.experience.pairs, learner.beliefs
+        tails = region.find(context.frame.space.keys(pairs["state"]))
         live = (pairs["weights"] > 0) & ~pairs["falls"] & (tails >= 0)[:, None]
         heads = np.full(live.shape, -1)
-        heads[live] = region.include(mind.model, pairs["next_states"][live], goal, tails[np.nonzero(live)[0]])
-        doubted = beliefs["wrong"] & beliefs.doubted(np.arange(len(beliefs)), rule.doubted)
+        heads[live] = region.include(
+            context.model, pairs["next_states"][live], goal, tails[np.nonzero(live)[0]]
+        )
+        doubted = beliefs["wrong"] & beliefs.doubted(np.arange(len(beliefs)), rule.stance.doubt)
         return Dynamics(
-            knowledge.confusion.shares,
-            knowledge.confusion.tries,
-            region.tried_rows(mind.experience),
-            np.where(doubted, 1.0, knowledge.pooled),
+            learner.confusion.shares,
+            learner.confusion.tries,
+            region.tried_rows(context.experience),
+            np.where(doubted, 1.0, learner.pooled),
             pairs["weights"].copy(),
             heads,
             pairs["costs"].copy(),

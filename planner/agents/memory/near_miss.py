@@ -13,10 +13,10 @@ _WITHIN = 0.75
 """In steps on every axis. A state in the next cell may just be behind a wall."""
 
 
-def warn_of_near_miss(mind: AgentContext, expanded: Floats, goal: Floats) -> bool:
+def warn_of_near_miss(context: AgentContext, expanded: Floats, goal: Floats) -> bool:
     """After a long search that expanded these states (N, D) and found no goal. Returns whether it warned."""
-    space = mind.frame.space
-    if len(goal) > space.axes or not len(expanded) or hasattr(mind.model.raw, "achieved_goal"):
+    space = context.frame.space
+    if len(goal) > space.axes or not len(expanded) or hasattr(context.model.raw, "achieved_goal"):
         return False
     wanted = np.concatenate([np.tile(goal, (len(expanded), 1)), expanded[:, len(goal) :]], axis=1)
     gaps = (np.abs(space.difference(expanded, wanted)) / space.scales).max(axis=1)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from raycmax.common.arrays import Array, Bools, Floats, Ints, compiled, inlined
-from raycmax.planner.agents.memory.beliefs import Beliefs
+from raycmax.planner.experience.outcomes.beliefs import Beliefs
 from raycmax.planner.experience.pairs import Experience
 from raycmax.planner.keyed_rows import KeyedRows
 from raycmax.planner.model.checked_model import CheckedModel

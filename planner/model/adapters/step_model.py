@@ -28,6 +28,8 @@ class ModelOptions(TypedDict, total=False):
     features: Callable[[Array, Array], ArrayLike]
     achieved_goal: Callable[[Array], ArrayLike]
     snap: Callable[[Array], ArrayLike]
+    is_valid: Callable[[Array], Any]
+    workspace: Callable[[Array], ArrayLike]
     scales: ArrayLike
     periods: ArrayLike
     resolution: ArrayLike
@@ -53,9 +55,11 @@ class StepModel:
         self.step, self.actions = step, int(actions)
         self.cache = SuccessorCache(given.pop("cache_megabytes", DEFAULT_MEGABYTES))
         self._heuristic, self._is_goal = given.pop("heuristic", None), given.pop("is_goal", None)
+        if "is_valid" in given:
+            given["is_valid"] = partial(_each_is_valid, given["is_valid"])
         # The planner tells by a member's absence that it should use its own default.
         for name, value in given.items():
-            batched = name in ("features", "achieved_goal", "snap")
+            batched = name in ("features", "achieved_goal", "snap", "workspace")
             setattr(self, name, partial(_row_by_row, name, value) if batched else value)
 
     def successors(self, states: Array) -> tuple[Array, Floats]:
@@ -155,6 +159,11 @@ def _row_by_row(name: str, function: Callable[..., Any], *batches: Array) -> Arr
     if len({len(result) for result in results}) > 1:
         raise ModelError(f"{name} must return equally many numbers for every state")
     return np.array(results) if results else np.empty((0, batches[0].shape[1]))
+
+
+def _each_is_valid(function: Callable[[Array], Any], states: Array) -> Bools:
+    flat = states.reshape(-1, states.shape[-1])
+    return np.array([function(state) for state in flat.copy()], bool).reshape(states.shape[:-1])
 
 
 def _one_each(name: str, function: Callable[..., Any], states: Array, goals: Array) -> Array:

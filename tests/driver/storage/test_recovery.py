@@ -243,7 +243,7 @@ def flip_middle(data):
         ("steps.jsonl", lambda data: data[: len(data) // 2], "shorter than its checkpoint"),
         ("repetitions.jsonl", lambda data: b"[]\n" + data, "repetitions.jsonl, line 1"),
         ("run.json", lambda data: data[:50], "run.json, line"),
-        ("run.json", lambda data: data.replace(b'"format": 1', b'"format": 99'), "format is 99"),
+        ("run.json", lambda data: data.replace(b'"format": 2', b'"format": 99'), "format is 99"),
     ],
 )
 def test_damage_is_named_and_nothing_is_spoilt(cli, finished, name, damage, message):
@@ -334,7 +334,7 @@ def test_a_checkpoint_keeps_every_kind_of_value(tmp_path):
         }
     }
     write_checkpoint(tmp_path / "file", content)
-    np.testing.assert_equal(read_checkpoint(tmp_path / "file"), {"format": 1, **content})
+    np.testing.assert_equal(read_checkpoint(tmp_path / "file"), {"format": 2, **content})
 
 
 def test_a_run_saved_in_format_1_opens_whole_and_goes_on(cli, tmp_path):
@@ -344,5 +344,5 @@ def test_a_run_saved_in_format_1_opens_whole_and_goes_on(cli, tmp_path):
     status, out, _ = cli("resume", tmp_path / "run", "--repetitions", len(stored) + 1, "--json")
     repetitions = json.loads(out)["repetitions"]
     assert status == 0
-    assert repetitions[:-1] == stored
+    assert repetitions[:-1] == [done | {"collisions": None} for done in stored]
     assert repetitions[-1]["cost"] < stored[0]["cost"]

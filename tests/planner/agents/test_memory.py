@@ -3,7 +3,7 @@ import pytest
 
 import raycmax
 from raycmax.planner.agents.memory.agent import Memory
-from raycmax.planner.agents.memory.risk import RiskEstimator
+from raycmax.planner.experience.outcomes.risk import RiskEstimator
 from raycmax.planner.model.checked_model import CheckedModel
 from raycmax.planner.model.space import Space
 from raycmax.planner.search.values import Layers, Network, Residual
@@ -66,7 +66,7 @@ def test_a_route_that_worked_is_never_lost(seed):
 def test_a_bad_network_cannot_trap_it(spoil):
     class Misled(Memory):
         def parts(self):
-            weights = np.random.default_rng(self.retries.trips_since).normal(size=(6, 1)) * spoil
+            weights = np.random.default_rng(len(self.outcomes.trip_starts)).normal(size=(6, 1)) * spoil
             network = Network(np.zeros(6), np.ones(6), 5.0, Layers(((weights, np.zeros(1)),)))
             return {**super().parts(), "values": Residual(network, 1.0)}
 
@@ -161,7 +161,7 @@ def test_exact_values_stay_within_their_bound():
 
         class Counting(raycmax.Watcher):
             def repetition(self, index, repetition):
-                seen.append(sum(memory.size for memory in strategy.goals.by_key.values()))
+                seen.append(sum(memory.size for memory in strategy.planner.goals.by_key.values()))
 
         settings = {"values": "table", "expansions": 3, "max_values": max_values}
         raycmax.run(make_grid(0, size=16, stations=8), agent=strategy, watcher=Counting(), **settings)

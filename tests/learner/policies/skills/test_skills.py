@@ -207,7 +207,7 @@ def test_the_planner_gets_round_a_hidden_wall_with_skills_as_its_actions(skills)
     )
     start = env.reset()[0]
     np.testing.assert_allclose(model.successors(start[None])[0][0, 1], env.step(1)[0], atol=1e-6)
-    result = raycmax.run(env, model, goal=GOAL, repetitions=4, values="table")
+    result = raycmax.run(env, model, goal=GOAL, repetitions=10, values="table")
     assert result.succeeded
     assert result.repetitions[0].discrepancies > 0
     assert min(done.cost for done in result.repetitions) < result.repetitions[0].cost

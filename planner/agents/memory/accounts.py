@@ -1,4 +1,4 @@
-"""A journey to one goal, and the accounts that bound what is spent on looking for better routes."""
+"""For each task, what may still be spent on looking for a better route."""
 
 from dataclasses import asdict, dataclass, field
 from typing import Any
@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 
 from raycmax.common.arrays import Floats
-from raycmax.common.saving import Saved
+from raycmax.planner.agents.memory.goal_values import goal_key
+from raycmax.planner.model.space import Space
 
 _MOST_CREDIT = 0.75
 """In routes. A task also starts with this much."""
@@ -18,6 +19,8 @@ _MOST_FRUITLESS = 2
 """After this many trips in a row that cost more than the best known route, that route is taken once."""
 _FADE_PER_TRIP, _FADE_STEP, _LEAST_CAUTION = 0.9, 0.5, 0.01
 _MOST_ACCOUNTS = 2000
+_SAME_START = 2.0
+"""In steps, where states do not repeat."""
 SLACK = 1 + 1e-9
 
 
@@ -31,7 +34,10 @@ class Account:
     """What may still be spent beyond the best known route, in routes."""
     fruitless: int = 0
     proven_at: int = -1
-    """The count of changed beliefs when a search without surcharge last failed to beat the known route."""
+    """The count of news when a search without caution last failed to beat the known route."""
+    start: list[float] = field(default_factory=list)
+    best_steps: list[int] = field(default_factory=list)
+    """The numbers of the first and the last real step of the best trip, where states do not repeat."""
 
     @property
     def owes_best_route(self) -> bool:
@@ -62,59 +68,28 @@ class Accounts:
     """Those of the tasks that were done last."""
 
     def __init__(self) -> None:
-        self._by_key: dict[str, Account] = {}
+        self._by_task: dict[str, Account] = {}
 
-    def recall(self, key: str) -> Account:
-        self._by_key[key] = account = self._by_key.pop(key, None) or Account()
-        if len(self._by_key) > _MOST_ACCOUNTS:
-            del self._by_key[next(iter(self._by_key))]
+    def task(self, space: Space, start: Floats, goal: Floats, steps: Floats | None) -> str:
+        """The key of an account. Given a step's length (D,), a start near an earlier one counts as that."""
+        ending = f" {goal_key(goal)}"
+        for task, account in self._by_task.items():
+            if steps is not None and task.endswith(ending) and account.start:
+                gaps = space.difference(start, np.array(account.start)) / steps
+                if np.linalg.norm(gaps) < _SAME_START:
+                    return task
+        task = f"{space.key(start)}{ending}"
+        self[task].start = start.tolist()
+        return task
+
+    def __getitem__(self, task: str) -> Account:
+        self._by_task[task] = account = self._by_task.pop(task, None) or Account()
+        if len(self._by_task) > _MOST_ACCOUNTS:
+            del self._by_task[next(iter(self._by_task))]
         return account
 
     def state_dict(self) -> dict[str, Any]:
-        return {key: asdict(account) for key, account in self._by_key.items()}
+        return {task: asdict(account) for task, account in self._by_task.items()}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        self._by_key = {key: Account(**fields) for key, fields in state.items()}
-
-
-@dataclass
-class Trip(Saved):
-    saved = (
-        "origin",
-        "goal",
-        "task",
-        "caution",
-        "exploring",
-        "known_cost",
-        "spent",
-        "news",
-        "guessing",
-        "far",
-        "patience",
-        "search",
-    )
-
-    origin: Floats = field(default_factory=lambda: np.empty(0))
-    goal: Floats = field(default_factory=lambda: np.empty(0))
-    """Empty between trips."""
-    task: str = ""
-    """The key of its account."""
-    caution: float = 1.0
-    exploring: bool = True
-    """If not, the best known route is taken wherever there is one."""
-    known_cost: float | None = None
-    """That of the best known route at the start, if the task has been done before."""
-    spent: float = 0.0
-    news: bool = False
-    """A belief has changed."""
-    guessing: bool = True
-    far: bool = False
-    """A search has run out of expansions before the goal."""
-    patience: float = 0.0
-    """What local repairs may still add to the plan's cost."""
-    search: str = ""
-    """What made the current plan."""
-
-    @property
-    def under_way(self) -> bool:
-        return bool(len(self.goal))
+        self._by_task = {task: Account(**fields) for task, fields in state.items()}

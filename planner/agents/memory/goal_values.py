@@ -2,6 +2,8 @@
 
 from typing import Any
 
+import numpy as np
+
 from raycmax.common.arrays import Floats
 from raycmax.common.saving import Saved
 from raycmax.planner.agents.memory.region import Region
@@ -17,16 +19,16 @@ def goal_key(goal: Floats) -> str:
 
 
 class GoalMemory(Saved):
-    saved = ("exact", "caution", "region")
+    saved = ("exact", "bias", "region")
 
     def __init__(self, space: Space) -> None:
         self.exact, self.region = ValueTable(), Region(space)
-        self.caution = 0.0
-        """The largest that the exact values include. They are too high for any smaller one."""
+        self.bias = np.zeros(2)
+        """The largest caution and weight in the exact values, which are too high for less of either."""
 
     def drop_exact(self) -> None:
         if len(self.exact):
-            self.exact, self.caution = ValueTable(), 0.0
+            self.exact, self.bias = ValueTable(), np.zeros(2)
 
     @property
     def size(self) -> int:

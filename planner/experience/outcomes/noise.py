@@ -24,11 +24,17 @@ _FRUITLESS_TRIES = 15
 """A pair that fails this often is blocked. Bumps would otherwise come to explain themselves, as noise."""
 
 
-def is_noisy(experience: Experience) -> bool:
-    """One or two pairs that did something new are a change. More, or one that keeps flipping, are noise."""
+def is_noisy(experience: Experience, flickers: int) -> bool:
+    """One or two pairs that did something new are a change. More, or one that keeps flipping, are noise.
+
+    Stalls that come and go may be obstacles that move between trips, unless some did so within one.
+    """
     if experience.contradictions < 3:
         return False
-    mixed = (experience.pairs["weights"] > 0).sum(axis=1) > 1
+    outcomes = experience.pairs["weights"] > 0
+    if flickers < 2:
+        outcomes &= ~experience.pairs["resembles"][..., -1] | experience.pairs["falls"]
+    mixed = outcomes.sum(axis=1) > 1
     return bool(mixed.sum() >= 3 or (experience.pairs["flips"][mixed] >= 3).any())
 
 

@@ -17,7 +17,7 @@ from scipy.spatial import cKDTree
 
 from raycmax.common.arrays import Array, Bools, Floats, Ints, compiled
 from raycmax.common.saving import Saved
-from raycmax.planner.agents.memory.places import Places
+from raycmax.planner.experience.outcomes.places import Places
 from raycmax.planner.model.checked_model import CheckedModel
 
 _MOST_WRONG, _MOST_RIGHT = 200, 200
@@ -113,8 +113,19 @@ class RiskEstimator(Saved):
         self.fitted: dict[str, Array] = {}
         self.map: RiskMap | None = None
 
-    def fit(self, states: Floats, actions: Ints, predicted: Floats, wrong: Bools, steps: Ints) -> None:
-        """Fit to N pairs: their states and the model's next ones (N, D), and when they were tried."""
+    def fit(
+        self,
+        states: Floats,
+        actions: Ints,
+        predicted: Floats,
+        wrong: Bools,
+        steps: Ints,
+        moving: bool = False,
+    ) -> None:
+        """Fit to N pairs: their states and the model's next ones (N, D), and when they were tried.
+
+        What is `moving` between trips is an obstacle, so such pairs lie at their end.
+        """
         self.fitted, self.map = {}, None
         if not wrong.any():
             return
@@ -127,6 +138,7 @@ class RiskEstimator(Saved):
                 self._tune(end, places[end, rows], alike, wrong[rows].astype(float)) for end in range(2)
             ]
             self.by_end, self.tuned_at = bool(losses[1] < losses[0] - _END_EVIDENCE), int(wrong.sum())
+        self.by_end |= moving
         points, logs = places[int(self.by_end)], self.logs[int(self.by_end)]
         rows = _select(points, wrong, steps, _MOST_WRONG, _MOST_RIGHT)
         inverse_lengths, variances = np.exp(-logs[:-4]), np.exp(logs[-4:])

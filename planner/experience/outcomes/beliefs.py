@@ -1,19 +1,34 @@
 """For each tried pair, the one outcome that a search should count on."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from raycmax.common.arrays import Bools, Floats, Ints
-from raycmax.planner.agents.memory.retries import NO_DOUBT, Doubt
 from raycmax.planner.experience.pairs import Experience
 from raycmax.planner.keyed_rows import KeyedRows
 from raycmax.planner.model.checked_model import CheckedModel
 from raycmax.planner.model.graphs import cost_to_go
 from raycmax.planner.model.keys import with_every_action
-from raycmax.planner.search.lookahead import Edges
-from raycmax.planner.search.plan import Plan
+from raycmax.planner.model.space import Space
 
 _FALLS_RISKED = 3
 """How often a move that has only ever ended in a fall is made, if there is no other way."""
+
+
+class Doubt(NamedTuple):
+    """Ways that last failed at or before these steps are searched as the model has them."""
+
+    once_worked: int = 0
+    blocked: int = 0
+    falls: int = 0
+
+    def covers(self, steps: Ints, worked: Bools | bool, fell: Bools) -> Bools:
+        due = np.where(fell, self.falls, np.maximum(self.once_worked * worked, self.blocked))
+        return np.asarray(steps <= due)
+
+
+NO_DOUBT = Doubt()
 
 
 class Beliefs(KeyedRows):
@@ -27,7 +42,7 @@ class Beliefs(KeyedRows):
                 ("wrong", "?"),  # it differs from the model's
                 ("worked", "?"),  # the model's outcome has been seen at some time
                 ("step", "i8"),
-                ("tries", "i8"),
+                ("tries", "i8"),  # 0 once it has expired
             ]
         )
 
@@ -59,35 +74,40 @@ class Beliefs(KeyedRows):
         self["tries"][own] = pairs["tries"]
         return bool(news.any())
 
-    def correct(self, edges: Edges, doubted: Doubt = NO_DOUBT) -> Bools:
+    def expire(self, old: Bools) -> None:
+        """These rows count as untried again."""
+        rows = self.edit(self["key"][old & (self["tries"] > 0)])
+        self["wrong"][rows], self["tries"][rows] = False, 0
+
+    def correct(
+        self, space: Space, states: Floats, next_states: Floats, costs: Floats, doubt: Doubt = NO_DOUBT
+    ) -> Bools:
         """Put the believed outcomes in place of the model's. Returns which pairs (B, A) have been tried."""
-        space = edges.view.space
-        rows = self.find(with_every_action(space.keys(edges.states), space.actions))
+        rows = self.find(with_every_action(space.keys(states), space.actions))
         tried = rows >= 0
         if tried.any():
-            states, actions = np.nonzero(tried)
-            held = rows[states, actions]
-            wrong = self["wrong"][held] & ~self.doubted(held, doubted)
-            states, actions, held = states[wrong], actions[wrong], held[wrong]
-            edges.next_states[states, actions] = self["next_state"][held]
-            edges.costs[states, actions] = self["cost"][held]
+            origins, actions = np.nonzero(tried)
+            held = rows[origins, actions]
+            tried[origins, actions] = self["tries"][held] > 0
+            wrong = self["wrong"][held] & ~self.doubted(held, doubt)
+            origins, actions, held = origins[wrong], actions[wrong], held[wrong]
+            next_states[origins, actions], costs[origins, actions] = (
+                self["next_state"][held],
+                self["cost"][held],
+            )
         return tried
 
-    def doubted(self, rows: Ints, before: Doubt) -> Bools:
+    def doubted(self, rows: Ints, doubt: Doubt) -> Bools:
         """Which of these rows are due for another try."""
         worked, fell = self["worked"][rows], self["cost"][rows] == np.inf
-        unlucky = worked | (self["tries"][rows] < _FALLS_RISKED)
-        due = np.where(fell, before[2] * unlucky, np.maximum(before[0] * worked, before[1]))
-        return np.asarray(self["step"][rows] <= due)
-
-    def any_doubted(self, before: Doubt) -> bool:
-        return bool(self.doubted(np.flatnonzero(self["wrong"]), before).any())
+        hopeless = fell & ~worked & (self["tries"][rows] >= _FALLS_RISKED)
+        return np.asarray(doubt.covers(self["step"][rows], worked, fell) & ~hopeless)
 
     def known_route(
         self, experience: Experience, model: CheckedModel, state: Floats, goal: Floats
-    ) -> Plan | None:
-        """The cheapest way to the goal that uses tried pairs only."""
-        usable = np.flatnonzero(self["cost"] < np.inf)
+    ) -> tuple[Floats, Ints, Floats] | None:
+        """The cheapest way to the goal that uses tried pairs only: states, actions and costs to go."""
+        usable = np.flatnonzero((self["cost"] < np.inf) & (self["tries"] > 0))
         if not len(usable):
             return None
         space, costs = model.space, self["cost"][usable]
@@ -111,4 +131,4 @@ class Beliefs(KeyedRows):
         path = [int(nodes[0])]
         while onward[path[-1]] >= 0:
             path.append(int(onward[path[-1]]))
-        return Plan(states[firsts[path]], actions[path], values[path], complete=True)
+        return states[firsts[path]], actions[path], values[path]
