@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 import raycmax
-from common import parser, runs, table
+from common import failures, run_sections, runs, sections_parser, seeds, table, total
 from raycmax import RunResult
 from raycmax.driver.loop import Watcher
 from raycmax.driver.records import StepRecord
@@ -20,24 +20,12 @@ Arguments = argparse.Namespace
 PAPERS = ("cmaxpp", "acmaxpp", "cmax")
 
 
-def seeds(arguments: Arguments, count: int) -> range:
-    return range(arguments.first_seed, arguments.first_seed + count)
-
-
-def total(results: list[RunResult], part: slice = slice(None)) -> float:
-    return sum(sum(result.charged_costs()[part]) for result in results)
-
-
 def optimum(results: list[RunResult], part: slice = slice(None)) -> float:
     return sum(done.optimal_cost or 0 for result in results for done in result.repetitions[part])
 
 
 def ratio(results: list[RunResult], part: slice = slice(None)) -> str:
     return f"{total(results, part) / optimum(results, part):.3f}"
-
-
-def failures(results: list[RunResult]) -> int:
-    return sum(done.outcome != "goal" for result in results for done in result.repetitions)
 
 
 def ends_optimal(result: RunResult) -> bool:
@@ -53,7 +41,7 @@ def against_the_papers(arguments: Arguments, world: str, **options: Any) -> None
     contenders = [("memory", "neural", 400_000, ours)] if ours else []
     best = {5: np.inf, 100: np.inf}
     for values, expansions in (("table", 5), ("neural", 5), ("table", 100)):  # the papers use both depths
-        for agent in PAPERS:
+        for agent in () if arguments.no_baselines else PAPERS:
             results: list[RunResult] = []
             for seed in seeds(arguments, 20):
                 if total(results) - optimum(results) > best[expansions]:
@@ -245,18 +233,11 @@ SECTIONS: list[Callable[[Arguments], None]] = [
 
 
 def main() -> None:
-    options = parser(__doc__)
-    options.add_argument(
-        "sections", nargs="*", help=f"any of: {', '.join(section.__name__ for section in SECTIONS)}"
-    )
-    options.add_argument("--first-seed", type=int, default=200)
+    options = sections_parser(__doc__, SECTIONS)
     options.add_argument("--maps", type=Path, default=Path("maps"), help="the folder of the Moving AI maps")
+    options.add_argument("--no-baselines", action="store_true", help="leave the others out of lift and ice")
     options.add_argument("--baselines-only", action="store_true", help="leave `memory` out of lift and ice")
-    arguments = options.parse_args()
-    for section in SECTIONS:
-        if section.__name__ in arguments.sections or not arguments.sections:
-            print(f"### {section.__name__}\n")
-            section(arguments)
+    run_sections(options.parse_args(), SECTIONS)
 
 
 if __name__ == "__main__":
