@@ -1,12 +1,14 @@
 """The user's model as the planner sees it: results checked, optional members filled in."""
 
 import logging
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from raycmax.common.arrays import Array, Bools, Floats, inlined
 from raycmax.common.errors import InputError, ModelError
+from raycmax.planner.model.source import SuccessorSource
 from raycmax.planner.model.space import Space
 
 _log = logging.getLogger(__name__)
@@ -164,7 +166,8 @@ class CheckedModel:
         integer_goals: bool = False,
         tests_validity: bool = False,
     ) -> None:
-        self.raw, self.tests_validity = model, tests_validity
+        self.source = model if isinstance(model, SuccessorSource) else None
+        self.raw, self.tests_validity = model if self.source is None else model.model, tests_validity
         self.space = space
         self.threshold = float(threshold)
         self.integer_goals = integer_goals
@@ -173,13 +176,25 @@ class CheckedModel:
 
     def successors(self, states: Floats, off_goal: bool = False) -> tuple[Floats, Floats]:
         """(B, D) -> next states (B, A, D) and costs (B, A), which the caller may change."""
-        next_states, costs, integer = successors_of(self.raw, self.space.native(states), self.space.actions)
+        asked = self.raw if self.source is None else self.source
+        next_states, costs, integer = successors_of(asked, self.space.native(states), self.space.actions)
         check_edges(states, next_states, costs, off_goal)
         if self.space.integer and not integer and (next_states % 1).any():
             raise ModelError(
                 "model.successors gave integer states at first and fractions now; always use floats"
             )
         return next_states, costs
+
+    @property
+    def is_costly(self) -> bool:
+        return self.source is not None and self.source.is_costly
+
+    def fetch(self, states: Floats, upcoming: Callable[[], Floats] | None, deadline: float | None) -> bool:
+        """See `SuccessorSource.fetch`. Only a costly model needs it."""
+        if self.source is None or not self.source.is_costly:
+            return True
+        native = self.space.native
+        return self.source.fetch(native(states), upcoming and (lambda: native(upcoming())), deadline)
 
     def _native(self, states: Floats, goals: Floats) -> tuple[Array, Array]:
         if (held := self.held) and held[0] is states and held[1] is goals:

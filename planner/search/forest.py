@@ -7,9 +7,20 @@ from typing import Self
 import numpy as np
 
 from raycmax.common.arrays import Array, Bools, Floats, Ints, compiled
-from raycmax.planner.search.kernels import ENTRY, GOAL, LEAF, NODE, SEARCHING, TALLY, rehash
+from raycmax.planner.search.kernels import (
+    ENTRY,
+    GOAL,
+    INNER,
+    LEAF,
+    NODE,
+    SEARCHING,
+    TALLY,
+    is_claimed,
+    rehash,
+)
 
 _LARGEST_FIRST_CAPACITY = 2048
+_LOOKED_AT = 1024
 _FRESH_TALLY = np.array([SEARCHING if name == "best" else 0 for name in TALLY.names or ()])
 
 
@@ -105,8 +116,35 @@ class Forest:
         """From now on, a root's state counts as new when it is reached."""
         self.nodes["key"][:, 0] ^= -1
 
+    def upcoming(self) -> Floats:
+        """(N, D) the open states that the first search will probably expand next, the best first."""
+        entries = self.heap[0, : min(self.tallies["heap"][0], _LOOKED_AT)]  # a heap's best are near its top
+        order = np.lexsort((entries["value"], entries["f"]))
+        nodes = order[: _keep_expandable(self.nodes[0], self.heap[0], self.slots[0], self.merging, order)]
+        firsts = np.unique(self.nodes["key"][0, nodes], return_index=True)[1]
+        return np.asarray(self.states[0, nodes[np.sort(firsts)]])
+
+    def end_before(self, picked: Ints) -> None:
+        """End the searches without a round, given as (search, node) pairs with each search's best first."""
+        searches, firsts, counts = np.unique(picked[:, 0], return_index=True, return_counts=True)
+        self.nodes["expanded"][picked[:, 0], picked[:, 1]] = False
+        self.tallies["expansions"][searches] -= counts
+        self.tallies["best"][searches] = picked[firsts, 1]
+
     def found(self, with_targets: bool) -> SearchResult:
         return SearchResult(*_harvest(self.nodes, self.states, self.tallies, with_targets))
+
+
+@compiled
+def _keep_expandable(nodes: Array, heap: Array, slots: Array, merging: bool, places: Ints) -> int:
+    """Overwrite `places` in the heap with the nodes there that still count. Returns how many there are."""
+    count = 0
+    for place in places:
+        node = heap[place].node
+        if nodes[node].entry == heap[place].entry and nodes[node].ending == INNER:
+            places[count] = node
+            count += not (merging and is_claimed(nodes, slots, node))
+    return count
 
 
 @compiled

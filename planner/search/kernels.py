@@ -207,12 +207,15 @@ def _slot_of(nodes: Array, slots: Array, key: int) -> int:
 
 
 @inlined
+def is_claimed(nodes: Array, slots: Array, node: int) -> bool:
+    return bool(not nodes[node].lingers and slots[_slot_of(nodes, slots, nodes[node].key)] >= 0)
+
+
+@inlined
 def peek_unclaimed(nodes: Array, heap: Array, slots: Array, tally: Any) -> int:
     """`peek`, dropping the states in whose cell another has been expanded."""
     node = peek(nodes, heap, tally)
-    while node >= 0 and nodes[node].ending == INNER and not nodes[node].lingers:
-        if slots[_slot_of(nodes, slots, nodes[node].key)] < 0:
-            break
+    while node >= 0 and nodes[node].ending == INNER and is_claimed(nodes, slots, node):
         _drop_top(heap, tally)
         node = peek(nodes, heap, tally)
     return node

@@ -1,7 +1,7 @@
 """Limited-expansion A* for a batch, one round at a time, around a Python model and network."""
 
 import itertools
-import time
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Protocol, Self
 
@@ -23,8 +23,11 @@ from raycmax.planner.search.kernels import (
     reach,
     reach_apart,
 )
+from raycmax.planner.search.pace import Pace
 
 NO_LEAVES: Floats = np.empty((0, 0))
+Fetch = Callable[[Floats, Callable[[], Floats], float | None], bool]
+"""As `CheckedModel.fetch`."""
 _NO_VALUES = np.empty(0), np.empty(0, bool)
 _WIDEST = 256
 _MOST_WIDE_ROUNDS = 30_000
@@ -72,10 +75,12 @@ def search(
     limits: Limits,
     allowed: Bools | None = None,
     cells: Floats | None = None,
+    fetch: Fetch | None = None,
 ) -> SearchResult:
     """Search from each of `roots` (B, D) to its goal (B, G). `allowed` (A,) restricts the first action.
 
     With `cells`, in the form of `Space.lattice`, the states in one cell are merged but keep their values.
+    `fetch` is asked for each round's states before they are expanded.
     """
     space, merging = graph.space, cells is not None
     budget, lattice, width = limits.expansions, space.lattice if cells is None else cells, limits.width
@@ -89,6 +94,7 @@ def search(
     _plant(*forest.arrays, lattice, roots, merging, fresh[2])
     values, at_goal = graph.evaluate(roots, goals)
     places, finished = np.arange(len(roots)), dict[int, SearchResult]()
+    pace = Pace(limits.deadline, limits.expansions) if width > 1 or limits.deadline is not None else None
     for rounds in itertools.count(1):
         count, used = _advance(
             *forest.arrays, goals, fresh[2], values, at_goal, budget, width, merging, *picked
@@ -104,15 +110,19 @@ def search(
                 picked[2][:count, 0] = (np.cumsum(going) - 1)[picked[2][:count, 0]]
                 places, goals = places[going], goals[going]
             forest.reserve(needed, np.flatnonzero(going))
+        if fetch and not fetch(picked[0][:count], forest.upcoming, limits.deadline if rounds > 1 else None):
+            forest.end_before(picked[2][:count])
+            break
         edges = graph.expand(picked[0][:count], picked[1][:count])
         if allowed is not None:
             edges[1][:, ~allowed], allowed = np.inf, None
             if limits.reenter:
                 forest.disown_roots()
-        count = _link(*forest.arrays, goals, lattice, picked[2], *edges, width > 1, merging, *fresh)
+        count = _link(*forest.arrays, goals, lattice, picked[2], *edges, limits.width > 1, merging, *fresh)
         values, at_goal = graph.evaluate(fresh[0][:count], fresh[1][:count]) if count else _NO_VALUES
-        late = limits.deadline is not None and time.perf_counter() >= limits.deadline
-        if late or (width > 1 and rounds >= _MOST_WIDE_ROUNDS):
+        if pace:
+            width = min(limits.width, pace.affordable(count))
+        if not width or (limits.width > 1 and rounds >= _MOST_WIDE_ROUNDS):
             budget = 0
     found = forest.found(limits.targets)
     if not finished:

@@ -148,7 +148,8 @@ class View:
     ) -> SearchResult:
         """Search by the fully compiled loop where that applies, else in lockstep."""
         if not self._can_be_compiled():
-            return search(self, states, goals, limits, allowed, self.rule.merging_lattice)
+            fetch = self.model.fetch if self.model.is_costly else None
+            return search(self, states, goals, limits, allowed, self.rule.merging_lattice, fetch)
         model = self.model.raw.compiled()
         values, revised = self.values(self.rule.value_name), self.parts["surprising"]
         tables = Tables(values, revised, self.rule.treatment(self), self.frame.goal_threshold)
