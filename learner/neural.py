@@ -2,13 +2,12 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import fields, replace
-from typing import Any
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
 from raycmax.common.arrays import Ints
 from raycmax.learner.episodes import EpisodeStore
-from raycmax.learner.residual import ResidualTrainer
 from raycmax.learner.settings import CHUNK, LearnerSettings
 from raycmax.learner.targets import (
     ActionValueTargets,
@@ -20,18 +19,39 @@ from raycmax.learner.targets import (
     ValueTargets,
 )
 from raycmax.learner.value_learner import ACTION_VALUES, Request, TrainingStep, ValueLearner
+from raycmax.planner.agents.memory.practice import Practice
 from raycmax.planner.agents.strategy import AgentContext
 from raycmax.planner.experience.step import Step
 from raycmax.planner.search.lockstep import Limits
 from raycmax.planner.search.lookahead import TARGET, Rule
+
+if TYPE_CHECKING:
+    from raycmax.learner.residual import ResidualTrainer
 
 _ROUTE_SAMPLES, _ROUTE_BATCH = 50_000, 256
 """Few enough that samples from before a discovery are soon gone."""
 
 
 class NeuralLearner(ValueLearner):
-    saved = ("real", "_gap", "rollouts", "routes", "trainers", "rng", "sizes", "cost_scale")
+    saved: ClassVar[tuple[str, ...]] = (
+        "real",
+        "_gap",
+        "rollouts",
+        "routes",
+        "trainers",
+        "rng",
+        "sizes",
+        "cost_scale",
+    )
     action_targets = ActionValueTargets
+
+    def __new__(cls, settings: LearnerSettings, rules: Sequence[Rule], *_: Any, **__: Any) -> "NeuralLearner":
+        """An agent that schedules its own training gets the subclass that follows such a schedule."""
+        if cls is NeuralLearner and any(isinstance(rule, Practice) for rule in rules):
+            from raycmax.learner.guide import GuideLearner
+
+            return super().__new__(GuideLearner)
+        return super().__new__(cls)
 
     def __init__(self, settings: LearnerSettings, rules: Sequence[Rule], seed: int) -> None:
         super().__init__(settings, rules)
@@ -53,10 +73,19 @@ class NeuralLearner(ValueLearner):
             outputs = dict.fromkeys(self.rollouts, 1) | (
                 {ACTION_VALUES: actions} if self.experienced_rule else {}
             )
-            self.trainers = {
-                name: ResidualTrainer(features, size, settings, rng) for name, size in outputs.items()
-            }
+            self.trainers = {name: self._trainer(features, size, rng) for name, size in outputs.items()}
         self._export(*self.trainers)
+
+    def _trainer(self, inputs: int, outputs: int, rng: np.random.Generator) -> "ResidualTrainer":
+        from raycmax.learner.residual import ResidualTrainer  # imports PyTorch
+
+        return ResidualTrainer(inputs, outputs, self.settings, rng)
+
+    def warm_up(self) -> None:
+        features = np.zeros((2, self.sizes[0] if self.sizes else 1), np.float32)
+        spare = self._trainer(features.shape[1], 1, np.random.default_rng(0))
+        spare.fit([Samples(features, np.zeros(2), np.zeros(2, np.int64))], 1.0)
+        spare.networks()[0](features)
 
     def prepare(self, features: int, actions: int, cost_scale: float) -> None:
         self.cost_scale = cost_scale

@@ -52,6 +52,8 @@ class ResidualTrainer:
         self.adam = Adam(self.weights, settings.learning_rate, settings.weight_decay)
         self.normaliser = Normaliser(inputs)
         self.loss: float | None = None
+        self.error_limits = -np.inf, np.inf
+        """An output that is further below or above its target pulls no harder, as with Huber's loss."""
 
     def fit(self, batches: Sequence[Samples], cost_scale: float) -> None:
         """One step towards the samples' residuals."""
@@ -71,7 +73,7 @@ class ResidualTrainer:
         fitted: Any = ... if outputs is None else (np.arange(len(outputs))[:, None], outputs[:, None])
         assert predicted[fitted].shape == targets.shape
         errors, slope = predicted[fitted] - targets.astype(np.float32), np.zeros_like(predicted)
-        slope[fitted] = errors * np.float32(2 / errors.size)
+        slope[fitted] = errors.clip(*self.error_limits) * np.float32(2 / errors.size)
         self.adam.step(backward(self._tensor(slope)))
         self.loss = float(np.vdot(errors, errors)) / errors.size
         self.normaliser.update(features)

@@ -52,11 +52,11 @@ class Goals:
         """(B, G)"""
         if not self.relabel.any():
             return self.original.copy()
-        achieved, usable = _achieved(model, self.later_states, self.original.shape[1])
+        achieved, usable = achieved_goals(model, self.later_states, self.original.shape[1])
         return np.where((self.relabel & usable)[:, None], achieved, self.original)
 
 
-def _achieved(model: CheckedModel, states: Floats, goal_axes: int) -> tuple[Floats, Bools]:
+def achieved_goals(model: CheckedModel, states: Floats, goal_axes: int) -> tuple[Floats, Bools]:
     """The goal (B, G) that each state stands for, and whether the model agrees that it satisfies it."""
     if not len(states):
         return np.empty((0, goal_axes)), np.empty(0, bool)
@@ -112,7 +112,7 @@ class RouteTargets:
         owners, on_route = searches.repeat(found.expanded_counts), searches.repeat(found.route_lengths)
         rows = np.flatnonzero(found.values[owners] < np.inf)
         rows = rows[:: 1 + len(rows) // (_GOALS_PER_SEARCH * len(goals))]
-        achieved, usable = _achieved(view.model, found.expanded_states[rows], goals.shape[1])
+        achieved, usable = achieved_goals(view.model, found.expanded_states[rows], goals.shape[1])
         rows, arrived = rows[usable], found.reached_goal[on_route]
         targets = np.concatenate(
             [found.values[owners[rows]] - found.targets[rows], found.route_values[arrived]]

@@ -71,6 +71,9 @@ class ValueLearner(Saved, ABC):
     def prepare(self, features: int, actions: int, cost_scale: float) -> None:
         """Make sure that `parts` is ready for searches. Residuals are fitted in units of `cost_scale`."""
 
+    def warm_up(self) -> None:
+        """Import and compile now what the first fit would. It changes no result."""
+
     @abstractmethod
     def training_step(self, context: AgentContext, step: Step) -> TrainingStep: ...
 

@@ -10,9 +10,10 @@ from raycmax.common.settings import Settings
 AGENT_DEFAULTS: dict[str, dict[str, Any]] = {
     "memory": {
         "expansions": 400_000,
-        "training_expansions": 400,
         "v_target": "routes",
-        "value_batch": 4,
+        "value_batch": 16,
+        "route_fits": 200,
+        "polyak": 0.97,
         "learning_rate": 3e-3,
         "rollout_steps": 0,
         "updates_per_step": 1,
@@ -85,6 +86,10 @@ class PlannerSettings(Settings):
     search_weight: float | None = Field(default=None, ge=1)
     """The plans of `memory` cost at most this many times the best one, which saves it expansions. The bound
     tightens as a task repeats. By default 1.6, and 1 on a lattice."""
+
+    residual_bound: float | None = Field(default=None, ge=1)
+    """The same bound for a new task whose search the value residual guides. By default `search_weight` if
+    that is given, and otherwise 4."""
 
     resolution: Annotated[tuple[PositiveFloat, ...], BeforeValidator(one_or_more)] | None = None
     """The size of the cells in which `memory` merges states that do not repeat: one number, or one for each

@@ -35,7 +35,8 @@ def load_format_1(controller: Controller, core: State) -> None:
     state |= {
         name: old[name] for name in state.keys() & old.keys() if name not in Memory.saved
     }  # a subclass's
-    controller.load_state_dict(core | {"strategy": state})
+    learner = controller.learner.state_dict() | core["learner"]
+    controller.load_state_dict(core | {"strategy": state, "learner": learner})
     if memory.outcomes.continuous:
         _keep_routes(memory, controller.localiser.expected, goal)
 

@@ -8,12 +8,15 @@ from typing import Protocol, Self
 import numpy as np
 
 from raycmax.common.arrays import Array, Bools, Floats, Ints, compiled, inlined
+from raycmax.planner.model.keys import key_of
 from raycmax.planner.model.space import Space
 from raycmax.planner.search.forest import Forest, SearchResult
 from raycmax.planner.search.kernels import (
     GOAL,
     INNER,
     SEARCHING,
+    UNVALUED,
+    _slot_of,
     add_leaf,
     claim,
     close_top,
@@ -28,6 +31,8 @@ from raycmax.planner.search.pace import Pace
 NO_LEAVES: Floats = np.empty((0, 0))
 Fetch = Callable[[Floats, Callable[[], Floats], float | None], bool]
 """As `CheckedModel.fetch`."""
+Bounded = Callable[[Floats, Floats, Floats, Bools], tuple[Floats, Bools]]
+"""As `Graph.evaluate`, but also given each state's cost from its root (B,), and whether it was expanded."""
 _NO_VALUES = np.empty(0), np.empty(0, bool)
 _WIDEST = 256
 _MOST_WIDE_ROUNDS = 30_000
@@ -76,11 +81,13 @@ def search(
     allowed: Bools | None = None,
     cells: Floats | None = None,
     fetch: Fetch | None = None,
+    bounded: Bounded | None = None,
 ) -> SearchResult:
     """Search from each of `roots` (B, D) to its goal (B, G). `allowed` (A,) restricts the first action.
 
     With `cells`, in the form of `Space.lattice`, the states in one cell are merged but keep their values.
-    `fetch` is asked for each round's states before they are expanded.
+    `fetch` is asked for each round's states before they are expanded. `bounded` takes the place of
+    `graph.evaluate`; a state is then valued anew, and reopened, whenever a cheaper way to it is found.
     """
     space, merging = graph.space, cells is not None
     budget, lattice, width = limits.expansions, space.lattice if cells is None else cells, limits.width
@@ -92,7 +99,15 @@ def search(
         for rows in (len(roots) * limits.width, len(roots) * limits.width * space.actions)
     )
     _plant(*forest.arrays, lattice, roots, merging, fresh[2])
-    values, at_goal = graph.evaluate(roots, goals)
+
+    def evaluate(states: Floats, aims: Floats) -> tuple[Floats, Bools]:
+        if bounded is None:
+            return graph.evaluate(states, aims)
+        nodes = fresh[2][: len(states), 0], fresh[2][: len(states), 1]
+        return bounded(states, aims, forest.nodes["cost"][nodes], forest.nodes["expanded"][nodes])
+
+    values, at_goal = evaluate(roots, goals)
+    ways = limits.width > 1, merging, bounded is not None
     places, finished = np.arange(len(roots)), dict[int, SearchResult]()
     pace = Pace(limits.deadline, limits.expansions) if width > 1 or limits.deadline is not None else None
     for rounds in itertools.count(1):
@@ -118,8 +133,8 @@ def search(
             edges[1][:, ~allowed], allowed = np.inf, None
             if limits.reenter:
                 forest.disown_roots()
-        count = _link(*forest.arrays, goals, lattice, picked[2], *edges, limits.width > 1, merging, *fresh)
-        values, at_goal = graph.evaluate(fresh[0][:count], fresh[1][:count]) if count else _NO_VALUES
+        count = _link(*forest.arrays, goals, lattice, picked[2], *edges, *ways, *fresh)
+        values, at_goal = evaluate(fresh[0][:count], fresh[1][:count]) if count else _NO_VALUES
         if pace:
             width = min(limits.width, pace.affordable(count))
         if not width or (limits.width > 1 and rounds >= _MOST_WIDE_ROUNDS):
@@ -217,6 +232,16 @@ def _advance(
 
 
 @inlined
+def _unvalue(nodes: Array, slots: Array, key: int, cost: float) -> int:
+    """Take the value from the node with this key if `cost` is a cheaper way there. Returns it then, or -1."""
+    node = int(slots[_slot_of(nodes, slots, key)])
+    if node < 0 or nodes[node].status == UNVALUED or cost >= nodes[node].cost * (1 - 1e-13):
+        return -1
+    nodes[node].status = UNVALUED
+    return node
+
+
+@inlined
 def _link(
     nodes: Array,
     states: Floats,
@@ -231,6 +256,7 @@ def _link(
     leaves: Floats,
     reopen: bool,
     merging: bool,
+    revalue: bool,
     fresh_states: Floats,
     fresh_goals: Floats,
     fresh: Ints,
@@ -251,9 +277,11 @@ def _link(
             if merging:
                 node = reach_apart(tree, places, tally, lattice, parent, action, cost, successors)
             else:
+                outdated = _unvalue(tree, table, key_of(successors, action, lattice), cost) if revalue else -1
                 node = reach(
                     tree, places, entries, table, tally, lattice, parent, action, cost, successors, reopen
                 )
+                node = max(node, outdated)
             if node >= 0:
                 _list(states, goals, s, node, (fresh_states, fresh_goals, fresh), count)
                 count += 1

@@ -96,6 +96,10 @@ class Rule:
     merging_lattice: Floats | None = None
     """In the form of `Space.lattice`, for states that do not repeat: only the best in a cell is expanded."""
 
+    bound: float | None = None
+    """If set, entries are ordered by min(g + V, bound × (g + h)). Whatever V is, a route that reaches the
+    goal then costs at most this many times the best one."""
+
     def revise(self, edges: Edges) -> None:
         """Change `edges.costs` or `edges.next_states`, or call `edges.end_with_experience`."""
 
@@ -143,13 +147,32 @@ class View:
         values[at_goal], self.model.held = 0.0, ()
         return values, at_goal
 
+    def evaluate_within_bound(
+        self, states: Floats, goals: Floats, spent: Floats, expanded: Bools
+    ) -> tuple[Floats, Bools]:
+        """`evaluate` for states that cost `spent` (B,) to reach.
+
+        Some state of the best route is always open, and comes before any goal that is beyond the bound.
+        A learned V is inconsistent and would reopen states over and over, so one that has been `expanded`
+        waits until the bound needs it.
+        """
+        assert self.rule.bound
+        self.model.hold(states, goals)
+        heuristic, at_goal = self.model.estimate(states, goals)
+        most = self.rule.bound * (spent + heuristic) - spent
+        values = self.rule.state_values(self, states, goals, heuristic)
+        values = np.where(expanded, most, np.fmin(values, most))
+        values[at_goal], self.model.held = 0.0, ()
+        return values, at_goal
+
     def search(
         self, states: Floats, goals: Floats, limits: Limits, allowed: Bools | None = None
     ) -> SearchResult:
         """Search by the fully compiled loop where that applies, else in lockstep."""
         if not self._can_be_compiled():
             fetch = self.model.fetch if self.model.is_costly else None
-            return search(self, states, goals, limits, allowed, self.rule.merging_lattice, fetch)
+            bounded = self.evaluate_within_bound if self.rule.bound else None
+            return search(self, states, goals, limits, allowed, self.rule.merging_lattice, fetch, bounded)
         model = self.model.raw.compiled()
         values, revised = self.values(self.rule.value_name), self.parts["surprising"]
         tables = Tables(values, revised, self.rule.treatment(self), self.frame.goal_threshold)

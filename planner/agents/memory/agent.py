@@ -1,6 +1,7 @@
 """The default agent, which joins four parts. docs/agents.md says what it does and what it guarantees."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any, ClassVar
 
 import numpy as np
@@ -11,7 +12,7 @@ from raycmax.planner.agents.memory.accounts import SLACK
 from raycmax.planner.agents.memory.expectation import Expectation
 from raycmax.planner.agents.memory.exploration import Exploration, Mode
 from raycmax.planner.agents.memory.planner import RoutePlanner
-from raycmax.planner.agents.memory.rule import OutcomeRule
+from raycmax.planner.agents.memory.practice import Practice
 from raycmax.planner.agents.strategy import AgentContext, Decision, Strategy, follow
 from raycmax.planner.experience.outcomes.learning import OutcomeLearner
 from raycmax.planner.experience.outcomes.model import Stance
@@ -27,24 +28,26 @@ class Memory(Strategy):
     """Learns what its actions really do, plans deeply through that, and keeps its best route."""
 
     defaults: ClassVar[Mapping[str, Any]] = AGENT_DEFAULTS["memory"]
-    saved = ("outcomes", "planner", "exploration", "expectation", "practising")
+    saved = ("outcomes", "planner", "exploration", "expectation", "practising", "practice")
 
     def start(self, mind: AgentContext) -> None:
         self.outcomes = OutcomeLearner(mind.model, mind.experience, mind.origin, mind.settings)
         self.practising = False
-        """Searches have lately needed the residual, so it is trained at every step, not just on news."""
+        """Searches have lately run out of expansions."""
+        self.practice = Practice()
         self._start_planning(mind, trusting=False)
 
     def forget(self, mind: AgentContext) -> None:
         self.outcomes.start_afresh()
+        self.practice.reset()
         self._start_planning(mind, trusting=not self.outcomes.continuous)
 
     def _start_planning(self, mind: AgentContext, trusting: bool) -> None:
-        self.planner = RoutePlanner(mind, self.outcomes)
+        self.planner = RoutePlanner(mind, self.outcomes, self.practice)
         self.exploration, self.expectation = Exploration(self.planner, trusting), Expectation()
 
-    def rules(self) -> tuple[OutcomeRule]:
-        return (self.planner.rule(Stance(), weight=1.0),)
+    def rules(self) -> tuple[Practice]:
+        return (self.practice,)
 
     def parts(self) -> Mapping[str, Any]:
         return self.outcomes.parts() | {
@@ -53,6 +56,7 @@ class Memory(Strategy):
 
     def settings_in_effect(self) -> Mapping[str, Any]:
         derived: dict[str, Any] = {"search_weight": self.planner.search_weight}
+        derived["residual_bound"] = self.planner.residual_bound
         derived["collision_cost"] = self.planner.prices.collision
         if self.outcomes.continuous:
             derived["resolution"] = tuple(self.planner.cells.size.tolist())
@@ -64,9 +68,9 @@ class Memory(Strategy):
         return picture_of(mind.model, fitted, self.outcomes.steps.rows) if fitted else {}
 
     def lookahead(self, mind: AgentContext) -> Lookahead:
-        return Lookahead(
-            self.planner.rule(Stance(), residual_share=float(self.practising)), self.planner.limits
-        )
+        rule = self.planner.rule(Stance())
+        rule = replace(rule, residual_share=1.0, bound=None) if self.practising else rule
+        return Lookahead(rule, self.planner.limits)
 
     def decide(self, mind: AgentContext, state: Floats, goal: Floats, allowed: Bools | None) -> Decision:
         planner, exploration = self.planner, self.exploration
@@ -74,6 +78,9 @@ class Memory(Strategy):
             state = self.outcomes.movable(mind.measured)
         if not np.array_equal(goal, planner.goal):
             self._end_trip(None)
+            planner.novel = mind.settings.values == "neural" and self._is_new_task(mind, state, goal)
+            if planner.novel:
+                self.practice.begin_new_task(goal)
             exploration.begin_trip(state, goal, self.practising)
         if self.outcomes.noisy and exploration.mode != Mode.LAST_RESORT:
             decision = self.expectation.decide(planner, exploration.stance, state, allowed)
@@ -87,6 +94,15 @@ class Memory(Strategy):
         return Decision(
             int(plan.actions[0]), plan.cost, str(exploration.mode if any(exploration.doubt) else search)
         )
+
+    def _is_new_task(self, mind: AgentContext, start: Floats, goal: Floats) -> bool:
+        """Starts that share an account may still lie in different cells, and then each needs its search."""
+        accounts, fitted = self.exploration.accounts, self.outcomes.outcomes.continuous
+        account = accounts[accounts.task(mind.frame.space, start, goal, fitted.steps if fitted else None)]
+        if not (account.trips and fitted and account.start):
+            return not account.trips
+        gaps = mind.frame.space.difference(start, np.array(account.start))
+        return bool((np.abs(gaps) > self.planner.cells.size).any())
 
     def _plan_from(self, state: Floats) -> Plan:
         planner = self.planner
@@ -125,10 +141,14 @@ class Memory(Strategy):
         if exploration.trip.task:
             if news:
                 outcomes.generalise()
-            if mind.model.at_goal(step.next_state, planner.goal):
+            arrived, far = mind.model.at_goal(step.next_state, planner.goal), planner.far
+            self.practice.steps += planner.novel and not planner.guided
+            due = (planner.novel or far) and self.practice.is_due(arrived, far)
+            if arrived:
                 self._end_trip("goal")
-        if mind.settings.values == "neural" and (news or self.practising):
-            mind.fit_values(step)
+            if due and mind.settings.values == "neural":
+                self.practice.schedule(planner.rule(Stance(), weight=1.0, residual_share=0.0, bound=None))
+                mind.fit_values(step)
 
     def end_repetition(self, mind: AgentContext, outcome: Outcome) -> None:
         self._end_trip(None if outcome == "aborted" else outcome)
@@ -141,6 +161,7 @@ class Memory(Strategy):
             self.outcomes.generalise()
         self.exploration.end_trip(outcome)
         self.planner.aim(np.empty(0), 0)
+        self.planner.novel = False
         self.planner.goals.trim()
         self.expectation.stale = True
 

@@ -9,8 +9,11 @@ from raycmax.common.arrays import Floats
 from raycmax.common.saving import Saved
 from raycmax.planner.agents.memory import corridor
 from raycmax.planner.agents.memory.cells import Cells
+from raycmax.planner.agents.memory.explored import Explored, Trace
 from raycmax.planner.agents.memory.goal_values import GoalMemories, GoalMemory
+from raycmax.planner.agents.memory.guide import learned_residuals
 from raycmax.planner.agents.memory.near_miss import warn_of_near_miss
+from raycmax.planner.agents.memory.practice import Practice
 from raycmax.planner.agents.memory.rule import OutcomeRule
 from raycmax.planner.agents.strategy import AgentContext
 from raycmax.planner.experience.outcomes.learning import OutcomeLearner
@@ -19,6 +22,7 @@ from raycmax.planner.experience.step import Step
 from raycmax.planner.search.forest import SearchResult
 from raycmax.planner.search.lockstep import Limits
 from raycmax.planner.search.plan import Plan
+from raycmax.planner.search.values import Residual
 
 DEEP_SEARCH, COSTLY_SEARCH = 1000, 5000
 """Expansions from which a search counts as deep, and from which its work is worth keeping on a lattice."""
@@ -27,6 +31,10 @@ _COLLISION = 10
 _REPEAT = 3
 """In tasks."""
 _WEIGHT, _TIGHTENING = 1.6, 0.6
+_RESIDUAL_BOUND = 4.0
+_GUIDED_WEIGHT, _GUIDED_SHARE = 1.15, 0.8
+"""Beside a trusted residual, the heuristic's least weight, which breaks the ties that the network's errors
+would otherwise decide; and the residual's own weight."""
 _MENDING = 0.04
 """The share of its cost by which repairs may lengthen a plan before it is made anew."""
 _ROUNDING, _SAME_COST = 1e-4, 0.25
@@ -38,14 +46,17 @@ _CHECKED, _FINAL_APPROACH = 2, 8
 
 
 class RoutePlanner(Saved):
-    saved = ("goals", "cells", "goal", "plan", "broken", "patience", "weight", "far", "corrected")
+    saved = ("goals", "cells", "goal", "plan", "broken", "patience", "weight", "far", "corrected", "novel")
 
-    def __init__(self, context: AgentContext, learner: OutcomeLearner) -> None:
+    def __init__(self, context: AgentContext, learner: OutcomeLearner, practice: Practice) -> None:
+        self.practice = practice
         self.context, self.learner, self.settings = context, learner, context.settings
         self.limits = Limits.deep(self.settings.expansions)
         self.goals = GoalMemories(context.frame.space, self.settings.max_values)
         self.cells = Cells(context.model, learner.nearby, self.settings.resolution)
         self.warned = False
+        self.novel = False
+        """The task is new, and there is a residual to learn from it."""
         self.aim(np.empty(0), 0)
 
     def aim(self, goal: Floats, trips: int) -> None:
@@ -73,9 +84,18 @@ class RoutePlanner(Saved):
         return self.settings.search_weight or (_WEIGHT if self.learner.continuous else 1.0)
 
     @property
+    def residual_bound(self) -> float:
+        return self.settings.residual_bound or self.settings.search_weight or _RESIDUAL_BOUND
+
+    @property
+    def guided(self) -> bool:
+        """A task that repeats is searched without the residual, so that its route can become the best one."""
+        return self.novel and self.practice.trusted and self.residual_bound > 1
+
+    @property
     def is_exact(self) -> bool:
         """Whether a search that reaches the goal has found the best way."""
-        return not self.learner.continuous and (self.search_weight == 1 or not self.weight)
+        return not (self.learner.continuous or self.guided) and (self.search_weight == 1 or not self.weight)
 
     @property
     def prices(self) -> Prices:
@@ -87,22 +107,27 @@ class RoutePlanner(Saved):
         return Prices(surcharge, collision, _REPEAT * frame.clip, bool(shallow))
 
     def rule(self, stance: Stance, robot: Floats | None = None, **changes: Any) -> OutcomeRule:
-        """Ordered by the weighted heuristic alone, unless `changes` say otherwise."""
+        """Ordered by the weighted heuristic, and by the residual if that guides this trip."""
         cells = self.cells.lattice() if self.learner.continuous else None
         stance = stance if self.corrected else replace(stance, corrected=False)
         weight = 1 + (self.search_weight - 1) * self.weight
-        return replace(
-            OutcomeRule(self.prices, stance, weight, merging_lattice=cells, robot=robot), **changes
-        )
+        rule = OutcomeRule(self.prices, stance, weight, merging_lattice=cells, robot=robot)
+        if self.guided:
+            weight = max(self.search_weight, _GUIDED_WEIGHT)
+            # A search that cannot reach the goal has no bound to keep, and no expansions to spend on one.
+            bound = None if self.far else self.residual_bound
+            rule = replace(rule, weight=weight, residual_share=_GUIDED_SHARE, bound=bound)
+        return replace(rule, **changes)
 
     def informed_rule(self, stance: Stance, robot: Floats) -> OutcomeRule:
         """Ordered by all that was learned of the goal's values."""
-        return self.rule(stance, robot, exact=True, residual_share=stance.caution * self.far)
+        rule = self.rule(stance, robot, exact=True)
+        return replace(rule, residual_share=stance.caution) if self.far else rule
 
     def search(self, state: Floats, stance: Stance) -> Plan:
         """A search to the goal, which leaves what it learned in the goal's table if that will pay."""
         context, values = self.context, self.values
-        bias = [stance.caution, self.weight * (self.search_weight > 1)]
+        bias = [stance.caution, max(self.weight * (self.search_weight > 1), self.guided)]
         if np.greater(values.bias, bias).any():
             values.drop_exact()
         rule, found = self._search_in_fitting_cells(state, stance)
@@ -116,7 +141,7 @@ class RoutePlanner(Saved):
         ):
             self.warned = warn_of_near_miss(context, found.expanded_states, self.goal)
         if not (arrived or dead_end or self.far):
-            # The residual is no lower bound, so it is consulted only where searching cannot do without.
+            # Even a residual that is not trusted is consulted where searching cannot do without.
             self.far = True
             if self.settings.values == "neural" and stance.caution and not context.out_of_time:
                 return self.search(state, stance)
@@ -139,10 +164,13 @@ class RoutePlanner(Saved):
             )
         while True:
             rule = self.informed_rule(stance, state)
+            if self.novel and self.practice.new_tasks > 1:
+                rule = replace(rule, trace=Trace())
             trial = continuous and cells.derived and cells.budget < limits.expansions
             found = context.search(
                 rule, state, self.goal, limits=replace(limits, expansions=cells.budget) if trial else limits
             )
+            self._learn_from(rule, found)
             if found.reached_goal[0] or found.values[0] == np.inf or context.out_of_time or not trial:
                 break
             cells.grow(found.expanded_states)
@@ -155,6 +183,25 @@ class RoutePlanner(Saved):
                     rule = self.rule(retry, state, merging_lattice=cells.lattice(finer))
                     found = context.search(rule, state, self.goal, limits=limits)
         return rule, found
+
+    def _learn_from(self, rule: OutcomeRule, found: SearchResult) -> None:
+        """The robot's own searches pay for the residual's training, test it, and give it samples."""
+        context, practice, arrived = self.context, self.practice, bool(found.reached_goal[0])
+        if not (self.novel or self.far):
+            return
+        states, costs = found.route_states[:-1], found.route_values[:-1]
+        practice.count(int(found.expansions[0]), self.guided, self.far)
+        if not (arrived and len(states)):
+            return
+        goals = np.tile(self.goal, (len(states), 1))
+        heuristic = context.model.estimate(states, goals)[0]
+        practice.count_route(len(states), costs[0], self.search_weight * heuristic[0])
+        if isinstance(part := context.view(rule).parts[rule.value_name], Residual):
+            learned = learned_residuals(part, context.model, states, goals, heuristic, context.frame.clip)
+            practice.judge(costs, heuristic, learned)
+        if rule.trace:
+            cells = context.frame.space.lattice if rule.merging_lattice is None else rule.merging_lattice
+            practice.keep(Explored.of(rule.trace, self.goal, cells))
 
     def resume(self, state: Floats, stance: Stance) -> Plan | None:
         """The plan from `state` on, mended if need be. None if it should be made anew."""
@@ -215,6 +262,8 @@ class RoutePlanner(Saved):
     def known_route(self, state: Floats, recorded: Plan | None) -> Plan | None:
         """The best way that has been travelled: through tried pairs, or along the `recorded` one."""
         learner, context = self.learner, self.context
+        if self.guided:  # it began elsewhere, and a search alongside would take longer than a guided one
+            return None
         if not (learner.continuous and recorded):
             found = learner.beliefs.known_route(context.experience, context.model, state, self.goal)
             recorded = Plan(*found, complete=True) if found else None

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from raycmax.common.arrays import Floats, Ints
+from raycmax.planner.agents.memory.explored import Trace
+from raycmax.planner.agents.memory.guide import learned_residuals
 from raycmax.planner.experience.outcomes.model import Prices, Stance
 from raycmax.planner.model.keys import keys_with_goals
 from raycmax.planner.model.space import Space
@@ -24,21 +26,24 @@ class OutcomeRule(Rule):
     merging_lattice: Floats | None = None
     robot: Floats | None = None
     """Where it stands."""
+    bound: float | None = None
+    trace: Trace | None = None
+    """Is given every round's edges."""
 
     def revise(self, edges: Edges) -> None:
         view, arrays = edges.view, (edges.states, edges.next_states, edges.costs)
         view.parts["outcomes"].predict(
             view.model, view.parts["beliefs"], arrays, edges.goals, self.prices, self.stance, self.robot
         )
+        if self.trace:
+            self.trace.add(*arrays)
 
     def state_values(self, view: View, states: Floats, goals: Floats, heuristic: Floats) -> Floats:
-        heuristic *= self.weight
-        if self.residual_share and isinstance(view.parts[self.value_name], Residual):
-            learned = view.values(self.value_name).state_values(
-                view.model, states, goals, np.zeros(len(states))
-            )
-            # Bounded, and 0 for a NaN, so that no network can make a way look impossible.
-            heuristic += self.residual_share * np.fmin(np.fmax(learned, 0), view.frame.clip)
+        if self.residual_share and isinstance(part := view.parts[self.value_name], Residual):
+            learned = learned_residuals(part, view.model, states, goals, heuristic, view.frame.clip)
+            heuristic = self.weight * heuristic + self.residual_share * learned
+        else:
+            heuristic *= self.weight
         if self.exact and len(table := view.parts["exact"]):
             rows = table.find(self.keys(view.space, states, goals))
             heuristic = np.where(rows >= 0, table["value"][rows], heuristic)

@@ -1,0 +1,177 @@
+"""What the value residual saves the default agent on new tasks, and what it costs where it cannot help.
+
+It was developed on seeds 100 to 102. The factories also serve `raycmax run benchmarks/residual.py:maze`.
+"""
+
+import argparse
+import subprocess
+import sys
+from pathlib import Path
+from time import perf_counter
+from typing import Any
+
+import gymnasium
+import numpy as np
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import minimum_spanning_tree
+
+import raycmax
+from common import failures, run_sections, runs, sections_parser, seeds, table, total
+from raycmax.common.arrays import Array
+from raycmax.worlds.grid.dynamics import GridDynamics
+from raycmax.worlds.grid.env import GridEnv
+from raycmax.worlds.maps.tasks import Places
+
+_OPENED, _SHUT = 0.15, 3
+
+
+def maze(seed: int, rooms: int = 8, width: int = 7) -> raycmax.Problem:
+    """A maze with some loops, and new tasks. Three doors that the map shows are really shut."""
+    rng, numbers = np.random.default_rng(seed), np.arange(rooms**2).reshape(rooms, rooms)
+    doors = np.concatenate(
+        [np.column_stack([side[:-1].ravel(), side[1:].ravel()]) for side in (numbers, numbers.T)]
+    )
+    weights = 1.0 + rng.permutation(len(doors))
+    needed = np.isin(weights, minimum_spanning_tree(coo_array((weights, doors.T), (rooms**2,) * 2)).data)
+    spare = rng.permutation(np.flatnonzero(~needed))[: _SHUT + round(_OPENED * (~needed).sum())]
+
+    def floor(opened: Array) -> raycmax.GridModel:
+        free = np.zeros((rooms * (width + 1) - 1,) * 2, bool)
+        for pair in np.concatenate([doors[needed], doors[opened]]):
+            (top, bottom), (left, right) = np.multiply(np.divmod(pair, rooms), width + 1)
+            free[top : bottom + width, left : right + width] = True
+        return raycmax.GridModel(free)
+
+    model, real = floor(spare), floor(spare[_SHUT:])
+    tasks = Places(np.flatnonzero(real.free), len(real.free), chained=False)
+    env = GridEnv(model, {0: GridDynamics(real.map)}, tasks, seed)
+    return raycmax.Problem(env, model, settings={"repetitions": 50, "max_steps": 2000})
+
+
+class Pendulum:
+    """Gymnasium's, with a torque of -1, 0 or 1 that is held for 3 steps. It has no heuristic."""
+
+    periods = (2 * np.pi, 0)
+
+    def __init__(self, mass: float) -> None:
+        self.mass = mass
+
+    def successors(self, states: Array) -> tuple[Array, Array]:
+        angle, speed = states[:, :1], states[:, 1:]
+        for _ in range(3):
+            speed = (speed + 0.05 * (15 * np.sin(angle) + 3 / self.mass * np.array([-1, 0, 1]))).clip(-8, 8)
+            angle = angle + 0.05 * speed
+        return np.stack([angle % (2 * np.pi), speed], axis=2), np.ones(angle.shape)
+
+    def heuristic(self, states: Array, goals: Array) -> Array:
+        return np.zeros(len(states))
+
+    def is_goal(self, states: Array, goals: Array) -> Array:
+        near = np.cos(states[:, 0] - goals[:, 0]) > np.cos(0.3)
+        return near & (np.abs(states[:, 1] - goals[:, 1]) < 1)
+
+
+class RealPendulum(gymnasium.Env):
+    action_space = gymnasium.spaces.Discrete(3)
+    truth = Pendulum(1.3)
+
+    def reset(self, *, seed: int | None = None, options: Any = None) -> Any:
+        super().reset(seed=seed)
+        self.state = self.np_random.uniform([np.pi / 2, -2], [3 * np.pi / 2, 2])
+        return self.state, {}
+
+    def step(self, action: int) -> Any:
+        self.state = self.truth.successors(self.state[None])[0][0, action]
+        return self.state, -1.0, bool(self.truth.is_goal(self.state[None], np.zeros((1, 2)))[0]), False, {}
+
+
+def swing_up(seed: int) -> raycmax.Problem:
+    """From anywhere in the lower half to upright. The pendulum weighs 1.3 times what the model says."""
+    settings = {"repetitions": 50, "max_steps": 300}
+    return raycmax.Problem(RealPendulum(), Pendulum(1.0), goal=[0.0, 0.0], settings=settings)
+
+
+HERE, LATE, TRIPS, TIGHT = Path(__file__), slice(30, None), 50, 50
+WORLDS: dict[str, tuple[str, dict[str, Any]]] = {
+    "rover": ("rover", {"random_tasks": True}),
+    "maze": (f"{HERE}:maze", {}),
+    "swing-up": (f"{HERE}:swing_up", {}),
+}
+
+
+def trips(arguments: argparse.Namespace, name: str, **flags: Any) -> list[raycmax.RunResult]:
+    world, options = WORLDS[name]
+    return runs(arguments, world, seeds(arguments, arguments.seeds), repetitions=TRIPS, **options, **flags)
+
+
+def work(results: list[raycmax.RunResult], part: slice = LATE) -> int:
+    return sum(done.expansions for result in results for done in result.repetitions[part])
+
+
+def ratio(measure: Any, ours: list[raycmax.RunResult], theirs: list[raycmax.RunResult], part: slice) -> str:
+    each = [measure([one], part) / measure([other], part) for one, other in zip(ours, theirs, strict=True)]
+    return f"{measure(ours, part) / measure(theirs, part):.3f} ({min(each):.2f} to {max(each):.2f})"
+
+
+def new_tasks(arguments: argparse.Namespace) -> None:
+    rows = []
+    for name in arguments.world or WORLDS:
+        ours, plain = trips(arguments, name), trips(arguments, name, values="table")
+        ratios = [
+            ratio(measure, ours, plain, part) for part in (LATE, slice(30)) for measure in (work, total)
+        ]
+        rows.append([name, failures(ours), work(plain), *ratios])
+    header = [
+        "World",
+        "Failed",
+        "Expansions without",
+        "Expansions",
+        "Cost",
+        "Expansions, early",
+        "Cost, early",
+    ]
+    table(header, rows)
+
+
+def tight(arguments: argparse.Namespace) -> None:
+    """Against the search without a limit and without the residual."""
+    rows = []
+    for name in arguments.world or WORLDS:
+        unlimited = trips(arguments, name, values="table")
+        for values in arguments.values or ("neural", "table"):
+            limited = trips(arguments, name, expansions=TIGHT, values=values)
+            rows.append([name, values, failures(limited), ratio(total, limited, unlimited, LATE)])
+    table(["World", "Values", "Failed", "Cost / unlimited"], rows)
+
+
+def overhead(arguments: argparse.Namespace) -> None:
+    """Whole commands, so that imports count. Needs a quiet machine."""
+    rows = []
+    for world in (["lift"], ["grid", "--ice", "0.2"], ["rover"]):
+        seconds = dict.fromkeys(("neural", "table"), 0.0)
+        for seed in seeds(arguments, arguments.seeds):
+            for values in seconds:
+                command = [str(Path(sys.executable).with_name("raycmax")), "run", *world, "--json"]
+                began = perf_counter()
+                subprocess.run(
+                    [*command, "--seed", str(seed), "--values", values], capture_output=True, check=True
+                )
+                seconds[values] += perf_counter() - began
+        ours, plain = seconds.values()
+        rows.append([" ".join(world), f"{ours:.1f}", f"{plain:.1f}", f"{ours / plain:.2f}"])
+    table(["World", "Default (s)", "`table` (s)", "Ratio"], rows)
+
+
+SECTIONS = [new_tasks, tight, overhead]
+
+
+def main() -> None:
+    options = sections_parser(__doc__, SECTIONS)
+    options.add_argument("--seeds", type=int, default=3, help="how many")
+    options.add_argument("--world", choices=WORLDS, action="append", help="by default all")
+    options.add_argument("--values", choices=("neural", "table"), action="append", help="for `tight`")
+    run_sections(options.parse_args(), SECTIONS)
+
+
+if __name__ == "__main__":
+    main()
