@@ -60,7 +60,7 @@ class GuideLearner(NeuralLearner):
         session, settings = self.practice.take(), self.settings
         if session is None or not settings.updates_per_step:
             return
-        searches = list(self._searches(session))
+        searches = list(self._searches(session, step))
         hindsight = session.many_goals and settings.hindsight > 0
         own = (
             [Labelling(session.explored, hindsight, settings.clip, self._seed())] if session.explored else []
@@ -85,6 +85,8 @@ class GuideLearner(NeuralLearner):
         count = sum(len(samples.residuals) for samples in fresh)
         for _ in range(settings.updates_per_step * min(settings.route_fits, 1 + count // _SAMPLES_PER_FIT)):
             rows = store.sample(self.rng, _BATCH)
+            if session.under_way:
+                rows[::2] = self.rng.choice(store.newest(count), _BATCH // 2)
             batch = self.waves(store.read("features", rows)), store.read("residuals", rows)
             trainer.fit([Samples(*batch, np.zeros(_BATCH, np.int64))], self.unit)
             self.updates += 1
@@ -94,15 +96,22 @@ class GuideLearner(NeuralLearner):
     def _seed(self) -> int:
         return int(self.rng.integers(2**63))
 
-    def _searches(self, session: Session) -> Iterator[Task]:
+    def _searches(self, session: Session, step: Step) -> Iterator[Task]:
         """One job each, as many as the credit pays for."""
         settings, real, rng = self.settings, self.real, self.rng
         depth = min(self.depth, settings.training_expansions or MOST_STATES)
         self.credit = min(self.credit + session.earned, 4 * settings.value_batch * depth)
         count = min(settings.value_batch, int(self.credit // depth))
+        hindsight = session.many_goals and settings.hindsight > 0
+        if count and session.under_way:  # nothing is worth more to the robot than its present task
+            assert step.goal is not None
+            goals = Goals(step.goal[None], step.next_state[None], np.zeros(1, bool))
+            yield PracticeSearch(
+                session.rule, depth, step.next_state, goals, hindsight, settings.clip, self._seed()
+            )
+            return
         if count < min(_LEAST_SEARCHES, settings.value_batch) or not len(real) or "goal" not in real.columns:
             return
-        hindsight = session.many_goals and settings.hindsight > 0
         for start in real.sample(rng, count):
             other = real.sample(rng, 1)
             relabel = rng.random(1) < settings.hindsight * hindsight

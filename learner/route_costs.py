@@ -20,7 +20,9 @@ from raycmax.planner.snapshot import Snapshot
 _STATES_PER_GOAL, _MOST_GOALS = 64, 16
 """A search gives one hindsight goal for so many of its states, up to this many."""
 _SAMPLES = 4096
-"""From one search, at most."""
+"""About the most from one search."""
+_OWN_SHARE = 3
+"""Its own goal gets at least one in so many of them."""
 
 
 @dataclass(frozen=True)
@@ -55,11 +57,12 @@ class Labelling:
         tails, heads, arrival = nodes[rows], nodes[len(seen.states) :], len(firsts)
         expanded = np.flatnonzero(firsts < len(seen.states))
         goals, samples = self._goals(checked, rng), []
-        for goal in goals:
+        for index, goal in enumerate(goals):
+            most = _SAMPLES // (len(goals) if index else min(len(goals), _OWN_SHARE))
             arrives = _estimate(checked, points[len(seen.states) :], goal)[1]
             ends = np.where(arrives, arrival, heads)
             costs = cost_to_go(arrival + 1, tails, ends, seen.costs[rows, actions], np.array([arrival]))[0]
-            chosen = rng.permutation(expanded[costs[expanded] < np.inf])[: _SAMPLES // len(goals)]
+            chosen = rng.permutation(expanded[costs[expanded] < np.inf])[:most]
             if len(chosen):
                 clip = self.clip or max(frame.clip, 3 * float(np.median(costs[chosen])))
                 samples.append(_samples(checked, points[firsts[chosen]], goal, costs[chosen], clip))

@@ -147,7 +147,8 @@ class Memory(Strategy):
             if arrived:
                 self._end_trip("goal")
             if due and mind.settings.values == "neural":
-                self.practice.schedule(planner.rule(Stance(), weight=1.0, residual_share=0.0, bound=None))
+                unguided = planner.rule(Stance(), weight=1.0, residual_share=0.0, bound=None)
+                self.practice.schedule(unguided, under_way=not arrived)
                 mind.fit_values(step)
 
     def end_repetition(self, mind: AgentContext, outcome: Outcome) -> None:

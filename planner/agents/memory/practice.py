@@ -40,6 +40,8 @@ class Session:
     explored: Explored | None
     """The robot's largest search since the last session."""
     many_goals: bool
+    under_way: bool
+    """The robot is on a trip whose goal its own searches cannot reach."""
 
 
 class Practice(Rule, Saved):
@@ -57,7 +59,7 @@ class Practice(Rule, Saved):
         self.new_tasks = self.work = self.steps = 0
         """With the expansions and the real steps that they took while no residual guided them."""
         self.moves = self.underrated = 0
-        """The moves of the routes that were found, and of those whose cost the weighted heuristic underrated."""
+        """The moves of the routes that were found, and of those that the weighted heuristic underrated."""
         self.earned = 0.0
         self.errors = np.zeros(3)
         """Running sums along the robot's own routes: the residual's error, the heuristic's, and the cost."""
@@ -105,8 +107,8 @@ class Practice(Rule, Saved):
     def is_due(self, arrived: bool, far: bool) -> bool:
         return (arrived and (far or self.pays)) or (far and self.earned >= _SESSION_WHEN_FAR)
 
-    def schedule(self, rule: OutcomeRule) -> None:
-        self.due = Session(rule, self.earned, self.explored, self.many_goals)
+    def schedule(self, rule: OutcomeRule, under_way: bool) -> None:
+        self.due = Session(rule, self.earned, self.explored, self.many_goals, under_way)
         self.earned, self.explored = 0.0, None
 
     def take(self) -> Session | None:
