@@ -149,9 +149,10 @@ def overhead(arguments: argparse.Namespace) -> None:
     rows = []
     for world in (["lift"], ["grid", "--ice", "0.2"], ["rover"]):
         seconds = dict.fromkeys(("neural", "table"), 0.0)
+        command = [str(Path(sys.executable).with_name("raycmax")), "run", *world, "--json"]
+        subprocess.run([*command, "--repetitions", "2"], capture_output=True, check=True)  # compiles
         for seed in seeds(arguments, arguments.seeds):
             for values in seconds:
-                command = [str(Path(sys.executable).with_name("raycmax")), "run", *world, "--json"]
                 began = perf_counter()
                 subprocess.run(
                     [*command, "--seed", str(seed), "--values", values], capture_output=True, check=True

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 import raycmax
+from raycmax.planner.agents.memory import rule
 from raycmax.planner.agents.memory.agent import Memory
 from raycmax.planner.experience.outcomes.risk import RiskEstimator
 from raycmax.planner.model.checked_model import CheckedModel
@@ -87,14 +88,15 @@ def test_lift_ends_at_the_optimum():
 
 
 def test_with_neural_values_a_short_search_reads_the_network_and_ends_at_the_optimum(monkeypatch):
-    outputs, residuals = [], Residual.residuals
+    outputs, residuals = [], rule.learned_residuals
     monkeypatch.setattr(
-        Residual, "residuals", lambda *given: outputs.append(residuals(*given)) or outputs[-1]
+        rule, "learned_residuals", lambda *given: outputs.append(residuals(*given)) or outputs[-1]
     )
-    result = run_floor(DETOUR, "memory", values="neural", expansions=3, repetitions=12)
+    pocket = "........... ..#######.. ........#.. ........#.. S.......#.G ........#.. ..#######.. ....x......"
+    result = run_floor(pocket, "memory", values="neural", expansions=3, repetitions=12)
     assert np.concatenate(outputs).max() > 0.1
     assert result.succeeded
-    assert min(costs(result)[-3:]) == 10
+    assert min(costs(result)[-3:]) == RealFloor(pocket).optimum()
 
 
 def test_a_few_stalls_mark_a_region_for_that_action_only():
