@@ -14,7 +14,7 @@ $(INSTALLED): pyproject.toml constraints.txt
 	touch $@
 
 run: setup
-	$(BIN)/raycmax run lift --values neural --workers 2
+	$(BIN)/raycmax run examples/swing_up.py:problem --workers 2
 
 test: setup
 	$(PYTEST)

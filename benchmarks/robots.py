@@ -3,6 +3,7 @@
 Where a factory takes `true_model`, that gives the same world with the right model.
 """
 
+from dataclasses import replace
 from typing import Any
 
 import gymnasium
@@ -195,6 +196,66 @@ def fetch_push(seed: int) -> raycmax.Problem:
         lambda seen: seen["desired_goal"][:2],
         settings={"max_steps": 150},
     )
+
+
+def fetch_simulator() -> raycmax.SimulatorModel:
+    """FetchPush's own MuJoCo scene as the model, over the same states and moves as `Pusher`."""
+    import gymnasium_robotics  # noqa: F401
+    import mujoco
+
+    env = gymnasium.make("FetchPush-v4").unwrapped
+    env.reset(seed=0)
+    scene, hand, discs = env.model, env.model.body("robot0:gripper_link").id, Pusher()
+    arm = np.arange(
+        scene.joint("robot0:shoulder_pan_joint").dofadr[0],
+        scene.joint("robot0:wrist_roll_joint").dofadr[0] + 1,
+    )
+
+    def read(data: Any) -> Array:
+        return np.append(data.site("robot0:grip").xpos[:2], data.site("object0").xpos[:2])
+
+    def write(data: Any, state: Array) -> None:
+        """Newton's method brings the gripper there, with its height and its bearing kept."""
+        jacobian, turn, bearing = np.zeros((6, scene.nv)), np.zeros(3), data.xquat[hand].copy()
+        wanted = data.xpos[hand] + np.append(state[:2] - read(data)[:2], 0)
+        for _ in range(6):
+            mujoco.mj_jacBody(scene, data, jacobian[:3], jacobian[3:], hand)
+            mujoco.mju_subQuat(turn, bearing, data.xquat[hand])
+            error = np.append(wanted - data.xpos[hand], data.xmat[hand].reshape(3, 3) @ turn)
+            data.qpos[arm] += np.linalg.lstsq(jacobian[:, arm], error, rcond=1e-2)[0]
+            mujoco.mj_kinematics(scene, data)
+            mujoco.mj_comPos(scene, data)
+        data.joint("object0:joint").qpos[:2] = state[2:]
+
+    def step(data: Any, action: int) -> float:
+        before = read(data)
+        for move in (discs.moves[action], (0, 0), (0, 0)):
+            data.mocap_pos[0], data.mocap_quat[0] = data.xpos[hand] + np.append(move, 0), data.xquat[hand]
+            data.mocap_quat[0] += (1, 0, 1, 0)
+            mujoco.mj_step(scene, data, env.n_substeps)
+        away = np.abs(np.array([before, read(data)])[:, 2:] - [1.3, 0.75])
+        return np.inf if ((away[1] > [0.2, 0.3]) & (away[1] > away[0] + 0.002)).any() else 1.0
+
+    return raycmax.SimulatorModel(
+        env.data,
+        step,
+        len(discs.moves),
+        read=read,
+        write=write,
+        heuristic=lambda state, goal: discs.heuristic(state[None], goal[None])[0],
+        is_goal=lambda state, goal: discs.is_goal(state[None], goal[None])[0],
+        achieved_goal=lambda state: state[2:],
+        resolution=discs.resolution,
+    )
+
+
+def heavy_fetch_push(seed: int) -> raycmax.Problem:
+    """The real block weighs twice what the simulator's does."""
+    problem = fetch_push(seed)
+    scene = problem.env.unwrapped.model
+    scene.body("object0").mass[:] *= 2
+    scene.body("object0").inertia[:] *= 2
+    return replace(problem, model=fetch_simulator, settings={**problem.settings, "repetitions": 10})
 
 
 class Clutter(gymnasium.Env):

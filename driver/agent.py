@@ -28,8 +28,10 @@ from raycmax.driver.arguments import (
     same_buffer,
 )
 from raycmax.driver.core.controller import Controller
+from raycmax.driver.core.shared_model import SharedModel
+from raycmax.driver.preparation import compile_everything, wake
 from raycmax.driver.real_step import RealStep
-from raycmax.driver.records import Repetition, StepRecord, Tally
+from raycmax.driver.records import Repetition, StepRecord, Tally, Work
 from raycmax.driver.references import resolve_function
 from raycmax.driver.route import Route, route_of
 from raycmax.driver.settings import AgentSettings, LoopSettings
@@ -153,8 +155,9 @@ class Agent:
         if saved := stored.checkpoint:
             self.ledger.restore(saved)
         if saved and saved["core"]:
+            shared = SharedModel(self.model, self.pool, self._settings)
             self._controller = Controller(
-                self.model, Space(**saved["space"]), saved["origin"], self.strategy, self._settings, self.pool
+                shared, Space(**saved["space"]), saved["origin"], self.strategy, self._settings, self.pool
             )
             with one_thread():
                 restore(self._controller, saved, stored.path, model_changed)
@@ -228,6 +231,13 @@ class Agent:
         return self._controller.settings_in_effect() if self._controller else self._settings
 
     @property
+    def work(self) -> Work:
+        if not (controller := self._controller):
+            return Work()
+        calls, updates = controller.shared.model_calls, controller.learner.updates
+        return Work(calls.on_driver, calls.on_workers, calls.cached, controller.trainer.jobs, updates)
+
+    @property
     def actions(self) -> int | None:
         """How many actions the model has, once the first step has shown it."""
         return self._controller.space.actions if self._controller else None
@@ -241,12 +251,24 @@ class Agent:
 
     mind = context
 
+    def prepare(self, state: ArrayLike, goal: ArrayLike, *, compile_all: bool = True) -> None:
+        """Measure the model, import, compile and wake the workers, so that the first `act` is on time.
+
+        `state` should be where the robot is, since the first one sets the scales. Without `compile_all`,
+        code that only some runs need is left until it is.
+        """
+        with self._working(counted=False):
+            controller, target = self._controller_for(state)[0], self._as_goal(goal)
+            wake(controller, target)
+            if compile_all:
+                compile_everything(Agent, self.name, controller, target)
+
     def act(self, state: ArrayLike, goal: ArrayLike, allowed: ArrayLike | None = None) -> int | None:
         """The action to take, or None at the goal. Raises `Stuck` when there is no way on.
 
         `allowed`, one bool for each action, restricts this step only.
         """
-        with self._working("search_seconds"):
+        with self._acting(), self._working("search_seconds"):
             controller, measured = self._controller_for(state)
             target, mask = self._as_goal(goal), checked_mask(allowed, controller.space.actions)
             self._decided, self._standing, self._last_seen = None, "stuck", (state, measured.copy())
@@ -288,6 +310,8 @@ class Agent:
                 a step counts if the model predicted a move and the robot stayed where it was.
         """
         controller, measured = self._controller_for(state)  # first, so that its trainer is paused below
+        if controller.cycle:
+            controller.cycle.begin_observe()
         with self._working("learning_seconds", finish_pending=False):
             measured_next = self._as_state(next_state, "next_state").copy()
             real = RealStep(
@@ -308,8 +332,10 @@ class Agent:
                 real.index = self.steps
             with self._keeping(controller, real):
                 record = self._take_in(controller, real)
-                self.ledger.checkpoint()
+                if not controller.cycle:  # it would take too long, and the log has every step
+                    self.ledger.checkpoint()
             self._last_seen = next_state, measured_next
+            controller.use_spare_time()
             return record
 
     def _start_of_step(self, given: ArrayLike, measured: Array, measured_next: Array) -> Array:
@@ -464,7 +490,7 @@ class Agent:
         self._closed = True
         with closing(self.pool), closing(self.ledger):
             if self._controller:
-                self._controller.trainer.stop()
+                self._controller.stop()
 
     def __enter__(self) -> Self:
         return self
@@ -507,12 +533,25 @@ class Agent:
         return self._controller.trainer.paused() if self._controller else nullcontext()
 
     @contextmanager
-    def _working(self, timer: str | None = None, finish_pending: bool = True) -> Iterator[None]:
+    def _acting(self) -> Iterator[None]:
+        """The deadline also covers the wait for the learner's thread."""
+        if self._controller and self._controller.cycle:
+            self._controller.cycle.begin_act()
+        try:
+            yield
+        finally:
+            if self._controller and self._controller.cycle:
+                self._controller.cycle.end_act()
+
+    @contextmanager
+    def _working(
+        self, timer: str | None = None, finish_pending: bool = True, counted: bool = True
+    ) -> Iterator[None]:
         if self._closed:
             raise InputError("this agent has been closed")
         if vars(self.strategy)["_claim"] != self._claim:
             raise InputError("a newer agent has taken over this one's Strategy object; give each its own")
-        with self.ledger.timing(timer), self._paused(), one_thread():
+        with self.ledger.timing(timer) if counted else nullcontext(), self._paused(), one_thread():
             # Not in `observe`: the learner's trouble must not cost a real step.
             if timer == "search_seconds" and self._controller:
                 self._controller.trainer.raise_any_error()

@@ -41,7 +41,7 @@ class Watcher:
 class Loop:
     def __init__(self, robot: Robot, agent: Agent, settings: LoopSettings, watcher: Watcher) -> None:
         self.robot, self.agent, self.settings, self.watcher = robot, agent, settings, watcher
-        self._seeded = False
+        self._seeded = self._prepared = False
         self._optimal_cost: float | None = None
 
     def run(self) -> RunResult:
@@ -53,7 +53,9 @@ class Loop:
             self.finish()
         in_effect = {"agent": agent.name} | settings.model_dump() | agent.settings.model_dump(mode="json")
         step_cost = agent.context.frame.space.unit_cost
-        return RunResult(list(agent.repetitions), self.robot.problem.optimal_cost, step_cost, in_effect)
+        return RunResult(
+            list(agent.repetitions), self.robot.problem.optimal_cost, step_cost, in_effect, agent.work
+        )
 
     def catch_up(self, logged: Callable[[], Iterator[StepRecord]], replayable: bool) -> None:
         """Deal with the repetition that a recovered agent was in the middle of.
@@ -113,6 +115,9 @@ class Loop:
         state, goal = robot.state, robot.goal
         if agent.tally.steps >= self.settings.max_steps:
             return self._arrival("step-limit") if agent.at_goal(state, goal) else "step-limit"
+        if not self._prepared:
+            agent.prepare(state, goal, compile_all=agent.settings.deadline_ms is not None)
+            self._prepared = True
         try:
             action = agent.act(state, goal)
         except Stuck:

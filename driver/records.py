@@ -85,6 +85,20 @@ class Tally:
 
 
 @dataclass(frozen=True)
+class Work:
+    """What the workers and the learner have done since the agent was made or loaded."""
+
+    states_on_driver: int = 0
+    """Of a costly model, for the robot's own searches. So are the next two."""
+    states_on_workers: int = 0
+    states_cached: int = 0
+    training_jobs: int = 0
+    """Batches of searches that made targets."""
+    updates: int = 0
+    """Adam steps."""
+
+
+@dataclass(frozen=True)
 class RunResult(_Record):
     repetitions: list[Repetition]
     optimal_cost: float | None
@@ -92,6 +106,8 @@ class RunResult(_Record):
     """The cost of a typical move in the model."""
     settings: dict[str, Any] = field(repr=False)
     """Those in effect, with the agent's name."""
+    work: Work = field(default=Work(), repr=False, compare=False)
+    """It varies with the timing, and is no part of the JSON."""
 
     @property
     def succeeded(self) -> bool:
@@ -115,4 +131,4 @@ class RunResult(_Record):
         return cls(**{**fields, "repetitions": [Repetition(**done) for done in fields["repetitions"]]})
 
     def to_json(self) -> dict[str, Any]:
-        return asdict(self)
+        return {name: value for name, value in asdict(self).items() if name != "work"}

@@ -18,6 +18,17 @@ class DriverSettings(Settings):
     max_calls: int = Field(default=64, ge=1)
     """With `asynchronous`, the most calls that are with the workers at once."""
 
+    model_batch: int | None = Field(default=None, ge=0)
+    """The states in one call of a costly model, whose answers are cached and whose calls the workers share.
+    With 0 the model counts as cheap, and gets neither. By default it follows from timing the model."""
+
+    cache_megabytes: float = Field(default=256.0, ge=0)
+    """The most memory for a costly model's successors."""
+
+    first_expansions: int | None = Field(default=None, ge=0)
+    """The expansions after which `act` gives its best action so far. They double each time that this happens.
+    0 is no limit. By default 48 if a state takes the model over 7.5 ms and `expansions` is over 10,000."""
+
     checkpoint_seconds: float = Field(default=30.0, ge=0)
     """The time between checkpoints in a run folder. Steps are on disk at once, whatever this is."""
 

@@ -19,7 +19,6 @@ from raycmax.learner.targets import (
     ValueTargets,
 )
 from raycmax.learner.value_learner import ACTION_VALUES, Request, TrainingStep, ValueLearner
-from raycmax.planner.agents.memory.practice import Practice
 from raycmax.planner.agents.strategy import AgentContext
 from raycmax.planner.experience.step import Step
 from raycmax.planner.search.lockstep import Limits
@@ -44,14 +43,6 @@ class NeuralLearner(ValueLearner):
         "cost_scale",
     )
     action_targets = ActionValueTargets
-
-    def __new__(cls, settings: LearnerSettings, rules: Sequence[Rule], *_: Any, **__: Any) -> "NeuralLearner":
-        """An agent that schedules its own training gets the subclass that follows such a schedule."""
-        if cls is NeuralLearner and any(isinstance(rule, Practice) for rule in rules):
-            from raycmax.learner.guide import GuideLearner
-
-            return super().__new__(GuideLearner)
-        return super().__new__(cls)
 
     def __init__(self, settings: LearnerSettings, rules: Sequence[Rule], seed: int) -> None:
         super().__init__(settings, rules)

@@ -65,7 +65,7 @@ class Actor:
     def __init__(self) -> None:
         self._model: Any = None
         self._subscriber = Subscriber()
-        self._job_key = b""
+        self._job_key, self._settled = b"", False
         self._cpu_reported = 0.0
         self._job: Callable[..., Any]
 
@@ -74,7 +74,9 @@ class Actor:
         environment, packed, is_source = kit
         context = ray.get_runtime_context()
         try:
-            environment.adopt(Path(context.get_temp_dir(), context.get_session_name()))
+            if not self._settled:
+                environment.adopt(Path(context.get_temp_dir(), context.get_session_name()))
+                self._settled = True
             self._model = _load(packed)() if is_source else _load(packed)
         except (Exception, SystemExit) as error:
             return _failure(as_raycmax_error(error, "building the model on a worker"))
@@ -84,17 +86,17 @@ class Actor:
         )
         return Reply(pack_reply(where))
 
-    def run(self, call: tuple[Any, bytes, Manifest]) -> Reply:
+    def run(self, call: tuple[Any, bytes, Manifest | None]) -> Reply:
         """Run a pickled job, or a ref to one, on a pickled item. Ray charges by the argument."""
         job, item, manifest = call
         try:
             start = time.perf_counter()
-            snapshot = self._subscriber.receive(manifest)
+            snapshots = [self._subscriber.receive(manifest)] if manifest else []
             fetch_seconds = time.perf_counter() - start
             # Comparing ids, since holding a ref would keep the job in the store.
             if (key := job if isinstance(job, bytes) else job.binary()) != self._job_key:
                 self._job, self._job_key = _load(job if isinstance(job, bytes) else ray.get(job)), key
-            outcome = run_job(self._job, self._model, snapshot, _load(item))
+            outcome = run_job(self._job, self._model, *snapshots, _load(item))
             reply = _failure(outcome.error) if outcome.error else Reply(pack_reply(outcome.result))
         except RayError:
             raise  # not the job's fault, so the driver has it done again

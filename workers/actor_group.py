@@ -104,13 +104,21 @@ class ActorGroup:
         if len(self.ready) < self._settings.workers:
             logger.warning("Only %d of %d workers have started.", len(self.ready), self._settings.workers)
 
+    def equip(self, kit: Any) -> None:
+        """Each actor starts again with `kit`, after the calls that it has."""
+        if self._session.connected:
+            self._kit = ray.put(kit)
+            for actor in self._actors:
+                self._track(actor, actor.handle.start.remote(self._kit), None)
+
     def help_expected_in(self) -> float:
         """With no actor ready: the seconds for which a replacement is still worth waiting for."""
         latest = max((actor.since for actor in self._actors), default=-math.inf)
         return latest + self._settings.cluster_wait - time.monotonic()
 
     def send(self, actor: ActorState, task: Task) -> None:
-        self._track(actor, actor.handle.run.remote((task.job, task.item, task.published.manifest)), task)
+        manifest = task.published and task.published.manifest
+        self._track(actor, actor.handle.run.remote((task.job, task.item, manifest)), task)
 
     def listen(self, timeout: float) -> None:
         """Wait up to `timeout` seconds for news, and act on all there is."""

@@ -5,7 +5,7 @@ from typing import Any
 
 from raycmax.planner.snapshot import Item, Job, Result, Snapshot
 from raycmax.workers.interface import Node, Ticket, WorkerPool
-from raycmax.workers.running import JobResult, run_job
+from raycmax.workers.running import JobResult, ModelSource, run_job
 
 
 class InProcessPool(WorkerPool):
@@ -21,6 +21,9 @@ class InProcessPool(WorkerPool):
 
     def nodes(self) -> list[Node]:
         return []
+
+    def replace_model(self, model: Any, source: ModelSource | None = None) -> None:
+        self._model = model
 
     def _run(self, job: Job[Item, Any], item: Item, snapshot: Snapshot) -> JobResult:
         outcome = run_job(job, self._model, snapshot, item)

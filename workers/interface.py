@@ -2,14 +2,14 @@
 
 from abc import ABC, abstractmethod
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import count
-from typing import Any, Self
+from typing import Any, Protocol, Self
 
 from raycmax.common.errors import WorkerError
 from raycmax.planner.snapshot import Item, Job, Result, Snapshot
-from raycmax.workers.running import JobResult
+from raycmax.workers.running import JobResult, ModelSource
 
 Ticket = int
 """Names a submitted job. A pool counts them up from 0."""
@@ -48,6 +48,12 @@ class Node:
     cores: int
     jobs: int
     """How many those actors have done."""
+
+
+class Offer(Protocol):
+    @property
+    def outcome(self) -> JobResult | None:
+        """None until a call of the pool has heard the answer."""
 
 
 class WorkerPool(ABC):
@@ -114,6 +120,22 @@ class WorkerPool(ABC):
                 self.failed_ticket = ticket
             results.append((ticket, outcome.unwrap()))
         return results
+
+    @property
+    def idle(self) -> int:
+        """The number of actors that have nothing to do."""
+        return 0
+
+    def offer(self, job: Callable[[Any, Item], Any], item: Item) -> Offer:
+        """Start `job(model, item)` on an `idle` actor. If that is lost, the job fails and is not redone."""
+        raise WorkerError("no worker is idle")
+
+    def replace_model(self, model: Any, source: ModelSource | None = None) -> None:
+        """Later jobs get this model. The arguments are those of `open_pool`."""
+        raise NotImplementedError
+
+    def wait(self, timeout: float) -> None:  # noqa: B027
+        """Take in the actors' answers, after waiting up to `timeout` seconds for the first."""
 
     def close(self) -> None:
         """Drop the jobs in flight and end whatever the pool started. A second call does nothing."""

@@ -4,7 +4,7 @@ import logging
 import math
 import time
 from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from typing import Any
@@ -12,11 +12,12 @@ from typing import Any
 import ray
 
 from raycmax.cluster.session import acquire_ray
+from raycmax.common.errors import WorkerError
 from raycmax.planner.snapshot import Item, Job, Result, Snapshot
 from raycmax.workers.actor import Reply
 from raycmax.workers.actor_group import ActorGroup, ActorState
 from raycmax.workers.broadcast import Publisher
-from raycmax.workers.interface import Node, Ticket, WorkerPool
+from raycmax.workers.interface import Node, Offer, Ticket, WorkerPool
 from raycmax.workers.pickling import pack, unpack_reply
 from raycmax.workers.running import JobResult, ModelSource, as_raycmax_error, run_job
 from raycmax.workers.settings import WorkerSettings
@@ -48,10 +49,7 @@ class RayPool(WorkerPool):
         # Whatever can be refused without Ray is refused before the seconds that Ray takes to start.
         archive = FileArchive.gather(settings.ship) if settings.ship else None
         self._shipped = frozenset(archive.modules if archive else ())
-        if source is None:
-            packed = pack(model, "the model", MODEL_FIX, self._shipped)
-        else:
-            packed = pack(source, "the function that builds the model", SOURCE_FIX, self._shipped)
+        packed = self._pack_model(model, source)
         self._publisher = Publisher(self.meter, self._shipped)
 
         with ExitStack() as teardown:
@@ -60,10 +58,20 @@ class RayPool(WorkerPool):
             teardown.callback(self._publisher.forget)
             self._group = ActorGroup(self._session, settings, self.meter, self._accept, self._requeue)
             teardown.callback(self._group.dismiss)
-            environment = DriverEnvironment.capture(archive, self._session.private)
-            self._group.start((environment, packed, source is not None))
+            self._environment = DriverEnvironment.capture(archive, self._session.private)
+            self._group.start((self._environment, packed, source is not None))
             self._teardown = teardown.pop_all()
         self.meter.wait_seconds = 0.0
+
+    def _pack_model(self, model: Any, source: ModelSource | None) -> bytes:
+        if source is None:
+            return pack(model, "the model", MODEL_FIX, self._shipped)
+        return pack(source, "the function that builds the model", SOURCE_FIX, self._shipped)
+
+    def replace_model(self, model: Any, source: ModelSource | None = None) -> None:
+        self._require_open()
+        self._group.equip((self._environment, self._pack_model(model, source), source is not None))
+        self._model, self._unbuilt_source = model, None
 
     @property
     def workers(self) -> int:
@@ -113,6 +121,26 @@ class RayPool(WorkerPool):
             self._advance(0)
             while not self._finished and (left := deadline - time.monotonic()) > 0:
                 self._advance(left)
+
+    @property
+    def idle(self) -> int:
+        return sum(not actor.calls for actor in self._group.ready) if self._session.connected else 0
+
+    def offer(self, job: Callable[[Any, Item], Any], item: Item) -> Offer:
+        self._require_open()
+        with self._metered():
+            actors = [actor for actor in self._group.ready if not actor.calls]
+            if not actors:
+                return super().offer(job, item)
+            packed = (pack(part, "the job", JOB_FIX, self._shipped) for part in (job, item))
+            task = Task(job, next(packed), next(packed), None, self._timeout)
+            self._group.send(min(actors, key=lambda actor: actor.jobs_done), task)
+            return task
+
+    def wait(self, timeout: float) -> None:
+        with self._metered():
+            self._group.listen(timeout)
+            self._hand_out()
 
     def _release(self) -> None:
         self._submitted.clear()
@@ -183,6 +211,7 @@ class RayPool(WorkerPool):
         if self._unbuilt_source is not None:
             self._model, self._unbuilt_source = self._unbuilt_source(), None
         task = queue[0]
+        assert task.published
         outcome = run_job(task.function, self._model, task.published.snapshot(), unpack_reply(task.item))
         self._finish(queue.popleft(), outcome)
         self.meter.wait_seconds += time.perf_counter() - start
@@ -205,6 +234,8 @@ class RayPool(WorkerPool):
 
     def _requeue(self, tasks: list[Task]) -> None:
         for task in reversed(tasks):
-            if not task.abandoned:
+            if task.published is None:
+                task.outcome = JobResult(error=WorkerError("its worker was lost"))
+            elif not task.abandoned:
                 (self._mapped if task.ticket is None else self._submitted).appendleft(task)
                 self.meter.jobs_redone += 1

@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from typing import Any
 
 from raycmax.common.errors import RaycmaxError, WorkerError
-from raycmax.planner.snapshot import Job, Snapshot
 from raycmax.workers.threads import one_thread
 
 ModelSource = Callable[[], Any]
@@ -37,11 +36,11 @@ def as_raycmax_error(error: BaseException, doing: str) -> RaycmaxError:
     return wrapped
 
 
-def run_job(job: Job[Any, Any], model: Any, snapshot: Snapshot, item: Any) -> JobResult:
+def run_job(job: Callable[..., Any], *arguments: Any) -> JobResult:
     """Run and time `job` on one thread."""
     with one_thread():
         start = time.perf_counter()
         try:
-            return JobResult(job(model, snapshot, item), seconds=time.perf_counter() - start)
+            return JobResult(job(*arguments), seconds=time.perf_counter() - start)
         except Exception as error:
             return JobResult(error=as_raycmax_error(error, "a job"), seconds=time.perf_counter() - start)

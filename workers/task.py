@@ -15,7 +15,8 @@ class Task:
     job: Any
     """The pickled job, or a ref to it."""
     item: bytes
-    published: PublishedSnapshot
+    published: PublishedSnapshot | None
+    """None for a job that was offered, which takes no snapshot."""
     timeout: float
     ticket: Ticket | None = None
     """None for a task of `map`."""

@@ -6,6 +6,7 @@ import socket
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import asdict, replace
 from functools import partial
 from importlib.metadata import version
 from pathlib import Path
@@ -17,13 +18,15 @@ from raycmax.cluster.memory import total_memory
 from raycmax.common.errors import InputError
 from raycmax.common.files import replacing, require_writable, write_json
 from raycmax.driver.agent import Agent
+from raycmax.driver.agents import DEFAULT_AGENT
 from raycmax.driver.bench.costly_model import CostKind, CostlyModel
 from raycmax.driver.bench.scaling_display import plot
 from raycmax.driver.bench.scaling_report import FORMAT, Point, Workload, summarise
 from raycmax.driver.bench.scaling_settings import ScalingSettings
 from raycmax.driver.bench.stopwatch import Stopwatch
-from raycmax.driver.bench.workloads import time_learning, time_lookahead
+from raycmax.driver.bench.workloads import time_learning, time_lookahead, time_run
 from raycmax.driver.experiment import Experiment, describe
+from raycmax.driver.loop import defaults_of
 from raycmax.driver.robot import Robot
 from raycmax.driver.runs import split_settings
 from raycmax.learner.settings import CHUNK
@@ -35,6 +38,8 @@ from raycmax.workers.settings import WorkerSettings
 logger = logging.getLogger(__name__)
 
 LATTICE = "raycmax.driver.bench.world:make_lattice"
+MAZE = "raycmax.driver.bench.world:make_maze"
+_OF_BATCHES = {"mode", "batch", "repeats", "repeat_steps", "repeat_seconds"}
 LATTICE_COST_MS = 2.0
 AGENT = "cmaxpp"
 """Its searches all have the same length, so equal batches are equal work."""
@@ -51,7 +56,11 @@ def measure(
     `flags` holds the `ScalingSettings`, and whatever a run takes.
     """
     own = {name: value for name, value in flags.items() if name in ScalingSettings.model_fields}
-    settings = ScalingSettings.parse({"cost_ms": 0 if world else LATTICE_COST_MS, **own})
+    defaults = {
+        "cost_ms": 0 if world else LATTICE_COST_MS,
+        "workload": "both" if _OF_BATCHES & {*own} else "all",
+    }
+    settings = ScalingSettings.parse(defaults | own)
     of_run = {name: value for name, value in flags.items() if name not in own}
     experiment = describe(world or LATTICE, {**of_run, "workers": max(settings.workers)}, config)
     if "value_batch" in flags:  # one in a run's file is overridden, like its workers
@@ -64,7 +73,14 @@ def measure(
     with one_ray(WorkerSettings.parse_own(experiment.settings)):
         for workers in sorted(set(settings.workers), reverse=True):  # too many are refused at once
             print(f"measuring with workers = {workers}", file=sys.stderr)
-            points += _measure_on(workers, experiment, settings)
+            if settings.workload in ("all", "run"):
+                points.append(
+                    _measure_run(
+                        workers, replace(experiment, world=experiment.world if world else MAZE), settings
+                    )
+                )
+            if settings.workload != "run":
+                points += _measure_on(workers, experiment, settings)
     report = _report(world or "the lattice", experiment, settings, points)
     if out is not None:
         write_json(out / "scaling.json", report)
@@ -101,12 +117,23 @@ def _model_to_time(model: Any, settings: ScalingSettings) -> Any:
     return build if builds_model(model) else build()
 
 
+def _measure_run(workers: int, experiment: Experiment, settings: ScalingSettings) -> Point:
+    problem = experiment.problem()
+    chosen = WorkerSettings.changed({**defaults_of(problem), **experiment.settings}, {"workers": workers})
+    loop_settings, agent_settings = split_settings(chosen)
+    model = _model_to_time(problem.model, settings)
+    with Agent(model, experiment.agent or DEFAULT_AGENT, **agent_settings) as agent:
+        stopwatch, actions = time_run(agent, Robot(problem, agent.model), loop_settings)
+        work = asdict(agent.work) | {"actions": actions}
+        return replace(_point("run", agent, stopwatch), batch=1, work=work)
+
+
 def _measure_on(workers: int, experiment: Experiment, settings: ScalingSettings) -> Iterator[Point]:
     problem = experiment.problem()
     batch = settings.batch * (max(workers, 1) if settings.mode == "weak" else 1)
     # Tables are learned in the driver, so a world that prefers them would leave the workers idle.
     chosen = {**problem.settings, "values": "neural", "chunk_size": CHUNK, **experiment.settings}
-    chosen = WorkerSettings.changed(chosen, {"workers": workers, "value_batch": batch})
+    chosen = WorkerSettings.changed(chosen, {"workers": workers, "value_batch": batch, "model_batch": 0})
     loop_settings, agent_settings = split_settings(chosen)
     with Agent(_model_to_time(problem.model, settings), experiment.agent or AGENT, **agent_settings) as agent:
         if batch <= (workers - 1) * chosen["chunk_size"]:
@@ -145,7 +172,7 @@ def _report(
         "format": FORMAT,
         "world": world,
         "options": experiment.options,
-        "agent": experiment.agent or AGENT,
+        "agent": experiment.agent or (DEFAULT_AGENT if settings.workload == "run" else AGENT),
         "simulation": settings.cost_kind == "sleep" and bool(settings.cost_ms),
         "settings": experiment.settings | settings.model_dump(mode="json"),
         "hardware": {

@@ -11,7 +11,7 @@ from raycmax.driver.bench.scaling_report import PHASES, UNITS
 
 Report = Mapping[str, Any]
 
-_TITLES = {"lookahead": "Lookahead alone", "learning": "The learning loop"}
+_TITLES = {"run": "A whole run", "lookahead": "Lookahead alone", "learning": "The learning loop"}
 
 
 def headline(report: Report) -> str:
@@ -51,6 +51,11 @@ def print_tables(report: Report, file: IO[str]) -> None:
                 *(f"{point['split'][phase] * 1000:,.1f} ms" for phase in PHASES),
             )
         console.print(table)
+        if workload == "run":
+            same = len({point["work"]["actions"] for point in points}) == 1
+            console.print(
+                f"The actions were {'the same in every run' if same else 'NOT the same'}.", end="\n\n"
+            )
 
 
 def plot(report: Report, file: IO[bytes]) -> None:

@@ -1,16 +1,16 @@
 """Scaling measurements, and the figures that follow from them. docs/workers.md describes the JSON."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
 from statistics import median
 from typing import Any, Literal
 
 FORMAT = 1
 
-Workload = Literal["lookahead", "learning"]
+Workload = Literal["run", "lookahead", "learning"]
 PHASES = ("broadcast", "search", "gather", "fit", "other")
-UNITS = {"lookahead": "lookaheads", "learning": "steps"}
+UNITS = {"run": "steps", "lookahead": "lookaheads", "learning": "steps"}
 
 
 @dataclass(frozen=True)
@@ -61,6 +61,8 @@ class Point:
     snapshot_bytes: int
     nodes: Sequence[UsedNode]
     repeats: Sequence[Repeat]
+    work: Mapping[str, int] | None = None
+    """Of a whole run: the fields of `Work`, and a checksum of its `actions`."""
 
     def per_call(self, name: str) -> float:
         """The median over the repeats of one of their totals, for one call."""
@@ -81,15 +83,16 @@ def speedup_ceilings(point: Point, single: Point, driver_host: str) -> dict[str,
         "cores": cpu / sum(cores.values()) if cores else 0.0,
     }
     ceilings = {name: alone / seconds for name, seconds in demands.items() if seconds > 0}
-    return {"chunks": float(math.ceil(point.batch / point.chunk_size)), **ceilings}
+    chunks = {} if point.workload == "run" else {"chunks": float(math.ceil(point.batch / point.chunk_size))}
+    return chunks | ceilings
 
 
 def summarise(points: Sequence[Point], driver_host: str) -> list[dict[str, Any]]:
-    """The points as JSON, each compared with the same workload on one worker where that was measured."""
-    singles = {point.workload: point for point in points if point.workers == 1}
+    """The points as JSON, each compared with the same workload on one worker, or the run on none."""
+    singles = {point.workload: point for point in points if point.workers == (point.workload != "run")}
     return [
         _summary(point, singles.get(point.workload), driver_host)
-        for point in sorted(points, key=lambda point: (point.workload != "lookahead", point.workers))
+        for point in sorted(points, key=lambda point: ([*UNITS].index(point.workload), point.workers))
     ]
 
 

@@ -15,7 +15,7 @@ class ScalingSettings(Settings):
     workers: Annotated[tuple[NonNegativeInt, ...], BeforeValidator(_split_at_commas)] = Field(
         default=(0, 1, 2, 4), min_length=1
     )
-    """The numbers of workers to measure. Speedup and efficiency need 1 among them."""
+    """The numbers of workers to measure. Speedups are over 0 for the whole run, and otherwise over 1."""
 
     mode: Literal["strong", "weak"] = "strong"
     """Strong scaling shares one batch among the workers, and weak scaling gives each its own."""
@@ -23,8 +23,9 @@ class ScalingSettings(Settings):
     batch: int = Field(default=64, ge=1)
     """Searches in one lookahead call, and in one update of V."""
 
-    workload: Literal["both", "lookahead", "learning"] = "both"
-    """Lookahead alone, the whole learning loop, or both."""
+    workload: Literal["all", "run", "both", "lookahead", "learning"] = "all"
+    """The default agent's whole run, lookahead alone, the learning loop of cmaxpp, or both of the last two.
+    With one of the options that only those two have, the default is both."""
 
     cost_ms: float | None = Field(default=None, ge=0)
     """Milliseconds added for each state that the model expands: 2 on the lattice, 0 with a WORLD."""
@@ -33,7 +34,7 @@ class ScalingSettings(Settings):
     """Spend that cost computing, or asleep, which simulates a core for every worker."""
 
     repeats: int = Field(default=3, ge=1)
-    """How many times each figure is measured. The median is reported."""
+    """How many times lookahead and learning are measured. The median is reported."""
 
     repeat_steps: int = Field(default=2, ge=1)
     """Real steps in one repeat of the learning loop."""

@@ -1,6 +1,7 @@
-"""The two things whose scaling is measured. Each first runs off the clock, which loads the kernels."""
+"""The things whose scaling is measured. Each first runs off the clock, which loads the kernels."""
 
 import time
+import zlib
 from contextlib import suppress
 
 import numpy as np
@@ -80,3 +81,23 @@ def time_learning(agent: Agent, robot: Robot, settings: ScalingSettings, max_ste
             f"timing the learning loop takes {steps} real steps, but only {agent.steps} were made"
         )
     return timer.stopwatch
+
+
+class _Actions(Watcher):
+    def __init__(self) -> None:
+        self.checksum = 0
+
+    def step(self, record: StepRecord) -> None:
+        self.checksum = zlib.crc32(b"%d," % record.action, self.checksum)
+
+
+def time_run(agent: Agent, robot: Robot, settings: LoopSettings) -> tuple[Stopwatch, int]:
+    """All the repetitions, and a checksum of their actions."""
+    robot.reset(agent.settings.seed)
+    agent.prepare(robot.state, robot.goal)
+    stopwatch, actions = Stopwatch(agent), _Actions()
+    Loop(robot, agent, settings, actions).run()
+    if not agent.steps:
+        raise InputError("the run made no real step, so there is nothing to time")
+    stopwatch.lap(agent.steps)
+    return stopwatch, actions.checksum

@@ -1,11 +1,13 @@
-"""The lattice as a task, so that the whole loop can be timed on a model that costs next to nothing."""
+"""Tasks on which the loop is timed, with models that cost next to nothing."""
 
+from dataclasses import replace
 from typing import Any
 
 import gymnasium
 import numpy as np
 
 from raycmax.common.arrays import Ints
+from raycmax.worlds.grid import make_grid
 from raycmax.worlds.problem import Problem
 from raycmax.worlds.toy.lattice import LatticeModel
 
@@ -36,3 +38,10 @@ class StallingLattice(gymnasium.Env[Ints, Any]):
 def make_lattice(seed: int) -> Problem:
     env = StallingLattice(LatticeModel())
     return Problem(env, env.model, goal=lambda _: env.goal)
+
+
+def make_maze(seed: int) -> Problem:
+    """Rooms with hidden walls, in which two trips of the default agent ask about over 10,000 states."""
+    return replace(
+        make_grid(seed, size=128, hidden_walls=0.05), settings={"repetitions": 2, "max_steps": 2000}
+    )

@@ -74,11 +74,13 @@ def bench_learners(
     }
 )
 def bench_scaling(
-    world: Annotated[str | None, typer.Argument(help="As for run. By default, an empty lattice.")] = None,
+    world: Annotated[str | None, typer.Argument(help="As for run. By default, lattices.")] = None,
     workers: Annotated[
         str | None, typer.Option(metavar="N,N,...", help="The numbers of workers. Default: 0,1,2,4.")
     ] = None,
-    agent: Annotated[str | None, typer.Option(help="As for run. Default: cmaxpp.")] = None,
+    agent: Annotated[
+        str | None, typer.Option(help="As for run. Default: memory for the run, else cmaxpp.")
+    ] = None,
     config: Config = None,
     option: Options = None,
     out: Annotated[Path | None, typer.Option(help="A folder for scaling.json and scaling.png.")] = None,

@@ -1,5 +1,6 @@
 """A run on the terminal: a progress bar, a line for each repetition, and a summary."""
 
+from collections.abc import Iterator
 from typing import TYPE_CHECKING, Self
 
 from rich.console import Console
@@ -96,7 +97,28 @@ def summary(result: RunResult) -> str:
             if result.succeeded:  # over the survivors alone, a ratio would flatter
                 optimum += f"; together they cost {sum(costs) / sum(optima):.2f} times that"
             lines.append(f"The real optimum {optimum}.")
-    return "\n".join(lines)
+    return "\n".join([*lines, *_work_done(result)])
+
+
+def _work_done(result: RunResult) -> Iterator[str]:
+    work, workers = result.work, result.settings.get("workers")
+    if work.states_on_driver:
+        shared = f"the workers computed {work.states_on_workers:,} states, " * bool(workers)
+        yield (
+            f"For the robot's searches {shared}the driver computed {work.states_on_driver:,}, "
+            f"and the cache answered {work.states_cached:,} times."
+        )
+    elif workers and not work.training_jobs:
+        yield "The workers had nothing to do: the model is cheap, and no residual was trained."
+    if work.updates:
+        where = "on the workers" if workers else "here"
+        yield f"The residual took {work.updates:,} Adam steps, from {work.training_jobs:,} jobs {where}."
+        if third := len(result.repetitions) // 3:
+            first, last = (
+                sum(done.expansions for done in part) // third
+                for part in (result.repetitions[:third], result.repetitions[-third:])
+            )
+            yield f"Expansions in a repetition: {first:,} in the first {third}, {last:,} in the last {third}."
 
 
 def print_progress(record: TrainingProgress) -> None:

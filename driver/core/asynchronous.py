@@ -1,27 +1,40 @@
-"""Asynchronous learning: a thread that keeps the workers making targets and fits them as they come.
+"""Value training that the robot does not wait for: beside it, or in what is left of a cycle's deadline.
 
-The thread and the robot take turns under one lock, and the robot goes first. So nothing is shared unguarded,
-and a real step waits for one short piece of the learner's work at most.
+A thread keeps the workers making targets and fits them as they come. It and the robot take turns, and the
+robot goes first, so a real step waits for one short piece of the learner's work at most.
 """
 
-import threading
+import time
 from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
+import numpy as np
+
+from raycmax.common.arrays import Array
+from raycmax.common.background import Background, foreign_call, pause
+from raycmax.driver.core.shared_model import SharedModel
 from raycmax.driver.core.snapshots import Snapshots
 from raycmax.driver.core.training import ValueTrainer
-from raycmax.driver.settings import DriverSettings
+from raycmax.driver.settings import AgentSettings
 from raycmax.learner.targets import Task, perform
 from raycmax.learner.value_learner import TrainingStep, ValueLearner
+from raycmax.planner.model.adapters.successor_cache import ask
+from raycmax.planner.model.adapters.wrapper import ModelWrapper
 from raycmax.workers.pool import Ticket, WorkerPool
+from raycmax.workers.running import as_raycmax_error
 from raycmax.workers.threads import one_thread
 
 _TRAINING_STEPS_PER_REAL_STEP = 20
 """The learner rests after this many, so that a robot that stands still does not overfit its last data."""
-_POLL_SECONDS = 0.002
+_POLL_SECONDS, _PIECE_SECONDS = 0.001, 0.002
+_PATIENCE = 0.5
+"""Seconds that the robot waits for a model that hangs in the learner's thread, without a deadline."""
+_DEADLINE_PATIENCE = 0.25
+"""The same, as a share of the deadline."""
+_CHEAP_BATCH = 256
 
 
 @dataclass(eq=False)
@@ -34,76 +47,95 @@ class _Running:
     """The learner's count of updates when the first task of the request went out."""
 
 
+class _Yielding(ModelWrapper):
+    """The model in the learner's thread, which lets the robot go first before each call."""
+
+    def __init__(self, shared: SharedModel) -> None:
+        self.model, self._shared = shared.model, shared
+
+    def successors(self, states: Array) -> Any:
+        parts, batch = [], self._shared.model_batch or _CHEAP_BATCH
+        for start in range(0, len(states) or 1, batch):
+            pause()
+            with foreign_call():
+                parts.append(ask(self.model, states[start : start + batch]))
+        pause()
+        return tuple(map(np.concatenate, zip(*parts, strict=True)))
+
+
 class AsynchronousTrainer(ValueTrainer):
     def __init__(
-        self, learner: ValueLearner, pool: WorkerPool, snapshots: Snapshots, settings: DriverSettings
+        self,
+        learner: ValueLearner,
+        pool: WorkerPool,
+        snapshots: Snapshots,
+        settings: AgentSettings,
+        model: SharedModel,
     ) -> None:
         super().__init__(learner, pool, snapshots)
-        self.settings = settings
+        self.settings, self._model = settings, _Yielding(model)
         self.dropped = 0
         """Training steps whose targets came back too stale."""
         self._begin: Callable[[], TrainingStep] | None = None
-        self._steps_left = 0
+        self._steps_left = self._holders = 0
         self._running: deque[_Running] = deque()
         self._calls: dict[Ticket, tuple[_Running, int]] = {}
-        self._error: Exception | None = None
-        self._lock = threading.RLock()
-        self._robot_idle, self._offered, self._stopping = threading.Event(), threading.Event(), False
-        self._robot_idle.set()
-        self._thread = threading.Thread(target=self._work, name="raycmax learner", daemon=True)
-        self._thread.start()
+        self._patience = (
+            _DEADLINE_PATIENCE * settings.deadline_ms / 1000 if settings.deadline_ms else _PATIENCE
+        )
+        self._background = Background(self._work, "raycmax learner", _PIECE_SECONDS)
 
     @contextmanager
     def paused(self) -> Iterator[None]:
         """The robot's turn."""
-        self._robot_idle.clear()
+        self._holders += 1
         try:
-            with self._lock:
-                yield
+            self._background.hold(self._patience)
+            yield
         finally:
-            self._robot_idle.set()
+            self._holders -= 1
+            if self.settings.asynchronous and not self._holders:
+                self._background.release()
+
+    def train_until(self, deadline: float) -> None:
+        if not self.settings.asynchronous and (self._running or self._steps_left):
+            self._background.run_until(deadline, self._patience)
 
     def raise_any_error(self) -> None:
-        error, self._error = self._error, None
+        error, self._background.error = self._background.error, None
         if error is not None:
             raise error
 
     def train(self, begin: Callable[[], TrainingStep]) -> None:
         """Work on the newest real step from now on. Earlier ones are in the replay."""
-        self._begin, self._steps_left = begin, _TRAINING_STEPS_PER_REAL_STEP
-        self._offered.set()
+        self._begin = begin
+        self._steps_left = _TRAINING_STEPS_PER_REAL_STEP if self.settings.asynchronous else 1
 
     def cancel(self) -> None:
         self._running.clear()
         self._steps_left = 0
 
     def stop(self) -> None:
-        self._stopping = True
-        self._offered.set()
-        self._robot_idle.set()
-        self._thread.join()
+        self._background.stop()
 
-    def _work(self) -> None:
-        while self._robot_idle.wait() and not self._stopping:
-            with self._lock, one_thread():
-                self._offered.clear()
-                try:
-                    busy = self._piece()
-                except Exception as error:
-                    self._calls.pop(self.pool.failed_ticket or 0, None)
-                    self._error, busy = error, False
-                    self.cancel()
-                waiting = self.pool.in_flight
-            if not busy and not self._stopping:
-                self._offered.wait(_POLL_SECONDS if waiting else None)
+    def _work(self) -> bool:
+        try:
+            with one_thread():
+                if self._piece():
+                    return True
+        except BaseException:
+            self._calls.pop(self.pool.failed_ticket or 0, None)
+            self.cancel()
+            raise
+        if waiting := bool(self.pool.in_flight and self.settings.asynchronous):
+            time.sleep(_POLL_SECONDS)
+        return waiting
 
     def _piece(self) -> bool:
         """Do one short thing. False if there is nothing to do but wait."""
         for running in self._running:
             if running.unsent and self.pool.in_flight < self.settings.max_calls:
-                index, task = running.unsent.popleft()
-                running.asked_at = self.learner.updates if running.asked_at is None else running.asked_at
-                self._calls[self.pool.submit(perform, task, self.snapshots.take())] = running, index
+                self._hand_out(running)
                 return True
         for running in self._running:
             if not running.missing:
@@ -115,11 +147,26 @@ class AsynchronousTrainer(ValueTrainer):
             return True
         finished = self.pool.collect(timeout=0)
         for ticket, result in finished:
-            running, index = self._calls.pop(ticket)
-            assert running.results is not None
-            running.results[index] = result
-            running.missing -= 1
+            self._take(*self._calls.pop(ticket), result)
         return bool(finished)
+
+    def _hand_out(self, running: _Running) -> None:
+        index, task = running.unsent.popleft()
+        running.asked_at = self.learner.updates if running.asked_at is None else running.asked_at
+        self.jobs += 1
+        if self.pool.workers:
+            self._calls[self.pool.submit(perform, task, self.snapshots.take())] = running, index
+            return
+        try:
+            result = task(self._model, self.snapshots.take())
+        except Exception as error:
+            raise as_raycmax_error(error, "a job") from error
+        self._take(running, index, result)
+
+    def _take(self, running: _Running, index: int, result: Any) -> None:
+        assert running.results is not None
+        running.results[index] = result
+        running.missing -= 1
 
     def _advance(self, running: _Running) -> None:
         self._running.remove(running)

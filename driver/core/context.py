@@ -4,6 +4,7 @@ import numpy as np
 
 from raycmax.common.arrays import Floats
 from raycmax.common.saving import Saved
+from raycmax.driver.core.deferred import DeferredJobs
 from raycmax.driver.core.scaling import CostScaling
 from raycmax.driver.core.searches import Searches
 from raycmax.driver.core.snapshots import Snapshots
@@ -36,6 +37,7 @@ class Context(Saved):
         self.repetition = self.successes = 0
         self._scaling, self._searches = scaling, searches
         self.snapshot = snapshots.take
+        self.fitting, self.planning = DeferredJobs(), DeferredJobs()
         self.view, self.search, self.search_again = searches.view, searches.search, searches.search_again
 
     @property
@@ -49,6 +51,10 @@ class Context(Saved):
     @property
     def out_of_time(self) -> bool:
         return self._searches.out_of_time
+
+    @property
+    def deadline(self) -> float | None:
+        return self._searches.deadline
 
     @property
     def learner(self) -> ValueLearner:

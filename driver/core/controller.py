@@ -1,5 +1,7 @@
 """Acting and learning on checked arrays, once a first state has shown the model's units."""
 
+import time
+from contextlib import ExitStack
 from dataclasses import replace
 from typing import Any, Self
 
@@ -11,13 +13,18 @@ from raycmax.common.saving import Saved
 from raycmax.driver.core.asynchronous import AsynchronousTrainer
 from raycmax.driver.core.causes import blame_pose_or_goal, require_within_reach, warn_of_goal
 from raycmax.driver.core.context import Context
+from raycmax.driver.core.cycle import Cycle
 from raycmax.driver.core.scaling import CostScaling
 from raycmax.driver.core.searches import Searches
+from raycmax.driver.core.shared_model import SharedModel
 from raycmax.driver.core.snapshots import Snapshots
 from raycmax.driver.core.training import SynchronousTrainer, ValueTrainer
 from raycmax.driver.settings import AgentSettings
+from raycmax.learner.guide import GuideLearner
+from raycmax.learner.neural import NeuralLearner
 from raycmax.learner.tables import TableLearner
 from raycmax.learner.value_learner import ValueLearner
+from raycmax.planner.agents.memory.practice import Practice
 from raycmax.planner.agents.strategy import Decision, Strategy
 from raycmax.planner.experience.localise import Localiser, has_arrived
 from raycmax.planner.experience.pairs import Experience
@@ -35,6 +42,9 @@ from raycmax.workers.pool import WorkerPool
 _RADIUS = 3.0
 """The papers', in typical moves."""
 _LOOKAHEAD_CHUNK = 32
+_FIRST_EXPANSIONS, _DEEP_SEARCH = 48, 10_000
+_LONGEST_FETCH = 0.5
+"""Seconds for which workers fetch ahead while the robot moves. The next search may have to wait for them."""
 _ROUTE_LIMITS = Limits.deep(1_000_000)
 
 
@@ -43,7 +53,7 @@ class Controller(Saved):
 
     def __init__(
         self,
-        raw_model: Any,
+        shared: SharedModel,
         space: Space,
         origin: Floats,
         strategy: Strategy,
@@ -51,20 +61,23 @@ class Controller(Saved):
         pool: WorkerPool,
     ) -> None:
         self.space, self.strategy, self.settings, self.pool = space, strategy, settings, pool
-        self.origin = origin
+        self.shared, self.origin = shared, origin
         """The state around which the model was measured."""
         radius = _RADIUS * (settings.values == "neural") if settings.radius is None else settings.radius
         self.experience = Experience(space, radius, settings.max_pairs)
         self.localiser = Localiser(self.experience, settings.cost_tolerance)
         self.endings: list[Any] = []
         """Steps that ended an episode before any goal was given, which will tell falls from arrivals."""
-        self.scaling = CostScaling(raw_model, space, origin, settings)
+        self.scaling = CostScaling(shared, space, origin, settings)
         self.snapshots = Snapshots()
-        self.searches = Searches(raw_model, self.snapshots, settings.expansions)
+        self.searches = Searches(shared, self.snapshots, settings.expansions)
+        self.searches.first_expansions = self.searches.allowance = settings.first_expansions or 0
+        self.cycle: Cycle | None = None
+        self._acted_at = self._moving_seconds = 0.0
         self.context = Context(settings, origin, self.experience, self.scaling, self.snapshots, self.searches)
         strategy.start(self.context)
         self.learner: ValueLearner = strategy.make_learner(self.context) or self._default_learner()
-        self.context.trainer = SynchronousTrainer(self.learner, pool, self.snapshots, raw_model)
+        self.context.trainer = SynchronousTrainer(self.learner, pool, self.snapshots, shared)
         self.snapshots.include(lambda: {"frame": self.scaling.frame, **self.experience.parts()})
         self.snapshots.include(lambda: self.learner.parts)
         self.snapshots.include(strategy.parts)
@@ -74,22 +87,39 @@ class Controller(Saved):
         cls, state: Array, raw_model: Any, strategy: Strategy, settings: AgentSettings, pool: WorkerPool
     ) -> Self:
         """Measure the model around a first state (D,)."""
-        space = calibrate(raw_model, state, settings.tolerance)
+        shared = SharedModel(raw_model, pool, settings)
+        space = calibrate(shared, state, settings.tolerance)
+        slow = shared.judge_cost().is_slow and settings.expansions > _DEEP_SEARCH and not settings.deadline_ms
+        if settings.first_expansions is None:
+            settings = settings.model_copy(update={"first_expansions": _FIRST_EXPANSIONS * slow})
         origin = snapped(raw_model, state[None])[0].astype(np.float64)
         require_fitting_defaults(raw_model, space.native(origin), settings.goal_threshold)
-        return cls(raw_model, space, origin, strategy, settings, pool)
+        return cls(shared, space, origin, strategy, settings, pool)
 
     def _default_learner(self) -> ValueLearner:
         if self.settings.values == "table":
             return TableLearner(self.settings, self.strategy.rules())
-        from raycmax.learner.neural import NeuralLearner  # imports PyTorch
-
-        return NeuralLearner(self.settings, self.strategy.rules(), self.settings.seed)
+        rules = self.strategy.rules()
+        kind = GuideLearner if any(isinstance(rule, Practice) for rule in rules) else NeuralLearner
+        return kind(self.settings, rules, self.settings.seed)
 
     def go_live(self) -> None:
         """Real steps come next, not logged ones, so training may run beside the robot."""
-        if self.settings.asynchronous and self.settings.values == "neural":
-            self.context.trainer = AsynchronousTrainer(self.learner, self.pool, self.snapshots, self.settings)
+        settings = self.settings
+        if settings.deadline_ms:
+            self.cycle = Cycle(settings.deadline_ms)
+            self.context.fitting.go_live("raycmax fits", self.cycle.piece_seconds)
+            self.context.planning.go_live("raycmax planner", self.cycle.piece_seconds)
+        if (settings.asynchronous or settings.deadline_ms) and settings.values == "neural":
+            self.context.trainer = AsynchronousTrainer(
+                self.learner, self.pool, self.snapshots, settings, self.shared
+            )
+
+    def stop(self) -> None:
+        with ExitStack() as stopping:
+            for part in (self.trainer, self.context.fitting, self.context.planning):
+                stopping.callback(part.stop)
+            self.context.fitting.finish()  # for the last checkpoint
 
     @property
     def trainer(self) -> ValueTrainer:
@@ -106,10 +136,20 @@ class Controller(Saved):
     def settings_in_effect(self) -> AgentSettings:
         frame = self.scaling.frame
         scaled = {"radius": self.experience.radius, "penalty": frame.penalty, "clip": frame.clip}
-        return self.settings.model_copy(update={**scaled, **self.strategy.settings_in_effect()})
+        timed = {"model_batch": self.shared.model_batch, "first_expansions": self.searches.first_expansions}
+        return self.settings.model_copy(update={**scaled, **timed, **self.strategy.settings_in_effect()})
 
     def act(self, measured: Array, goal: Array, allowed: Bools | None) -> Decision | None:
         """None at the goal."""
+        if self.cycle:
+            self.context.fitting.run_until(self.cycle.fitting_ends, insist=True)
+            self.localiser.matches = not (self.shared.is_costly and self.strategy.plans_from_measurements)
+        decision = self._decide(measured, goal, allowed)
+        self.shared.fetch_ahead(self._moving_seconds)
+        self._acted_at = time.perf_counter()
+        return decision
+
+    def _decide(self, measured: Array, goal: Array, allowed: Bools | None) -> Decision | None:
         state = self._locate(measured, goal)
         if self.has_arrived(measured, goal):
             return None
@@ -122,7 +162,7 @@ class Controller(Saved):
             return self._step_towards(state, measured, allowed)
         self.context.measured = measured.astype(np.float64)
         before = self.goal
-        with self.searches.within(self.settings.deadline_ms):
+        with self.searches.within(self.cycle.searching_ends if self.cycle else None):
             target = self._pursue(state, goal)
             try:
                 decision = self.strategy.decide(self.context, state, target, allowed)
@@ -153,6 +193,11 @@ class Controller(Saved):
         goal: Array | None,
     ) -> Step:
         """A real step beside the model's prediction. Without `goal`, it served the current one."""
+        if self._acted_at:
+            self._moving_seconds, self._acted_at = (
+                min(_LONGEST_FETCH, time.perf_counter() - self._acted_at),
+                0.0,
+            )
         if goal is not None:
             self._pursue(self._locate(measured), goal)
         return self.localiser.step(self.model, measured, action, cost, measured_next, self.goal, terminated)
@@ -167,6 +212,14 @@ class Controller(Saved):
             self._learn(step, None if terminated else step.next_state, measured_next, done)
             done.add("strategy")
         self.searches.expansions = 0
+
+    def use_spare_time(self) -> None:
+        """At the end of `observe`, learn for as long as the deadline allows."""
+        if self.cycle:
+            self.cycle.recorded()
+            self.context.fitting.run_until(self.cycle.learning_ends)
+            self.context.planning.run_until(self.cycle.learning_ends)
+            self.trainer.train_until(self.cycle.learning_ends)
 
     def pass_over(self) -> None:
         """A real step was made that cannot be learned from."""
@@ -194,7 +247,9 @@ class Controller(Saved):
         self.context.repetition += 1
         self.context.successes += outcome == "goal"
         self.localiser.expect(None)
+        self.context.fitting.finish()
         self.strategy.end_repetition(self.context, outcome)
+        self.context.fitting.finish()
         self.searches.expansions = 0
 
     def _locate(self, measured: Array, goal: Array | None = None) -> Floats:
@@ -265,10 +320,11 @@ class Controller(Saved):
             return self.strategy.route(self.context, state, self._pursue(state, goal), _ROUTE_LIMITS)
         snapshot = self.snapshots.take(frame=self.scaling.frame_for(goal))
         job = replace(self.strategy.lookahead(self.context), limits=_ROUTE_LIMITS)
-        return Plan.of(job(self.model.raw, snapshot, (state[None], goal[None].astype(np.float64))))
+        return Plan.of(job(self.shared, snapshot, (state[None], goal[None].astype(np.float64))))
 
     def forget(self, near: Array | None, radius: float) -> int:
         """Drop the experience gathered within `radius` steps of `near`, or all. Returns how many pairs."""
+        self.context.fitting.finish()
         centre = None if near is None else self._locate(near)
 
         def wanted(states: Floats) -> Bools:
@@ -289,13 +345,22 @@ class Controller(Saved):
         self.searches.invalidate()
         self.localiser.expect(None)
         self.trainer.cancel()
+        self.context.planning.cancel()
         self.learner.reset_values()
         self.strategy.forget(self.context)
+        self.context.fitting.finish()
 
     def state_dict(self) -> dict[str, Any]:
-        return super().state_dict() | self.context.state_dict() | self.scaling.state_dict()
+        self.context.fitting.finish()
+        timed = {"timed": {"model_batch": self.shared.model_batch, **self.searches.state_dict()}}
+        return super().state_dict() | self.context.state_dict() | self.scaling.state_dict() | timed
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         super().load_state_dict(state)
         self.context.load_state_dict(state)
         self.scaling.load_state_dict(state)
+        if timed := state.get("timed"):
+            if self.settings.first_expansions in (None, timed["first_expansions"]):
+                self.searches.load_state_dict(timed)
+            if self.settings.model_batch is None:
+                self.shared.model_batch = timed["model_batch"]

@@ -15,6 +15,7 @@ from raycmax.workers.pool import WorkerPool
 class ValueTrainer(ABC):
     def __init__(self, learner: ValueLearner, pool: WorkerPool, snapshots: Snapshots) -> None:
         self.learner, self.pool, self.snapshots = learner, pool, snapshots
+        self.jobs = 0
         self.fit_seconds = 0.0
         """The learner's time in drawing batches and fitting them, when the robot waits for it."""
 
@@ -25,6 +26,9 @@ class ValueTrainer(ABC):
     def paused(self) -> AbstractContextManager[None]:
         """No training runs during the block."""
         return nullcontext()
+
+    def train_until(self, deadline: float) -> None:  # noqa: B027
+        """Use the time that a control cycle has left."""
 
     def raise_any_error(self) -> None:  # noqa: B027
         """Raise what went wrong in training that no caller waited for."""
@@ -56,5 +60,6 @@ class SynchronousTrainer(ValueTrainer):
         if not request.tasks:
             return []
         snapshot, large = self.snapshots.take(), len(request.tasks) - request.small
+        self.jobs += large
         results = self.pool.map(perform, request.tasks[:large], snapshot) if large else []
         return results + [task(self._raw_model, snapshot) for task in request.tasks[large:]]

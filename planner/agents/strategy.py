@@ -1,6 +1,6 @@
 """What makes one agent differ from another."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, Protocol
 
@@ -17,6 +17,17 @@ from raycmax.planner.search.lockstep import Limits
 from raycmax.planner.search.lookahead import Frame, Lookahead, Rule, View
 from raycmax.planner.search.plan import Plan
 from raycmax.planner.settings import PlannerSettings
+
+
+class Jobs(Protocol):
+    """Functions that are run at once, or under a deadline in slices, from one `pause` to another."""
+
+    def __len__(self) -> int:
+        """How many are unfinished."""
+
+    def add(self, job: Callable[[], None]) -> None: ...
+    def run_until(self, deadline: float) -> None: ...
+    def cancel(self) -> None: ...
 
 
 class AgentContext(Protocol):
@@ -51,6 +62,18 @@ class AgentContext(Protocol):
     @property
     def out_of_time(self) -> bool:
         """Whether the deadline for this action has passed."""
+
+    @property
+    def deadline(self) -> float | None:
+        """When it does, as a `time.perf_counter` reading."""
+
+    @property
+    def fitting(self) -> Jobs:
+        """For fits, which go ahead of all else that a deadline leaves time for."""
+
+    @property
+    def planning(self) -> Jobs:
+        """For searches that may last several cycles."""
 
     def view(self, rule: Rule) -> View:
         """The model as the rule sees it now."""
@@ -98,6 +121,11 @@ class Strategy(Rule, Saved):
 
     defaults: ClassVar[Mapping[str, Any]] = {}
     """Settings that this agent prefers. The user's own win."""
+
+    @property
+    def plans_from_measurements(self) -> bool:
+        """Whether its searches start at `mind.measured`, and not at the state that this was matched to."""
+        return False
 
     @property
     def name(self) -> str:

@@ -61,9 +61,14 @@ class Localiser(Saved):
         """The same, as the sensors gave it."""
         self.has_strayed = False
         """Some pose was beyond the reach of `snap`, so not every state that is located is valid."""
+        self.matches = True
+        """Without matching, a pose is its own state, so the model is asked about one state and not two."""
 
     def locate(self, model: CheckedModel, measured: Array, goal: Floats | None = None) -> Floats:
         """The state (D,) that a measurement stands for."""
+        if not self.matches:
+            same = self.expected is not None and (measured == self.expected).all()
+            return self.expected if same and self.expected is not None else measured.astype(np.float64)
         return self._on_its_side(model, self._match(model, measured), measured, goal)
 
     def _on_its_side(
@@ -167,6 +172,8 @@ class Localiser(Saved):
 
     def expect(self, state: Floats | None, measured: Array | None = None) -> None:
         self.expected, self.measured = state, None if measured is None else measured.astype(np.float64)
+        if state is not None and not self.matches:
+            self.expected = self.measured
 
     def _costs_agree(self, cost: float, costs: Floats, own_cost: float) -> Bools:
         slack = self.cost_tolerance + 1e-6  # float32 rewards

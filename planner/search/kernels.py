@@ -207,6 +207,16 @@ def _slot_of(nodes: Array, slots: Array, key: int) -> int:
 
 
 @inlined
+def unvalue(nodes: Array, slots: Array, key: int, cost: float) -> int:
+    """Take the value from the node with this key if `cost` is a cheaper way there. Returns it then, or -1."""
+    node = int(slots[_slot_of(nodes, slots, key)])
+    if node < 0 or nodes[node].status == UNVALUED or cost >= nodes[node].cost * (1 - 1e-13):
+        return -1
+    nodes[node].status = UNVALUED
+    return node
+
+
+@inlined
 def is_claimed(nodes: Array, slots: Array, node: int) -> bool:
     return bool(not nodes[node].lingers and slots[_slot_of(nodes, slots, nodes[node].key)] >= 0)
 

@@ -15,8 +15,6 @@ from raycmax.planner.search.kernels import (
     GOAL,
     INNER,
     SEARCHING,
-    UNVALUED,
-    _slot_of,
     add_leaf,
     claim,
     close_top,
@@ -25,6 +23,7 @@ from raycmax.planner.search.kernels import (
     push,
     reach,
     reach_apart,
+    unvalue,
 )
 from raycmax.planner.search.pace import Pace
 
@@ -109,7 +108,11 @@ def search(
     values, at_goal = evaluate(roots, goals)
     ways = limits.width > 1, merging, bounded is not None
     places, finished = np.arange(len(roots)), dict[int, SearchResult]()
-    pace = Pace(limits.deadline, limits.expansions) if width > 1 or limits.deadline is not None else None
+    pace = (
+        Pace(limits.deadline, limits.expansions, bool(fetch))
+        if width > 1 or limits.deadline is not None
+        else None
+    )
     for rounds in itertools.count(1):
         count, used = _advance(
             *forest.arrays, goals, fresh[2], values, at_goal, budget, width, merging, *picked
@@ -136,7 +139,7 @@ def search(
         count = _link(*forest.arrays, goals, lattice, picked[2], *edges, *ways, *fresh)
         values, at_goal = evaluate(fresh[0][:count], fresh[1][:count]) if count else _NO_VALUES
         if pace:
-            width = min(limits.width, pace.affordable(count))
+            width = min(limits.width, pace.affordable(len(edges[1])))
         if not width or (limits.width > 1 and rounds >= _MOST_WIDE_ROUNDS):
             budget = 0
     found = forest.found(limits.targets)
@@ -232,16 +235,6 @@ def _advance(
 
 
 @inlined
-def _unvalue(nodes: Array, slots: Array, key: int, cost: float) -> int:
-    """Take the value from the node with this key if `cost` is a cheaper way there. Returns it then, or -1."""
-    node = int(slots[_slot_of(nodes, slots, key)])
-    if node < 0 or nodes[node].status == UNVALUED or cost >= nodes[node].cost * (1 - 1e-13):
-        return -1
-    nodes[node].status = UNVALUED
-    return node
-
-
-@inlined
 def _link(
     nodes: Array,
     states: Floats,
@@ -277,7 +270,7 @@ def _link(
             if merging:
                 node = reach_apart(tree, places, tally, lattice, parent, action, cost, successors)
             else:
-                outdated = _unvalue(tree, table, key_of(successors, action, lattice), cost) if revalue else -1
+                outdated = unvalue(tree, table, key_of(successors, action, lattice), cost) if revalue else -1
                 node = reach(
                     tree, places, entries, table, tally, lattice, parent, action, cost, successors, reopen
                 )

@@ -1,8 +1,11 @@
 """The clock of one search: how wide its next round may be, and word of it if it takes long."""
 
 import logging
+import math
 import sys
 import time
+
+from raycmax.common.background import in_background, pause
 
 logger = logging.getLogger(__name__)
 
@@ -12,8 +15,10 @@ _SHARE = 0.5
 
 
 class Pace:
-    def __init__(self, deadline: float | None, budget: int) -> None:
+    def __init__(self, deadline: float | None, budget: int, costly: bool) -> None:
         self._deadline, self._budget = deadline, budget
+        # A costly model pauses within a round, whose width the workers need.
+        self._piece = background.piece_seconds if (background := in_background()) and not costly else math.inf
         self._began = self._last = time.perf_counter()
         self._expanded, self._report_after = 0, FIRST_REPORT_SECONDS
 
@@ -22,7 +27,7 @@ class Pace:
         now = time.perf_counter()
         if not self._expanded:  # the first round may have compiled
             self._began = now
-        taken, self._last = now - self._last, now
+        taken = now - self._last
         self._expanded += expanded
         if now - self._began >= self._report_after:
             self._report_after = max(2 * self._report_after, now - self._began)
@@ -31,7 +36,7 @@ class Pace:
                 "and deadline_ms bound a search, and workers share a slow model's calls.",
                 *(now - self._began, f"{self._expanded:,}", f"{self._budget:,}"),
             )
-        if self._deadline is None:
-            return sys.maxsize
-        left = self._deadline - now
-        return 0 if left <= 0 else max(1, int(_SHARE * left * expanded / max(taken, 1e-9)))
+        pause()
+        self._last = now = time.perf_counter()
+        seconds = self._piece if self._deadline is None else _SHARE * (self._deadline - now)
+        return 0 if seconds <= 0 else max(1, int(min(seconds * expanded / max(taken, 1e-9), sys.maxsize / 2)))

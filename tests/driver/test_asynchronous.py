@@ -7,11 +7,12 @@ import torch
 
 import raycmax
 from raycmax import Agent, InputError, WorkerError
+from tests.driver.test_shared_model import Yard, drive
 from tests.support import DETOUR, RIGHT, Floor, RealFloor
 
 
 def wait_until(condition):
-    deadline = time.monotonic() + 120
+    deadline = time.monotonic() + 60
     while not condition():
         assert time.monotonic() < deadline
         time.sleep(0.005)
@@ -38,20 +39,11 @@ def test_the_learner_trains_beside_the_robot_within_its_bounds(shared_ray, tmp_p
 
 def test_the_default_agent_reaches_its_goal_while_it_trains_in_the_background():
     """It arrives whatever its network says, so the threads' timing can change only the route."""
-    env = RealFloor(DETOUR)
-    with Agent(Floor(DETOUR), asynchronous=True) as agent:
-        for _ in range(3):
-            state = env.start
-            while (action := agent.act(state, env.goal)) is not None:
-                assert agent.steps < 1000
-                reached, cost = env.move(state, action)
-                agent.observe(state, action, cost, reached)
-                state = reached
-            np.testing.assert_array_equal(state, env.goal)
-            agent.end_repetition()
-            wait_until(lambda: agent.context.learner.updates > 0)
+    with Agent(Yard(), asynchronous=True, expansions=20) as agent:
+        drive(agent)
+        wait_until(lambda: agent.context.learner.updates > 0)
         assert "raycmax learner" in [thread.name for thread in threading.enumerate()]
-        assert [done.outcome for done in agent.repetitions] == ["goal"] * 3
+        assert [done.outcome for done in agent.repetitions] == ["goal"] * 2
 
 
 def test_an_error_in_the_background_reaches_the_caller():

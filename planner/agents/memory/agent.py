@@ -13,6 +13,7 @@ from raycmax.planner.agents.memory.expectation import Expectation
 from raycmax.planner.agents.memory.exploration import Exploration, Mode
 from raycmax.planner.agents.memory.planner import RoutePlanner
 from raycmax.planner.agents.memory.practice import Practice
+from raycmax.planner.agents.memory.real_time import RealTime
 from raycmax.planner.agents.strategy import AgentContext, Decision, Strategy, follow
 from raycmax.planner.experience.outcomes.learning import OutcomeLearner
 from raycmax.planner.experience.outcomes.model import Stance
@@ -31,7 +32,9 @@ class Memory(Strategy):
     saved = ("outcomes", "planner", "exploration", "expectation", "practising", "practice")
 
     def start(self, mind: AgentContext) -> None:
-        self.outcomes = OutcomeLearner(mind.model, mind.experience, mind.origin, mind.settings)
+        self.outcomes = OutcomeLearner(
+            mind.model, mind.experience, mind.origin, mind.settings, mind.fitting.add
+        )
         self.practising = False
         """Searches have lately run out of expansions."""
         self.practice = Practice()
@@ -45,6 +48,11 @@ class Memory(Strategy):
     def _start_planning(self, mind: AgentContext, trusting: bool) -> None:
         self.planner = RoutePlanner(mind, self.outcomes, self.practice)
         self.exploration, self.expectation = Exploration(self.planner, trusting), Expectation()
+        self.real_time = RealTime(self.planner)
+
+    @property
+    def plans_from_measurements(self) -> bool:
+        return self.outcomes.continuous
 
     def rules(self) -> tuple[Practice]:
         return (self.practice,)
@@ -76,17 +84,29 @@ class Memory(Strategy):
         planner, exploration = self.planner, self.exploration
         if self.outcomes.continuous:
             state = self.outcomes.movable(mind.measured)
+        if self.outcomes.has_late_news:
+            self.outcomes.has_late_news, self.expectation.stale = False, True
+            planner.outdate()
+            self.real_time.news += 1
         if not np.array_equal(goal, planner.goal):
             self._end_trip(None)
             planner.novel = mind.settings.values == "neural" and self._is_new_task(mind, state, goal)
             if planner.novel:
                 self.practice.begin_new_task(goal)
             exploration.begin_trip(state, goal, self.practising)
+            if mind.deadline is not None and self.outcomes.continuous:
+                self.real_time.begin_trip(exploration.best_trip())
         if self.outcomes.noisy and exploration.mode != Mode.LAST_RESORT:
             decision = self.expectation.decide(planner, exploration.stance, state, allowed)
             if decision is not None:
                 return decision
-        plan = self._plan_from(state)
+        if mind.deadline is None or not self.outcomes.continuous:
+            mind.planning.cancel()
+            plan: Plan | None = self._plan_from(state)
+        else:
+            plan = self.real_time.plan(self._plan_from, state)
+        if plan is None:
+            return self.real_time.steer(exploration.stance, state, allowed)
         if allowed is not None and not allowed[plan.actions[0]]:
             rule = planner.informed_rule(exploration.stance, state)
             return follow(mind.search(rule, state, goal, allowed, planner.limits), self.name)
@@ -138,6 +158,7 @@ class Memory(Strategy):
         if retried:
             planner.drop_plan()
         self.expectation.stale |= news or retried
+        self.real_time.news += news or retried
         if exploration.trip.task:
             if news:
                 outcomes.generalise()
@@ -157,6 +178,7 @@ class Memory(Strategy):
 
     def _end_trip(self, outcome: Outcome | None) -> None:
         trip = self.exploration.trip
+        self.real_time.begin_trip(None)
         if trip.task and outcome is not None:
             self.practising = self.planner.far or (self.practising and trip.on_known)
             self.outcomes.generalise()

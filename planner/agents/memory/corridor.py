@@ -7,6 +7,7 @@ import numpy as np
 from scipy.spatial import cKDTree
 
 from raycmax.common.arrays import Floats, Ints
+from raycmax.common.background import pause
 from raycmax.planner.agents.memory.rule import OutcomeRule
 from raycmax.planner.agents.strategy import AgentContext
 from raycmax.planner.experience.outcomes.places import on_circles
@@ -83,16 +84,20 @@ class _Alongside(Rule):
         return np.asarray(_WEIGHT * np.maximum(heuristic, self.values[nearest] + self.pull * gaps))
 
 
-def alongside(
-    context: AgentContext, rule: OutcomeRule, steps: Floats, state: Floats, goal: Floats, route: Plan
-) -> Plan | None:
-    """Where states do not repeat, a way from `state` to the goal that keeps near `route`."""
+def guided_by(context: AgentContext, rule: OutcomeRule, steps: Floats, route: Plan) -> Rule:
     moves = len(route.states) - 1
     places = np.linspace(0, moves, moves * _POINTS_PER_MOVE + 1)
     columns = (*on_circles(context.frame.space, route.states, steps).T, route.values)
     *points, values = (np.interp(places, np.arange(moves + 1), column) for column in columns)
     pull = _PULL * (float(np.median(-np.diff(route.values))) if moves else context.frame.space.unit_cost)
-    guided = _Alongside(rule, steps, cKDTree(np.transpose(points)), values, pull, rule.merging_lattice)
+    return _Alongside(rule, steps, cKDTree(np.transpose(points)), values, pull, rule.merging_lattice)
+
+
+def alongside(
+    context: AgentContext, rule: OutcomeRule, steps: Floats, state: Floats, goal: Floats, route: Plan
+) -> Plan | None:
+    """Where states do not repeat, a way from `state` to the goal that keeps near `route`."""
+    guided, moves = guided_by(context, rule, steps, route), len(route.states) - 1
     expansions = min(_EXPANSIONS_PER_MOVE * (moves + 10), context.settings.expansions)
     plan = Plan.of(context.search(guided, state, goal, limits=Limits(expansions, width=16, targets=False)))
     return plan if plan.complete else None
@@ -102,6 +107,7 @@ def replay(context: AgentContext, rule: Rule, state: Floats, goal: Floats, actio
     """Where the actions lead from `state`, up to the goal or to the first that is not allowed."""
     view, states, costs, arrived = context.view(rule), [state], [], False
     for action in actions:
+        pause()
         next_states, edge_costs, _ = view.expand(states[-1][None], goal[None])
         if edge_costs[0, action] == np.inf:
             break

@@ -58,7 +58,7 @@ class Expectation(Saved):
             dynamics = dynamics._replace(failure=self.failure)
         steps = context.experience.steps
         if renew or steps - self.solved_at > len(region) // _STATES_PER_STEP:
-            region.solve(dynamics, self.closed, space.unit_cost)
+            region.solve(dynamics, self.closed, space.unit_cost, context.deadline)
             self.solved_at = steps
         values, hopeful = region.action_values(row, dynamics, allowed)
         action = int(hopeful.argmin())
@@ -79,7 +79,9 @@ class Expectation(Saved):
         while len(rim := region.rim()) and (rings < _RINGS or len(region) < _SMALL_REGION):
             if len(region) >= _SMALL_REGION:  # only around what is new, and never doubling it
                 rim = rim[rim >= known][: max(_SMALL_REGION, len(found.expanded_states)) // _RINGS]
-            region.expand(context.model, region["state"][rim], goal)
+            if context.out_of_time:
+                break
+            region.expand(context.model, region["state"][rim], goal, context.deadline)
             rings += 1
         risk, states = context.view(rule).parts["outcomes"].risk, region["state"].copy()
         chances = np.zeros(1)

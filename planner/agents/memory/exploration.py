@@ -123,7 +123,11 @@ class Exploration(Saved):
         self.trip = trip = Trip(state, self.accounts.task(learner.model.space, state, goal, steps), now + 1)
         account = self.account
         self.planner.aim(goal, account.trips)
-        known = self._known_route(state) if account.trips and not learner.noisy else None
+        known = None
+        if learner.continuous and self.context.deadline is not None:  # there is no time to adapt it
+            known = self.best_trip()
+        elif account.trips and not learner.noisy:
+            known = self._known_route(state)
         trip.known_cost = known.cost if known else None
         allowed = self.settings.exploration_budget > 0 and "exploration" not in self.settings.switch_off
         worthwhile = allowed and account.may_explore and account.proven_at != learner.changes
@@ -158,9 +162,9 @@ class Exploration(Saved):
         )
 
     def _known_route(self, state: Floats) -> Plan | None:
-        return self.planner.known_route(state, self._best_trip())
+        return self.planner.known_route(state, self.best_trip())
 
-    def _best_trip(self) -> Plan | None:
+    def best_trip(self) -> Plan | None:
         rows, (first, last) = self.learner.steps.rows, self.account.best_steps or (0, -1)
         rows = rows[np.searchsorted(rows["step"], first) : np.searchsorted(rows["step"], last + 1)]
         if not len(rows) or len(rows) <= last - first:  # some of its steps were dropped
@@ -271,7 +275,7 @@ class Exploration(Saved):
         account.trips += 1
         after = None
         if learner.continuous:
-            best = self._best_trip()
+            best = self.best_trip()
             # A trip also takes over if the best one's way has since become dearer than it.
             if arrived and (
                 not best or trip.spent <= max(best.cost * SLACK, (trip.known_cost or np.inf) / SLACK)

@@ -46,7 +46,10 @@ _CHECKED, _FINAL_APPROACH = 2, 8
 
 
 class RoutePlanner(Saved):
-    saved = ("goals", "cells", "goal", "plan", "broken", "patience", "weight", "far", "corrected", "novel")
+    saved = (
+        *("goals", "cells", "goal", "plan", "broken", "patience"),
+        *("weight", "far", "corrected", "novel", "cut_short"),
+    )
 
     def __init__(self, context: AgentContext, learner: OutcomeLearner, practice: Practice) -> None:
         self.practice = practice
@@ -61,12 +64,16 @@ class RoutePlanner(Saved):
 
     def aim(self, goal: Floats, trips: int) -> None:
         """Plan for this goal from now on, which is empty between trips. The task was done `trips` times."""
+        if self.learner.continuous and self.settings.deadline_ms:  # a long search would cost real steps
+            trips = 0
         self.goal, self.weight = goal, _TIGHTENING**trips if _TIGHTENING**trips > 0.02 else 0.0
         """The share of `search_weight` beyond 1 that is in force."""
         self.far = False
         """A search has run out of expansions before the goal."""
         self.corrected = True
         """False once a lattice's shifts have closed the only way."""
+        self.cut_short = False
+        """The last search had no more time."""
         self.patience = 0.0
         """What repairs may still add to the plan's cost."""
         self.drop_plan()
@@ -74,6 +81,11 @@ class RoutePlanner(Saved):
     def drop_plan(self) -> None:
         self.plan, self.broken = Plan.none(), False
         """If broken, the plan is what remains of one that the robot has left."""
+
+    def outdate(self) -> None:
+        """The outcome model has changed since the plan was made."""
+        if not self.broken:
+            self.drop_plan()
 
     @property
     def values(self) -> GoalMemory:
@@ -152,6 +164,7 @@ class RoutePlanner(Saved):
             values.exact.raise_to(rule.keys(context.frame.space, found.expanded_states, goals), found.targets)
             bias[0] *= self.learner.outcomes.suspects or self.far
             values.bias = np.maximum(values.bias, bias)
+        self.cut_short = context.out_of_time
         self.patience = _MENDING * float(found.values[0]) if arrived and (costly or continuous) else 0.0
         return Plan.of(found)
 
@@ -206,6 +219,8 @@ class RoutePlanner(Saved):
     def resume(self, state: Floats, stance: Stance) -> Plan | None:
         """The plan from `state` on, mended if need be. None if it should be made anew."""
         plan, unit = self.plan, self.context.frame.space.unit_cost
+        if self.cut_short and not plan.complete:  # the search goes on, with what it has found so far
+            return None
         if not self.broken and (place := self._place_on(plan, state)) is not None:
             return plan.rest(place)
         if self.learner.continuous and not self.broken and self._still_holds(plan, state, stance):

@@ -1,6 +1,7 @@
 """Expected costs in a noisy world: value iteration over the states that searches have expanded."""
 
 import math
+import time
 from typing import NamedTuple
 
 import numpy as np
@@ -18,6 +19,8 @@ _PRECISION = 1e-3
 _WORK = 3e7
 """Multiplications that one solve may take, if that allows more than a few sweeps."""
 _OPTIMISM = 0.5
+_SLICE = 1024
+"""States between looks at the clock."""
 
 
 class Dynamics(NamedTuple):
@@ -72,10 +75,12 @@ class Region(KeyedRows):
             added["value"] = added["heuristic"] = heuristic
         return rows
 
-    def expand(self, model: CheckedModel, states: Floats, goal: Floats) -> None:
+    def expand(
+        self, model: CheckedModel, states: Floats, goal: Floats, deadline: float | None = None
+    ) -> None:
         rows = np.unique(self.include(model, states, goal, np.full(len(states), -1)))
         rows = rows[~(self["expanded"][rows] | self["at_goal"][rows])]
-        if len(rows):
+        if len(rows) and model.fetch(self["state"][rows], None, deadline):
             next_states, costs = model.successors(self["state"][rows], off_goal=True)
             allowed = np.isfinite(costs)
             heads = rows[:, None].repeat(costs.shape[1], axis=1)
@@ -116,11 +121,18 @@ class Region(KeyedRows):
         np.maximum(self["value"], routes, out=self["value"], where=routes < np.inf)
         return routes
 
-    def solve(self, dynamics: Dynamics, closed: bool, unit_cost: float) -> None:
+    def solve(self, dynamics: Dynamics, closed: bool, unit_cost: float, deadline: float | None) -> None:
         """Sweep, nearest to the goal first. If `closed`, the rim is a step out of the way, not a way out."""
         order = np.argsort(self["value"], kind="stable")
         sweeps = int(np.clip(_WORK / (self["costs"].size * len(dynamics.shares)), 3, 1000))
-        _sweep(self.rows, order, dynamics, closed, sweeps, _PRECISION * unit_cost)
+        for _ in range(sweeps):
+            change = 0.0
+            for start in range(0, len(order), _SLICE):
+                change = max(change, _sweep(self.rows, order[start : start + _SLICE], dynamics, closed))
+                if deadline is not None and time.perf_counter() >= deadline:
+                    return
+            if change < _PRECISION * unit_cost:
+                return
 
     def action_values(self, row: int, dynamics: Dynamics, allowed: Bools | None) -> tuple[Floats, Floats]:
         """Q (A,), and the same less a bonus for what is known from few tries."""
@@ -222,28 +234,25 @@ def _action_values(nodes: Array, row: int, dynamics: Dynamics) -> Floats:
 
 
 @compiled
-def _sweep(
-    nodes: Array, order: Ints, dynamics: Dynamics, closed: bool, sweeps: int, precision: float
-) -> None:
-    for _ in range(sweeps):
-        change = 0.0
-        for row in order:
-            node = nodes[row]
-            if node.at_goal:
-                continue
-            value = dynamics.failure
-            if node.expanded:
-                for action in range(len(dynamics.shares)):
-                    value = min(value, _action_value(nodes, row, action, dynamics))
-            elif closed and node.parent >= 0:
-                parent, back = nodes[node.parent], 0.0
-                for action in range(len(dynamics.shares)):
-                    if parent.heads[action] == row:
-                        back = parent.costs[action]
-                value = min(value, max(node.heuristic, parent.value + back))
-            else:
-                value = min(value, node.heuristic)
-            change = max(change, abs(value - node.value))
-            node.value = value
-        if change < precision:
-            return
+def _sweep(nodes: Array, order: Ints, dynamics: Dynamics, closed: bool) -> float:
+    """Returns the largest change."""
+    change = 0.0
+    for row in order:
+        node = nodes[row]
+        if node.at_goal:
+            continue
+        value = dynamics.failure
+        if node.expanded:
+            for action in range(len(dynamics.shares)):
+                value = min(value, _action_value(nodes, row, action, dynamics))
+        elif closed and node.parent >= 0:
+            parent, back = nodes[node.parent], 0.0
+            for action in range(len(dynamics.shares)):
+                if parent.heads[action] == row:
+                    back = parent.costs[action]
+            value = min(value, max(node.heuristic, parent.value + back))
+        else:
+            value = min(value, node.heuristic)
+        change = max(change, abs(value - node.value))
+        node.value = value
+    return change

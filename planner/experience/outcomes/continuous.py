@@ -6,6 +6,7 @@ from typing import Self
 import numpy as np
 
 from raycmax.common.arrays import Array, Bools, Floats, Ints
+from raycmax.common.background import pause
 from raycmax.planner.experience.outcomes.beliefs import Doubt
 from raycmax.planner.experience.outcomes.contacts import DEVIATIONS, MOST_CONTACTS, ContactSearch
 from raycmax.planner.experience.outcomes.dynamics import DynamicsResidual, Moves, robust_spread
@@ -100,6 +101,13 @@ class ContinuousOutcomes:
         pairs = (rows["action"][:, None], rows["model_move"][:, None], rows["drift"])
         return _errors(model, rows, self.steps) - self.errors(model, rows["state"], *pairs)[:, 0]
 
+    def with_any_stall(self, model: CheckedModel, row: Array) -> Self:
+        """Also knows of this step (1,), if it was plainly stopped."""
+        made = model.space.difference(row["next_state"], row["state"])
+        if np.linalg.norm(made / self.steps) >= np.linalg.norm(row["model_move"] / self.steps) / 4:
+            return self
+        return replace(self, stalls=row if self.stalls is None else np.concatenate([self.stalls, row]))
+
     @classmethod
     def fit(
         cls, model: CheckedModel, rows: Array, goal_axes: int, expired: int, off: tuple[str, ...]
@@ -111,30 +119,39 @@ class ContinuousOutcomes:
             return cls(space.scales, Workspace(goal_axes), zero, zero)
         steps = typical_steps(space, rows["reach"])
         workspace = Workspace.measure(model, rows["state"], rows["state"] + rows["model_move"], goal_axes)
+        pause()
         errors, moves = _errors(model, rows, steps), rows["model_move"] / steps
         pairs = Moves(space, rows["state"], rows["action"], moves, rows["drift"] / steps)
         still = np.linalg.norm(moves + errors[:, :-1], axis=1) < np.linalg.norm(moves, axis=1) / 4
         usable, latest = ~(still | rows["fell"]), slice(-_FITTED_STEPS, None)
 
+        pause()
         residual, left_out = DynamicsResidual.fit(_some(pairs, latest), errors[latest], 1.0 * usable[latest])
         fitted = cls(steps, workspace, zero, zero)._uncertain_by((errors[latest] - left_out)[usable[latest]])
+        pause()
         if residual and "dynamics" not in off:
             fitted, errors = replace(fitted, residual=residual), errors - residual(pairs)
 
+        pause()
         search = ContactSearch(model, rows, steps, workspace, fitted.spread)
         short, stopped = search.judge(errors)
+        pause()
         passed = search.passed_later(short) | search.slowed(short & ~stopped)
         samples = usable & (~short | (passed & ~stopped))
+        pause()
         if "local" not in off and samples.sum() > 2:
             fitted = fitted._with_local(model, _some(pairs, samples), errors[samples])
+        pause()
         if fitted.local and short.any():  # it may explain them
             errors[short] = fitted.misses(model, rows[short])
             short &= search.judge(errors)[0]
         if "obstacles" in off:
             return fitted
 
+        pause()
         fresh, contact = rows["step"] > expired, short & ~rows["arrived"]
         obstacles = search.obstacles((contact & ~passed) | rows["fell"], stopped, contact & passed, fresh)
+        pause()
         plain = (
             np.linalg.norm(moves, axis=1) > DEVIATIONS * np.linalg.norm(fitted.spread / steps) + _STALL_RADIUS
         )

@@ -11,6 +11,7 @@ from typing import Self
 import numpy as np
 
 from raycmax.common.arrays import Bools, Floats, Ints
+from raycmax.common.background import pause
 from raycmax.planner.model.space import Space
 
 _FIRST_VARIANCE, _MOST_VARIANCE = 0.01, 0.05
@@ -94,6 +95,7 @@ class DynamicsResidual:
                 spread = max(float(robust_spread(misses)), _FIRST_ERROR / len(misses) ** 0.5)
                 worst[rows] = np.maximum(worst[rows], misses / spread)
             trust = (trust > 0) / (1 + (worst / _OUTLIER) ** 4)
+        pause()
         shares = useful_shares(errors, left_out, trust, idle)
         residual = cls(weights * shares[:, None]) if shares.any() else None
         return residual, left_out * np.where(idle, shares[1], shares[0])
@@ -137,6 +139,7 @@ class _Regression:
         gram = (features.T * trust) @ features
         moments, count = (trust * errors) @ features, trust.sum()
         for _ in range(_EVIDENCE_STEPS):
+            pause()
             penalties = self.noise / self.variances[self.labels]
             inverse = np.linalg.inv(gram + np.diag(penalties))
             weights = inverse @ moments

@@ -1,5 +1,7 @@
 """Keeps the outcome model up to date with the experience."""
 
+import operator
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
@@ -48,8 +50,16 @@ class OutcomeLearner(Saved):
     )
 
     def __init__(
-        self, model: CheckedModel, experience: Experience, origin: Floats, settings: PlannerSettings
+        self,
+        model: CheckedModel,
+        experience: Experience,
+        origin: Floats,
+        settings: PlannerSettings,
+        defer: Callable[[Callable[[], None]], None] = operator.call,
     ) -> None:
+        self.defer, self._fitting, self._deferred = defer, False, False
+        self.has_late_news = False
+        """A fit that was deferred has outdated the plans. Whoever acts on that clears it."""
         self.model, self.experience, self.origin, self.settings = model, experience, origin, settings
         space = model.space
         for name in ("resolution", "noise"):
@@ -237,18 +247,34 @@ class OutcomeLearner(Saved):
         failed = self.failures()[0]
         self.stale = True
         self.generalise()
+        if self._fitting and before:  # until the fit is done, a stall must not be repeated
+            self.outcomes = replace(self.outcomes, continuous=before.with_any_stall(self.model, row))
         return not np.array_equal(failed, self.failures()[0])
 
     def generalise(self) -> None:
         """Fit where and how the model is wrong, if that lags behind."""
-        if not self.stale:
-            return
-        self.stale = False
-        if self.continuous:
-            self.fitted_steps = self.experience.steps
+        if self.continuous and self.outcomes.continuous is None:  # nothing can be planned without one
+            self.stale, self.fitted_steps = False, self.experience.steps
             self._fit_continuous()
-        else:
-            self._fit_lattice()
+        elif self.stale and not self._fitting:
+            self._fitting = True
+            self.defer(self._fit)
+            self._deferred = self._fitting
+
+    def _fit(self) -> None:
+        failed = self.failures()[0] if self._deferred else None
+        try:
+            self.stale = False
+            if self.continuous:
+                self.fitted_steps = self.experience.steps
+                self._fit_continuous()
+            else:
+                self._fit_lattice()
+        finally:
+            self._fitting = self._deferred = False
+        if failed is not None:
+            self.has_late_news |= not (self.continuous and np.array_equal(failed, self.failures()[0]))
+            self.generalise()  # more may have happened meanwhile
 
     def _fit_lattice(self) -> None:
         pairs, keys, off = self.experience.pairs, self.experience.space.keys, self.settings.switch_off
@@ -266,7 +292,8 @@ class OutcomeLearner(Saved):
         if "risk" not in off:
             wrong = (costs > _DEARER * pairs["predicted_cost"][usable]) | (keys(reached) != keys(predicted))
             self.risk.fit(state, action, predicted, wrong, step, self.expired > 0)
-        self.outcomes = OutcomeModel(self.risk.map, self.shifts)
+        if not self.continuous:  # as it may have turned out to be meanwhile
+            self.outcomes = OutcomeModel(self.risk.map, self.shifts)
 
     def _fit_continuous(self) -> None:
         rows, off = self.steps.rows[self.steps.rows["step"] <= self.fitted_steps], self.settings.switch_off

@@ -13,6 +13,7 @@ import numpy as np
 from scipy.spatial import cKDTree
 
 from raycmax.common.arrays import Bools, Floats, Ints, compiled
+from raycmax.common.background import pause
 from raycmax.planner.experience.outcomes.dynamics import Moves, useful_shares
 
 _NEIGHBOURS = 12
@@ -22,6 +23,7 @@ _REACH = 3.0
 """In lengths."""
 _VALIDATED = 300
 """How many of the latest steps that is done for."""
+_SLICE = 100
 _LEAST_GAIN = 0.1
 
 
@@ -53,7 +55,8 @@ class LocalResidual:
 
     def _predict(self, places: Floats, directions: Floats, rows: Ints) -> Floats:
         known = (self.tree.data, self.directions, self.errors)
-        return _predict(places, directions, rows, *known, self.length, self.noise_share)
+        arrays = map(np.ascontiguousarray, (places, directions, rows, *known))  # or it is compiled anew
+        return _predict(*arrays, self.length, self.noise_share)
 
     @classmethod
     def fit(
@@ -65,12 +68,18 @@ class LocalResidual:
         if (total := (wanted**2).sum()) <= 1e-8 * len(wanted):
             return None
         for kind, places in enumerate(kinds_of_place):
+            pause()
             tree = cKDTree(places)
+            pause()
             rows = np.asarray(tree.query(places[checked], _NEIGHBOURS + 1)[1])
             rows[rows == checked[:, None]] = len(errors)
             for length, noise_share in product(_LENGTHS, _NOISE_SHARES):
                 local = cls(kind, tree, directions, errors, length, noise_share, np.empty(0), np.empty(0))
-                left_out = local._predict(places[checked], directions[checked, None], rows)[:, 0]
+                left_out = np.empty_like(wanted)
+                for start in range(0, len(checked), _SLICE):
+                    pause()
+                    part, some = slice(start, start + _SLICE), checked[start : start + _SLICE]
+                    left_out[part] = local._predict(places[some], directions[some, None], rows[part])[:, 0]
                 shares = useful_shares(wanted, left_out, np.ones(len(checked)), idle)
                 left_out *= np.where(idle, shares[1], shares[0])
                 if (left := ((wanted - left_out) ** 2).sum() / total) < least:

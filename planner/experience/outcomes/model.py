@@ -85,7 +85,7 @@ class OutcomeModel:
                 self.continuous.correct(model, *edges)
             chances, repeats = self.continuous.hazards(model, *edges, stance.doubt)
             chances = stance.caution * chances / (1 - chances) + self._grazing(
-                model, states, next_states, robot
+                model, states, next_states, prices, robot
             )
             costs += prices.collision * chances + prices.repeat * repeats
             if self.margin is not None and not prices.shallow:
@@ -124,7 +124,7 @@ class OutcomeModel:
             costs += stance.caution * prices.of_risk(chances)
 
     def _grazing(
-        self, model: CheckedModel, states: Floats, next_states: Floats, robot: Floats | None
+        self, model: CheckedModel, states: Floats, next_states: Floats, prices: Prices, robot: Floats | None
     ) -> Floats:
         """(B, A) the chance that noise takes a move into what the model forbids."""
         shares = np.zeros(next_states.shape[:2])
@@ -132,7 +132,7 @@ class OutcomeModel:
             return shares
         if model.tests_validity:
             return share_invalid(model, states, next_states, self.margin)
-        if robot is not None:
+        if robot is not None and not (prices.shallow and model.is_costly):
             near = (
                 np.linalg.norm(model.space.difference(states, robot) / self.continuous.steps, axis=1) < _NEAR
             )

@@ -12,6 +12,7 @@ import numpy as np
 from scipy.spatial import cKDTree
 
 from raycmax.common.arrays import Array, Bools, Floats, Ints, compiled, inlined
+from raycmax.common.background import pause
 
 _RADIUS, _DEPTH = 1.2, 1.2
 """How far an obstacle is expected to reach to either side of a lone contact, and behind it."""
@@ -61,6 +62,7 @@ class Obstacles:
         cls, contacts: Array, places: Floats, normals: Floats, free: Floats, steps: Ints, core: float
     ) -> Self:
         """`free` (N, W) are places where the robot was at those `steps`."""
+        pause()
         ways = places[:, None] - places
         gaps, alike = np.linalg.norm(ways, axis=2), normals @ normals.T > _SLANT
         contacts["weight"] = np.minimum(
@@ -76,6 +78,7 @@ class Obstacles:
             outdated |= (steps < contact["step"]) & (
                 np.linalg.norm(free - place, axis=1) < 3 * contact["radius"]
             )
+        pause()
         return cls(contacts, normals, cKDTree(places), cKDTree(free[~outdated]), core)
 
     def meet(self, starts: Floats, ends: Floats, heeded: Bools) -> tuple[Floats, Floats]:

@@ -16,13 +16,14 @@ from scipy.optimize import minimize
 from scipy.spatial import cKDTree
 
 from raycmax.common.arrays import Array, Bools, Floats, Ints, compiled
+from raycmax.common.background import pause
 from raycmax.common.saving import Saved
 from raycmax.planner.experience.outcomes.places import Places
 from raycmax.planner.model.checked_model import CheckedModel
 
 _MOST_WRONG, _MOST_RIGHT = 200, 200
 """Pairs that are fitted: the latest wrong ones, and the right ones nearest to them."""
-_MOST_TUNED = 160
+_MOST_TUNED, _SLICE = 160, 100
 _FIRST_LENGTHS = (2.5, 1.5)
 """In steps, for pairs that lie at their start and for pairs that lie at their end."""
 _FIRST_VARIANCES = ((0.2, 0.05, 0.02, 0.02), (0.01, 0.01, 0.2, 0.02))
@@ -139,12 +140,19 @@ class RiskEstimator(Saved):
             ]
             self.by_end, self.tuned_at = bool(losses[1] < losses[0] - _END_EVIDENCE), int(wrong.sum())
         self.by_end |= moving
+        pause()
         points, logs = places[int(self.by_end)], self.logs[int(self.by_end)]
         rows = _select(points, wrong, steps, _MOST_WRONG, _MOST_RIGHT)
         inverse_lengths, variances = np.exp(-logs[:-4]), np.exp(logs[-4:])
         centres = points[rows] * inverse_lengths
         shared = np.tensordot(variances[:3], likeness, 1)[actions[rows]]
-        covariance = _nearness(_squared_gaps(centres)) * shared[:, actions[rows]]
+        covariance = shared[:, actions[rows]]
+        for start in range(0, len(rows), _SLICE):
+            pause()
+            covariance[start : start + _SLICE] *= _nearness(
+                _squared_gaps(centres[start : start + _SLICE], centres)
+            )
+        pause()
         factor = cho_factor(covariance + variances[3] * np.eye(len(rows)), check_finite=False)
         weights = cho_solve(factor, wrong[rows].astype(float))[:, None] * shared
         self.fitted = {"inverse_lengths": inverse_lengths, "centres": centres, "weights": weights}
@@ -162,13 +170,15 @@ class RiskEstimator(Saved):
 
     def _tune(self, end: int, points: Floats, likeness: Floats, labels: Floats) -> float:
         """Move the lengths and variances towards the peak of their posterior. Returns minus its logarithm."""
-        gaps, identity = _squared_gaps(points), np.eye(len(points))
+        gaps, identity = _squared_gaps(points, points), np.eye(len(points))
 
         def loss(logs: Floats) -> tuple[float, Floats]:
+            pause()
             scaled, variances = gaps * np.exp(-2 * logs[:-4])[:, None, None], np.exp(logs[-4:])
             parts = _nearness(scaled) * likeness * variances[:3, None, None]
             signal = parts.sum(axis=0)
             factor = cho_factor(signal + variances[3] * identity, check_finite=False)
+            pause()
             inverse = cho_solve(factor, identity, check_finite=False)
             weights = inverse @ labels
             slope = (inverse - np.outer(weights, weights)) / 2
@@ -191,9 +201,9 @@ class RiskEstimator(Saved):
         self.map = RiskMap(self.places, self.by_end, **self.fitted) if self.fitted else None
 
 
-def _squared_gaps(points: Floats) -> Floats:
-    """(N, E) -> (E, N, N)."""
-    return np.asarray((points.T[:, :, None] - points.T[:, None, :]) ** 2)
+def _squared_gaps(points: Floats, others: Floats) -> Floats:
+    """(N, E), (M, E) -> (E, N, M)."""
+    return np.asarray((points.T[:, :, None] - others.T[:, None, :]) ** 2)
 
 
 def _nearness(squared_gaps: Floats) -> Floats:

@@ -2,7 +2,7 @@
 
 import copy
 from collections import OrderedDict
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Mapping
 from functools import partial
 from typing import Any
 
@@ -31,17 +31,21 @@ class SuccessorCache:
             raise InputError(f"the cache's size must be 0 or more megabytes, not {megabytes!r}")
         self.megabytes = megabytes
         self.hits = self.misses = 0
-        self.bytes_held = 0
+        self.bytes_held = self.clearings = 0
         self._entries: OrderedDict[bytes, Successors] = OrderedDict()
 
     def __len__(self) -> int:
         return len(self._entries)
+
+    def __contains__(self, key: bytes) -> bool:
+        return key in self._entries
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self.megabytes,)
 
     def clear(self) -> None:
         """Call this after changing the model."""
+        self.clearings += 1
         self._entries.clear()
         self.bytes_held = 0
 
@@ -50,25 +54,51 @@ class SuccessorCache:
         if not (self.megabytes and len(states)):
             self.misses += len(states)
             return compute(states)
-        kind = states.dtype.str.encode()
-        keys = [kind + state.tobytes() for state in states]
-        found = {key: self._entries[key] for key in keys if key in self._entries}
-        for key in found:
-            self._entries.move_to_end(key)
+        keys = keys_of(states)
+        found = self.recall(keys)
         missing = {key: row for row, key in enumerate(keys) if key not in found}
         self.hits += len(keys) - len(missing)
         self.misses += len(missing)
         if missing:
-            for key, next_states, costs in zip(missing, *compute(states[[*missing.values()]]), strict=True):
-                found[key] = next_states.copy(), costs.copy()  # a view would keep its whole batch alive
-                self._add(key, found[key])
-        return np.array([found[key][0] for key in keys]), np.array([found[key][1] for key in keys])
+            found |= self.store([*missing], compute(states[[*missing.values()]]))
+        return stacked(found, keys)
+
+    def recall(self, keys: Iterable[bytes]) -> dict[bytes, Successors]:
+        """Those that it holds."""
+        found = {key: self._entries[key] for key in keys if key in self._entries}
+        for key in found:
+            self._entries.move_to_end(key)
+        return found
+
+    def store(self, keys: list[bytes], batch: Successors) -> dict[bytes, Successors]:
+        """Take in the model's answer for these states, and return it state by state."""
+        # A view would keep its whole batch alive.
+        found = {key: (ends.copy(), costs.copy()) for key, ends, costs in zip(keys, *batch, strict=True)}
+        for key, entry in found.items():
+            if key not in self._entries:
+                self._add(key, entry)
+        return found
 
     def _add(self, key: bytes, entry: Successors) -> None:
         self._entries[key] = entry
         self.bytes_held += _size(key, entry)
         while self.bytes_held > self.megabytes * 1e6:
             self.bytes_held -= _size(*self._entries.popitem(last=False))
+
+
+def keys_of(states: Array) -> list[bytes]:
+    kind, data, size = states.dtype.str.encode(), states.tobytes(), states[:1].nbytes
+    return [kind + data[start : start + size] for start in range(0, len(data), size or 1)]
+
+
+def stacked(found: Mapping[bytes, Successors], keys: list[bytes]) -> Successors:
+    return np.array([found[key][0] for key in keys]), np.array([found[key][1] for key in keys])
+
+
+def ask(model: Any, states: Array) -> Successors:
+    """The model's answer, checked for its shape, and in the number type that it had."""
+    next_states, costs, integer = successors_of(model, states)
+    return next_states.astype(np.int64) if integer else next_states, costs
 
 
 def _size(key: bytes, entry: Successors) -> int:
@@ -84,11 +114,7 @@ class CachedModel(ModelWrapper):
 
     def successors(self, states: Array) -> Successors:
         """(B, D) -> next states (B, A, D) and costs (B, A)."""
-        return self.cache.successors(np.asarray(states), self._compute)
-
-    def _compute(self, states: Array) -> Successors:
-        next_states, costs, integer = successors_of(self.model, states)
-        return next_states.astype(np.int64) if integer else next_states, costs
+        return self.cache.successors(np.asarray(states), partial(ask, self.model))
 
 
 def without_cache(model: Any) -> Any:

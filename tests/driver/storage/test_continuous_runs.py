@@ -66,6 +66,19 @@ def test_a_rover_that_is_killed_again_and_again_drives_as_an_undisturbed_one(
 
 def test_a_rover_drives_alike_with_and_without_workers(shared_ray, cli, rover, tmp_path):
     for workers in ("0", "2"):
-        assert cli(*rover, "--hidden-layers", "8", "--workers", workers, "--out", tmp_path / workers)[0] == 0
+        assert (
+            cli(
+                *rover,
+                "--hidden-layers",
+                "8",
+                "--expansions",
+                60,
+                "--workers",
+                workers,
+                "--out",
+                tmp_path / workers,
+            )[0]
+            == 0
+        )
     assert logged(tmp_path / "0") == logged(tmp_path / "2")
     assert logged(tmp_path / "2")[-1][-1], "no network was trained, so the workers had nothing to do"

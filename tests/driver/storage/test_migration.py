@@ -21,7 +21,7 @@ STORED = Path(__file__).with_name("format-1-agents")
 NEW = {
     *("outcomes.steps", "outcomes.continuous", "outcomes.fitted_steps", "outcomes.goal_axes"),
     *("outcomes.volatility", "outcomes.expired", "planner.cells", "planner.weight"),
-    *("outcomes.shifts", "planner.corrected", "planner.novel", "practice"),
+    *("outcomes.shifts", "planner.corrected", "planner.novel", "planner.cut_short", "practice"),
 }
 """What `memory` saves that has no counterpart in format 1."""
 

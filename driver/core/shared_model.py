@@ -1,0 +1,232 @@
+"""The model as the robot's own searches call it: a costly one through one cache, and on the workers.
+
+A costly model is always called on `batch` states at a time, cut without regard to the workers. With a batch
+of 1, an answer thus depends on its state alone, and fetching ahead cannot change a plan.
+"""
+
+import logging
+import math
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import islice
+from typing import Any
+
+import numpy as np
+
+from raycmax.common.arrays import Array
+from raycmax.common.background import in_background, pause
+from raycmax.common.errors import InputError
+from raycmax.driver.core.model_timing import ModelCost, ModelTiming
+from raycmax.driver.settings import DriverSettings
+from raycmax.planner.model.adapters.successor_cache import SuccessorCache, Successors, ask, keys_of, stacked
+from raycmax.planner.model.source import SuccessorSource, Upcoming
+from raycmax.planner.snapshot import Snapshot
+from raycmax.workers.interface import Offer, WorkerPool
+
+logger = logging.getLogger(__name__)
+
+_ROUND_TRIP, _SENDING = 1e-3, 0.5e-3
+"""Roughly, the seconds until an actor's answer is back, and the driver's own for each call."""
+_PATIENCE, _LEAST_PATIENCE = 10, 2.0
+"""The driver stops waiting for an actor after so many times the usual time, plus these seconds."""
+
+States = dict[bytes, Array]
+
+
+def answer(model: Any, item: tuple[Array, int]) -> Successors:
+    """The job: the successors of some states, asked for in batches of one size."""
+    states, batch = item
+    parts = [ask(model, states[start : start + batch].copy()) for start in range(0, len(states), batch)]
+    return np.concatenate([part[0] for part in parts]), np.concatenate([part[1] for part in parts])
+
+
+def _first_answer(model: Any, snapshot: Snapshot, states: Array) -> None:
+    answer(model, (states, 1))
+
+
+@dataclass
+class ModelCalls:
+    """Counts of a costly model's states."""
+
+    on_driver: int = 0
+    on_workers: int = 0
+    ahead: int = 0
+    """Those of `on_workers` that no search had asked for yet."""
+    cached: int = 0
+    """Answered without waiting for the model."""
+
+
+@dataclass(eq=False)
+class _Sent:
+    states: States
+    offer: Offer
+    overdue: float
+
+
+class SharedModel(SuccessorSource):
+    def __init__(self, model: Any, pool: WorkerPool, settings: DriverSettings) -> None:
+        self.model, self._pool = model, pool
+        self.model_batch = settings.model_batch or 0
+        self.model_calls = ModelCalls()
+        self._chosen = settings.model_batch is not None
+        own = getattr(model, "cache", None)
+        self._own_cache = own if isinstance(own, SuccessorCache) else SuccessorCache(1)
+        """Clearing a model's own cache, or switching it off, does the same to this one."""
+        self._clearings, self._workers_are_outdated = self._own_cache.clearings, False
+        self._cache = SuccessorCache(settings.cache_megabytes * bool(self._own_cache.megabytes))
+        self._timing = ModelTiming()
+        self._sent: list[_Sent] = []
+        self._round: tuple[bytes, Successors] | None = None
+        """What `fetch` got last, which a small cache may have dropped."""
+        self._upcoming: Upcoming | None = None
+        self._latest: Array | None = None
+
+    @property
+    def is_costly(self) -> bool:
+        return bool(self.model_batch)
+
+    def judge_cost(self) -> ModelCost:
+        """Tell from the calls so far whether the model is cheap, unless the settings have."""
+        assert self._latest is not None
+        began = time.perf_counter()
+        self.model.successors(self._latest.copy())  # the first call may have imported or compiled
+        cost = self._timing.cost(time.perf_counter() - began)
+        if not self._chosen:
+            self.model_batch = cost.batch
+        return cost
+
+    def successors(self, states: Array) -> Any:
+        if self.model_batch and len(states):
+            fetched, self._round = self._round, None
+            if fetched and fetched[0] == states.tobytes():
+                return fetched[1]
+            keys = keys_of(states)
+            return stacked(self._gather(keys, states), keys)
+        if not self._chosen and self._timing.looks_costly:
+            self.judge_cost()
+        return self._timed(states)
+
+    def fetch(self, states: Array, upcoming: Upcoming | None, deadline: float | None) -> bool:
+        keys, self._upcoming = keys_of(states), upcoming
+        found = self._gather(keys, states, deadline)
+        if complete := all(key in found for key in keys):
+            self._round = states.tobytes(), stacked(found, keys)
+        return complete
+
+    def fetch_ahead(self, seconds: float) -> None:
+        """Give the idle workers about this much of what the last search would have asked for next."""
+        if self.model_batch == 1 and (each := int(seconds / self._timing.state_seconds)):
+            self._absorb({}, 0)
+            self._send_ahead(self._unasked(), self._idle, each)
+
+    def wake_workers(self, state: Array) -> None:
+        """A model's first call in a process may import or compile."""
+        if self.model_batch and self._pool.workers:
+            self._pool.map(_first_answer, [state[None]] * self._pool.workers, Snapshot())
+
+    def _follow_own_cache(self) -> None:
+        if self._own_cache.clearings == self._clearings:
+            return
+        self._cache.clear()
+        self._clearings, self._sent, self._upcoming = self._own_cache.clearings, [], None
+        try:
+            self._pool.replace_model(self.model)
+        except InputError:
+            logger.warning("The changed model cannot be pickled, so the driver now makes all its calls.")
+            self._workers_are_outdated = True
+
+    @property
+    def _idle(self) -> int:
+        return 0 if self._workers_are_outdated else self._pool.idle
+
+    def _timed(self, states: Array) -> Any:
+        if not len(states):
+            return self.model.successors(states)
+        self._latest, began = states[:1].copy(), time.perf_counter()
+        result = self.model.successors(states)
+        self._timing.note(len(states), time.perf_counter() - began)
+        return result
+
+    def _gather(
+        self, keys: list[bytes], states: Array, deadline: float | None = None
+    ) -> dict[bytes, Successors]:
+        """The states' successors, or as many as there was time for."""
+        self._follow_own_cache()
+        batch, found = self.model_batch or 1, self._cache.recall(keys)
+        self.model_calls.cached += len(found)
+        if not (missing := {key: state for key, state in zip(keys, states, strict=True) if key not in found}):
+            return found
+        self._absorb(found, 0)
+        state_seconds, workers = self._timing.state_seconds, self._idle + len(self._sent)
+        # Sending takes the driver's time, so beyond some number more parts take longer.
+        parts = min(workers + (workers < 2), math.ceil(math.sqrt(len(missing) * state_seconds / _SENDING)))
+        share = batch * math.ceil(len(missing) / parts / batch)
+        worth_sending = (len(missing) - share) * state_seconds > _ROUND_TRIP
+        ahead = min(math.ceil(4 * (workers or 1) * _SENDING / state_seconds), max(2, share))
+        unasked, failed = self._unasked(missing), set[bytes]()
+        longest_wait = background.piece_seconds if (background := in_background()) else _LEAST_PATIENCE
+        while missing := {key: state for key, state in missing.items() if key not in found}:
+            if (left := math.inf if deadline is None else deadline - time.perf_counter()) <= 0:
+                break
+            away = {key for sent in self._sent for key in sent.states}
+            unsent = {key: state for key, state in missing.items() if key not in away}
+            while worth_sending and unsent and self._idle and failed.isdisjoint(unsent):
+                self._send({key: unsent.pop(key) for key in list(islice(unsent, share))})
+            # The driver works too, beside a lone actor, or if the actors are lost or have other jobs.
+            here = unsent and not (workers > 1 and worth_sending and self._sent and failed.isdisjoint(unsent))
+            if batch == 1:
+                self._send_ahead(unasked, self._idle - bool(here), ahead)
+            if here:
+                pause()
+                found |= self._compute(dict(islice(unsent.items(), batch)))
+            if self._sent:
+                failed |= self._absorb(found, 0 if here else min(left, longest_wait))
+            if background:  # the robot's own calls may take in answers meanwhile
+                pause()
+                found |= self._cache.recall(missing)
+        return found
+
+    def _compute(self, states: States) -> dict[bytes, Successors]:
+        batch = np.array([*states.values()])
+        self._latest, began = batch[:1].copy(), time.perf_counter()
+        result = ask(self.model, batch)
+        self._timing.note(len(states), time.perf_counter() - began)
+        self.model_calls.on_driver += len(states)
+        return self._cache.store([*states], result)
+
+    def _send(self, states: States) -> None:
+        offer = self._pool.offer(answer, (np.array([*states.values()]), self.model_batch or 1))
+        patience = _LEAST_PATIENCE + _PATIENCE * len(states) * self._timing.state_seconds
+        self._sent.append(_Sent(states, offer, time.perf_counter() + patience))
+
+    def _unasked(self, wanted: States | None = None) -> Iterator[tuple[bytes, Array]]:
+        if self._upcoming and self._cache.megabytes:
+            states = self._upcoming()
+            known = {key for sent in self._sent for key in sent.states}.union(wanted or ())
+            for key, state in zip(keys_of(states), states, strict=True):
+                if key not in self._cache and key not in known:
+                    yield key, state
+
+    def _send_ahead(self, unasked: Iterator[tuple[bytes, Array]], actors: int, each: int) -> None:
+        for _ in range(actors):
+            if states := dict(islice(unasked, each)):
+                self._send(states)
+                self.model_calls.ahead += len(states)
+
+    def _absorb(self, found: dict[bytes, Successors], timeout: float) -> set[bytes]:
+        """Add the actors' answers to `found`. Returns the states whose calls have failed.
+
+        Their errors are not raised. If a search needs such a state, the driver asks, and meets the same one.
+        """
+        self._pool.wait(timeout)
+        failed, now = set[bytes](), time.perf_counter()
+        for sent in [sent for sent in self._sent if sent.offer.outcome or now > sent.overdue]:
+            self._sent.remove(sent)
+            if (outcome := sent.offer.outcome) is None or outcome.error:
+                failed.update(sent.states)
+                continue
+            found |= self._cache.store([*sent.states], outcome.result)
+            self._timing.note(len(sent.states), outcome.seconds)
+            self.model_calls.on_workers += len(sent.states)
+        return failed

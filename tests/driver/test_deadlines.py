@@ -1,0 +1,137 @@
+import subprocess
+import sys
+import threading
+import time
+
+import numpy as np
+import pytest
+
+import raycmax
+from raycmax import Agent
+from raycmax.common.background import Background, pause
+from raycmax.worlds.grid import make_grid
+from raycmax.worlds.rover import make_rover
+from tests.driver.test_shared_model import GOAL, Yard, drive
+from tests.support import DETOUR, Floor, RealFloor
+
+AFTER_PREPARE = """
+import sys
+from numba.core.dispatcher import Dispatcher
+import raycmax
+from raycmax.worlds.grid import make_grid
+from raycmax.worlds.rover import make_rover
+
+def loaded():
+    ours = [sys.modules[name] for name in sys.modules if name[:8] == "raycmax." and "worlds" not in name]
+    kernels = [item for module in ours for item in vars(module).values() if isinstance(item, Dispatcher)]
+    return {*sys.modules, *(f"{kernel} {signature}" for kernel in kernels for signature in kernel.overloads)}
+
+prepare = raycmax.Agent.prepare
+def watched(*arguments, **options):
+    global before
+    prepare(*arguments, **options)
+    before = loaded()
+raycmax.Agent.prepare = watched
+
+for problem in (make_grid(1, ice=0.2, slip=0.3, size=12), make_rover(1, mud=2, random_tasks=True)):
+    raycmax.run(problem, deadline_ms=100, repetitions=3, max_steps=60)
+    assert loaded() == before, loaded() - before
+"""
+
+
+@pytest.mark.process
+def test_nothing_is_compiled_or_imported_after_prepare():
+    done = subprocess.run([sys.executable, "-c", AFTER_PREPARE], capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+
+
+def test_prepare_changes_no_action():
+    with Agent(Yard()) as prepared, Agent(Yard()) as plain:
+        prepared.prepare([0, 0], GOAL)
+        assert (prepared.steps, prepared.repetitions) == (0, [])
+        assert drive(prepared) == drive(plain)
+
+
+class Counting(raycmax.CachedModel):
+    calls = 0
+
+    def successors(self, states):
+        self.calls += len(states)
+        return self.model.successors(states)
+
+
+@pytest.mark.parametrize("problem", [make_grid(1, ice=0.2, slip=0.3, size=12), make_rover(1)])
+def test_a_cycle_without_any_time_asks_the_model_about_one_state(problem):
+    model, most = Counting(problem.model), 0
+    with Agent(model, deadline_ms=1e-6, model_batch=1) as agent:
+        seen = problem.env.reset(seed=0)[0]
+        agent.prepare(seen["observation"], seen["desired_goal"], compile_all=False)
+        for _ in range(150):
+            state, model.calls = seen["observation"], 0
+            if (action := agent.act(state, seen["desired_goal"])) is None:
+                break
+            seen, reward, *_ = problem.env.step(action)
+            agent.observe(state, action, -reward, seen["observation"])
+            most = max(most, model.calls)
+    assert most == 1
+
+
+def test_the_rover_arrives_by_steering_alone():
+    result = raycmax.run(make_rover(100), deadline_ms=1e-6, values="table", repetitions=1, max_steps=600)
+    assert result.succeeded
+    assert result.repetitions[0].expansions <= 2 * result.repetitions[0].steps
+
+
+def test_a_deadline_that_is_never_reached_leaves_the_planning_in_the_cycle(tmp_path):
+    before = set(threading.enumerate())
+    result = raycmax.run(make_rover(100), deadline_ms=1e6, values="table", repetitions=2, out=tmp_path)
+    assert result.succeeded
+    assert "steering" not in (tmp_path / "steps.jsonl").read_text()
+    assert not [thread for thread in {*threading.enumerate()} - before if thread.name.startswith("raycmax")]
+
+
+@pytest.mark.parametrize("settings", [{"asynchronous": True}, {"deadline_ms": 200}])
+def test_a_model_that_hangs_in_the_learners_thread_does_not_stall_the_robot(settings):
+    entered, released = threading.Event(), threading.Event()
+
+    class Hanging(Floor):
+        def successors(self, states):
+            if threading.current_thread().name == "raycmax learner":
+                entered.set()
+                released.wait()
+            return super().successors(states)
+
+    env = RealFloor(DETOUR)
+    with Agent(Hanging(DETOUR), "cmaxpp", radius=0, expansions=100, **settings) as agent:
+        state = env.start
+        for _ in range(3):
+            action = agent.act(state, env.goal)
+            reached, cost = env.move(state, action)
+            agent.observe(state, action, cost, reached)
+            state = reached
+            assert entered.wait(60)
+        assert agent.context.learner.updates == 0
+    released.set()
+
+
+def test_background_work_runs_only_in_its_turns_and_can_be_broken_off():
+    done, unwound = [], []
+
+    def work():
+        try:
+            while True:
+                done.append(len(done))
+                pause()
+        finally:
+            unwound.append(len(done))
+
+    background = Background(work, "counting")
+    background.run_until(-np.inf)
+    assert done == []
+    for _ in range(3):
+        background.run_until(-np.inf, at_least_once=True)
+    time.sleep(0.01)
+    assert done == [0, 1, 2]
+    background.break_off()
+    assert (done, unwound) == ([0, 1, 2], [3])
+    background.stop()
