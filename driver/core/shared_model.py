@@ -19,7 +19,14 @@ from raycmax.common.background import in_background, pause
 from raycmax.common.errors import InputError
 from raycmax.driver.core.model_timing import ModelCost, ModelTiming
 from raycmax.driver.settings import DriverSettings
-from raycmax.planner.model.adapters.successor_cache import SuccessorCache, Successors, ask, keys_of, stacked
+from raycmax.planner.model.adapters.successor_cache import (
+    Entry,
+    SuccessorCache,
+    Successors,
+    ask,
+    keys_of,
+    stacked,
+)
 from raycmax.planner.model.source import SuccessorSource, Upcoming
 from raycmax.planner.snapshot import Snapshot
 from raycmax.workers.interface import Offer, WorkerPool
@@ -110,7 +117,7 @@ class SharedModel(SuccessorSource):
     def fetch(self, states: Array, upcoming: Upcoming | None, deadline: float | None) -> bool:
         keys, self._upcoming = keys_of(states), upcoming
         found = self._gather(keys, states, deadline)
-        if complete := all(key in found for key in keys):
+        if complete := all(map(found.__contains__, keys)):
             self._round = states.tobytes(), stacked(found, keys)
         return complete
 
@@ -148,14 +155,12 @@ class SharedModel(SuccessorSource):
         self._timing.note(len(states), time.perf_counter() - began)
         return result
 
-    def _gather(
-        self, keys: list[bytes], states: Array, deadline: float | None = None
-    ) -> dict[bytes, Successors]:
+    def _gather(self, keys: list[bytes], states: Array, deadline: float | None = None) -> dict[bytes, Entry]:
         """The states' successors, or as many as there was time for."""
         self._follow_own_cache()
         batch, found = self.model_batch or 1, self._cache.recall(keys)
         self.model_calls.cached += len(found)
-        if not (missing := {key: state for key, state in zip(keys, states, strict=True) if key not in found}):
+        if not (missing := {key: states[row] for row, key in enumerate(keys) if key not in found}):
             return found
         self._absorb(found, 0)
         state_seconds, workers = self._timing.state_seconds, self._idle + len(self._sent)
@@ -163,7 +168,7 @@ class SharedModel(SuccessorSource):
         parts = min(workers + (workers < 2), math.ceil(math.sqrt(len(missing) * state_seconds / _SENDING)))
         share = batch * math.ceil(len(missing) / parts / batch)
         worth_sending = (len(missing) - share) * state_seconds > _ROUND_TRIP
-        ahead = min(math.ceil(4 * (workers or 1) * _SENDING / state_seconds), max(2, share))
+        ahead = max(2, share)
         unasked, failed = self._unasked(missing), set[bytes]()
         longest_wait = background.piece_seconds if (background := in_background()) else _LEAST_PATIENCE
         while missing := {key: state for key, state in missing.items() if key not in found}:
@@ -187,7 +192,7 @@ class SharedModel(SuccessorSource):
                 found |= self._cache.recall(missing)
         return found
 
-    def _compute(self, states: States) -> dict[bytes, Successors]:
+    def _compute(self, states: States) -> dict[bytes, Entry]:
         batch = np.array([*states.values()])
         self._latest, began = batch[:1].copy(), time.perf_counter()
         result = ask(self.model, batch)
@@ -214,7 +219,7 @@ class SharedModel(SuccessorSource):
                 self._send(states)
                 self.model_calls.ahead += len(states)
 
-    def _absorb(self, found: dict[bytes, Successors], timeout: float) -> set[bytes]:
+    def _absorb(self, found: dict[bytes, Entry], timeout: float) -> set[bytes]:
         """Add the actors' answers to `found`. Returns the states whose calls have failed.
 
         Their errors are not raised. If a search needs such a state, the driver asks, and meets the same one.

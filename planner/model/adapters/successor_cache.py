@@ -3,7 +3,7 @@
 import copy
 from collections import OrderedDict
 from collections.abc import Callable, Iterable, Mapping
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -14,10 +14,12 @@ from raycmax.planner.model.adapters.wrapper import ModelWrapper
 from raycmax.planner.model.checked_model import build_model, builds_model, successors_of
 
 DEFAULT_MEGABYTES = 64.0
-_ENTRY_OVERHEAD = 500
-"""Bytes that Python needs for one entry besides its numbers: two arrays, a key, a tuple and a slot."""
+_ENTRY_OVERHEAD = 250
+"""Bytes that Python needs for one entry besides its numbers."""
 
 Successors = tuple[Array, Floats]
+Entry = tuple[np.dtype[Any], bytes]
+"""One state's answer as a record, since joining bytes is many times quicker than stacking small arrays."""
 
 
 class SuccessorCache:
@@ -32,7 +34,7 @@ class SuccessorCache:
         self.megabytes = megabytes
         self.hits = self.misses = 0
         self.bytes_held = self.clearings = 0
-        self._entries: OrderedDict[bytes, Successors] = OrderedDict()
+        self._entries: OrderedDict[bytes, Entry] = OrderedDict()
 
     def __len__(self) -> int:
         return len(self._entries)
@@ -63,36 +65,53 @@ class SuccessorCache:
             found |= self.store([*missing], compute(states[[*missing.values()]]))
         return stacked(found, keys)
 
-    def recall(self, keys: Iterable[bytes]) -> dict[bytes, Successors]:
+    def recall(self, keys: Iterable[bytes]) -> dict[bytes, Entry]:
         """Those that it holds."""
-        found = {key: self._entries[key] for key in keys if key in self._entries}
+        found = {key: entry for key in keys if (entry := self._entries.get(key))}
         for key in found:
             self._entries.move_to_end(key)
         return found
 
-    def store(self, keys: list[bytes], batch: Successors) -> dict[bytes, Successors]:
+    def store(self, keys: list[bytes], batch: Successors) -> dict[bytes, Entry]:
         """Take in the model's answer for these states, and return it state by state."""
-        # A view would keep its whole batch alive.
-        found = {key: (ends.copy(), costs.copy()) for key, ends, costs in zip(keys, *batch, strict=True)}
+        layout = _layout(batch[0].dtype, batch[0].shape[1:])
+        records = np.empty(len(keys), layout)
+        records["next_states"], records["costs"] = batch
+        found = {key: (layout, data) for key, data in zip(keys, _rows(records), strict=True)}
         for key, entry in found.items():
             if key not in self._entries:
                 self._add(key, entry)
         return found
 
-    def _add(self, key: bytes, entry: Successors) -> None:
+    def _add(self, key: bytes, entry: Entry) -> None:
         self._entries[key] = entry
         self.bytes_held += _size(key, entry)
         while self.bytes_held > self.megabytes * 1e6:
             self.bytes_held -= _size(*self._entries.popitem(last=False))
 
 
+@cache
+def _layout(numbers: np.dtype[Any], shape: tuple[int, ...]) -> np.dtype[Any]:
+    return np.dtype([("next_states", numbers, shape), ("costs", np.float64, shape[:1])])
+
+
+def _rows(array: Array, prefix: bytes = b"") -> list[bytes]:
+    data, size = array.tobytes(), array[:1].nbytes
+    return [prefix + data[start : start + size] for start in range(0, len(data), size or 1)]
+
+
 def keys_of(states: Array) -> list[bytes]:
-    kind, data, size = states.dtype.str.encode(), states.tobytes(), states[:1].nbytes
-    return [kind + data[start : start + size] for start in range(0, len(data), size or 1)]
+    return _rows(states, states.dtype.str.encode())
 
 
-def stacked(found: Mapping[bytes, Successors], keys: list[bytes]) -> Successors:
-    return np.array([found[key][0] for key in keys]), np.array([found[key][1] for key in keys])
+def stacked(found: Mapping[bytes, Entry], keys: list[bytes]) -> Successors:
+    layouts, rows = zip(*map(found.__getitem__, keys), strict=True)
+    if layouts.count(layouts[0]) == len(layouts):
+        parts = [np.frombuffer(b"".join(rows), layouts[0])]
+    else:  # the model has answered with integers for some, and floats for others
+        parts = list(map(np.frombuffer, rows, layouts))
+    next_states, costs = (np.concatenate([part[name] for part in parts]) for name in ("next_states", "costs"))
+    return next_states, costs
 
 
 def ask(model: Any, states: Array) -> Successors:
@@ -101,8 +120,8 @@ def ask(model: Any, states: Array) -> Successors:
     return next_states.astype(np.int64) if integer else next_states, costs
 
 
-def _size(key: bytes, entry: Successors) -> int:
-    return len(key) + entry[0].nbytes + entry[1].nbytes + _ENTRY_OVERHEAD
+def _size(key: bytes, entry: Entry) -> int:
+    return len(key) + len(entry[1]) + _ENTRY_OVERHEAD
 
 
 class CachedModel(ModelWrapper):
