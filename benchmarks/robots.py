@@ -198,6 +198,10 @@ def fetch_push(seed: int) -> raycmax.Problem:
     )
 
 
+_LONGEST_PUSH = 0.028
+"""In metres. The arm makes two thirds of the move that it is told."""
+
+
 def fetch_simulator() -> raycmax.SimulatorModel:
     """FetchPush's own MuJoCo scene as the model, over the same states and moves as `Pusher`."""
     import gymnasium_robotics  # noqa: F401
@@ -242,7 +246,7 @@ def fetch_simulator() -> raycmax.SimulatorModel:
         len(discs.moves),
         read=read,
         write=write,
-        heuristic=lambda state, goal: discs.heuristic(state[None], goal[None])[0],
+        heuristic=lambda state, goal: discs.heuristic(state[None], goal[None])[0] * 0.043 / _LONGEST_PUSH,
         is_goal=lambda state, goal: discs.is_goal(state[None], goal[None])[0],
         achieved_goal=lambda state: state[2:],
         resolution=discs.resolution,

@@ -9,6 +9,9 @@ from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
+from robots import heavy_fetch_push
+
+import raycmax
 from common import table
 from raycmax.cluster.hardware import processor, usable_cores
 from raycmax.driver.bench.scaling import measure, one_ray
@@ -17,7 +20,7 @@ from raycmax.workers.settings import WorkerSettings
 
 Point = dict[str, Any]
 
-SLEEPERS = 16
+SLEEPERS, FETCH_TIMED_TRIPS = 16, 3
 SLEEPERS_CHUNK = 32
 """Twice the default, which halves the calls: the few real cores have to serve those of all the actors."""
 COSTS_MS = (0.0, 0.1, 0.3, 1.0, 2.0)
@@ -52,6 +55,44 @@ def show(measured: list[Point]) -> None:
             for point in measured
         ),
     )
+
+
+def whole_runs(out: Path) -> None:
+    print("### The default agent's whole run\n")
+    rows = []
+    for kind, cost, workers in (("cpu", 0, "0,2"), ("cpu", 2, "0,2"), ("sleep", 5, "0,8,16")):
+        flags = {"workload": "run", "cost_kind": kind, "cost_ms": cost, "workers": workers}
+        measured = points(out / f"run-{kind}-{cost}", **flags)
+        for point in measured:
+            same = point["work"]["actions"] == measured[0]["work"]["actions"]
+            seconds = [
+                point["repeats"][0]["calls"] * point["split"][phase]
+                for phase in ("search", "gather", "other")
+            ]
+            rows.append(
+                [
+                    f"{cost} ms of {kind}",
+                    point["workers"],
+                    *(f"{each:.1f}" for each in seconds),
+                    f"{point['speedup']:.2f}",
+                    same,
+                ]
+            )
+    table(
+        ["A state", "Workers", "Waiting, s", "Calls, s", "The driver's own, s", "Speedup", "Same actions"],
+        rows,
+    )
+
+
+def fetch_push(out: Path) -> None:
+    print("### FetchPush on its own simulator\n")
+    rows = []
+    for workers, trips in ((2, 10), (0, FETCH_TIMED_TRIPS)):
+        done = raycmax.run(heavy_fetch_push(200), workers=workers, seed=200, repetitions=trips).repetitions
+        timed = sum(trip.seconds for trip in done[:FETCH_TIMED_TRIPS])
+        arrived = sum(trip.outcome == "goal" for trip in done)
+        rows.append([workers, f"{arrived} of {trips}", [trip.steps for trip in done], f"{timed:.1f}"])
+    table(["Workers", "Arrived", "Steps", f"Seconds for the first {FETCH_TIMED_TRIPS} trips"], rows)
 
 
 def real_cores(out: Path) -> None:
@@ -116,7 +157,13 @@ def break_even(out: Path) -> None:
     )
 
 
-PARTS = {"cpu": real_cores, "break-even": break_even, "sleep": simulated_cores}
+PARTS = {
+    "run": whole_runs,
+    "fetch": fetch_push,
+    "cpu": real_cores,
+    "break-even": break_even,
+    "sleep": simulated_cores,
+}
 
 
 def main() -> None:

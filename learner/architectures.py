@@ -42,15 +42,9 @@ class Perceptron(Architecture):
         layers = [rng.uniform(-1, 1, (rows + 1) * columns) / np.sqrt(rows) for rows, columns in self.shapes]
         layers[-1][:] = 0
         self.weights = torch.tensor(np.concatenate(layers), device=device).float()
-        self.module = torch.nn.Sequential()
-        for weights, bias in self._cut(self.weights):
-            layer = torch.nn.Linear(
-                weights.shape[0], weights.shape[1], device="meta"
-            )  # draws no random numbers
-            layer.weight, layer.bias = torch.nn.Parameter(weights.T), torch.nn.Parameter(bias)
-            self.module.extend([layer, torch.nn.ReLU(inplace=True)])
-        del self.module[-1]
-        self.parameters = _trained(self.module)
+        self.parameters = [
+            part.detach().requires_grad_() for layer in self._cut(self.weights) for part in layer
+        ]
 
     def _cut(self, vector: Any) -> tuple[tuple[Any, Any], ...]:
         """Views of each layer's weights (inputs, outputs) and bias."""
@@ -61,11 +55,15 @@ class Perceptron(Architecture):
         return tuple(layers)
 
     def forward(self, inputs: torch.Tensor) -> tuple[torch.Tensor, Backward]:
-        outputs = self.module(inputs)
+        outputs = inputs
+        for index in range(0, len(self.parameters), 2):  # as modules, the layers would take a third longer
+            weights, bias = self.parameters[index : index + 2]
+            outputs = torch.addmm(bias, outputs.relu_() if index else outputs, weights)
 
         def backward(slope: torch.Tensor) -> torch.Tensor:
-            pieces = torch.autograd.grad(outputs, self.parameters, slope)
-            return torch.cat([piece.t().reshape(-1) for piece in pieces])
+            return torch.cat(
+                [piece.view(-1) for piece in torch.autograd.grad(outputs, self.parameters, slope)]
+            )
 
         return outputs.detach(), backward
 

@@ -1,15 +1,16 @@
 """The jobs that make training data from a snapshot. They need no PyTorch and return arrays."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from raycmax.common.arrays import Array, Bools, Floats, Ints
 from raycmax.planner.model.checked_model import CheckedModel
-from raycmax.planner.search.lockstep import Limits
+from raycmax.planner.search.lockstep import Limits, search
 from raycmax.planner.search.lookahead import Rule, View
+from raycmax.planner.search.remembering import Remembering
 from raycmax.planner.snapshot import Snapshot
 
 Task = Callable[[Any, Snapshot], Any]
@@ -162,9 +163,13 @@ class Rollout:
 
     def __call__(self, model: Any, snapshot: Snapshot) -> Floats:
         view = View(model, snapshot, self.rule)
-        states, goals = [self.state.copy()], self.goal[None].copy()
+        states, goals, graph = [self.state.copy()], self.goal[None].copy(), Remembering(view)
+        limits, fetch = (
+            replace(self.limits, targets=False),
+            view.model.fetch if view.model.is_costly else None,
+        )
         while len(states) <= self.steps:
-            found = view.search(states[-1][None], goals, self.limits)
+            found = search(graph, states[-1][None], goals, limits, None, self.rule.merging_lattice, fetch)
             if found.reached_goal[0]:
                 states.extend(found.route_states[1:])
                 break

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
+from raycmax.driver.core.shared_model import SharedModel
 from raycmax.driver.core.snapshots import Snapshots
 from raycmax.learner.targets import perform
 from raycmax.learner.value_learner import Request, TrainingStep, ValueLearner
@@ -41,9 +42,11 @@ class ValueTrainer(ABC):
 
 
 class SynchronousTrainer(ValueTrainer):
-    def __init__(self, learner: ValueLearner, pool: WorkerPool, snapshots: Snapshots, raw_model: Any) -> None:
+    def __init__(
+        self, learner: ValueLearner, pool: WorkerPool, snapshots: Snapshots, model: SharedModel
+    ) -> None:
         super().__init__(learner, pool, snapshots)
-        self._raw_model = raw_model
+        self._model = model
 
     def train(self, begin: Callable[[], TrainingStep]) -> None:
         training_step, began = begin(), time.perf_counter()
@@ -61,5 +64,7 @@ class SynchronousTrainer(ValueTrainer):
             return []
         snapshot, large = self.snapshots.take(), len(request.tasks) - request.small
         self.jobs += large
+        if large == 1 and self._model.is_costly:  # here the workers share its calls
+            large = 0
         results = self.pool.map(perform, request.tasks[:large], snapshot) if large else []
-        return results + [task(self._raw_model, snapshot) for task in request.tasks[large:]]
+        return results + [task(self._model, snapshot) for task in request.tasks[large:]]

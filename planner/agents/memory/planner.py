@@ -152,7 +152,8 @@ class RoutePlanner(Saved):
             dead_end or found.expansions[0] >= DEEP_SEARCH
         ):
             self.warned = warn_of_near_miss(context, found.expanded_states, self.goal)
-        if not (arrived or dead_end or self.far):
+        next_goes_further = context.out_of_time and context.deadline is None  # see `first_expansions`
+        if not (arrived or dead_end or self.far or next_goes_further):
             # Even a residual that is not trusted is consulted where searching cannot do without.
             self.far = True
             if self.settings.values == "neural" and stance.caution and not context.out_of_time:
