@@ -27,7 +27,8 @@ class DriverSettings(Settings):
 
     first_expansions: int | None = Field(default=None, ge=0)
     """The expansions after which `act` gives its best action so far. They double each time that this happens.
-    0 is no limit. By default 48 if a state takes the model over 7.5 ms and `expansions` is over 10,000."""
+    0 is no limit. By default 48 if a state takes the model over 7.5 ms and `expansions` is over 10,000.
+    With it, `memory` also asks the model less for its margins."""
 
     checkpoint_seconds: float = Field(default=30.0, ge=0)
     """The time between checkpoints in a run folder. Steps are on disk at once, whatever this is."""

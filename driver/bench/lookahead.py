@@ -153,7 +153,7 @@ def measure() -> Iterator[Ratio]:
 
     with new_agent() as agent, new_agent() as many, new_agent(expansions=10 * EXPANSIONS) as deep:
         for size in (32, 256):
-            yield _against_the_network(agent, size, f"lookahead, batch {size}", 0.5)
+            yield _against_the_network(agent, size, f"lookahead, batch {size}", 0.6 if size == 32 else 0.5)
         batch, plain = Batch(agent, 32), PlainLookahead(agent)
         seconds = side_by_side(batched=batch, plain=lambda: plain(*batch.query))
         rates = batch.expansions / seconds["batched"], plain(*batch.query) / seconds["plain"]

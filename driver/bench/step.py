@@ -110,7 +110,7 @@ def measure() -> Iterator[Ratio]:
     seconds = side_by_side(
         step=_lattice_stepper(), whole=_lattice_stepper(chunk_size=32), adam=_bare_adam_steps()
     )
-    yield Ratio.of_times("one `cmaxpp` step", "six bare Adam steps", seconds["step"], seconds["adam"], most=4)
+    yield Ratio.of_times("one `cmaxpp` step", "six bare Adam steps", seconds["step"], seconds["adam"], most=3)
     yield Ratio.of_times("with `chunk_size` 32", "six bare Adam steps", seconds["whole"], seconds["adam"])
     yield from _long_run()
     yield from _start_up()

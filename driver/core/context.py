@@ -57,6 +57,10 @@ class Context(Saved):
         return self._searches.deadline
 
     @property
+    def model_is_slow(self) -> bool:
+        return self._searches.first_expansions > 0
+
+    @property
     def learner(self) -> ValueLearner:
         return self.trainer.learner
 

@@ -19,6 +19,7 @@ from raycmax.common.background import in_background, pause
 from raycmax.common.errors import InputError
 from raycmax.driver.core.model_timing import ModelCost, ModelTiming
 from raycmax.driver.settings import DriverSettings
+from raycmax.planner.model.adapters.step_model import tries_actions_apart
 from raycmax.planner.model.adapters.successor_cache import (
     Entry,
     SuccessorCache,
@@ -46,6 +47,10 @@ def answer(model: Any, item: tuple[Array, int]) -> Successors:
     states, batch = item
     parts = [ask(model, states[start : start + batch].copy()) for start in range(0, len(states), batch)]
     return np.concatenate([part[0] for part in parts]), np.concatenate([part[1] for part in parts])
+
+
+def _try_actions(model: Any, item: tuple[Array, range]) -> Any:
+    return model.try_actions(*item)
 
 
 def _first_answer(model: Any, snapshot: Snapshot, states: Array) -> None:
@@ -164,6 +169,8 @@ class SharedModel(SuccessorSource):
             return found
         self._absorb(found, 0)
         state_seconds, workers = self._timing.state_seconds, self._idle + len(self._sent)
+        if len(missing) == 1 and deadline is None and not in_background() and missing.keys() - found:
+            found |= self._share_actions(missing, min(self._idle, max(1, workers - 1)))
         # Sending takes the driver's time, so beyond some number more parts take longer.
         parts = min(workers + (workers < 2), math.ceil(math.sqrt(len(missing) * state_seconds / _SENDING)))
         share = batch * math.ceil(len(missing) / parts / batch)
@@ -191,6 +198,28 @@ class SharedModel(SuccessorSource):
                 pause()
                 found |= self._cache.recall(missing)
         return found
+
+    def _share_actions(self, wanted: States, actors: int) -> dict[bytes, Entry]:
+        """One state, if the model takes its actions one by one. Along a route there is no more to share."""
+        seconds = self._timing.state_seconds
+        if not tries_actions_apart(self.model) or any(wanted.keys() & sent.states for sent in self._sent):
+            return {}
+        count, states = self.model.actions, np.array([*wanted.values()])
+        if (parts := min(1 + actors, count, int(seconds / _ROUND_TRIP / 2))) < 2:
+            return {}
+        own, *others = (range(count * part // parts, count * (part + 1) // parts) for part in range(parts))
+        offers = [self._pool.offer(_try_actions, (states, actions)) for actions in others]
+        results = [self.model.try_actions(states, own)]
+        overdue = time.perf_counter() + _LEAST_PATIENCE + _PATIENCE * seconds
+        for offer, actions in zip(offers, others, strict=True):
+            while offer.outcome is None and (left := overdue - time.perf_counter()) > 0:
+                self._pool.wait(left)
+            done = offer.outcome and offer.outcome.result
+            results.append(done or self.model.try_actions(states, actions))
+        self.model_calls.on_workers += 1
+        next_states, costs = (np.concatenate(column, axis=1) for column in zip(*results, strict=True))
+        next_states = next_states.astype(np.int64 if next_states.dtype.kind in "biu" else np.float64)
+        return self._cache.store([*wanted], (next_states, costs))
 
     def _compute(self, states: States) -> dict[bytes, Entry]:
         batch = np.array([*states.values()])

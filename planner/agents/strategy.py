@@ -68,6 +68,10 @@ class AgentContext(Protocol):
         """When it does, as a `time.perf_counter` reading."""
 
     @property
+    def model_is_slow(self) -> bool:
+        """Whether `first_expansions` is in effect."""
+
+    @property
     def fitting(self) -> Jobs:
         """For fits, which go ahead of all else that a deadline leaves time for."""
 

@@ -94,6 +94,20 @@ def test_a_cheap_model_stays_on_the_driver(shared_ray):
         assert (agent.settings.model_batch, agent.work.states_on_workers) == (0, 0)
 
 
+def test_the_actions_of_one_state_are_shared_too(shared_ray):
+    def step(state, action):
+        time.sleep(0.002)
+        tried.append(action)
+        return state + MOVES[action]
+
+    tried, ahead = [], lambda state, goal: np.abs(state - goal).sum()
+    with Agent(raycmax.StepModel(step, 4, heuristic=ahead), workers=2, model_batch=1) as agent:
+        agent.prepare([0, 0], GOAL, compile_all=False)
+        tried.clear()
+        assert agent.route([0, 0], GOAL).actions.tolist() == [0] * 14
+    assert tried.count(0) > 5 > tried.count(3)
+
+
 class BatchSensitive(Yard):
     def successors(self, states):
         reached, costs = super().successors(states)

@@ -116,7 +116,7 @@ class RoutePlanner(Saved):
         if collision is None:
             collision = _COLLISION * surcharge * self.learner.continuous
         shallow = settings.expansions < DEEP_SEARCH or settings.deadline_ms
-        return Prices(surcharge, collision, _REPEAT * frame.clip, bool(shallow))
+        return Prices(surcharge, collision, _REPEAT * frame.clip, bool(shallow), self.context.model_is_slow)
 
     def rule(self, stance: Stance, robot: Floats | None = None, **changes: Any) -> OutcomeRule:
         """Ordered by the weighted heuristic, and by the residual if that guides this trip."""

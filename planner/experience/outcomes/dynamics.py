@@ -21,6 +21,7 @@ _FIRST_ERROR = 0.05
 _OUTLIER = 3.0
 """In deviations, where a step's weight has halved."""
 _REWEIGHTINGS, _EVIDENCE_STEPS = 3, 3
+_EXTRAPOLATION = 2
 _MOST_PRODUCTS = 100
 """Features that are products with an angle's sine and cosine are left out beyond this many."""
 
@@ -61,11 +62,16 @@ class Moves:
 class DynamicsResidual:
     weights: Floats
     """(2, F, K) for axes that move, and for idle ones."""
+    largest: Floats
+    """(K,) the largest errors that it was fitted to."""
 
     def __call__(self, pairs: Moves) -> Floats:
         """(N, K)"""
         moving, idle = np.hstack(pairs.feature_groups()) @ self.weights
-        return np.asarray(np.where(pairs.idle, idle, moving))
+        # A move unlike any so far, such as a first push, would be extrapolated to any distance.
+        limits = np.tile(_EXTRAPOLATION * self.largest, (len(moving), 1))
+        np.maximum(limits[:, :-1], np.abs(pairs.moves), out=limits[:, :-1])
+        return np.asarray(np.clip(np.where(pairs.idle, idle, moving), -limits, limits))
 
     @classmethod
     def fit(cls, pairs: Moves, errors: Floats, trust: Floats) -> tuple[Self | None, Floats]:
@@ -97,7 +103,7 @@ class DynamicsResidual:
             trust = (trust > 0) / (1 + (worst / _OUTLIER) ** 4)
         pause()
         shares = useful_shares(errors, left_out, trust, idle)
-        residual = cls(weights * shares[:, None]) if shares.any() else None
+        residual = cls(weights * shares[:, None], np.abs(errors).max(axis=0)) if shares.any() else None
         return residual, left_out * np.where(idle, shares[1], shares[0])
 
 

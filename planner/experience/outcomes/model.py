@@ -34,6 +34,8 @@ class Prices:
     """For a move like one that was stopped. It exceeds any likely detour."""
     shallow: bool = False
     """Such a search would walk through everything cheaper before it paid a large surcharge."""
+    frugal: bool = False
+    """The model is slow, so a margin that needs further calls of it is kept on the next move alone."""
 
     def of_risk(self, chances: Floats) -> Floats:
         """The surcharge is in proportion to the failures to expect before such a pair works."""
@@ -133,8 +135,8 @@ class OutcomeModel:
         if model.tests_validity:
             return share_invalid(model, states, next_states, self.margin)
         if robot is not None and not (prices.shallow and model.is_costly):
-            near = (
-                np.linalg.norm(model.space.difference(states, robot) / self.continuous.steps, axis=1) < _NEAR
+            near = np.linalg.norm(model.space.difference(states, robot) / self.continuous.steps, axis=1) < (
+                1e-9 if prices.frugal else _NEAR
             )
             if near.any():
                 shares[near] = share_forbidden(model, states[near], self.margin)

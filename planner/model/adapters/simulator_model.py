@@ -61,10 +61,10 @@ class SimulatorModel(StepModel):
         self.simulator: Simulator = simulator
         super().__init__(_Replay(simulator, simulator.save(), step, read, write), actions, **options)
 
-    def _compute(self, states: Array) -> tuple[Array, Floats]:
+    def try_actions(self, states: Array, actions: range) -> tuple[Array, Floats]:
         before = self.simulator.save()  # it may be the real robot's
         try:
-            return super()._compute(states)
+            return super().try_actions(states, actions)
         finally:
             self.simulator.restore(before)
 

@@ -67,10 +67,14 @@ class StepModel:
         return self.cache.successors(np.asarray(states), self._compute)
 
     def _compute(self, states: Array) -> tuple[Array, Floats]:
-        next_states, costs = [], np.full((len(states), self.actions), np.inf)
+        return self.try_actions(states, range(self.actions))
+
+    def try_actions(self, states: Array, actions: range) -> tuple[Array, Floats]:
+        """`successors` for some of the actions, without the cache."""
+        next_states, costs = [], np.full((len(states), len(actions)), np.inf)
         for row, state in enumerate(states):
-            for action in range(self.actions):
-                reached, costs[row, action] = take_step(self.step, state, action)
+            for column, action in enumerate(actions):
+                reached, costs[row, column] = take_step(self.step, state, action)
                 next_states.append(reached)
         return np.array(next_states).reshape(*costs.shape, states.shape[1]), costs
 
@@ -110,6 +114,14 @@ class StepModel:
                 "pass is_goal=lambda state, goal: ..."
             )
         return values[:goal_axes]
+
+
+def tries_actions_apart(model: Any) -> bool:
+    """Whether `model.try_actions` speaks for it, so that workers can share the actions of one state."""
+    return isinstance(model, StepModel) and all(
+        getattr(getattr(model, name), "__func__", None) is getattr(StepModel, name)
+        for name in ("successors", "_compute")
+    )
 
 
 def require_fitting_defaults(model: Any, state: Array, goal_threshold: float) -> None:

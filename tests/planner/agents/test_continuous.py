@@ -6,7 +6,9 @@ import pytest
 
 import raycmax
 from raycmax import Agent, InputError
-from tests.support import MOVES, Floor, RealFloor, costs
+from raycmax.planner.experience.outcomes.dynamics import DynamicsResidual, Moves
+from raycmax.planner.model.calibration import calibrate
+from tests.support import DETOUR, MOVES, Floor, RealFloor, costs
 
 ANGLES = np.arange(8) * np.pi / 4
 STRIDES = 0.5 * np.column_stack([np.cos(ANGLES), np.sin(ANGLES)])
@@ -254,3 +256,15 @@ def test_a_helper_that_happens_to_be_called_is_valid_is_left_alone(caplog):
 
     assert run(RealPlane(gain=lambda pose: 0.8), Own(), repetitions=2).succeeded
     assert "model.is_valid is not used" in caplog.text
+
+
+def test_a_move_unlike_any_so_far_is_not_corrected_to_a_great_distance():
+    """A second axis has barely moved, in step with the first one's error."""
+    rng, space = np.random.default_rng(0), calibrate(Floor(DETOUR), np.array([0, 1]))
+    moves = rng.normal(size=(50, 2))
+    errors = np.column_stack([0.2 * moves[:, 1], np.zeros((50, 2))])
+    pairs = Moves(space, moves, np.zeros(50, int), moves, 0 * moves)
+    residual = DynamicsResidual.fit(pairs, errors, np.ones(50))[0]
+    np.testing.assert_allclose(residual(pairs), errors, atol=0.02)
+    push = np.array([[0.5, 1000.0]])
+    assert abs(residual(Moves(space, push, np.zeros(1, int), push, 0 * push))[0, 0]) <= 2 * abs(errors).max()
