@@ -102,7 +102,7 @@ def summary(result: RunResult) -> str:
 
 def _work_done(result: RunResult) -> Iterator[str]:
     work, workers = result.work, result.settings.get("workers")
-    if work.states_on_driver:
+    if work.states_on_driver or work.states_on_workers:
         shared = f"the workers computed {work.states_on_workers:,} states, " * bool(workers)
         yield (
             f"For the robot's searches {shared}the driver computed {work.states_on_driver:,}, "

@@ -136,6 +136,8 @@ class View:
         name = type(self.rule).__name__
         if costs.shape != forbidden.shape or next_states.shape != (*forbidden.shape, self.space.axes):
             raise InputError(f"{name}.revise changed the shape of edges.costs or edges.next_states")
+        if sensed := self.parts.get("sensed"):
+            forbidden |= sensed.forbids(self.model, states, next_states)
         if not _keep_forbidden(costs, forbidden):
             raise InputError(f"{name}.revise left a cost of {costs.min()}; costs must be positive")
         return next_states, costs, edges.leaves
@@ -188,6 +190,7 @@ class View:
             vars(type(self.rule)).get("local", False)
             and has_compiled_form(self.model.raw)
             and isinstance(self.values(self.rule.value_name), ValueTable)
+            and not self.parts.get("sensed")
             and self.parts["incorrect"].base.radius == 0
         )
 
