@@ -36,6 +36,8 @@ logger = logging.getLogger(__name__)
 
 _ROUND_TRIP, _SENDING = 1e-3, 0.5e-3
 """Roughly, the seconds until an actor's answer is back, and the driver's own for each call."""
+_AHEAD, _FEW_WORKERS = 4e-3, 4
+"""Seconds of fetching ahead in one call, for each worker that the driver has to serve."""
 _PATIENCE, _LEAST_PATIENCE = 10, 2.0
 """The driver stops waiting for an actor after so many times the usual time, plus these seconds."""
 
@@ -170,12 +172,14 @@ class SharedModel(SuccessorSource):
         self._absorb(found, 0)
         state_seconds, workers = self._timing.state_seconds, self._idle + len(self._sent)
         if len(missing) == 1 and deadline is None and not in_background() and missing.keys() - found:
-            found |= self._share_actions(missing, min(self._idle, max(1, workers - 1)))
+            found |= self._share_actions(missing, self._idle)
         # Sending takes the driver's time, so beyond some number more parts take longer.
         parts = min(workers + (workers < 2), math.ceil(math.sqrt(len(missing) * state_seconds / _SENDING)))
         share = batch * math.ceil(len(missing) / parts / batch)
         worth_sending = (len(missing) - share) * state_seconds > _ROUND_TRIP
-        ahead = max(2, share)
+        ahead = min(max(2, share), math.ceil(_AHEAD * max(4, workers) / state_seconds))
+        if ahead == 1 and len(missing) < 2 * workers <= 2 * _FEW_WORKERS:
+            ahead = 0  # the search is diving, and a guess would keep an actor from its next state
         unasked, failed = self._unasked(missing), set[bytes]()
         longest_wait = background.piece_seconds if (background := in_background()) else _LEAST_PATIENCE
         while missing := {key: state for key, state in missing.items() if key not in found}:
@@ -205,11 +209,12 @@ class SharedModel(SuccessorSource):
         if not tries_actions_apart(self.model) or any(wanted.keys() & sent.states for sent in self._sent):
             return {}
         count, states = self.model.actions, np.array([*wanted.values()])
-        if (parts := min(1 + actors, count, int(seconds / _ROUND_TRIP / 2))) < 2:
+        if (parts := min(max(actors, 2 * bool(actors)), count, int(seconds / _ROUND_TRIP / 2))) < 2:
             return {}
-        own, *others = (range(count * part // parts, count * (part + 1) // parts) for part in range(parts))
+        shares = [range(count * part // parts, count * (part + 1) // parts) for part in range(parts)]
+        own, others = shares[: -min(parts, actors)], shares[-min(parts, actors) :]
         offers = [self._pool.offer(_try_actions, (states, actions)) for actions in others]
-        results = [self.model.try_actions(states, own)]
+        results = [self.model.try_actions(states, actions) for actions in own]
         overdue = time.perf_counter() + _LEAST_PATIENCE + _PATIENCE * seconds
         for offer, actions in zip(offers, others, strict=True):
             while offer.outcome is None and (left := overdue - time.perf_counter()) > 0:

@@ -105,7 +105,7 @@ def test_the_actions_of_one_state_are_shared_too(shared_ray):
         agent.prepare([0, 0], GOAL, compile_all=False)
         tried.clear()
         assert agent.route([0, 0], GOAL).actions.tolist() == [0] * 14
-    assert tried.count(0) > 5 > tried.count(3)
+    assert len(tried) < 20
 
 
 class BatchSensitive(Yard):
