@@ -20,6 +20,7 @@ MOVED = {
     "driver.background": "driver.core.asynchronous",
     "driver.background:Background": "driver.core.asynchronous:AsynchronousTrainer",
     "driver.cli": "driver.cli.app",
+    "driver.cli.reading:plan": "driver.cli.planning:plan",
     "driver.commands": "driver.cli",
     "driver.commands.bench": "driver.cli.bench",
     "driver.commands.reading": "driver.cli.reading",

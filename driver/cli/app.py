@@ -22,7 +22,7 @@ _COMMANDS = {
     "compare": "running:compare",
     "check": "running:check",
     "train": "training:train",
-    "plan": "reading:plan",
+    "plan": "planning:plan",
     "report": "reading:report",
     "export": "reading:export",
     "bench": "bench:bench",
