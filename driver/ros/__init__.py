@@ -1,0 +1,1 @@
+"""From and to ROS, through files: bags in, keepout masks and routes out."""
