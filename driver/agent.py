@@ -5,7 +5,7 @@ import os
 from collections.abc import Iterator, Mapping
 from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, nullcontext, suppress
 from dataclasses import replace
-from itertools import count
+from itertools import chain, count
 from numbers import Real
 from pathlib import Path
 from types import EllipsisType
@@ -28,7 +28,8 @@ from raycmax.driver.arguments import (
     same_buffer,
 )
 from raycmax.driver.core.controller import Controller
-from raycmax.driver.core.shared_model import SharedModel
+from raycmax.driver.core.senses import Senses
+from raycmax.driver.core.shared_model import send_changed
 from raycmax.driver.preparation import compile_everything, wake
 from raycmax.driver.real_step import RealStep
 from raycmax.driver.records import Repetition, StepRecord, Tally, Work
@@ -38,7 +39,13 @@ from raycmax.driver.settings import AgentSettings, LoopSettings
 from raycmax.driver.step_records import Decided, describe_step
 from raycmax.driver.storage.checkpoint import FORMAT, write_checkpoint
 from raycmax.driver.storage.ledger import Ledger
-from raycmax.driver.storage.model_change import capture, fingerprint_of, restore
+from raycmax.driver.storage.model_change import (
+    capture,
+    fingerprint_of,
+    follow_update,
+    require_same_space,
+    restore,
+)
 from raycmax.driver.storage.recorder import Recorder, require_tensorboard
 from raycmax.driver.storage.recovery import Stored
 from raycmax.driver.storage.run_folder import (
@@ -51,6 +58,7 @@ from raycmax.driver.storage.run_folder import (
 from raycmax.planner.agents.strategy import AgentContext
 from raycmax.planner.experience.pairs import Discrepancy
 from raycmax.planner.experience.step import Outcome
+from raycmax.planner.model.adapters.successor_cache import SuccessorCache
 from raycmax.planner.model.calibration import snapped
 from raycmax.planner.model.checked_model import as_points, build_model, builds_model
 from raycmax.planner.model.space import Space
@@ -88,6 +96,7 @@ class Agent:
             )
         _require_means(self._settings)
         self.model = build_model(model)
+        self._senses = Senses(self.model, self._settings.clearance)
         self.ledger = Ledger(self._knowledge, self._picture)
         self._decided: Decided | None = None
         self._last_seen: tuple[ArrayLike, Array] | None = None
@@ -154,15 +163,31 @@ class Agent:
             stored.require_model(self.model)
         if saved := stored.checkpoint:
             self.ledger.restore(saved)
+            if saved.get("sensed") is not None:
+                self._senses.restore(saved["sensed"])
         if saved and saved["core"]:
-            shared = SharedModel(self.model, self.pool, self._settings)
             self._controller = Controller(
-                shared, Space(**saved["space"]), saved["origin"], self.strategy, self._settings, self.pool
+                self.model,
+                Space(**saved["space"]),
+                saved["origin"],
+                self.strategy,
+                self._settings,
+                self.pool,
+                self._senses,
             )
             with one_thread():
                 restore(self._controller, saved, stored.path, model_changed)
         self._replaying = True
-        for record in stored.logged_after(self.steps, len(self.repetitions), self.tally.steps):
+        sensings = stored.sensed_from(self.steps, len(self.repetitions))
+        for record in chain(stored.logged_after(self.steps, len(self.repetitions), self.tally.steps), [None]):
+            while sensings and (sensings[0].step, sensings[0].repetition) <= (
+                self.steps,
+                len(self.repetitions),
+            ):
+                sensing = sensings.popleft()
+                self.sense(sensing.blocked, sensing.free)
+            if record is None:
+                break
             if isinstance(record, Repetition):
                 self.end_repetition(record.outcome)
                 self.repetitions[-1] = record
@@ -206,8 +231,11 @@ class Agent:
         """Write to `folder` from now on: a new one, or the one that this agent was recovered from."""
         inherited = {"inherited": True} if checkpoint and not folder.started else {}
         outdated = folder.header.get("format", FORMAT) < FORMAT
+        new = not folder.started
         folder.describe(**self._description(), **inherited, **header)
         self.ledger.write_to(Recorder(folder, self._settings, self.model))
+        if new and len(points := self.sensed()):
+            self.ledger.log_sensing(points, points[:0])
         self.ledger.checkpoint(force=checkpoint or outdated)
 
     @property
@@ -430,6 +458,50 @@ class Agent:
                     controller.end_repetition(outcome)
                 return repetition
 
+    def sense(self, blocked: ArrayLike | None = None, free: ArrayLike | None = None) -> None:
+        """Take in points (N, W) of the workspace that a sensor has seen. It costs no step.
+
+        No move is made into a blocked place until that is seen free or forgotten. Where one call has a place
+        in both, it is blocked.
+        """
+        with self._working():
+            self._heed(*self._senses.changes(blocked, free))
+
+    def _heed(self, blocked: Array, freed: Array) -> None:
+        if (sensed := self._senses.sensed) is not None and len(blocked) + len(freed):
+            self.ledger.log_sensing(blocked, freed)
+            sensed.apply(blocked, freed)
+            if self._controller:
+                self._controller.heed_senses(len(freed) > 0)
+
+    def sensed(self) -> Array:
+        """(N, W) the points that are believed to be blocked, one for each cell."""
+        return self._senses.points
+
+    def update_model(self, model: Any = None) -> None:
+        """The model's answers have changed, or `model` takes its place, with the same states and actions.
+
+        Plans, values and caches go, and the workers follow. Experience and sensed places stay.
+        """
+        with self._working():
+            controller, new = self._controller, self.model if model is None else build_model(model)
+            if isinstance(cache := getattr(new, "cache", None), SuccessorCache):
+                cache.clear()
+            if controller:
+                require_same_space(controller, new)
+            if model is not None:
+                self.pool.replace_model(new, model if builds_model(model) else None)
+            sent = model is not None or send_changed(self.pool, new)
+            self.model = self._senses.raw_model = new
+            self._provisional = None
+            if controller:
+                controller.shared.replace_model(new, sent)
+                follow_update(controller)
+            if recorder := self.ledger.recorder:
+                recorder.describe_model(new)
+                self.ledger.checkpoint(force=True)
+                recorder.folder.describe(**self._description())
+
     def lookahead(self, states: ArrayLike, goals: ArrayLike) -> SearchResult:
         """Search from `states` (B, D) to `goals` (B, G) or one goal, on any workers. Changes nothing."""
         with self._working():
@@ -456,7 +528,7 @@ class Agent:
         return self._controller.experience.discrepancies() if self._controller else []
 
     def forget(self, near: ArrayLike | None = None, radius: float = 0.0) -> int:
-        """Drop what was observed within `radius` steps (Manhattan) of the state `near`, or everything.
+        """Drop what was observed or sensed within `radius` steps (Manhattan) of the state `near`, or all.
 
         Returns the number of pairs dropped. Values are learned anew from the experience that remains.
         """
@@ -465,9 +537,14 @@ class Agent:
         if radius and near is None:
             raise InputError("a radius needs a state to be near; forget() without either drops everything")
         with self._working():
-            if not (controller := self._controller):
+            controller, centre = self._controller, None if near is None else self._as_state(near, "near")
+            if centre is not None and not controller and len(self.sensed()):
+                controller = self._controller_for(centre)[0]
+            seen = controller.sensed_near(centre, radius) if controller else self.sensed()
+            self._heed(seen[:0], seen)
+            if not controller:
                 return 0
-            dropped = controller.forget(None if near is None else self._as_state(near, "near"), radius)
+            dropped = controller.forget(centre, radius)
             self.ledger.checkpoint(force=True)
             return dropped
 
@@ -504,13 +581,16 @@ class Agent:
         return {"agent": self.name, "settings": settings, "fingerprint": fingerprint_of(self.model)}
 
     def _knowledge(self) -> dict[str, Any]:
-        return self._description() | (capture(self._controller) if self._controller else {"core": None})
+        sensed = {"sensed": self.sensed() if self._senses.sensed else None}
+        return (
+            self._description() | sensed | (capture(self._controller) if self._controller else {"core": None})
+        )
 
     def _picture(self) -> Mapping[str, Array]:
         return self.strategy.learned_picture(self._controller.context) if self._controller else {}
 
     def _controller_around(self, state: Array) -> Controller:
-        return Controller.around(state, self.model, self.strategy, self._settings, self.pool)
+        return Controller.around(state, self.model, self.strategy, self._settings, self.pool, self._senses)
 
     def _controller_for(self, state: ArrayLike) -> tuple[Controller, Array]:
         """The controller, and the state as an array."""

@@ -118,6 +118,8 @@ class Loop:
         if not self._prepared:
             agent.prepare(state, goal, compile_all=agent.settings.deadline_ms is not None)
             self._prepared = True
+        if any(points is not None for points in robot.scan):
+            agent.sense(*robot.scan)
         try:
             action = agent.act(state, goal)
         except Stuck:

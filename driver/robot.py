@@ -30,6 +30,8 @@ class Robot:
     """The environment's own verdict on the latest observation, if it gives one."""
     collided: bool | None = None
     """Likewise, whether the latest step met something."""
+    scan: tuple[Any, Any] = None, None
+    """The points that it gives as blocked and as free."""
 
     def __init__(self, problem: Problem, model: Any) -> None:
         self.problem, self.env = problem, problem.env
@@ -78,6 +80,7 @@ class Robot:
 
     def _see(self, observation: Any, info: Any) -> None:
         self.succeeded = _verdict(info, "is_success", "success")
+        self.scan = _points(info, "blocked"), _points(info, "free")
         problem, entries = self.problem, observation if isinstance(observation, Mapping) else {}
         if problem.state is None and entries and "observation" not in entries:
             raise InputError(
@@ -99,6 +102,12 @@ def _verdict(info: Any, *names: str, of_parts: Callable[[Any], Any] = np.all) ->
     """The first of these entries that the environment gives."""
     given = [info[name] for name in names if isinstance(info, Mapping) and info.get(name) is not None]
     return bool(of_parts(given[0])) if given else None
+
+
+def _points(info: Any, name: str) -> Array | None:
+    """An environment may well use the name for a flag or a mask of its own."""
+    given = info.get(name) if isinstance(info, Mapping) else None
+    return given if isinstance(given, np.ndarray) and given.ndim == 2 and given.dtype.kind in "iuf" else None
 
 
 def _flat(value: Any) -> Array:

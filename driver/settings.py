@@ -30,6 +30,10 @@ class DriverSettings(Settings):
     0 is no limit. By default 48 if a state takes the model over 7.5 ms and `expansions` is over 10,000.
     With it, `memory` also asks the model less for its margins."""
 
+    clearance: float | None = Field(default=None, gt=0)
+    """How far moves keep from sensed points, in the workspace's units: by default half a move.
+    A map's model uses its own radius or footprint."""
+
     checkpoint_seconds: float = Field(default=30.0, ge=0)
     """The time between checkpoints in a run folder. Steps are on disk at once, whatever this is."""
 

@@ -51,7 +51,11 @@ class _Yielding(ModelWrapper):
     """The model in the learner's thread, which lets the robot go first before each call."""
 
     def __init__(self, shared: SharedModel) -> None:
-        self.model, self._shared = shared.model, shared
+        self._shared = shared
+
+    @property
+    def model(self) -> Any:  # type: ignore[override]
+        return self._shared.model
 
     def successors(self, states: Array) -> Any:
         parts, batch = [], self._shared.model_batch or _CHEAP_BATCH

@@ -7,11 +7,13 @@ from raycmax.common.saving import Saved
 from raycmax.driver.core.deferred import DeferredJobs
 from raycmax.driver.core.scaling import CostScaling
 from raycmax.driver.core.searches import Searches
+from raycmax.driver.core.senses import Senses
 from raycmax.driver.core.snapshots import Snapshots
 from raycmax.driver.core.training import ValueTrainer
 from raycmax.driver.settings import AgentSettings
 from raycmax.learner.value_learner import ValueLearner
 from raycmax.planner.experience.pairs import Experience
+from raycmax.planner.experience.sensed import Sensed
 from raycmax.planner.experience.step import Step
 from raycmax.planner.model.checked_model import CheckedModel
 from raycmax.planner.search.lookahead import Frame
@@ -30,12 +32,13 @@ class Context(Saved):
         scaling: CostScaling,
         snapshots: Snapshots,
         searches: Searches,
+        senses: Senses,
     ) -> None:
         self.settings, self.origin, self.experience = settings, origin, experience
         self.measured = origin
         self.rng = np.random.default_rng([settings.seed, 0])
         self.repetition = self.successes = 0
-        self._scaling, self._searches = scaling, searches
+        self._scaling, self._searches, self._senses = scaling, searches, senses
         self.snapshot = snapshots.take
         self.fitting, self.planning = DeferredJobs(), DeferredJobs()
         self.view, self.search, self.search_again = searches.view, searches.search, searches.search_again
@@ -59,6 +62,10 @@ class Context(Saved):
     @property
     def model_is_slow(self) -> bool:
         return self._searches.first_expansions > 0
+
+    @property
+    def sensed(self) -> Sensed | None:
+        return self._senses.sensed
 
     @property
     def learner(self) -> ValueLearner:

@@ -16,6 +16,7 @@ from raycmax.driver.core.context import Context
 from raycmax.driver.core.cycle import Cycle
 from raycmax.driver.core.scaling import CostScaling
 from raycmax.driver.core.searches import Searches
+from raycmax.driver.core.senses import Senses
 from raycmax.driver.core.shared_model import SharedModel
 from raycmax.driver.core.snapshots import Snapshots
 from raycmax.driver.core.training import SynchronousTrainer, ValueTrainer
@@ -53,14 +54,16 @@ class Controller(Saved):
 
     def __init__(
         self,
-        shared: SharedModel,
+        raw_model: Any,
         space: Space,
         origin: Floats,
         strategy: Strategy,
         settings: AgentSettings,
         pool: WorkerPool,
+        senses: Senses | None = None,
     ) -> None:
         self.space, self.strategy, self.settings, self.pool = space, strategy, settings, pool
+        shared = raw_model if isinstance(raw_model, SharedModel) else SharedModel(raw_model, pool, settings)
         self.shared, self.origin = shared, origin
         """The state around which the model was measured."""
         radius = _RADIUS * (settings.values == "neural") if settings.radius is None else settings.radius
@@ -69,12 +72,17 @@ class Controller(Saved):
         self.endings: list[Any] = []
         """Steps that ended an episode before any goal was given, which will tell falls from arrivals."""
         self.scaling = CostScaling(shared, space, origin, settings)
+        self.senses = senses or Senses(shared.model, settings.clearance)
+        self.senses.settle(self.model, origin)
         self.snapshots = Snapshots()
+        self.snapshots.include(self.senses.parts)
         self.searches = Searches(shared, self.snapshots, settings.expansions)
         self.searches.first_expansions = self.searches.allowance = settings.first_expansions or 0
         self.cycle: Cycle | None = None
         self._acted_at = self._moving_seconds = 0.0
-        self.context = Context(settings, origin, self.experience, self.scaling, self.snapshots, self.searches)
+        self.context = Context(
+            settings, origin, self.experience, self.scaling, self.snapshots, self.searches, self.senses
+        )
         strategy.start(self.context)
         self.learner: ValueLearner = strategy.make_learner(self.context) or self._default_learner()
         self.context.trainer = SynchronousTrainer(self.learner, pool, self.snapshots, shared)
@@ -84,7 +92,13 @@ class Controller(Saved):
 
     @classmethod
     def around(
-        cls, state: Array, raw_model: Any, strategy: Strategy, settings: AgentSettings, pool: WorkerPool
+        cls,
+        state: Array,
+        raw_model: Any,
+        strategy: Strategy,
+        settings: AgentSettings,
+        pool: WorkerPool,
+        senses: Senses | None = None,
     ) -> Self:
         """Measure the model around a first state (D,)."""
         shared = SharedModel(raw_model, pool, settings)
@@ -94,7 +108,7 @@ class Controller(Saved):
             settings = settings.model_copy(update={"first_expansions": _FIRST_EXPANSIONS * slow})
         origin = snapped(raw_model, state[None])[0].astype(np.float64)
         require_fitting_defaults(raw_model, space.native(origin), settings.goal_threshold)
-        return cls(shared, space, origin, strategy, settings, pool)
+        return cls(shared, space, origin, strategy, settings, pool, senses)
 
     def _default_learner(self) -> ValueLearner:
         if self.settings.values == "table":
@@ -212,6 +226,12 @@ class Controller(Saved):
             self._learn(step, None if terminated else step.next_state, measured_next, done)
             done.add("strategy")
         self.searches.expansions = 0
+
+    def heed_senses(self, freed: bool) -> None:
+        self.searches.invalidate()
+        if freed and isinstance(self.learner, TableLearner):  # its values only ever rise
+            self.learner.reset_values()
+        self.strategy.sense(self.context, freed)
 
     def use_spare_time(self) -> None:
         """At the end of `observe`, learn for as long as the deadline allows."""
@@ -340,14 +360,17 @@ class Controller(Saved):
             self.start_values_afresh()
         return int((~kept).sum())
 
-    def start_values_afresh(self) -> None:
+    def sensed_near(self, near: Array | None, radius: float) -> Floats:
+        return self.senses.within(None if near is None else self._locate(near), radius)
+
+    def start_values_afresh(self, model_updated: bool = False) -> None:
         """Values only ever rose with what was seen, so they are no bound once that no longer holds."""
         self.searches.invalidate()
         self.localiser.expect(None)
         self.trainer.cancel()
         self.context.planning.cancel()
         self.learner.reset_values()
-        self.strategy.forget(self.context)
+        (self.strategy.update_model if model_updated else self.strategy.forget)(self.context)
         self.context.fitting.finish()
 
     def state_dict(self) -> dict[str, Any]:

@@ -51,6 +51,11 @@ class CostScaling(Saved):
         )
         self.model = self.frame.checked(self.raw_model)
 
+    def follow_model(self, origin: Floats) -> None:
+        """It has been changed or replaced."""
+        self._tests_validity = tests_validity(self.raw_model, self.space.native(origin))
+        self._scale()
+
     def _are_integer(self, goals: Array) -> bool:
         return are_integer_goals(goals, self.space.integer, self.space.axes)
 

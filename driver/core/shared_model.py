@@ -59,6 +59,18 @@ def _first_answer(model: Any, snapshot: Snapshot, states: Array) -> None:
     answer(model, (states, 1))
 
 
+def send_changed(pool: WorkerPool, model: Any) -> bool:
+    """Give the workers a model that was changed in place. Returns whether that could be done."""
+    try:
+        pool.replace_model(model)
+    except InputError:
+        logger.warning(
+            "The changed model cannot be pickled, so the driver now makes the robot's calls of it."
+        )
+        return False
+    return True
+
+
 @dataclass
 class ModelCalls:
     """Counts of a costly model's states."""
@@ -84,11 +96,8 @@ class SharedModel(SuccessorSource):
         self.model_batch = settings.model_batch or 0
         self.model_calls = ModelCalls()
         self._chosen = settings.model_batch is not None
-        own = getattr(model, "cache", None)
-        self._own_cache = own if isinstance(own, SuccessorCache) else SuccessorCache(1)
-        """Clearing a model's own cache, or switching it off, does the same to this one."""
-        self._clearings, self._workers_are_outdated = self._own_cache.clearings, False
-        self._cache = SuccessorCache(settings.cache_megabytes * bool(self._own_cache.megabytes))
+        self._megabytes, self._workers_are_outdated = settings.cache_megabytes, False
+        self._new_cache()
         self._timing = ModelTiming()
         self._sent: list[_Sent] = []
         self._round: tuple[bytes, Successors] | None = None
@@ -139,16 +148,21 @@ class SharedModel(SuccessorSource):
         if self.model_batch and self._pool.workers:
             self._pool.map(_first_answer, [state[None]] * self._pool.workers, Snapshot())
 
+    def replace_model(self, model: Any, workers_have_it: bool) -> None:
+        self.model, self._workers_are_outdated = model, not workers_have_it
+        self._sent, self._round, self._upcoming = [], None, None
+        self._new_cache()
+
+    def _new_cache(self) -> None:
+        """Clearing a model's own cache, or switching it off, does the same to this one."""
+        own = getattr(self.model, "cache", None)
+        self._own_cache = own if isinstance(own, SuccessorCache) else SuccessorCache(1)
+        self._clearings = self._own_cache.clearings
+        self._cache = SuccessorCache(self._megabytes * bool(self._own_cache.megabytes))
+
     def _follow_own_cache(self) -> None:
-        if self._own_cache.clearings == self._clearings:
-            return
-        self._cache.clear()
-        self._clearings, self._sent, self._upcoming = self._own_cache.clearings, [], None
-        try:
-            self._pool.replace_model(self.model)
-        except InputError:
-            logger.warning("The changed model cannot be pickled, so the driver now makes all its calls.")
-            self._workers_are_outdated = True
+        if self._own_cache.clearings != self._clearings:
+            self.replace_model(self.model, send_changed(self._pool, self.model))
 
     @property
     def _idle(self) -> int:

@@ -9,6 +9,7 @@ from typing import Any
 from raycmax.common.arrays import Array
 from raycmax.driver.records import Repetition, StepRecord, Tally
 from raycmax.driver.storage.recorder import Recorder
+from raycmax.driver.storage.sensings import Sensing
 from raycmax.planner.experience.step import Outcome
 
 
@@ -49,6 +50,11 @@ class Ledger:
         """Write step number `index`. `again`: an earlier call may have, which only the file can tell."""
         if self.recorder and not (again and self.recorder.folder.count_steps() > index):
             self.recorder.step(index, record)
+
+    def log_sensing(self, blocked: Array, free: Array) -> None:
+        if self.recorder:
+            record = Sensing(self.steps, len(self.repetitions), blocked.tolist(), free.tolist())
+            self.recorder.folder.sensed.append(record)
 
     @contextmanager
     def stepping(self, index: int, record: StepRecord) -> Iterator[None]:

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from raycmax.common.errors import InputError
+from raycmax.common.errors import InputError, ModelError
 from raycmax.common.text import file_error
 from raycmax.driver.core.controller import Controller
 from raycmax.driver.storage.migration import load_format_1
@@ -46,7 +46,8 @@ def restore(controller: Controller, saved: dict[str, Any], path: Path, model_cha
     else:
         controller.load_state_dict(saved["core"])
     if model_changed:
-        _carry_over(controller)
+        _judge_again(controller)
+        _start_afresh(controller, model_updated=False)
         return
     for name, answer in _probe(controller).items():
         before = saved["probe"][name]
@@ -69,8 +70,30 @@ def _probe(controller: Controller) -> dict[str, Any]:
     return answers
 
 
-def _carry_over(controller: Controller) -> None:
-    """Judge each real outcome again by the new model. Values start afresh."""
+def require_same_space(controller: Controller, model: Any) -> None:
+    try:
+        controller.scaling.frame.checked(model).successors(controller.origin[None])
+    except (ValueError, IndexError, ModelError) as error:
+        raise InputError(f"the new model must have the old one's states and actions: {error}") from None
+
+
+def follow_update(controller: Controller) -> None:
+    """After the running agent's model was changed."""
+    controller.context.planning.cancel()
+    controller.context.fitting.finish()
+    controller.scaling.follow_model(controller.origin)
+    controller.senses.settle(controller.model, controller.origin)
+    if len(pairs := controller.experience.pairs):
+        next_states, costs = controller.model.successors(pairs["state"].copy())
+        tried = np.arange(len(pairs)), pairs["action"]
+        moved = (next_states[tried] != pairs["predicted"]).any(axis=1) & (costs[tried] < np.inf)
+        if moved.any() or (costs[tried] != pairs["predicted_cost"]).any():
+            _judge_again(controller)
+    _start_afresh(controller, model_updated=True)
+
+
+def _judge_again(controller: Controller) -> None:
+    """Compare each real outcome with the new model."""
     experience, old = controller.experience, controller.experience.pairs.rows.copy()
     counters = experience.steps, experience.repeats, experience.contradictions
     controller.localiser.expect(None)
@@ -96,7 +119,10 @@ def _carry_over(controller: Controller) -> None:
     if len(real) and len(experience.pairs):
         rows = experience.pairs.find(experience.keys(real.columns["state"], real.columns["action"]))
         real.columns["misplaced"] = (rows >= 0) & experience.pairs["misplaced"][rows]
-    controller.start_values_afresh()
+
+
+def _start_afresh(controller: Controller, model_updated: bool) -> None:
+    controller.start_values_afresh(model_updated)
     if controller.goal is not None:
         controller.prepare_learner(controller.model, controller.origin, controller.goal)
 

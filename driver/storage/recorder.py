@@ -33,17 +33,20 @@ def require_tensorboard() -> Any:
 class Recorder:
     def __init__(self, folder: RunFolder, settings: DriverSettings, model: Any) -> None:
         self.folder, self.settings = folder, settings
-        workspace = getattr(model, "workspace", None)
-        self._workspace = workspace if callable(workspace) else None
-        if scenery := _scenery_of(model):
-            write_scenery(folder.path, scenery, in_workspace=self._workspace is not None)
-        else:  # the model of a resumed run may have had one before it was edited
-            (folder.path / SCENERY).unlink(missing_ok=True)
+        self.describe_model(model)
         self._warned_of_picture = False
         self._saved_at = time.monotonic()
         self._board = (
             require_tensorboard()(str(folder.path / "tensorboard")) if settings.tensorboard else None
         )
+
+    def describe_model(self, model: Any) -> None:
+        workspace = getattr(model, "workspace", None)
+        self._workspace = workspace if callable(workspace) else None
+        if scenery := _scenery_of(model):
+            write_scenery(self.folder.path, scenery, in_workspace=self._workspace is not None)
+        else:  # the model of a resumed run may have had one before it was edited
+            (self.folder.path / SCENERY).unlink(missing_ok=True)
 
     def workspace(self, states: Array) -> list[Point] | None:
         """(B, D) -> B positions, if the model gives them."""

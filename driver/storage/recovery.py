@@ -1,5 +1,6 @@
 """What an agent is brought back from: a checkpoint, and the records that were logged after it."""
 
+from collections import deque
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import chain, islice
@@ -23,6 +24,7 @@ from raycmax.driver.storage.run_folder import (
     read_header,
     read_steps,
 )
+from raycmax.driver.storage.sensings import Sensing, read_sensings
 from raycmax.workers.settings import WorkerSettings
 
 STRUCTURAL = (
@@ -125,6 +127,11 @@ class Stored:
                     raise file_error(self.path / STEPS, line, f"it does not fit {REPETITIONS}")
                 yield record
                 pending += 1
+
+    def sensed_from(self, steps: int, repetitions: int) -> deque[Sensing]:
+        """Those of the checkpoint's very moment may be in it already, and do no harm a second time."""
+        records = read_sensings(self.path) if self.has_logs else ()
+        return deque(record for record in records if (record.step, record.repetition) >= (steps, repetitions))
 
     def require_same_prediction(self, logged: StepRecord, again: StepRecord, step: int) -> None:
         if not logged.judged:

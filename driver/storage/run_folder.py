@@ -18,11 +18,12 @@ from raycmax.driver.storage.journal import Journal, read_journal
 from raycmax.driver.storage.lock import LOCK, FolderLock
 from raycmax.driver.storage.picture_file import PICTURE
 from raycmax.driver.storage.scenery_file import SCENERY
+from raycmax.driver.storage.sensings import SENSED
 
 HEADER, STEPS, REPETITIONS, CHECKPOINT = "run.json", "steps.jsonl", "repetitions.jsonl", "checkpoint.npz"
 PROGRESS, RESULT = "progress.jsonl", "result.json"
 """Of a policy learner's training."""
-_OWN_FILES = (HEADER, STEPS, REPETITIONS, CHECKPOINT, PROGRESS, RESULT, SCENERY, PICTURE, LOCK)
+_OWN_FILES = (HEADER, STEPS, REPETITIONS, CHECKPOINT, PROGRESS, RESULT, SENSED, SCENERY, PICTURE, LOCK)
 _LIBRARIES = ("raycmax", "numpy", "numba", "scipy", "torch", "ray", "gymnasium", "mujoco")
 
 
@@ -93,6 +94,8 @@ class RunFolder:
         self.path = path.resolve()
         self.steps, self.repetitions = Journal(self.path / STEPS), Journal(self.path / REPETITIONS)
         self.progress = Journal(self.path / PROGRESS)
+        self.sensed = Journal(self.path / SENSED)
+        """Made by its first record."""
         self._journals = (self.progress,) if training else (self.steps, self.repetitions)
         self.header: dict[str, Any] = {} if new else read_header(path, training)
         if path.exists() and not path.is_dir():
@@ -134,7 +137,7 @@ class RunFolder:
         return sum(1 for _ in read_journal(self.repetitions.path, Repetition))
 
     def close(self) -> None:
-        for journal in self._journals:
+        for journal in (*self._journals, self.sensed):
             journal.close()
         self._lock.close()
 
@@ -152,7 +155,8 @@ def open_folder(
 
 def _is_taken(path: Path) -> bool:
     if any(
-        (path / name).exists() and (path / name).stat().st_size for name in (STEPS, REPETITIONS, CHECKPOINT)
+        (path / name).exists() and (path / name).stat().st_size
+        for name in (STEPS, REPETITIONS, SENSED, CHECKPOINT)
     ):
         return True
     try:

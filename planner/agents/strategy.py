@@ -10,6 +10,7 @@ from raycmax.common.arrays import Array, Bools, Floats
 from raycmax.common.errors import Stuck
 from raycmax.common.saving import Saved
 from raycmax.planner.experience.pairs import Experience
+from raycmax.planner.experience.sensed import Sensed
 from raycmax.planner.experience.step import Outcome, Step
 from raycmax.planner.model.checked_model import CheckedModel
 from raycmax.planner.search.forest import SearchResult
@@ -41,6 +42,10 @@ class AgentContext(Protocol):
     def model(self) -> CheckedModel: ...
     @property
     def experience(self) -> Experience: ...
+    @property
+    def sensed(self) -> Sensed | None:
+        """What sensors have seen blocked, if they ever have."""
+
     @property
     def origin(self) -> Floats:
         """The first state that the agent was given."""
@@ -172,6 +177,13 @@ class Strategy(Rule, Saved):
     def learn(self, mind: AgentContext, step: Step) -> None:
         """Called after each real step, once `mind.experience` holds it."""
         mind.fit_values(step)
+
+    def sense(self, mind: AgentContext, freed: bool) -> None:
+        """Called when `mind.sensed` has changed, perhaps with places `freed`. Searches heed it already."""
+
+    def update_model(self, mind: AgentContext) -> None:
+        """Called when the user has changed the model in the middle of a run."""
+        self.forget(mind)
 
     def end_repetition(self, mind: AgentContext, outcome: Outcome) -> None:
         """Called when a repetition has ended, however it did."""

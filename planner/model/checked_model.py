@@ -167,17 +167,24 @@ class CheckedModel:
         tests_validity: bool = False,
     ) -> None:
         self.source = model if isinstance(model, SuccessorSource) else None
-        self.raw, self.tests_validity = model if self.source is None else model.model, tests_validity
+        self._model, self.tests_validity = model, tests_validity
         self.space = space
         self.threshold = float(threshold)
         self.integer_goals = integer_goals
+        self.sensed: Any = None
+        """In a search, the places that sensors have seen blocked, where no state is valid."""
         self.held: tuple[Array, ...] = ()
         self._feature_count: int | str = "F"
 
+    @property
+    def raw(self) -> Any:
+        return self._model if self.source is None else self.source.model
+
     def successors(self, states: Floats, off_goal: bool = False) -> tuple[Floats, Floats]:
         """(B, D) -> next states (B, A, D) and costs (B, A), which the caller may change."""
-        asked = self.raw if self.source is None else self.source
-        next_states, costs, integer = successors_of(asked, self.space.native(states), self.space.actions)
+        next_states, costs, integer = successors_of(
+            self._model, self.space.native(states), self.space.actions
+        )
         check_edges(states, next_states, costs, off_goal)
         if self.space.integer and not integer and (next_states % 1).any():
             raise ModelError(
@@ -223,10 +230,26 @@ class CheckedModel:
 
     def is_valid(self, states: Floats) -> Bools:
         """(..., D) -> (...), for states that the model did not predict itself."""
-        if not self.tests_validity:
-            return np.ones(states.shape[:-1], bool)
-        flat = self.space.native(states).reshape(-1, self.space.axes)
-        return returned(self.raw.is_valid(flat), "is_valid", (len(flat),), bool).reshape(states.shape[:-1])
+        valid = np.ones(states.shape[:-1], bool)
+        if self.tests_validity:
+            flat = self.space.native(states).reshape(-1, self.space.axes)
+            valid = returned(self.raw.is_valid(flat), "is_valid", (len(flat),), bool).reshape(valid.shape)
+        return valid & ~self.sensed.covers(self, states) if self.sensed else valid
+
+    def positions(self, states: Floats, axes: int) -> Floats:
+        """(..., D) -> (..., W) by `workspace`, or else what a goal covers, for points that have W `axes`."""
+        flat = states.reshape(-1, self.space.axes)
+        name = next((name for name in ("workspace", "achieved_goal") if hasattr(self.raw, name)), None)
+        if name:
+            flat = returned(getattr(self.raw, name)(self.space.native(flat)), name, (len(flat), "W"))
+        if flat.shape[1] < axes or (name == "workspace" and flat.shape[1] > axes):
+            raise InputError(f"sensed points have {axes} axes, but the model's workspace has {flat.shape[1]}")
+        return flat[:, :axes].reshape(*states.shape[:-1], axes)
+
+    def crosses(self, states: Floats, marked: Bools) -> Bools:
+        """See `Raster`."""
+        met = self.raw.crosses(self.space.native(states), marked)
+        return returned(met, "crosses", (len(states), self.space.actions), bool)
 
     def features(self, states: Floats, goals: Floats) -> Array:
         """(B, D), (B, G) -> (B, F) float32, which may be the model's own array."""

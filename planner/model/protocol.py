@@ -18,6 +18,7 @@ class Model(Protocol):
     - `is_valid(states) -> (B,)` bool: whether the robot can be in states that the model did not predict.
     - `workspace(states) -> (B, W)`: where the robot is, for learning obstacles as places and for reports.
       By default it is what the goal covers.
+    - `raster()` and `crosses(states, marked)`: for a map, how sensed places apply; see `Raster`.
     - `scenery() -> Scenery`: what a report draws.
     - Per axis, as one number or D of them, in the state's units: `scales` (the length of one step),
       `periods` (0 for an axis that does not wrap), `resolution` (states that round to the same

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from raycmax.common.arrays import Floats
+from raycmax.common.arrays import Bools, Floats, Ints
 
 
 @dataclass(frozen=True)
@@ -23,7 +23,25 @@ class Raster:
     cell_size: float
     yaw: float = 0.0
     radius: float = 0.0
-    """A sensed point marks its own cell, and each one whose centre is within this distance of it."""
+    """A sensed point marks its own cell, and those within this distance of it."""
+    grain: float | None = None
+    """The side of the finer cells in which points are kept, where the map's were merged."""
+
+    @property
+    def grains_per_cell(self) -> float:
+        return self.cell_size / (self.grain or self.cell_size)
+
+    def disc(self) -> Floats:
+        """(N, 2) the offsets, in grains, that lie within the radius."""
+        reach = self.radius / (self.grain or self.cell_size) + 1e-6
+        offsets = np.indices((2 * int(reach) + 1,) * 2).reshape(2, -1).T - float(int(reach))
+        return np.asarray(offsets[np.hypot(*offsets.T) <= reach])
+
+    def on_map(self, cells: Floats) -> tuple[Ints, Bools]:
+        """(N, 2) from `in_cells` -> the numbers y × W + x of those that are on the map, and which are."""
+        inside = ((cells >= 0) & (cells < self.shape[::-1])).all(axis=1)
+        x, y = cells[inside].astype(np.int64).T
+        return y * self.shape[1] + x, inside
 
     def in_cells(self, points: Floats) -> Floats:
         """(N, 2) in the workspace -> (N, 2) the x and y from the corner, in cells."""

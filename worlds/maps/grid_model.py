@@ -11,6 +11,7 @@ from raycmax.common.arrays import Array, Bools, Floats, Ints, compiled, inlined
 from raycmax.common.errors import InputError, OutOfReach
 from raycmax.common.text import StrPath
 from raycmax.planner.model.compiled_form import AT_GOAL, CompiledModel
+from raycmax.planner.model.raster import Raster
 from raycmax.planner.model.scenery import Scenery
 from raycmax.worlds.maps.grid_map import GROUND, GridMap, read_only
 from raycmax.worlds.maps.grid_moves import ACTIONS, STEP_LENGTH, STEP_X, STEP_Y, allowed_moves
@@ -154,6 +155,20 @@ class GridModel:
             cell_size=frame.cell_size,
             yaw=frame.yaw,
         )
+
+    def raster(self) -> Raster:
+        grid, yaw = self.map, self.map.frame.yaw if self.map.frame else 0.0
+        height, width = self.moves.shape
+        grain = (grid.drawn or grid).cell_size
+        return Raster((height, width), self.placement[:2], self.cell_size, yaw, grid.robot_radius, grain)
+
+    def crosses(self, states: Array, marked: Bools) -> Bools:
+        """(B, 2), (H, W) -> (B, 8) the moves that enter a marked cell, or cut its corner."""
+        cells = self.cells_of(states)
+        x, y = cells[:, :1] + STEP_X, cells[:, 1:] + STEP_Y
+        met = marked[y.clip(0, len(marked) - 1), x.clip(0, marked.shape[1] - 1)]
+        met[:, 1::2] |= met[:, ::2] | np.roll(met[:, ::2], -1, axis=1)
+        return np.asarray(met)
 
     def compiled(self) -> CompiledModel:
         """The form that the fully compiled search runs on. A cell's number is y × W + x."""

@@ -7,6 +7,7 @@ import numpy as np
 
 from raycmax.common.arrays import Array, Bools, Floats
 from raycmax.planner.model.graphs import cost_to_go
+from raycmax.planner.model.raster import Raster
 from raycmax.planner.model.scenery import Scenery
 from raycmax.worlds.maps.grid_model import GridModel
 from raycmax.worlds.maps.grid_moves import ACTIONS, STEP_LENGTH, STEP_X, STEP_Y
@@ -89,6 +90,15 @@ class RoverModel:
 
     def scenery(self) -> Scenery:
         return self.floor.scenery()
+
+    def raster(self) -> Raster:
+        return self.floor.raster()
+
+    def crosses(self, states: Array, marked: Bools) -> Bools:
+        """(B, 3), (H, W) -> (B, A) the moves that pass through a marked cell."""
+        rows, columns = self._cells(self.paths(states))
+        cells = (rows - 1).clip(0, len(marked) - 1), (columns - 1).clip(0, marked.shape[1] - 1)
+        return np.asarray(marked[cells].any(axis=2))
 
     def route(self, start: Array, goal: Array) -> Floats:
         """(N, 2) the cells' centres along a shortest way between two points; empty if there is none."""

@@ -14,6 +14,7 @@ from raycmax.planner.agents.memory.exploration import Exploration, Mode
 from raycmax.planner.agents.memory.planner import RoutePlanner
 from raycmax.planner.agents.memory.practice import Practice
 from raycmax.planner.agents.memory.real_time import RealTime
+from raycmax.planner.agents.memory.region import Region
 from raycmax.planner.agents.strategy import AgentContext, Decision, Strategy, follow
 from raycmax.planner.experience.outcomes.learning import OutcomeLearner
 from raycmax.planner.experience.outcomes.model import Stance
@@ -44,6 +45,30 @@ class Memory(Strategy):
         self.outcomes.start_afresh()
         self.practice.reset()
         self._start_planning(mind, trusting=not self.outcomes.continuous)
+
+    def update_model(self, mind: AgentContext) -> None:
+        self.forget(mind)
+        self.exploration.trusting = False
+
+    def sense(self, mind: AgentContext, freed: bool) -> None:
+        planner, self.expectation.stale = self.planner, True
+        current = planner.values if len(planner.goal) and not freed else None
+        for memory in planner.goals.by_key.values():
+            if memory is current and mind.sensed:
+                memory.region.forbid(mind.model, mind.sensed)
+            elif len(memory.region):
+                memory.region = Region(mind.frame.space)
+        if freed:
+            planner.goals.drop_exact()
+            self.outcomes.changes += 1
+        # Where poses are noisy, so is an obstacle's outline, and no plan would last.
+        if self._is_blocked(planner.plan) or (freed and not self.outcomes.continuous):
+            planner.drop_plan()
+        self.real_time.news += self._is_blocked(self.real_time.route)
+
+    def _is_blocked(self, plan: Plan) -> bool:
+        sensed, model = self.planner.context.sensed, self.planner.context.model
+        return bool(sensed and sensed.forbids_route(model, plan.states, plan.actions).any())
 
     def _start_planning(self, mind: AgentContext, trusting: bool) -> None:
         self.planner = RoutePlanner(mind, self.outcomes, self.practice)
@@ -129,6 +154,9 @@ class Memory(Strategy):
         plan = planner.resume(state, self.exploration.stance)
         if plan is None:
             mended, plan = planner.plan, self.exploration.plan(state)
+            if self._is_blocked(plan):  # a route that was travelled before
+                self.exploration.trip.on_known = False
+                plan = planner.search(state, self.exploration.stance)
             self.practising |= planner.far
             # A weighted search may well do worse than the plan that it was to replace.
             if self.outcomes.continuous and planner.broken and planner.plan is mended and mended.complete:

@@ -9,6 +9,7 @@ import numpy as np
 from raycmax.common.arrays import Array, Bools, Floats, Ints, compiled, inlined
 from raycmax.planner.experience.outcomes.beliefs import Beliefs
 from raycmax.planner.experience.pairs import Experience
+from raycmax.planner.experience.sensed import Sensed
 from raycmax.planner.keyed_rows import KeyedRows
 from raycmax.planner.model.checked_model import CheckedModel
 from raycmax.planner.model.graphs import cost_to_go
@@ -82,10 +83,18 @@ class Region(KeyedRows):
         rows = rows[~(self["expanded"][rows] | self["at_goal"][rows])]
         if len(rows) and model.fetch(self["state"][rows], None, deadline):
             next_states, costs = model.successors(self["state"][rows], off_goal=True)
+            if model.sensed:
+                costs[model.sensed.forbids(model, self["state"][rows], next_states)] = np.inf
             allowed = np.isfinite(costs)
             heads = rows[:, None].repeat(costs.shape[1], axis=1)
             heads[allowed] = self.include(model, next_states[allowed], goal, heads[allowed])
             self["heads"][rows], self["costs"][rows], self["expanded"][rows] = heads, costs, True
+
+    def forbid(self, model: CheckedModel, sensed: Sensed) -> None:
+        rows, states = np.flatnonzero(self["expanded"]), self["state"]
+        if len(rows):
+            met = sensed.forbids(model, states[rows], states[self["heads"][rows]])
+            self["costs"][rows] = np.where(met, np.inf, self["costs"][rows])
 
     def rim(self) -> Ints:
         return np.flatnonzero(~(self["expanded"] | self["at_goal"]))
