@@ -51,6 +51,7 @@ if TYPE_CHECKING:
     from raycmax.planner.agents.strategy import AgentContext as AgentContext
     from raycmax.planner.agents.strategy import Strategy as Strategy
     from raycmax.worlds.maps.grid_model import GridModel as GridModel
+    from raycmax.worlds.maps.lattice.model import LatticeModel as LatticeModel
     from raycmax.worlds.primitives import MotionPrimitives as MotionPrimitives
     from raycmax.worlds.problem import Problem as Problem
 
@@ -86,6 +87,7 @@ _NAMES = {
     "planner.experience.step": ("Step",),
     "planner.agents.strategy": ("AgentContext", "Decision", "Strategy"),
     "worlds.maps.grid_model": ("GridModel",),
+    "worlds.maps.lattice.model": ("LatticeModel",),
     "worlds.primitives": ("MotionPrimitives",),
     "worlds.problem": ("Problem",),
 }

@@ -10,7 +10,7 @@ from raycmax.common.arrays import Array, Bools
 from raycmax.common.text import StrPath, file_error
 from raycmax.worlds.maps.grid_map import GridMap
 from raycmax.worlds.maps.movingai import read_movingai_map
-from raycmax.worlds.options import MapOptions
+from raycmax.worlds.options import MapOptions, Unknown
 
 _ROUNDING = 1e-6  # 0.15 / 0.05 is not quite 3
 _STRIP_ROWS = 512
@@ -18,14 +18,25 @@ _STRIP_ROWS = 512
 
 def read_map(path: StrPath, options: MapOptions) -> GridMap:
     """Read a ROS map (.yaml or .yml) or else a MovingAI one."""
+    return fit_map(read_drawn_map(path, options.unknown), options)
+
+
+def is_sbpl_map(path: StrPath) -> bool:
+    return Path(path).suffix.lower() == ".cfg"
+
+
+def read_drawn_map(path: StrPath, unknown: Unknown) -> GridMap:
+    """The map as its file has it."""
+    if is_sbpl_map(path):
+        raise file_error(path, None, "an SBPL map has headings, so it needs primitives or a LatticeModel")
     suffix = Path(path).suffix.lower()
     if suffix in (".pgm", ".png", ".bmp", ".jpg", ".jpeg"):
         raise file_error(path, None, "an image has no scale or origin; give the .yaml file that names it")
     if suffix not in (".yaml", ".yml"):
-        return fit_map(read_movingai_map(path), options)
+        return read_movingai_map(path)
     from raycmax.worlds.maps.ros_map import read_ros_map  # its libraries take a while to import
 
-    return fit_map(read_ros_map(path, options.unknown), options)
+    return read_ros_map(path, unknown)
 
 
 def read_real_map(path: StrPath, known: GridMap, options: MapOptions) -> GridMap:
@@ -49,7 +60,7 @@ def fit_map(grid: GridMap, options: MapOptions) -> GridMap:
     drawn = grid
     if options.robot_radius:
         radius = options.robot_radius / grid.cell_size
-        grid = replace(grid, terrain=grid.terrain * _clear_of_walls(grid.free, radius))
+        grid = replace(grid, terrain=grid.terrain * clear_of_walls(grid.free, radius))
     if options.cell_size is not None:
         grid = _coarsen(grid, options.cell_size)
     if not grid.terrain.any():
@@ -62,7 +73,7 @@ def fit_map(grid: GridMap, options: MapOptions) -> GridMap:
     return replace(grid, unknown=None, drawn=drawn, robot_radius=options.robot_radius)
 
 
-def _clear_of_walls(free: Bools, radius: float) -> Bools:
+def clear_of_walls(free: Bools, radius: float) -> Bools:
     """(H, W): the cell's centre is more than `radius` cells from that of every blocked cell."""
     from scipy.ndimage import distance_transform_edt
 
@@ -87,8 +98,12 @@ def _coarsen(grid: GridMap, cell_size: float) -> GridMap:
         raise file_error(grid.name, None, cause)
     if ratio > min(grid.terrain.shape) + _ROUNDING:
         raise file_error(grid.name, None, f"cell_size {cell_size:g} is larger than the map")
-    terrain = _merge_rows(_merge_rows(grid.terrain, ratio).T, ratio).T
-    return GridMap(np.ascontiguousarray(terrain), replace(grid.frame, cell_size=cell_size), grid.name)
+    return GridMap(merge_cells(grid.terrain, ratio), replace(grid.frame, cell_size=cell_size), grid.name)
+
+
+def merge_cells(cells: Array, ratio: float) -> Array:
+    """(H, W) -> the least value under each cell that is `ratio` times as wide."""
+    return np.ascontiguousarray(_merge_rows(_merge_rows(cells, ratio).T, ratio).T)
 
 
 def _merge_rows(terrain: Array, ratio: float) -> Array:

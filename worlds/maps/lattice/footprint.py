@@ -1,0 +1,151 @@
+"""The robot's outline, and the cells that it touches."""
+
+import math
+import re
+from dataclasses import dataclass
+from reprlib import repr as brief
+from typing import Any, Self
+
+import numpy as np
+
+from raycmax.common.arrays import Bools, Floats, compiled, inlined
+from raycmax.common.errors import InputError
+
+MAX_CORNERS, MAX_RADIUS = 64, 128
+"""The radius is in cells."""
+_CORNER = re.compile(r"[\[(]([^\[\]()]*)[\])]")
+_EXAMPLE = "[[0.3, 0.2], [0.3, -0.2], [-0.3, -0.2], [-0.3, 0.2]]"
+
+
+@dataclass(frozen=True, eq=False)
+class Footprint:
+    """A polygon, or else a circle about the robot's centre. The robot faces +x."""
+
+    corners: Floats
+    """(N, 2), with none for a circle."""
+    radius: float = 0.0
+
+    @classmethod
+    def parse(cls, given: Any) -> Self | None:
+        """From Nav2's string, a list of corners or a radius. None for a point: None, 0 or "[]"."""
+        if given is None or isinstance(given, cls):
+            return given
+        try:
+            numbers = np.array(_numbers_in(given) if isinstance(given, str) else given, np.float64)
+        except (TypeError, ValueError, OverflowError):
+            numbers = np.array(np.nan)
+        if not numbers.size or (numbers.ndim == 0 and numbers == 0):
+            return None
+        cause = f"it should be a radius, or 3 to {MAX_CORNERS} corners such as {_EXAMPLE}"
+        if (np.abs(numbers) < 1e9).all():
+            if numbers.ndim == 0 and numbers > 0:
+                return cls(np.zeros((0, 2)), float(numbers))
+            if numbers.ndim == 2 and numbers.shape[1] == 2 and 3 <= len(numbers) <= MAX_CORNERS:
+                if not (fault := _outline_fault(numbers)):
+                    return cls(np.ascontiguousarray(numbers))
+                cause = fault
+        raise InputError(f"setting footprint = {given!r:.120}: {cause}")
+
+    def in_cells(self, cell_size: float) -> Self:
+        scaled = type(self)(self.corners / cell_size, self.radius / cell_size)
+        if scaled.outer_radius > MAX_RADIUS:
+            cause = f"it reaches {scaled.outer_radius:.0f} cells from the centre; the limit is {MAX_RADIUS}"
+            raise InputError(f"setting footprint = {brief(self.radius or self.corners.tolist())}: {cause}")
+        return scaled
+
+    @property
+    def outer_radius(self) -> float:
+        return float(np.hypot(*self.corners.T).max(initial=self.radius))
+
+    @property
+    def inner_radius(self) -> float:
+        """Of the largest circle about the centre that lies within."""
+        if not len(self.corners) or not _holds(self.corners, 0.0, 0.0):
+            return self.radius
+        sides = np.roll(self.corners, -1, axis=0) - self.corners
+        along = -(self.corners * sides).sum(axis=1) / np.maximum((sides**2).sum(axis=1), 1e-300)
+        return float(np.hypot(*(self.corners + along.clip(0, 1)[:, None] * sides).T).min())
+
+
+def _numbers_in(text: str) -> Any:
+    text = text.strip().strip("\"'")
+    if not _CORNER.search(text):
+        return float(text) if text.strip() else []
+    if _CORNER.sub("", text).strip("[](), \t\r\n"):
+        raise ValueError(text)
+    return [[float(word) for word in pair.split(",")] for pair in _CORNER.findall(text) if pair.strip()]
+
+
+def _outline_fault(corners: Floats) -> str | None:
+    sides = np.roll(corners, -1, axis=0) - corners
+    offsets = corners[None] - corners[:, None]
+    left = sides[:, None, 0] * offsets[..., 1] - sides[:, None, 1] * offsets[..., 0]  # corner j, of side i
+    left[np.abs(left) <= 1e-12 * (sides**2).sum()] = 0
+    straddles = left * np.roll(left, -1, axis=1) < 0
+    if (straddles & straddles.T).any():
+        return "its sides cross; list the corners in their order round the robot"
+    return None if left.any() else "its corners lie on one line"
+
+
+@inlined
+def _holds(polygon: Floats, x: float, y: float) -> bool:
+    inside = False
+    for index in range(len(polygon)):
+        ax, ay, bx, by = polygon[index - 1, 0], polygon[index - 1, 1], polygon[index, 0], polygon[index, 1]
+        if (ay > y) != (by > y) and x < ax + (y - ay) * (bx - ax) / (by - ay):
+            inside = not inside
+    return inside
+
+
+@inlined
+def _line_meets(ax: float, ay: float, bx: float, by: float, half: float) -> bool:
+    """Whether a segment meets the square of this half side about the origin."""
+    if min(ax, bx) > half or max(ax, bx) < -half or min(ay, by) > half or max(ay, by) < -half:
+        return False
+    return abs(ax * by - ay * bx) <= half * (abs(bx - ax) + abs(by - ay))
+
+
+@inlined
+def place(corners: Floats, yaw: float, turned: Floats) -> None:
+    cosine, sine = math.cos(yaw), math.sin(yaw)
+    for index in range(len(corners)):
+        x, y = corners[index, 0], corners[index, 1]
+        turned[index, 0], turned[index, 1] = cosine * x - sine * y, sine * x + cosine * y
+
+
+@inlined
+def touches(turned: Floats, radius: float, x: float, y: float, half: float) -> bool:
+    """Whether a footprint at the origin overlaps the square of this half side about (x, y)."""
+    if not len(turned):
+        return math.hypot(max(abs(x) - half, 0.0), max(abs(y) - half, 0.0)) < radius
+    for index in range(len(turned)):
+        ax, ay, bx, by = turned[index - 1, 0], turned[index - 1, 1], turned[index, 0], turned[index, 1]
+        if _line_meets(ax - x, ay - y, bx - x, by - y, half):
+            return True
+    return _holds(turned, x, y)
+
+
+@compiled
+def sweep(corners: Floats, radius: float, outer: float, poses: Floats, reach: int) -> Bools:
+    """(2 reach + 1,) * 2 by [y, x], about the start: the cells overlapped at any of the poses (T, 3)."""
+    covered, turned = np.zeros((2 * reach + 1, 2 * reach + 1), np.bool_), np.empty_like(corners)
+    for row in range(len(poses)):
+        at_x, at_y = poses[row, 0] + reach, poses[row, 1] + reach
+        place(corners, poses[row, 2], turned)
+        for y in range(round(at_y - outer), round(at_y + outer) + 1):
+            for x in range(round(at_x - outer), round(at_x + outer) + 1):
+                # A side that only runs along a cell's edge does not count.
+                covered[y, x] = covered[y, x] or touches(turned, radius, x - at_x, y - at_y, 0.5 - 1e-6)
+    return covered
+
+
+@compiled
+def trace(poses: Floats, reach: int) -> Bools:
+    """Like `sweep`, for the centre's line. Through a corner it takes all four cells, so none is cut."""
+    covered = np.zeros((2 * reach + 1, 2 * reach + 1), np.bool_)
+    for row in range(1, len(poses)):
+        ax, ay, bx, by = poses[row - 1, 0], poses[row - 1, 1], poses[row, 0], poses[row, 1]
+        for y in range(math.floor(min(ay, by)), math.ceil(max(ay, by)) + 1):
+            for x in range(math.floor(min(ax, bx)), math.ceil(max(ax, bx)) + 1):
+                covered[y + reach, x + reach] |= _line_meets(ax - x, ay - y, bx - x, by - y, 0.5 + 1e-4)
+    return covered
