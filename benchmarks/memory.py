@@ -155,30 +155,6 @@ def stations(arguments: Arguments) -> None:
     print(f"Failed: {failures(results)}\n")
 
 
-def residuals(arguments: Arguments) -> None:
-    rows = []
-    for expansions in (5, 50, 400_000):
-        options = {
-            "random_tasks": True,
-            "hidden_walls": 0.05,
-            "size": 24,
-            "repetitions": 60,
-            "expansions": expansions,
-        }
-        for values in ("table", "neural"):
-            results = runs(arguments, "grid", seeds(arguments, 3), values=values, **options)
-            rows.append(
-                [
-                    f"{expansions:,}",
-                    values,
-                    failures(results),
-                    ratio(results),
-                    ratio(results, slice(30, None)),
-                ]
-            )
-    table(["K", "Values", "Failed", "Cost / optimum", "In the second half"], rows)
-
-
 def gym(arguments: Arguments) -> None:
     """Gymnasium's own noisy worlds, each with its noiseless twin as the model."""
     cliff = {"env": "CliffWalkingSlippery-v1", "model_env": "CliffWalking-v1", "max_steps": 2000}
@@ -226,7 +202,6 @@ SECTIONS: list[Callable[[Arguments], None]] = [
     slip,
     doors,
     stations,
-    residuals,
     gym,
     speed,
 ]

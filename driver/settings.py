@@ -22,7 +22,7 @@ class DriverSettings(Settings):
     """The states in one call of a costly model, whose answers are cached and whose calls the workers share.
     With 0 the model counts as cheap, and gets neither. By default it follows from timing the model."""
 
-    cache_megabytes: float = Field(default=256.0, ge=0)
+    successor_megabytes: float = Field(default=256.0, ge=0)
     """The most memory for a costly model's successors."""
 
     first_expansions: int | None = Field(default=None, ge=0)

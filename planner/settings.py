@@ -44,7 +44,7 @@ class PlannerSettings(Settings):
     """K, the most states that one lookahead expands. The papers' agents use 5."""
 
     deadline_ms: float | None = Field(default=None, gt=0)
-    """Milliseconds after which `act` stops searching and returns the best action so far."""
+    """The most milliseconds for an `act` and its `observe`, apart from one state of the model."""
 
     radius: float | None = Field(default=None, ge=0)
     """A pair this many steps (Manhattan) from an incorrect one counts as incorrect: 3, with tables 0."""

@@ -96,7 +96,7 @@ class SharedModel(SuccessorSource):
         self.model_batch = settings.model_batch or 0
         self.model_calls = ModelCalls()
         self._chosen = settings.model_batch is not None
-        self._megabytes, self._workers_are_outdated = settings.cache_megabytes, False
+        self._megabytes, self._workers_are_outdated = settings.successor_megabytes, False
         self._new_cache()
         self._timing = ModelTiming()
         self._sent: list[_Sent] = []
