@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from raycmax.common.arrays import Array, Ints
-from raycmax.common.errors import Stuck
+from raycmax.common.arrays import Array, Floats, Ints
+from raycmax.common.errors import InputError, Stuck
 from raycmax.planner.agents.strategy import AgentContext
 from raycmax.planner.search.plan import Plan
 
@@ -23,6 +23,20 @@ class Route:
     complete: bool
     """False if it stops short of the goal: after a move whose outcome the search does not predict, or
     where the search ran out of expansions."""
+
+    def poses(self) -> Floats:
+        """(N + 1, 3) x, y and a yaw from −π to π, for states (x, y, yaw) or (x, y).
+
+        States without a yaw face the next place, and the last one keeps the direction in which it arrived.
+        """
+        states = self.states.astype(float)
+        if states.shape[1] not in (2, 3):
+            raise InputError(f"poses need states (x, y) or (x, y, yaw), not of {states.shape[1]} axes")
+        if states.shape[1] == 3:
+            return np.column_stack([states[:, :2], np.arctan2(np.sin(states[:, 2]), np.cos(states[:, 2]))])
+        east, north = np.diff(states, axis=0).T
+        yaws = np.arctan2(north, east)
+        return np.column_stack([states, np.append(yaws, yaws[-1] if len(yaws) else 0.0)])
 
 
 def route_of(plan: Plan, context: AgentContext) -> Route:

@@ -1,6 +1,7 @@
 """The built-in worlds' options. A command line can list them without loading the worlds."""
 
 import ast
+import json
 import math
 import tomllib
 from collections.abc import Iterable
@@ -11,6 +12,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BeforeValidator, Field, model_validator
 
 from raycmax.common.errors import InputError
+from raycmax.common.files import plain
 from raycmax.common.settings import Settings
 from raycmax.common.toml import parse_toml
 
@@ -64,6 +66,11 @@ def _literal(text: str) -> Any:
 
 def _keywords(value: Any) -> Any:
     return parse_assignments(listed(value)) if isinstance(value, str | list | tuple) else value
+
+
+def _spelt_out(value: Any) -> Any:
+    """Corners from TOML or Python, as the text that a run's folder stores."""
+    return value if value is None or isinstance(value, str) else json.dumps(value, default=plain)
 
 
 def listed(value: Any) -> Any:
@@ -160,6 +167,8 @@ class GridOptions(MapOptions):
     """Draw a new start and goal for each repetition."""
     stations: int | None = Field(default=None, ge=2, le=1000)
     """Draw this many fixed places; each repetition goes from the last one's goal to another."""
+    lidar: float | None = Field(default=None, gt=0)
+    """The range of a sensor that sees all round, but not through walls: metres; MovingAI maps, cells."""
 
     @model_validator(mode="after")
     def _check_combination(self) -> Self:
@@ -189,7 +198,18 @@ class GridOptions(MapOptions):
         return self
 
 
-class RoverOptions(MapOptions):
+class LatticeChoice(Settings):
+    """What makes a rover's model a `LatticeModel`."""
+
+    primitives: Path | None = None
+    """Motion primitives: a Nav2 lattice .json or an SBPL .mprim file."""
+    footprint: Annotated[str | None, BeforeValidator(_spelt_out)] = None
+    """The robot's outline as Nav2 writes it, '[[x, y], ...]' in metres. It replaces the default radius."""
+    reverse: bool | None = None
+    """Add backward moves to a file's primitives, or with false take those of the default set away."""
+
+
+class RoverOptions(LatticeChoice, MapOptions):
     """Options of the `rover` world."""
 
     robot_radius: float = Field(default=0.25, ge=0)
@@ -216,6 +236,8 @@ class RoverOptions(MapOptions):
     """Draw a new start and goal for each repetition."""
     true_model: bool = False
     """Give the agent the real dynamics and the real map, as a reference."""
+    lidar: float | None = Field(default=None, gt=0)
+    """The range in metres of a sensor that sees all round, but not through walls."""
 
     @model_validator(mode="after")
     def _check_combination(self) -> Self:
@@ -223,6 +245,8 @@ class RoverOptions(MapOptions):
             raise ValueError("start and goal go together: give both or neither")
         if self.start and self.random_tasks:
             raise ValueError("give either start and goal or random_tasks: both say where the robot goes")
+        if self.reverse is not None and not (self.primitives or self.footprint):
+            raise ValueError("reverse needs primitives or a footprint")
         if self.real_map and not self.map:
             raise ValueError("real_map needs map, the one that the model has")
         return self

@@ -23,6 +23,7 @@ _COMMANDS = {
     "check": "running:check",
     "train": "training:train",
     "plan": "planning:plan",
+    "learn": "learning:learn",
     "report": "reading:report",
     "export": "reading:export",
     "bench": "bench:bench",

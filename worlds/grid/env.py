@@ -7,10 +7,12 @@ import gymnasium
 import numpy as np
 from gymnasium import spaces
 
+from raycmax.common.arrays import Bools
 from raycmax.worlds.goal_env import Observation, goal_observation, goal_space, require_action
 from raycmax.worlds.grid.dynamics import GridDynamics
 from raycmax.worlds.maps.grid_model import GridModel
 from raycmax.worlds.maps.grid_moves import ACTIONS
+from raycmax.worlds.maps.lidar import Lidar
 from raycmax.worlds.maps.queries import Cell
 from raycmax.worlds.maps.tasks import Places, Task
 from raycmax.worlds.seeds import generator
@@ -23,9 +25,19 @@ class GridEnv(gymnasium.Env[Any, Any]):
     """
 
     def __init__(
-        self, model: GridModel, schedule: Mapping[int, GridDynamics], tasks: Task | Places, seed: int = 0
+        self,
+        model: GridModel,
+        schedule: Mapping[int, GridDynamics],
+        tasks: Task | Places,
+        seed: int = 0,
+        lidar: Lidar | None = None,
+        solids: Mapping[GridDynamics, Bools] | None = None,
     ) -> None:
-        """`schedule` gives the dynamics from each repetition on at which they change, 0 included."""
+        """`schedule` gives the dynamics from each repetition on at which they change, 0 included.
+
+        With a lidar, `info` has the points `blocked` and `free`. `solids` says what stops its beams.
+        """
+        self.lidar, self.solids = lidar, solids or {}
         self.model = model
         self.schedule = schedule
         self.tasks = tasks
@@ -48,12 +60,15 @@ class GridEnv(gymnasium.Env[Any, Any]):
         seed, self._seed = self._seed if seed is None else seed, None
         super().reset(seed=seed)
         self._begin(seed)
-        return self._observation(), {}
+        if self.lidar and seed is not None:
+            self.lidar.restart()
+        return self._observation(), self._scan()
 
     def step(self, action: Any) -> tuple[Observation, float, bool, bool, dict[str, Any]]:
         require_action(self, "a grid", action)
         self._cell, cost = self.dynamics.step(self._cell, int(action), self.np_random)
-        return self._observation(), -cost * self.model.cell_size, self._cell == self.task[1], False, {}
+        arrived = self._cell == self.task[1]
+        return self._observation(), -cost * self.model.cell_size, arrived, False, self._scan()
 
     def optimal_cost(self) -> float | None:
         """The least expected cost of the current repetition; None on a map too large for that."""
@@ -86,6 +101,12 @@ class GridEnv(gymnasium.Env[Any, Any]):
             cost = dynamics.optimal_cost(*self.task)
             self._optima[key] = None if cost is None else cost * self.model.cell_size
         return self._optima[key]
+
+    def _scan(self) -> dict[str, Any]:
+        if self.lidar is None:
+            return {}
+        place = self.model.states_of(np.array([self._cell]))[0].astype(float)
+        return self.lidar.scan(self.solids[self.dynamics], place, place)
 
     def _observation(self) -> Observation:
         state, goal = self.model.states_of(np.array([self._cell, self.task[1]]))

@@ -18,6 +18,7 @@ from raycmax.worlds.grid.walls import generate_walls
 from raycmax.worlds.maps.grid_map import GridMap
 from raycmax.worlds.maps.grid_model import GridModel, spell
 from raycmax.worlds.maps.grid_moves import count_steps
+from raycmax.worlds.maps.lidar import Lidar, on_drawn_cells
 from raycmax.worlds.maps.movingai import read_scenario, scenario_map
 from raycmax.worlds.maps.queries import cell_fault, check_row, free_cell
 from raycmax.worlds.maps.reading import fit_map, read_map, read_real_map
@@ -59,7 +60,11 @@ def make_grid(seed: int, **options: Any) -> Problem:
         tasks = Places(np.flatnonzero(region), region.shape[1], chained=False)
 
     dynamics = {path: GridDynamics(grid, ice, chosen.slip) for path, grid in zip(real, maps, strict=True)}
-    env = GridEnv(model, {first: dynamics[path] for first, path in paths.items()}, tasks, seed)
+    lidar, solids = None, None
+    if chosen.lidar:
+        lidar = Lidar(model.map.drawn or model.map, chosen.lidar)
+        solids = {each: _solid_cells(real[path].map, each.map) for path, each in dynamics.items()}
+    env = GridEnv(model, {first: dynamics[path] for first, path in paths.items()}, tasks, seed, lidar, solids)
     varies = isinstance(tasks, Places) or len(dynamics) > 1
     steps = _STEPS_PER_ROUTE_STEP * route_steps + _STEPS_PER_FREE_CELL * np.count_nonzero(region)
     return Problem(
@@ -93,6 +98,11 @@ def _read_real_map(path: Path | None, model: GridModel, chosen: GridOptions) -> 
     if path is None or path == chosen.map:
         return model
     return GridModel(read_real_map(path, model.map, chosen))
+
+
+def _solid_cells(read: GridMap, with_hidden_walls: GridMap) -> Bools:
+    """(H, W) on the cells of the map's file. Hidden walls are too thin to be shrunk by the robot's radius."""
+    return ~(read.drawn or read).free | on_drawn_cells(read, read.free & ~with_hidden_walls.free)
 
 
 def _check_room(model: GridModel, region: Bools, places: int) -> None:

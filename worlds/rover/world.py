@@ -1,34 +1,108 @@
 """The `rover` world: a differential drive whose model lacks its slip, its bias and some obstacles."""
 
-from dataclasses import replace
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
 import numpy as np
 
-from raycmax.common.arrays import Floats
+from raycmax.common.arrays import Bools, Floats
 from raycmax.common.errors import InputError
 from raycmax.common.text import file_error
-from raycmax.worlds.maps.grid_model import GridModel
+from raycmax.worlds.maps.grid_model import GridModel, spell
+from raycmax.worlds.maps.lidar import Lidar
 from raycmax.worlds.maps.queries import free_cell
 from raycmax.worlds.maps.reading import fit_map, read_map, read_real_map
 from raycmax.worlds.maps.tasks import connected_region, far_apart
 from raycmax.worlds.options import RoverOptions
 from raycmax.worlds.problem import Problem
 from raycmax.worlds.rover.env import RoverEnv, Task
-from raycmax.worlds.rover.layout import generate_hall, place_pallets, roomy, spread_mud
+from raycmax.worlds.rover.layout import CLEARANCE, generate_hall, place_pallets, roomy, spread_mud
 from raycmax.worlds.rover.model import STRIDE, RoverModel
+from raycmax.worlds.rover.outline import solid_cells
 from raycmax.worlds.seeds import generator
 
 _LEAST_STEPS, _STEPS_PER_STRIDE = 200, 6
 _PULLS = 5
+_USUAL_RADIUS = RoverOptions().robot_radius
 _START_SPREAD = 0.05
 """A robot is never put back exactly: metres, and radians."""
+_CLEARING_MARGIN = 3
+"""In standard deviations of the pose: how far a beam must pass a place for it to count as free."""
+
+
+@dataclass(frozen=True)
+class _Site:
+    """A floor as a round robot finds it. The masks are (H, W)."""
+
+    floor: GridModel
+    real: GridModel
+    free: Bools
+    """The real map's cells, less the pallets."""
+    route: Floats
+    start: Floats
+    goal: Floats
+
+    def tasks(self, chosen: RoverOptions, truth: Any) -> Callable[[np.random.Generator], Task]:
+        if not chosen.random_tasks:
+            return partial(_near_start, truth, self.start, self.goal)
+        y, x = np.nonzero(connected_region(roomy(self.floor, self.free & self.floor.free)))
+        return partial(_anywhere, self.floor.states_of(np.column_stack([x, y])))
+
+    def lidar(self, chosen: RoverOptions) -> Lidar | None:
+        drawn = self.real.map.drawn or self.real.map
+        return Lidar(drawn, chosen.lidar, _CLEARING_MARGIN * chosen.pose_noise) if chosen.lidar else None
+
+    def settings(self, chosen: RoverOptions, stride: float) -> dict[str, int]:
+        steps = _STEPS_PER_STRIDE * len(self.route) * self.floor.cell_size / stride / (1 - chosen.slip)
+        return {"repetitions": 10, "max_steps": max(_LEAST_STEPS, round(steps))}
 
 
 def make_rover(seed: int, **options: Any) -> Problem:
     """The instance that `seed` draws; `RoverOptions` describes the options."""
     chosen = RoverOptions.parse(options)
+    if chosen.primitives or chosen.footprint:
+        return _make_lattice_rover(seed, chosen)
+    site = _lay_out(seed, chosen)
+    floor, real = site.floor, site.real.map
+    traction = spread_mud(floor, site.route, chosen.mud, generator(seed, "mud")) if chosen.mud else None
+    truth = RoverModel(
+        GridModel(replace(real, terrain=real.terrain * site.free)), chosen.slip, chosen.bias, traction
+    )
+    solid = solid_cells(real, site.free, real.robot_radius) if chosen.lidar else None
+    return Problem(
+        RoverEnv(truth, site.tasks(chosen, truth), chosen.pose_noise, site.lidar(chosen), solid),
+        truth if chosen.true_model else RoverModel(floor),
+        settings=site.settings(chosen, STRIDE),
+    )
+
+
+def _make_lattice_rover(seed: int, chosen: RoverOptions) -> Problem:
+    from raycmax.worlds.rover.lattice import disc_for_layout, lattice_model, true_lattice
+    from raycmax.worlds.rover.lattice_env import LatticeRoverEnv
+
+    site = _lay_out(seed, disc_for_layout(chosen))
+    model, radius = lattice_model(chosen, site.floor.map.drawn or site.floor.map), site.real.map.robot_radius
+    # The rows have one depth for every robot, so a wide one's would shrink to nothing.
+    solid = solid_cells(site.real.map, site.free, max(radius - CLEARANCE, min(radius, _USUAL_RADIUS)))
+    truth = true_lattice(model, solid)
+    if chosen.start is None:  # it may be unable to turn on the spot
+        east, north = site.route[min(len(site.route) - 1, round(1 / site.floor.cell_size))] - site.route[0]
+        site = replace(site, start=np.append(site.start[:2], np.arctan2(north, east)))
+    elif fault := model.fault_at(site.start, suggest=True) or truth.fault_at(site.start):
+        raise InputError(f"the start {spell(site.start)} {fault}")
+    traction = spread_mud(model.plane, site.route, chosen.mud, generator(seed, "mud")) if chosen.mud else None
+    planned = truth if chosen.true_model else model
+    world = truth, site.tasks(chosen, truth), chosen.pose_noise, site.lidar(chosen), solid
+    return Problem(
+        LatticeRoverEnv(planned, chosen.slip, chosen.bias, traction, *world),
+        planned,
+        settings=site.settings(chosen, float(model.scales[0])),
+    )
+
+
+def _lay_out(seed: int, chosen: RoverOptions) -> _Site:
     if chosen.map:
         floor = GridModel(read_map(chosen.map, chosen))
     else:
@@ -40,20 +114,7 @@ def make_rover(seed: int, **options: Any) -> Problem:
     route = _route(floor, real, start, goal)
     count = int(chosen.real_map is None) if chosen.obstacles is None else chosen.obstacles
     free = place_pallets(floor, real.free, route, count, generator(seed, "pallets"))
-    traction = spread_mud(floor, route, chosen.mud, generator(seed, "mud")) if chosen.mud else None
-    truth = RoverModel(
-        GridModel(replace(real.map, terrain=real.map.terrain * free)), chosen.slip, chosen.bias, traction
-    )
-    tasks = partial(_near_start, truth, start, goal)
-    if chosen.random_tasks:
-        y, x = np.nonzero(connected_region(roomy(floor, free & floor.free)))
-        tasks = partial(_anywhere, floor.states_of(np.column_stack([x, y])))
-    steps = _STEPS_PER_STRIDE * len(route) * floor.cell_size / STRIDE / (1 - chosen.slip)
-    return Problem(
-        RoverEnv(truth, tasks, chosen.pose_noise),
-        truth if chosen.true_model else RoverModel(floor),
-        settings={"repetitions": 10, "max_steps": max(_LEAST_STEPS, round(steps))},
-    )
+    return _Site(floor, real, free, route, start, goal)
 
 
 def _task(seed: int, chosen: RoverOptions, floor: GridModel, real: GridModel) -> Task:
@@ -85,7 +146,7 @@ def _route(floor: GridModel, real: GridModel, start: Floats, goal: Floats) -> Fl
     return cells
 
 
-def _near_start(truth: RoverModel, start: Floats, goal: Floats, rng: np.random.Generator) -> Task:
+def _near_start(truth: Any, start: Floats, goal: Floats, rng: np.random.Generator) -> Task:
     pose = start + rng.normal(0, _START_SPREAD, 3)
     return pose if truth.is_valid(pose[None])[0] else start, goal
 
