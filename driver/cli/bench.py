@@ -4,11 +4,13 @@ import json
 import sys
 from collections.abc import Iterable
 from contextlib import redirect_stdout
+from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from raycmax.common.errors import InputError
 from raycmax.driver.bench.scaling_settings import ScalingSettings
 from raycmax.driver.cli.flags import given, with_flags
 from raycmax.driver.cli.shared import WORLD_FLAGS, Config, Json, Options
@@ -44,12 +46,20 @@ def bench_maps(
         list[Path] | None,
         typer.Option("--map", help="A map in place of the generated ones. Repeat it for more."),
     ] = None,
+    primitives: Annotated[
+        Path | None, typer.Option(help="An .mprim or Nav2 .json file, to plan with headings on each --map.")
+    ] = None,
     as_json: Json = False,
 ) -> None:
-    """The compiled search against SciPy's Dijkstra and against plain Python."""
-    from raycmax.driver.bench.maps import measure
+    """Searches on grids and lattices against SciPy's Dijkstra, pyastar2d, SBPL's rate and plain Python."""
+    from raycmax.driver.bench import lattices, maps
+    from raycmax.worlds.maps.reading import is_sbpl_map
 
-    _show(measure(files or ()), as_json)
+    if primitives and not files:
+        raise InputError("primitives needs map, the file to plan on")
+    grids = [path for path in files or () if not is_sbpl_map(path)]
+    on_grids = maps.measure(grids) if grids or not files else ()
+    _show(chain(on_grids, lattices.measure(files or (), primitives)), as_json)
 
 
 @bench.command("learners")

@@ -79,8 +79,8 @@ class LatticeModel:
         self._heuristic = Heuristic(ground, self._moves, self._body, goal_tolerance / self.cell_size + 1e-6)
         self._factors = np.append(1 + ground.weight * np.arange(FORBIDDEN), np.inf)
 
-        angles, self._turn = self.primitives.angles, self.map.frame.yaw if self.map.frame else 0.0
-        self.yaws = np.array([math.remainder(angle + self._turn, math.tau) for angle in angles])
+        angles, turn = self.primitives.angles, self.map.frame.yaw if self.map.frame else 0.0
+        self.yaws = np.array([math.remainder(angle + turn, math.tau) for angle in angles])
         """(N,) each heading's yaw, from -π to π."""
         gap = (turn_between(angles[:, None], angles) + math.tau * np.eye(len(angles))).min()
         lengths = np.hypot(self._moves.ends[..., 0], self._moves.ends[..., 1])
@@ -288,8 +288,7 @@ class LatticeModel:
 
     def raster(self) -> Raster:
         """The cells of `crosses`. A sensed point is grown by `robot_radius`, as the walls were."""
-        height, width = self.map.terrain.shape
-        return Raster((height, width), self.placement[:2], self.cell_size, self._turn, self.map.robot_radius)
+        return self.plane.raster()
 
     def crosses(self, states: Array, marked: Bools) -> Bools:
         """(B, 3), (H, W) -> (B, A): the centre or the footprint would meet a marked cell.
