@@ -11,6 +11,7 @@ from raycmax.driver.core.controller import Controller
 from raycmax.planner.agents.memory.agent import Memory
 from raycmax.planner.agents.memory.exploration import Mode
 from raycmax.planner.agents.memory.goal_values import goal_key
+from raycmax.planner.agents.memory.sweeps import Sweeps
 from raycmax.planner.search.plan import Plan
 
 State = dict[str, Any]
@@ -59,7 +60,12 @@ def counterparts(old: State, continuous: bool) -> State:
         "outcomes.flickers": 2 * knowledge["noisy"],
         "outcomes.trip_starts": retries["starts"],
         "planner.goals": {
-            key: {"exact": kept["exact"], "region": kept["region"], "bias": np.array([kept["caution"], 0.0])}
+            key: {
+                "exact": kept["exact"],
+                "region": kept["region"],
+                "bias": np.array([kept["caution"], 0.0]),
+                "sweeps": Sweeps().state_dict(),
+            }
             for key, kept in goals.items()
         },
         "planner.plan": old["unspoilt" if broken else "plan"],

@@ -1,7 +1,7 @@
 """A search as a job: the model, a snapshot and a rule make the graph that is searched."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar
 
 import numpy as np
@@ -14,6 +14,8 @@ from raycmax.planner.model.space import Space
 from raycmax.planner.search.compiled import CompiledRule, Tables, search_compiled
 from raycmax.planner.search.forest import SearchResult
 from raycmax.planner.search.lockstep import NO_LEAVES, Limits, search
+from raycmax.planner.search.overlay import Overlay
+from raycmax.planner.search.sweep import Swept, sweep
 from raycmax.planner.search.values import ValueTable
 from raycmax.planner.snapshot import Snapshot
 
@@ -107,6 +109,14 @@ class Rule:
         """What `revise` does, for the fully compiled loop, if a `local` rule can say it in that form."""
         return None
 
+    def tables(self, view: "View") -> Tables | None:
+        """This rule as the fully compiled loop reads it, if it can."""
+        if not vars(type(self)).get("local", False) or view.parts["incorrect"].base.radius:
+            return None
+        if not isinstance(values := view.values(self.value_name), ValueTable):
+            return None
+        return Tables(values, view.parts["surprising"], self.treatment(view), view.frame.goal_threshold)
+
     def state_values(self, view: "View", states: Floats, goals: Floats, heuristic: Floats) -> Floats:
         """V (B,) of states off the goal."""
         values: Floats = view.values(self.value_name).state_values(view.model, states, goals, heuristic)
@@ -171,13 +181,11 @@ class View:
         self, states: Floats, goals: Floats, limits: Limits, allowed: Bools | None = None
     ) -> SearchResult:
         """Search by the fully compiled loop where that applies, else in lockstep."""
-        if not self._can_be_compiled():
+        if (tables := self._tables()) is None:
             fetch = self.model.fetch if self.model.is_costly else None
             bounded = self.evaluate_within_bound if self.rule.bound else None
             return search(self, states, goals, limits, allowed, self.rule.merging_lattice, fetch, bounded)
         model = self.model.raw.compiled()
-        values, revised = self.values(self.rule.value_name), self.parts["surprising"]
-        tables = Tables(values, revised, self.rule.treatment(self), self.frame.goal_threshold)
         queries = (
             (states[row : row + 1], goals[row : row + 1], limits, allowed) for row in range(len(states))
         )
@@ -185,14 +193,28 @@ class View:
             [search_compiled(self, model, tables, *query) or search(self, *query) for query in queries]
         )
 
-    def _can_be_compiled(self) -> bool:
-        return (
-            vars(type(self.rule)).get("local", False)
-            and has_compiled_form(self.model.raw)
-            and isinstance(self.values(self.rule.value_name), ValueTable)
-            and not self.parts.get("sensed")
-            and self.parts["incorrect"].base.radius == 0
+    def sweep(self, goal: Floats) -> Swept:
+        """The cost from every state to a goal (G,). Empty unless the overlay holds all that the rule does."""
+        if (tables := self._tables()) is None or len(tables.revised):
+            return Swept.none()
+        return sweep(
+            Overlay(self, self.model.raw.compiled(), goal[None], tables.goal_threshold, tables.affects)
         )
+
+    def _can_be_compiled(self) -> bool:
+        return self._tables() is not None
+
+    def _tables(self) -> Tables | None:
+        tables = self.rule.tables(self) if has_compiled_form(self.model.raw) else None
+        if tables is None or not (sensed := self.parts.get("sensed")):
+            return tables
+        by_rule = tables.affects
+
+        def affects(states: Floats) -> Bools:
+            near: Bools = sensed.near(self.model, states)
+            return near | by_rule(states) if by_rule else near
+
+        return replace(tables, affects=affects)
 
 
 @dataclass(frozen=True)

@@ -7,6 +7,7 @@ import numpy as np
 from raycmax.common.arrays import Floats
 from raycmax.common.saving import Saved
 from raycmax.planner.agents.memory.region import Region
+from raycmax.planner.agents.memory.sweeps import Sweeps
 from raycmax.planner.model.keys import goal_keys
 from raycmax.planner.model.space import Space
 from raycmax.planner.search.values import ValueTable
@@ -19,15 +20,16 @@ def goal_key(goal: Floats) -> str:
 
 
 class GoalMemory(Saved):
-    saved = ("exact", "bias", "region")
+    saved = ("exact", "bias", "region", "sweeps")
 
     def __init__(self, space: Space) -> None:
-        self.exact, self.region = ValueTable(), Region(space)
+        self.exact, self.region, self.sweeps = ValueTable(), Region(space), Sweeps()
         self.bias = np.zeros(2)
         """The largest caution and weight in the exact values, which are too high for less of either."""
 
     def drop_exact(self) -> None:
-        if len(self.exact):
+        if len(self.exact) or len(self.sweeps.latest):
+            self.sweeps.drop()
             self.exact, self.bias = ValueTable(), np.zeros(2)
 
     @property
@@ -51,6 +53,8 @@ class GoalMemories:
 
     def trim(self) -> None:
         """Drop values until the bound holds, the latest goal's last."""
+        for memory in self.by_key.values():
+            memory.sweeps.drop()  # it would overrate the moves that have been tried since
         excess = sum(memory.size for memory in self.by_key.values()) - self.most_values
         for key in list(self.by_key)[:-1]:
             if excess > 0:

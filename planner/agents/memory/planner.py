@@ -16,16 +16,21 @@ from raycmax.planner.agents.memory.near_miss import warn_of_near_miss
 from raycmax.planner.agents.memory.practice import Practice
 from raycmax.planner.agents.memory.rule import OutcomeRule
 from raycmax.planner.agents.strategy import AgentContext
+from raycmax.planner.experience.outcomes.boxes import within
 from raycmax.planner.experience.outcomes.learning import OutcomeLearner
 from raycmax.planner.experience.outcomes.model import Prices, Stance
 from raycmax.planner.experience.step import Step
+from raycmax.planner.model.compiled_form import has_compiled_form
 from raycmax.planner.search.forest import SearchResult
 from raycmax.planner.search.lockstep import Limits
 from raycmax.planner.search.plan import Plan
+from raycmax.planner.search.sweep import compile_sweep
 from raycmax.planner.search.values import Residual
 
 DEEP_SEARCH, COSTLY_SEARCH = 1000, 5000
 """Expansions from which a search counts as deep, and from which its work is worth keeping on a lattice."""
+_MOST_SWEPT = 25
+"""States for each expansion that a search may take. A larger model is not swept."""
 _COLLISION = 10
 """In surcharges."""
 _REPEAT = 3
@@ -110,6 +115,27 @@ class RoutePlanner(Saved):
         return not (self.learner.continuous or self.guided) and (self.search_weight == 1 or not self.weight)
 
     @property
+    def searches_quickly(self) -> bool:
+        """Deep searches run in the fully compiled loop, which a residual could only slow down."""
+        deep = self.settings.expansions >= COSTLY_SEARCH
+        return deep and not self.learner.continuous and has_compiled_form(self.context.model.raw)
+
+    @property
+    def sweepable(self) -> int:
+        """The number of the model's states, if a sweep may go through them all; otherwise 0."""
+        if not self.searches_quickly or self.settings.deadline_ms or self.context.model_is_slow:
+            return 0
+        states = len(self.context.model.raw.compiled().kinds)
+        return states if states <= _MOST_SWEPT * self.settings.expansions else 0
+
+    def compile_kernels(self) -> None:
+        """Those that only a surprise would otherwise reach."""
+        if has_compiled_form(self.context.model.raw):
+            within(np.empty((0, 1)), np.empty((0, 1)), 0.0)
+        if self.sweepable:
+            compile_sweep()
+
+    @property
     def prices(self) -> Prices:
         settings, frame = self.settings, self.context.frame
         surcharge, collision = settings.surcharge * frame.space.unit_cost, settings.collision_cost
@@ -133,7 +159,7 @@ class RoutePlanner(Saved):
 
     def informed_rule(self, stance: Stance, robot: Floats) -> OutcomeRule:
         """Ordered by all that was learned of the goal's values."""
-        rule = self.rule(stance, robot, exact=True)
+        rule = self.rule(stance, robot, exact=True, swept=self.values.sweeps.latest)
         return replace(rule, residual_share=stance.caution) if self.far else rule
 
     def search(self, state: Floats, stance: Stance) -> Plan:
@@ -142,7 +168,17 @@ class RoutePlanner(Saved):
         bias = [stance.caution, max(self.weight * (self.search_weight > 1), self.guided)]
         if np.greater(values.bias, bias).any():
             values.drop_exact()
+        sweeps, states = values.sweeps, self.sweepable
+        fresh = bool(states) and sweeps.is_due(states)
+        if fresh:
+            self._sweep(stance)
         rule, found = self._search_in_fitting_cells(state, stance)
+        if states:
+            sweeps.count(int(found.expansions[0]), len(found.route_states))
+            # An old sweep may hide a way that has opened, and a new one spares a search that is too long.
+            if not (found.reached_goal[0] or fresh) and (len(sweeps.latest) or found.values[0] < np.inf):
+                self._sweep(stance)
+                rule, found = self._search_in_fitting_cells(state, stance)
         arrived, dead_end = found.reached_goal[0], found.values[0] == np.inf
         if dead_end and self.corrected and self.learner.shifts is not None:
             self.corrected = False
@@ -159,6 +195,7 @@ class RoutePlanner(Saved):
             if self.settings.values == "neural" and stance.caution and not context.out_of_time:
                 return self.search(state, stance)
         continuous, costly = self.learner.continuous, found.expansions[0] >= COSTLY_SEARCH
+        costly &= not states  # sweeps serve better than raised values and repairs
         # A dead end among merged states proves nothing about their neighbours.
         if (not (arrived or dead_end)) if continuous else (costly or not arrived):
             goals = np.tile(self.goal, (len(found.targets), 1))
@@ -168,6 +205,12 @@ class RoutePlanner(Saved):
         self.cut_short = context.out_of_time
         self.patience = _MENDING * float(found.values[0]) if arrived and (costly or continuous) else 0.0
         return Plan.of(found)
+
+    def _sweep(self, stance: Stance) -> None:
+        values = self.values
+        values.drop_exact()
+        values.sweeps.keep(self.context.view(self.rule(stance)).sweep(self.goal))
+        values.bias = np.array([stance.caution * self.learner.outcomes.suspects, 0.0])
 
     def _search_in_fitting_cells(self, state: Floats, stance: Stance) -> tuple[OutcomeRule, SearchResult]:
         context, cells, limits = self.context, self.cells, replace(self.limits, targets=True)

@@ -100,6 +100,17 @@ class OutcomeModel:
         if stance.caution:
             self._guess(model, edges, untried, prices, stance)
 
+    def may_guess(self, model: CheckedModel, states: Floats, stance: Stance) -> Bools:
+        """(B, D) -> (B,), false where `predict` leaves a lattice's untried pairs as the model has them."""
+        if (
+            stance.caution
+            and stance.corrected
+            and self.shifts is not None
+            and self.shifts["everywhere"].any()
+        ):
+            return np.ones(len(states), bool)
+        return self.risk.near(model, states) if stance.caution and self.risk else np.zeros(len(states), bool)
+
     def _guess(
         self,
         model: CheckedModel,

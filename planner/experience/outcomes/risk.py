@@ -18,12 +18,17 @@ from scipy.spatial import cKDTree
 from raycmax.common.arrays import Array, Bools, Floats, Ints, compiled
 from raycmax.common.background import pause
 from raycmax.common.saving import Saved
+from raycmax.planner.experience.outcomes.boxes import RUN, near_box, within
+from raycmax.planner.experience.outcomes.patches import REACH, Kernel, Pairs, nearness, patched
 from raycmax.planner.experience.outcomes.places import Places
 from raycmax.planner.model.checked_model import CheckedModel
+from raycmax.planner.model.compiled_form import has_compiled_form
 
 _MOST_WRONG, _MOST_RIGHT = 200, 200
-"""Pairs that are fitted: the latest wrong ones, and the right ones nearest to them."""
-_MOST_TUNED, _SLICE = 160, 100
+"""Pairs that are fitted at once: wrong ones, and the right ones nearest to them."""
+_MOST_PATCHED = 5000
+"""Wrong pairs that are fitted in patches, the latest."""
+_MOST_TUNED = 160
 _FIRST_LENGTHS = (2.5, 1.5)
 """In steps, for pairs that lie at their start and for pairs that lie at their end."""
 _FIRST_VARIANCES = ((0.2, 0.05, 0.02, 0.02), (0.01, 0.01, 0.2, 0.02))
@@ -34,8 +39,6 @@ _END_EVIDENCE = 5.0
 """The log-likelihood by which pairs must lie better at their end, since a few fit that by chance."""
 _RETUNE_GROWTH = 1.25
 _NEGLIGIBLE, _CERTAIN = 0.05, 0.98
-_REACH = 4.5
-"""In lengths. Pairs further apart say nothing about each other."""
 
 
 @dataclass(frozen=True)
@@ -50,6 +53,13 @@ class RiskMap:
     """(M, E)"""
     weights: Floats
     """(M, A)"""
+    stride: float = math.inf
+    """In lengths, how far a pair may lie from the state that it starts in."""
+
+    def near(self, model: CheckedModel, states: Floats) -> Bools:
+        """(B, D) -> (B,), false where no pair has any chance."""
+        starts = self.places(model, states) * self.inverse_lengths
+        return within(starts, self.centres, REACH + self.stride)
 
     def chances(self, model: CheckedModel, states: Floats, next_states: Floats, allowed: Bools) -> Floats:
         """(B, D) and the model's (B, A, D) -> (B, A) the chance of a discrepancy: 0 far from any, never 1."""
@@ -67,16 +77,19 @@ class RiskMap:
 def _chances(starts: Floats, places: Floats, centres: Floats, weights: Floats) -> Floats:
     """`places` is (B, A, E), or (B, 1, E) where all actions lie at the start."""
     chances = np.zeros((len(starts), weights.shape[1]))
-    axes = range(starts.shape[1])
+    axes, stride = range(starts.shape[1]), 0.0
     for row in range(len(starts)):
-        stride = 0.0
         for place in range(places.shape[1]):
             squared = 0.0
             for axis in axes:
                 squared += (places[row, place, axis] - starts[row, axis]) ** 2
             stride = max(stride, squared)
-        reach = (_REACH + math.sqrt(stride)) ** 2
-        for centre in range(len(centres)):
+    reach = (REACH + math.sqrt(stride)) ** 2
+    nearby = candidates = near_box(starts, centres, np.arange(len(centres)), reach)
+    for row in range(len(starts)):
+        if row % RUN == 0:
+            nearby = near_box(starts[row : row + RUN], centres, candidates, reach)
+        for centre in nearby:
             squared = 0.0
             for axis in axes:
                 squared += (centres[centre, axis] - starts[row, axis]) ** 2
@@ -91,7 +104,7 @@ def _chances(starts: Floats, places: Floats, centres: Floats, weights: Floats) -
                 squared = 0.0
                 for axis in axes:
                     squared += (centres[centre, axis] - places[row, action, axis]) ** 2
-                if squared <= _REACH**2:
+                if squared <= REACH**2:
                     chances[row, action] += math.exp(-squared / 2) * weights[centre, action]
         for action in range(weights.shape[1]):
             chances[row, action] = min(
@@ -127,7 +140,7 @@ class RiskEstimator(Saved):
 
         What is `moving` between trips is an obstacle, so such pairs lie at their end.
         """
-        self.fitted, self.map = {}, None
+        earlier, by_end, self.fitted, self.map = self.fitted, self.by_end, {}, None
         if not wrong.any():
             return
         places = self.places(self.model, np.stack([states, predicted]))
@@ -142,21 +155,37 @@ class RiskEstimator(Saved):
         self.by_end |= moving
         pause()
         points, logs = places[int(self.by_end)], self.logs[int(self.by_end)]
-        rows = _select(points, wrong, steps, _MOST_WRONG, _MOST_RIGHT)
         inverse_lengths, variances = np.exp(-logs[:-4]), np.exp(logs[-4:])
-        centres = points[rows] * inverse_lengths
-        shared = np.tensordot(variances[:3], likeness, 1)[actions[rows]]
-        covariance = shared[:, actions[rows]]
-        for start in range(0, len(rows), _SLICE):
-            pause()
-            covariance[start : start + _SLICE] *= _nearness(
-                _squared_gaps(centres[start : start + _SLICE], centres)
-            )
-        pause()
-        factor = cho_factor(covariance + variances[3] * np.eye(len(rows)), check_finite=False)
-        weights = cho_solve(factor, wrong[rows].astype(float))[:, None] * shared
-        self.fitted = {"inverse_lengths": inverse_lengths, "centres": centres, "weights": weights}
-        self.map = RiskMap(self.places, self.by_end, **self.fitted)
+        kernel = Kernel(np.tensordot(variances[:3], likeness, 1), variances[3])
+        if wrong.sum() <= _MOST_WRONG:
+            rows = _select(points, wrong, steps, _MOST_WRONG, _MOST_RIGHT)
+            centres = points[rows] * inverse_lengths
+            fitted = {
+                "centres": centres,
+                "weights": kernel.weights(centres, actions[rows], 1.0 * wrong[rows]),
+            }
+        else:
+            same = "failed_at" in earlier and np.array_equal(earlier["inverse_lengths"], inverse_lengths)
+            kept = ~wrong | (steps >= np.sort(steps[wrong])[-_MOST_PATCHED:][0])
+            pairs = Pairs(points[kept] * inverse_lengths, actions[kept], wrong[kept], steps[kept])
+            fitted = patched(earlier if same and by_end == self.by_end else {}, pairs, kernel)
+        stride = np.array(self._stride(states[wrong][-_MOST_WRONG:], inverse_lengths))
+        self.fitted = fitted | {"inverse_lengths": inverse_lengths, "stride": stride}
+        self.map = self._map()
+
+    def _map(self) -> RiskMap:
+        fitted, stride = self.fitted, float(self.fitted.get("stride", math.inf))
+        arrays = fitted["inverse_lengths"], fitted["centres"], fitted["weights"]
+        return RiskMap(self.places, self.by_end, *arrays, stride)
+
+    def _stride(self, states: Floats, inverse_lengths: Floats) -> float:
+        """`RiskMap.stride`, from the model's moves in these states (N, D)."""
+        if not self.by_end or not has_compiled_form(self.model.raw):  # only the compiled loop asks
+            return math.inf if self.by_end else 0.0
+        next_states, costs = self.model.successors(states)
+        origins, actions = np.nonzero(costs < np.inf)
+        starts, ends = self.places(self.model, np.stack([states[origins], next_states[origins, actions]]))
+        return float(np.linalg.norm((ends - starts) * inverse_lengths, axis=1).max(initial=0))
 
     def _action_likeness(self, actions: Ints, moves: Floats) -> Floats:
         """(3, A, A): the same action, actions that move the same way, and any two."""
@@ -175,7 +204,7 @@ class RiskEstimator(Saved):
         def loss(logs: Floats) -> tuple[float, Floats]:
             pause()
             scaled, variances = gaps * np.exp(-2 * logs[:-4])[:, None, None], np.exp(logs[-4:])
-            parts = _nearness(scaled) * likeness * variances[:3, None, None]
+            parts = nearness(scaled.sum(axis=0)) * likeness * variances[:3, None, None]
             signal = parts.sum(axis=0)
             factor = cho_factor(signal + variances[3] * identity, check_finite=False)
             pause()
@@ -198,16 +227,12 @@ class RiskEstimator(Saved):
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         super().load_state_dict(state)
-        self.map = RiskMap(self.places, self.by_end, **self.fitted) if self.fitted else None
+        self.map = self._map() if self.fitted else None
 
 
 def _squared_gaps(points: Floats, others: Floats) -> Floats:
     """(N, E), (M, E) -> (E, N, M)."""
-    return np.asarray((points.T[:, :, None] - others.T[:, None, :]) ** 2)
-
-
-def _nearness(squared_gaps: Floats) -> Floats:
-    return np.asarray(np.exp(-np.minimum(squared_gaps.sum(axis=0) / 2, 30)))  # subnormal numbers are slow
+    return np.ascontiguousarray((points.T[:, :, None] - others.T[:, None, :]) ** 2)
 
 
 def _select(points: Floats, wrong: Bools, steps: Ints, most_wrong: int, most_right: int) -> Ints:

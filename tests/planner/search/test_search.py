@@ -127,7 +127,12 @@ def test_a_subclass_that_changes_a_compiled_model_is_searched_as_changed():
 def test_one_long_search_does_not_make_its_batch_as_large():
     free = np.ones((150, 150), bool)
     free[-2:, -2:] = [[False, False], [False, True]]
-    agent = raycmax.Agent(raycmax.GridModel(free), values="table")
+
+    class InLockstep(GridModel):
+        def successors(self, states):
+            return super().successors(states)
+
+    agent = raycmax.Agent(InLockstep(free), values="table")
 
     def peak_and_values(goals):
         tracemalloc.start()
