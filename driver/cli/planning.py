@@ -56,7 +56,7 @@ def plan(
     from raycmax.planner.agents.shortest import optimal_costs
     from raycmax.worlds.maps.reading import is_sbpl_map
 
-    robot = {
+    robot: dict[str, Any] = {
         "footprint": footprint,
         "reverse": reverse,
         "turn_cost": turn_cost,

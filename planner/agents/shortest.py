@@ -1,7 +1,7 @@
 """Optimal costs in the model itself.
 
 A cost needs no tree, learned values or fixed order among ties. So on a model with a compiled form, this
-keeps one number a state and files the open ones in buckets, which is some three times as fast as the
+keeps one number a state and files the open ones in buckets, which is two to four times as fast as the
 agents' search.
 """
 
@@ -24,9 +24,10 @@ from raycmax.planner.search.values import ValueTable
 from raycmax.planner.snapshot import Snapshot
 
 _ENTRY = np.dtype([("f", "f8"), ("cost", "f8"), ("number", "i4"), ("next", "i4")], align=True)
-_BUCKETS, _BUCKETS_PER_MOVE = 1 << 12, 8
-"""In the ring, and to the cost of the cheapest move."""
-_WIDEST_RANGE = 2.0**18
+_BUCKETS_PER_MOVE = 8
+"""To the cost of the cheapest one."""
+_LARGEST_RING, _LARGEST_FIRST_ROOM = 1 << 18, 1 << 23
+_WIDEST_RANGE = 2.0**23
 """Of the moves' costs. Beyond it, the search would mostly pass empty buckets."""
 _ROUNDING = 1e-13
 _AT_ROOT = 1e-300
@@ -47,10 +48,10 @@ def optimal_costs(model: Any, starts: Array, goals: Array) -> Iterator[float]:
 def optima(model: Any, starts: Array, goals: Array) -> Iterator[Optimum]:
     """`optimal_costs`, with the work that each took."""
     form = model.compiled() if has_compiled_form(model) else None
-    width, view = form and _bucket_width(form), None
+    ring, view = form and _ring_for(form), None
     for start, goal in zip(starts.astype(np.float64), goals.astype(np.float64), strict=True):
-        if form and width and (root := int(form.numbers_of(start[None])[0])) >= 0:
-            yield _by_buckets(form, width, root, form.aim(goal), len(start))
+        if form and ring and (root := int(form.numbers_of(start[None])[0])) >= 0:
+            yield _by_buckets(form, ring, root, form.aim(goal), len(start))
         else:
             view = view or _plain_view(model, starts[0], goals.dtype.kind != "f")
             found = view.search(start[None], goal[None], Limits.deep(sys.maxsize))
@@ -68,18 +69,23 @@ def _plain_view(model: Any, state: Array, integer_goals: bool) -> View:
     return View(model, Snapshot(0, parts), rule)
 
 
-def _bucket_width(form: CompiledModel) -> float | None:
+def _ring_for(form: CompiledModel) -> tuple[float, int] | None:
+    """How many buckets a unit of cost has, and how many the ring; None if the costs do not suit buckets."""
     costs = form.costs[(form.costs > 0) & (form.costs < np.inf)]
-    suits = len(costs) and costs.max() <= _WIDEST_RANGE * costs.min()
-    return float(costs.min()) / _BUCKETS_PER_MOVE if suits else None
+    if not len(costs) or costs.max() > _WIDEST_RANGE * costs.min():
+        return None
+    density = _BUCKETS_PER_MOVE / float(costs.min())
+    # Where a move can be undone, it raises f by at most twice its cost.
+    return density, min(_LARGEST_RING, 2 << int(2 * costs.max() * density).bit_length())
 
 
-def _by_buckets(form: CompiledModel, width: float, root: int, aim: Floats, axes: int) -> Optimum:
+def _by_buckets(form: CompiledModel, ring: tuple[float, int], root: int, aim: Floats, axes: int) -> Optimum:
     search, describe = _specialised(form.describe)
-    graph, room = (form.kinds, form.offsets, form.costs, describe, aim), len(form.kinds) // 8 + 1024
+    graph = form.kinds, form.offsets, form.costs, describe, aim
+    room = min(len(form.kinds) // 2, _LARGEST_FIRST_ROOM) + 1024
     while True:
         memory = np.zeros(len(form.kinds)), np.empty(room, _ENTRY), np.empty((1, axes))
-        optimum = Optimum(*search(*graph, *memory, root, 1 / width))
+        optimum = Optimum(*search(*graph, *memory, root, *ring))
         if optimum.expansions != _OUT_OF_ROOM:
             return optimum
         room *= 4
@@ -87,7 +93,7 @@ def _by_buckets(form: CompiledModel, width: float, root: int, aim: Floats, axes:
 
 @inlined
 def _file(entries: Array, firsts: Array, lasts: Array, entry: int, level: int, in_front: bool) -> None:
-    bucket = unsigned(level & (_BUCKETS - 1))
+    bucket = unsigned(level & (len(firsts) - 1))
     if in_front or firsts[bucket] < 0:
         if firsts[bucket] < 0:
             lasts[bucket] = entry
@@ -108,6 +114,7 @@ def _search(
     scratch: Floats,
     root: int,
     density: float,
+    buckets: int,
 ) -> tuple[float, int]:
     """A* whose order is exact only between buckets of f, `density` to the unit.
 
@@ -117,12 +124,12 @@ def _search(
     origin = describe(root, aim, scratch, 0)
     if origin == AT_GOAL or origin == np.inf:
         return max(origin, 0.0), 0
-    firsts, lasts = np.full(_BUCKETS, -1, np.int32), np.empty(_BUCKETS, np.int32)
+    firsts, lasts = np.full(buckets, -1, np.int32), np.empty(buckets, np.int32)
     entries[0].f, entries[0].cost, entries[0].number, reached[root] = origin, _AT_ROOT, root, _AT_ROOT
     _file(entries, firsts, lasts, 0, 0, True)
     best, level, waiting, used, spare, expansions = np.inf, 0, 1, 1, -1, 0
     while waiting and level <= (best - origin) * density:
-        bucket = level & (_BUCKETS - 1)
+        bucket = level & (buckets - 1)
         entry = firsts[bucket]
         if entry < 0:
             level += 1
@@ -132,9 +139,7 @@ def _search(
         firsts[bucket] = record.next
         counts = so_far == reached[unsigned(number)] and f < best * (1 - _ROUNDING)
         if counts and int((f - origin) * density) > level:  # it is due in a later turn of the ring
-            _file(
-                entries, firsts, lasts, entry, min(int((f - origin) * density), level + _BUCKETS - 1), False
-            )
+            _file(entries, firsts, lasts, entry, min(int((f - origin) * density), level + buckets - 1), False)
             continue
         record.next, spare, waiting = spare, entry, waiting - 1
         if not counts:
@@ -158,7 +163,7 @@ def _search(
                 fresh = entries[unsigned(place)]
                 used, spare, waiting = used + (spare < 0), -1 if spare < 0 else fresh.next, waiting + 1
                 fresh.f, fresh.cost, fresh.number = cost + to_go, cost, other
-                due = min(max(int((fresh.f - origin) * density), level), level + _BUCKETS - 1)
+                due = min(max(int((fresh.f - origin) * density), level), level + buckets - 1)
                 # Following ties first crosses open floor in a line.
                 _file(entries, firsts, lasts, place, due, fresh.f <= f * (1 + _ROUNDING))
     return best, expansions
@@ -174,7 +179,9 @@ def _compiled_search() -> tuple[Any, Callable[..., tuple[float, int]]]:
     describe = real(integer, real[::1], real[:, ::1], integer)
     graph = types.int32[::1], types.int32[:, ::1], real[:, ::1], types.FunctionType(describe), real[::1]
     memory = real[::1], numba.from_dtype(_ENTRY)[::1], real[:, ::1]
-    return describe, compiled_for(types.Tuple((real, integer))(*graph, *memory, integer, real), _search)
+    return describe, compiled_for(
+        types.Tuple((real, integer))(*graph, *memory, integer, real, integer), _search
+    )
 
 
 @cache

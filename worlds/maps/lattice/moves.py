@@ -114,11 +114,11 @@ def _sbpl_cells(move: Primitive, cell_size: float) -> Ints:
     """(C, 2) in order. SBPL looks only at the poses given, and takes 1 off a truncated negative place."""
     places = move.poses[:, :2] + cell_size / 2
     cells = np.vstack([(0, 0), (places / cell_size).astype(np.int64) - (places < 0), move.end[:2]])
-    return np.asarray(cells[[True, *np.diff(cells, axis=0).any(axis=1)]])
+    return np.asarray(cells[np.append(True, np.diff(cells, axis=0).any(axis=1))])
 
 
 def _reach(path: Floats, radius: float) -> int:
-    return math.ceil(np.abs(path[:, :2]).max() + radius) + 1
+    return math.ceil(float(np.abs(path[:, :2]).max()) + radius) + 1
 
 
 def _cells(covered: Bools) -> Ints:

@@ -45,7 +45,7 @@ def parse_mprim(path: StrPath, text: str) -> PrimitiveSet:
 
 def _read_angles(tokens: Tokens) -> Floats:
     count = tokens.whole_at("numberofangles", 1, MAX_HEADINGS)
-    angles = np.arange(count) * (math.tau / count)
+    angles = np.arange(count, dtype=np.float64) * (math.tau / count)
     if (tokens.peek() or "").lower() == "angle:":
         for heading in range(count):
             if (given := tokens.whole_at("angle")) != heading:
