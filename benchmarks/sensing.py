@@ -4,6 +4,7 @@ It was developed on seeds 100 and 101.
 """
 
 import argparse
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +14,11 @@ from PIL import Image
 
 from common import failures, run_sections, runs, sections_parser, seeds, table, total
 from raycmax import GridModel, RunResult
+from raycmax.worlds.grid import make_grid
+from raycmax.worlds.grid.dynamics import GridDynamics
+from raycmax.worlds.maps.grid_moves import STEP_X, STEP_Y
+from raycmax.worlds.maps.reading import fit_map
+from raycmax.worlds.options import MapOptions
 from raycmax.worlds.seeds import generator
 
 Arguments = argparse.Namespace
@@ -49,6 +55,35 @@ def trips(arguments: Arguments, world: str, **flags: Any) -> list[RunResult]:
     ]
 
 
+def replanning_cost(arguments: Arguments, seed: int, metres: float) -> float:
+    """What the sensor allows: Dijkstra's best way through all that has not been seen blocked, at every step.
+
+    It shares no code with the agents.
+    """
+    fit = {"robot_radius": RADIUS, "cell_size": arguments.cell_size}
+    real_map = with_pallets(arguments, seed)
+    problem = make_grid(seed, map=arguments.map, real_map=real_map, random_tasks=True, lidar=metres, **fit)
+    env: Any = problem.env
+    drawn, believed, cost = GridModel.from_file(arguments.map), problem.model.map, 0.0
+    terrain = drawn.map.terrain.copy()
+    for trip in range(arguments.trips):
+        seen, info = env.reset(seed=None if trip else seed)
+        ahead, arrived = np.empty((0, 2), int), False
+        while not arrived:
+            here = problem.model.cells_of(seen["observation"][None])[0]
+            x, y = drawn.cells_of(info["blocked"]).T
+            if terrain[y, x].any():
+                terrain[y, x] = 0
+                believed = fit_map(replace(drawn.map, terrain=terrain.copy()), MapOptions.parse(fit))
+            (x, y), (next_x, next_y) = ahead[:-1].T, ahead[1:].T
+            if not (len(x) and believed.terrain[[y, next_y, next_y], [next_x, x, next_x]].all()):
+                ahead = GridDynamics(believed).best_route(tuple(here), env.task[1])
+            action = np.flatnonzero((ahead[1] - here == np.column_stack([STEP_X, STEP_Y])).all(axis=1))[0]
+            seen, reward, arrived, _, info = env.step(action)
+            cost, ahead = cost - reward, ahead[1:]
+    return cost
+
+
 def row(name: object, results: list[RunResult], references: list[float]) -> list[object]:
     each = [total([result]) / reference for result, reference in zip(results, references, strict=True)]
     seconds = np.mean([done.seconds for result in results for done in result.repetitions])
@@ -71,8 +106,13 @@ def grid(arguments: Arguments) -> None:
     for name, metres in ranges(arguments).items():
         results = trips(arguments, "grid", lidar=metres, cell_size=arguments.cell_size)
         optima = [sum(done.optimal_cost or 0 for done in result.repetitions) for result in results]
-        rows.append(row(name, results, optima))
-    table(HEADER, rows)
+        rows.append([*row(name, results, optima), "–"])
+        if metres:
+            ideal = sum(
+                replanning_cost(arguments, seed, metres) for seed in seeds(arguments, arguments.seeds)
+            )
+            rows[-1][-1] = f"{ideal / sum(optima):.3f}"
+    table([*HEADER, "Exact replanning / optimum"], rows)
 
 
 def rover(arguments: Arguments) -> None:

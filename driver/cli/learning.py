@@ -28,6 +28,9 @@ def learn(
         ),
     ] = None,
     agent: Annotated[str | None, typer.Option(help="An agent's name. Default: memory.")] = None,
+    values: Annotated[
+        str | None, typer.Option(metavar="NAME", help="neural or table. A saved agent keeps its kind.")
+    ] = None,
     config: Config = None,
     option: Options = None,
     as_json: Json = False,
@@ -37,7 +40,8 @@ def learn(
     from raycmax.driver.experiment import describe, parse_options
     from raycmax.driver.ros.saved_agent import save_learned
 
-    flags = given({**flags, "map": map_file, "agent": agent, "options": parse_options(option or [])})
+    flags |= {"map": map_file, "agent": agent, "values": values, "options": parse_options(option or [])}
+    flags = given(flags)
     reading = BagSettings.parse({name: flags.pop(name) for name in flags.keys() & BagSettings.model_fields})
     world = world or ("rover" if flags.keys() & LatticeChoice.model_fields else "grid")
     with redirect_stdout(sys.stderr):

@@ -13,8 +13,8 @@ _ROUNDING = 1e-6
 def solid_cells(real: GridMap, free: Bools, radius: float) -> Bools:
     """(H, W) on the cells of the map's file: its walls, and bodies for what `free` lacks of `real.free`.
 
-    Grown by `radius` metres, the bodies cover all that they stand for, so nothing unseen stops the robot. Growing
-    rounds corners off, so a body has a spur towards each sharp corner.
+    Grown by `radius` metres, the bodies cover all that they stand for, so nothing unseen stops the robot.
+    Growing rounds corners off, so a body has a spur towards each sharp corner.
     """
     drawn = real.drawn or real
     closed, radius = on_drawn_cells(real, real.free & ~free), radius / drawn.cell_size + _ROUNDING
