@@ -11,6 +11,8 @@ from raycmax.worlds.maps.lattice.cost_map import FORBIDDEN, CostMap
 from raycmax.worlds.maps.lattice.footprint import place, touches
 from raycmax.worlds.maps.lattice.moves import Runs
 
+_WINDOW_SLACK = 4
+
 
 class Floor(NamedTuple):
     """A `CostMap` as the kernels take it."""
@@ -60,7 +62,7 @@ def _count_walls(floor: Floor, cells: Runs, index: int, y: int, first: int, end:
             walls[unsigned(low - first + x)] |= before[unsigned(right + x)] ^ before[unsigned(left + x)]
 
 
-@compiled
+@inlined
 def _price(
     floor: Floor,
     centres: Runs,
@@ -212,18 +214,36 @@ def _is_clear(floor: Floor, turned: Floats, radius: float, outer: float, at_x: f
     return True
 
 
-@compiled
 def meet_marks(marked: Bools, entered: Runs, actions: int, cells: Ints) -> Bools:
     """(H, W), (B, 3) -> (B, A): the move enters a marked cell."""
-    (height, width), met = marked.shape, np.zeros((len(cells), actions), np.bool_)
-    for row in range(len(cells)):
-        for action in range(actions):
-            move, found = cells[row, 2] * actions + action, False
-            for run in range(entered.firsts[move], entered.firsts[move + 1]):
-                y = cells[row, 1] + entered.runs[run, 0]
-                if 0 <= y < height and not found:
-                    first, end = cells[row, 0] + entered.runs[run, 1], cells[row, 0] + entered.runs[run, 2]
-                    for x in range(max(first, 0), min(end, width)):
-                        found |= marked[unsigned(y), unsigned(x)]
-            met[row, action] = found
+    met, reach = np.zeros((len(cells), actions), np.bool_), int(np.abs(entered.boxes).max())
+    order = np.lexsort((cells[:, :2] // (_WINDOW_SLACK + 1)).T)
+    _meet_marks(marked, entered, reach, cells, order, met)
     return met
+
+
+@compiled
+def _meet_marks(marked: Bools, entered: Runs, reach: int, cells: Ints, order: Ints, met: Bools) -> None:
+    """Counts the marks along the rows about a state once, for all its moves and for the states near it."""
+    (height, width), actions, side = marked.shape, met.shape[1], 2 * (reach + _WINDOW_SLACK) + 1
+    before = np.zeros((side, side + 1), np.uint16)
+    left, top, marks = -(2**40), -(2**40), 0
+    for row in order:
+        x, y = cells[row, 0] - left, cells[row, 1] - top
+        if not (reach <= x < side - reach and reach <= y < side - reach):
+            x = y = side // 2
+            left, top, marks = cells[row, 0] - x, cells[row, 1] - y, 0
+            for line in range(side):
+                count, on_map = 0, 0 <= top + line < height
+                for column in range(side):
+                    if on_map and 0 <= left + column < width:
+                        count += marked[unsigned(top + line), unsigned(left + column)]
+                    before[line, column + 1] = count
+                marks += count
+        for action in range(actions if marks else 0):
+            move, runs = cells[row, 2] * actions + action, entered.runs
+            for run in range(entered.firsts[move], entered.firsts[move + 1]):
+                line = unsigned(y + runs[run, 0])
+                if before[line, unsigned(x + runs[run, 1])] != before[line, unsigned(x + runs[run, 2])]:
+                    met[row, action] = True
+                    break

@@ -30,6 +30,7 @@ from raycmax.worlds.options import MapOptions, Unknown
 
 MAX_STATES = 2**28
 _TURN_METRES, _TURN_CELLS = 0.25, 1.0
+_MOST_NOISE = 0.9  # in cells
 _POINT = Footprint(np.zeros((0, 2)))
 
 
@@ -82,13 +83,19 @@ class LatticeModel:
         angles, turn = self.primitives.angles, self.map.frame.yaw if self.map.frame else 0.0
         self.yaws = np.array([math.remainder(angle + turn, math.tau) for angle in angles])
         """(N,) each heading's yaw, from -π to π."""
+        self._declare_space()
+
+    def _declare_space(self) -> None:
+        angles, lengths = self.primitives.angles, np.hypot(*self._moves.ends[..., :2].reshape(-1, 2).T)
         gap = (turn_between(angles[:, None], angles) + math.tau * np.eye(len(angles))).min()
-        lengths = np.hypot(self._moves.ends[..., 0], self._moves.ends[..., 1])
-        step = self.cell_size * (float(np.median(lengths[lengths > 0])) if lengths.any() else 1.0)
+        lengths = lengths[lengths > 0] if lengths.any() else np.ones(1)
+        step, side = self.cell_size * float(np.median(lengths)), self.cell_size
         self.periods = np.array([0, 0, math.tau])
         self.scales = np.array([step, step, math.tau / len(angles)])
-        self.tolerance = np.array([self.cell_size, self.cell_size, gap]) / 2
-        self.resolution = self.tolerance.copy()  # keeps the cells of a turned map apart too
+        self.resolution = np.array([side, side, gap]) / 2  # keeps the cells of a turned map apart too
+        # As much noise as leaves a blocked move, and the next cell along either axis, distinct.
+        noise = side * min(lengths.min() / 2, _MOST_NOISE * np.abs(self.placement[2:4]).max())
+        self.tolerance = np.array([noise, noise, gap / 2])
 
     @classmethod
     def from_files(

@@ -12,7 +12,8 @@ from raycmax import InputError, LatticeModel
 from raycmax.planner.agents.shortest import optimal_costs
 from raycmax.worlds.maps.grid_map import Frame, GridMap
 from raycmax.worlds.maps.lattice.cost_map import CostMap, Speeds
-from tests.worlds.maps.lattice.samples import BOX, optimum
+from tests.worlds.files import write
+from tests.worlds.maps.lattice.samples import BOX, TINY_MPRIM, optimum
 
 KINDS = "point", "box", "circle", "turned", "sbpl", "tolerant"
 
@@ -178,3 +179,9 @@ def test_the_default_agent_gets_round_a_hidden_obstacle_with_noisy_poses(axes):
             assert model.is_goal(state[None], goal[None, :axes])
             agent.end_repetition()
     assert bumps[0] > bumps[1]
+
+
+def test_longer_moves_allow_more_noise_but_never_a_whole_cell(tmp_path):
+    free = np.ones((5, 5), bool)
+    assert LatticeModel(free).tolerance[0] == 0.5
+    assert LatticeModel(free, write(tmp_path / "a.mprim", TINY_MPRIM)).tolerance[0] == 0.9
