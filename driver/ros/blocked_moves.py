@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from scipy.spatial import cKDTree
@@ -47,7 +48,7 @@ def read_stops(folder: Path, raster: Raster, free: Bools, sensed: Floats) -> Sto
             contacts.append(_ahead(start, end, meant))
             times += [index] * len(contacts[-1])
     points = np.concatenate(contacts)
-    passes = cKDTree(places[:, 1]).query_ball_point(points, CONTACT_RADIUS / 2) if len(points) else []
+    passes: Any = cKDTree(places[:, 1]).query_ball_point(points, CONTACT_RADIUS / 2) if len(points) else []
     kept = np.array([max(near, default=-1) <= time for near, time in zip(passes, times, strict=True)], bool)
     walls = {_cell(raster, point) for point in sensed}
     return Stops(_refused_cells(raster, tried, walls, set(left)), points[kept])

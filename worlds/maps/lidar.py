@@ -71,7 +71,8 @@ class Lidar:
             yaw_error: Its measured heading less its real one.
         """
         frame = self.frame
-        lengths, struck = _cast(solid, *self._in_cells(place), self._angles, self._reach)
+        column, row = self._in_cells(place)
+        lengths, struck = _cast(solid, column, row, self._angles, self._reach)
         y, x = np.divmod(np.unique(struck[struck >= 0]), solid.shape[1])
         blocked = self._centres(x, y)
         if yaw_error or (measured != place).any():
@@ -104,7 +105,7 @@ class Lidar:
 
     def _centres(self, x: Ints, y: Ints) -> Floats:
         offsets = (np.column_stack([x, y]) + 0.5) * self.frame.cell_size
-        return _turned(offsets, self.frame.yaw) + np.array([self.frame.x, self.frame.y])
+        return np.asarray(_turned(offsets, self.frame.yaw) + np.array([self.frame.x, self.frame.y]))
 
 
 def on_drawn_cells(grid: GridMap, mask: Bools) -> Bools:

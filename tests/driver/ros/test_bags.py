@@ -70,7 +70,8 @@ def test_what_tf_lacks_is_assumed_aloud_or_given(read, tmp_path, caplog):
     for tick in range(41):
         bag.pose(tick / 10, 1.05 + tick / 20, 1.05, 0, frame="odom")
         bag.scan_box(tick / 10, 1.35 + tick / 20, 1.05, 0.5, frame="laser")
-    assert off_box(read(path := bag.write(tmp_path)).blocked).max() > 0.1
+    path = bag.write(tmp_path)
+    assert off_box(read(path).blocked).max() > 0.1
     assert "no tf places 'odom'" in caplog.text
     assert caplog.text.count("no tf places 'laser'") == 1
     assert_drive(read(path, mount="0.3,0,0.5"))
