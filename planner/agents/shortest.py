@@ -1,7 +1,7 @@
 """Optimal costs in the model itself.
 
 A cost needs no tree, learned values or fixed order among ties. So on a model with a compiled form, this
-keeps one number a state and files the open ones in buckets, which is two to four times as fast as the
+keeps one number a state and files the open ones in buckets, which is several times as fast as the
 agents' search.
 """
 
