@@ -19,6 +19,10 @@ if TYPE_CHECKING:
     from raycmax.driver.records import RunResult as RunResult
     from raycmax.driver.records import StepRecord as StepRecord
     from raycmax.driver.reports.page import report as report
+    from raycmax.driver.ros.keepout import export_keepout as export_keepout
+    from raycmax.driver.ros.learning import BagSummary as BagSummary
+    from raycmax.driver.ros.learning import learn_from_bag as learn_from_bag
+    from raycmax.driver.ros.route_file import export_route as export_route
     from raycmax.driver.runs import run as run
     from raycmax.driver.training.export import export_demonstrations as export_demonstrations
     from raycmax.driver.training.records import Progress as Progress
@@ -65,6 +69,9 @@ _NAMES = {
     "driver.loop": ("Watcher",),
     "driver.records": ("Repetition", "RunResult", "StepRecord"),
     "driver.reports.page": ("report",),
+    "driver.ros.keepout": ("export_keepout",),
+    "driver.ros.learning": ("BagSummary", "learn_from_bag"),
+    "driver.ros.route_file": ("export_route",),
     "driver.route": ("Route",),
     "driver.runs": ("run",),
     "driver.training.export": ("export_demonstrations",),
