@@ -13,6 +13,7 @@ from scipy.sparse.csgraph import dijkstra
 from raycmax.common.arrays import Array
 from raycmax.common.errors import RaycmaxError
 from raycmax.driver.agent import Agent
+from raycmax.driver.bench import trips
 from raycmax.driver.bench.lookahead import growth
 from raycmax.driver.bench.timing import Ratio, side_by_side
 from raycmax.planner.agents.shortest import optimal_costs
@@ -156,6 +157,11 @@ def measure(files: Sequence[Path] = ()) -> Iterator[Ratio]:
     for free in walled:
         free[:-1, len(free) // 2] = False
     yield from growth("`plan` on 10 times the area", *(partial(_plan_across, free) for free in walled))
+    for path in files:
+        yield from trips.against_replan(path.name, map=path)
+    if not files:
+        yield from trips.against_replan("512 × 512 rooms", size=512)
+        yield from trips.growth_with_area()
 
 
 def _plan_across(free: Array) -> float:

@@ -101,6 +101,7 @@ class Memory(Strategy):
         return picture_of(mind.model, fitted, self.outcomes.steps.rows) if fitted else {}
 
     def lookahead(self, mind: AgentContext) -> Lookahead:
+        self.planner.compile_kernels()  # `Agent.prepare` comes this way
         rule = self.planner.rule(Stance())
         rule = replace(rule, residual_share=1.0, bound=None) if self.practising else rule
         return Lookahead(rule, self.planner.limits)
@@ -115,7 +116,8 @@ class Memory(Strategy):
             self.real_time.news += 1
         if not np.array_equal(goal, planner.goal):
             self._end_trip(None)
-            planner.novel = mind.settings.values == "neural" and self._is_new_task(mind, state, goal)
+            learns = mind.settings.values == "neural" and not planner.searches_quickly
+            planner.novel = learns and self._is_new_task(mind, state, goal)
             if planner.novel:
                 self.practice.begin_new_task(goal)
             exploration.begin_trip(state, goal, self.practising)

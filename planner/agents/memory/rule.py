@@ -52,8 +52,8 @@ class OutcomeRule(Rule):
             return None
 
         def affects(states: Floats) -> Bools:
-            guessed: Bools = outcomes.may_guess(view.model, states, self.stance)
-            return guessed | (surprising.find(view.space.keys(states)) >= 0)
+            corrected = surprising.find(view.space.keys(states)) >= 0
+            return np.asarray(corrected | outcomes.may_guess(view.model, states, self.stance))
 
         return Tables(
             view.parts["exact"] if self.exact else _EMPTY,

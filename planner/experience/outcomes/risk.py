@@ -162,7 +162,7 @@ class RiskEstimator(Saved):
             centres = points[rows] * inverse_lengths
             fitted = {
                 "centres": centres,
-                "weights": kernel.weights(centres, actions[rows], 1.0 * wrong[rows]),
+                "weights": kernel.weights(centres, actions[rows], wrong[rows].astype(float)),
             }
         else:
             same = "failed_at" in earlier and np.array_equal(earlier["inverse_lengths"], inverse_lengths)
