@@ -65,6 +65,7 @@ from raycmax.planner.model.space import Space
 from raycmax.planner.search.forest import SearchResult
 from raycmax.workers.pool import open_pool
 from raycmax.workers.threads import one_thread
+from raycmax.worlds.maps.grid_map import GridMap
 from raycmax.worlds.problem import checked_optimum
 
 _claims = count()
@@ -232,6 +233,8 @@ class Agent:
         inherited = {"inherited": True} if checkpoint and not folder.started else {}
         outdated = folder.header.get("format", FORMAT) < FORMAT
         new = not folder.started
+        if isinstance(grid := getattr(getattr(self.model, "floor", self.model), "map", None), GridMap):
+            header.setdefault("map", os.path.abspath(grid.name) if os.path.isfile(grid.name) else None)
         folder.describe(**self._description(), **inherited, **header)
         self.ledger.write_to(Recorder(folder, self._settings, self.model))
         if new and len(points := self.sensed()):

@@ -63,6 +63,11 @@ class Replan(Strategy):
         if self.beliefs.follow(mind.experience, np.array([mind.experience.row(step.state, step.action)])):
             self.plan = Plan.none()
 
+    def sense(self, mind: AgentContext, freed: bool) -> None:
+        sensed, plan = mind.sensed, self.plan
+        if freed or (sensed and sensed.forbids_route(mind.model, plan.states, plan.actions).any()):
+            self.plan = Plan.none()
+
     def forget(self, mind: AgentContext) -> None:
         self.beliefs, self.plan = Beliefs(mind.frame.space.axes), Plan.none()
         self.beliefs.follow(mind.experience, np.arange(len(mind.experience.pairs)))

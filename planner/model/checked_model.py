@@ -171,8 +171,6 @@ class CheckedModel:
         self.space = space
         self.threshold = float(threshold)
         self.integer_goals = integer_goals
-        self.sensed: Any = None
-        """In a search, the places that sensors have seen blocked, where no state is valid."""
         self.held: tuple[Array, ...] = ()
         self._feature_count: int | str = "F"
 
@@ -230,11 +228,10 @@ class CheckedModel:
 
     def is_valid(self, states: Floats) -> Bools:
         """(..., D) -> (...), for states that the model did not predict itself."""
-        valid = np.ones(states.shape[:-1], bool)
-        if self.tests_validity:
-            flat = self.space.native(states).reshape(-1, self.space.axes)
-            valid = returned(self.raw.is_valid(flat), "is_valid", (len(flat),), bool).reshape(valid.shape)
-        return valid & ~self.sensed.covers(self, states) if self.sensed else valid
+        if not self.tests_validity:
+            return np.ones(states.shape[:-1], bool)
+        flat = self.space.native(states).reshape(-1, self.space.axes)
+        return returned(self.raw.is_valid(flat), "is_valid", (len(flat),), bool).reshape(states.shape[:-1])
 
     def positions(self, states: Floats, axes: int) -> Floats:
         """(..., D) -> (..., W) by `workspace`, or else what a goal covers, for points that have W `axes`."""

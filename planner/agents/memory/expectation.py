@@ -73,15 +73,15 @@ class Expectation(Saved):
         found = context.search(
             rule, state, goal, limits=replace(Limits.deep(context.settings.expansions), targets=True)
         )
-        known, model = len(region), context.view(rule).model
-        region.expand(model, np.concatenate([state[None], found.expanded_states]), goal)
+        known, model = len(region), context.model
+        region.expand(model, np.concatenate([state[None], found.expanded_states]), goal, context.sensed)
         rings = 0
         while len(rim := region.rim()) and (rings < _RINGS or len(region) < _SMALL_REGION):
             if len(region) >= _SMALL_REGION:  # only around what is new, and never doubling it
                 rim = rim[rim >= known][: max(_SMALL_REGION, len(found.expanded_states)) // _RINGS]
             if context.out_of_time:
                 break
-            region.expand(model, region["state"][rim], goal, context.deadline)
+            region.expand(model, region["state"][rim], goal, context.sensed, context.deadline)
             rings += 1
         risk, states = context.view(rule).parts["outcomes"].risk, region["state"].copy()
         chances = np.zeros(1)

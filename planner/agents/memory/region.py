@@ -77,14 +77,19 @@ class Region(KeyedRows):
         return rows
 
     def expand(
-        self, model: CheckedModel, states: Floats, goal: Floats, deadline: float | None = None
+        self,
+        model: CheckedModel,
+        states: Floats,
+        goal: Floats,
+        sensed: Sensed | None = None,
+        deadline: float | None = None,
     ) -> None:
         rows = np.unique(self.include(model, states, goal, np.full(len(states), -1)))
         rows = rows[~(self["expanded"][rows] | self["at_goal"][rows])]
         if len(rows) and model.fetch(self["state"][rows], None, deadline):
             next_states, costs = model.successors(self["state"][rows], off_goal=True)
-            if model.sensed:
-                costs[model.sensed.forbids(model, self["state"][rows], next_states)] = np.inf
+            if sensed:
+                costs[sensed.forbids(model, self["state"][rows], next_states)] = np.inf
             allowed = np.isfinite(costs)
             heads = rows[:, None].repeat(costs.shape[1], axis=1)
             heads[allowed] = self.include(model, next_states[allowed], goal, heads[allowed])
