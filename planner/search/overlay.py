@@ -62,9 +62,8 @@ class Overlay:
             unfit |= ~np.isnan(leaves)
         first, self._rows = self._rows, self._rows + len(numbers)
         if self._rows > len(self.costs):
-            self.heads, self.costs = (
-                _grown(rows, first, 2 * self._rows) for rows in (self.heads, self.costs)
-            )
+            capacity = min(self._rows + self._rows // 2, len(self.marks))
+            self.heads, self.costs = (_grown(rows, first, capacity) for rows in (self.heads, self.costs))
         self.heads[first : self._rows], self.costs[first : self._rows] = heads, costs
         self.marks[numbers] = np.where(unfit.any(axis=1), ASK, FIRST_ROW + np.arange(first, self._rows))
 
