@@ -4,7 +4,7 @@ INSTALLED := .venv/.installed
 # The tests start many processes, each of which would otherwise compile the source again.
 PYTEST := PYTHONDONTWRITEBYTECODE= $(BIN)/pytest -q --numprocesses 2 --dist loadgroup
 
-.PHONY: setup run test test-fast test-cluster test-install test-lowest lint reproduce
+.PHONY: setup run test test-fast test-cluster test-slurm test-install test-lowest lint reproduce
 
 setup: $(INSTALLED)
 
@@ -25,6 +25,10 @@ test-fast: setup
 # Needs root; see docs/clusters.md.
 test-cluster: setup
 	tests/cluster/rig/run
+
+# Needs root too.
+test-slurm: setup
+	tests/cluster/slurm/run
 
 test-install: setup
 	tests/install/run wheel
