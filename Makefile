@@ -4,7 +4,7 @@ INSTALLED := .venv/.installed
 # The tests start many processes, each of which would otherwise compile the source again.
 PYTEST := PYTHONDONTWRITEBYTECODE= $(BIN)/pytest -q --numprocesses 2 --dist loadgroup
 
-.PHONY: setup run test test-fast test-cluster test-slurm test-install test-lowest lint reproduce
+.PHONY: setup run test test-fast test-cluster test-slurm test-install test-lowest test-oldest-ray lint reproduce
 
 setup: $(INSTALLED)
 
@@ -32,6 +32,9 @@ test-slurm: setup
 
 test-install: setup
 	tests/install/run wheel
+
+test-oldest-ray: setup
+	tests/oldest_ray/run
 
 test-lowest: setup
 	tests/lowest/run

@@ -10,6 +10,7 @@ import sys
 import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from pathlib import Path
 from typing import Any
 from unittest.mock import patch
 
@@ -17,6 +18,7 @@ import ray
 from ray._private import ray_constants, services, worker
 from ray._raylet import AuthenticationTokenLoader, Config  # type: ignore[attr-defined]
 from ray.job_config import JobConfig
+from ray.util import client
 
 from raycmax.cluster.address import split_address
 from raycmax.cluster.environment import temporary_environment
@@ -40,6 +42,16 @@ exits, Ray's logger is already gone, and the process ends with a segmentation fa
 def current_connection() -> object | None:
     """Something that stays the same object for as long as one `ray.init` lasts."""
     return worker.global_worker.node if ray.is_initialized() else None
+
+
+def is_client() -> bool:
+    """Whether this process has connected with `ray.init("ray://...")`."""
+    return bool(client.ray.is_connected())
+
+
+def session_folder() -> Path:
+    """In an actor, where its node keeps this Ray's files. Ray 2.52 has no public way to ask."""
+    return Path(worker.global_worker.node.get_session_dir_path())  # type: ignore[union-attr,no-untyped-call,unused-ignore]
 
 
 def discover_address() -> str:

@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import sys
 from pathlib import Path
 
 from raycmax.common.errors import InputError
@@ -20,6 +21,11 @@ def total_memory() -> int:
         with contextlib.suppress(OSError, ValueError):
             limits.append(int(Path(path).read_text()))
     return min(limits)
+
+
+def object_store_bytes() -> int:
+    """For a private Ray. On macOS, Ray refuses more than 2 GiB."""
+    return min((2 if sys.platform == "darwin" else 4) * GIB, total_memory() // 5)
 
 
 def require_memory_for(workers: int) -> None:

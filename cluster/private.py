@@ -16,7 +16,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from raycmax.cluster.memory import GIB, total_memory
+from raycmax.cluster.memory import object_store_bytes
 from raycmax.common.errors import WorkerError
 
 START_SECONDS = 180
@@ -66,9 +66,8 @@ class PrivateRay:
         self.token = secrets.token_hex(32)
         self.folder = make_private_folder()
         self._line, supervisors_end = socket.socketpair()
-        store_bytes = min(4 * GIB, total_memory() // 5)
         script = Path(__file__).with_name("supervisor.py")
-        arguments = (script, self.folder, os.getpid(), supervisors_end.fileno(), cpus, store_bytes)
+        arguments = (script, self.folder, os.getpid(), supervisors_end.fileno(), cpus, object_store_bytes())
         self._log = (self.folder / "supervisor.log").open("a+", errors="replace")
         with supervisors_end:
             self._supervisor = subprocess.Popen(

@@ -1,18 +1,23 @@
 """The one Ray that a process can be connected to, shared by all its pools."""
 
 import atexit
+import logging
 import os
 import threading
 from contextlib import ExitStack
 from dataclasses import dataclass, field
+from functools import cache
 
 import ray
 
 from raycmax.cluster import joining
 from raycmax.cluster.address import await_listener, split_address
+from raycmax.cluster.hardware import usable_cores
 from raycmax.cluster.memory import require_memory_for
 from raycmax.cluster.private import PrivateRay
 from raycmax.common.errors import InputError, RaycmaxError, WorkerError
+
+logger = logging.getLogger(__name__)
 
 _lock = threading.RLock()
 
@@ -59,6 +64,11 @@ def acquire_ray(workers: int, address: str | None = None, wait: float = 5.0) -> 
     """
     global _session
     with _lock:
+        if joining.is_client():
+            raise InputError(
+                f"setting workers = {workers}: this program is connected through Ray Client (ray://), where "
+                "the driver is on no node; run it on the cluster, as by `ray job submit`, or use workers = 0"
+            )
         connection = joining.current_connection()
         if connection is None:
             _session = _connect(workers, address, wait)
@@ -68,8 +78,19 @@ def acquire_ray(workers: int, address: str | None = None, wait: float = 5.0) -> 
             _require_same_ray(address, _session)
             if _session.private:
                 require_memory_for(workers)
+        if _session.private and workers > usable_cores():
+            _warn_of_cores(workers)
         _session._holders += 1
         return _session
+
+
+@cache
+def _warn_of_cores(workers: int) -> None:
+    cores = usable_cores()
+    logger.warning(
+        "There are %d workers on %d core%s. More than one for each core helps only a model that waits.",
+        *(workers, cores, "s" * (cores > 1)),
+    )
 
 
 def _connect(workers: int, address: str | None, wait: float) -> Session:

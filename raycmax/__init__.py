@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from raycmax.moved import MovedFinder
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 sys.meta_path.insert(0, MovedFinder())
 

@@ -5,13 +5,13 @@ import pickle
 import socket
 import time
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import ray
 from ray.exceptions import RayError
 
 from raycmax.cluster.hardware import processor, usable_cores
+from raycmax.cluster.joining import session_folder
 from raycmax.common.errors import InputError, RaycmaxError, WorkerError
 from raycmax.workers.broadcast import Manifest, Subscriber
 from raycmax.workers.pickling import pack_reply
@@ -75,7 +75,7 @@ class Actor:
         context = ray.get_runtime_context()
         try:
             if not self._settled:
-                environment.adopt(Path(context.get_temp_dir(), context.get_session_name()))
+                environment.adopt(session_folder())
                 self._settled = True
             self._model = _load(packed)() if is_source else _load(packed)
         except (Exception, SystemExit) as error:

@@ -2,6 +2,7 @@
 
 import logging
 import math
+import pickle
 import time
 from collections import deque
 from collections.abc import Callable
@@ -14,8 +15,9 @@ import ray
 
 from raycmax.cluster.placement import Placement
 from raycmax.cluster.session import Session
-from raycmax.common.errors import WorkerError
-from raycmax.workers.actor import Actor, ActorLocation, Reply
+from raycmax.common.errors import InputError, WorkerError
+from raycmax.workers.actor import ActorLocation, Reply
+from raycmax.workers.gate import gate_class, own_version
 from raycmax.workers.interface import Meter
 from raycmax.workers.pickling import unpack_reply
 from raycmax.workers.settings import WorkerSettings
@@ -30,7 +32,7 @@ LONGEST_NAP = 1.0
 @dataclass(eq=False)
 class Call:
     ref: Any
-    future: Future[Reply]
+    future: Future[Reply | str]
     task: Task | None
     """None for the call that starts an actor."""
 
@@ -59,6 +61,10 @@ def _first_line(error: BaseException) -> str:
     return f"{type(error).__name__}: {str(error).strip().partition(chr(10))[0]}"
 
 
+def _put_kit(kit: Any) -> Any:
+    return ray.put((own_version(), pickle.dumps(kit)))
+
+
 class ActorGroup:
     """Reports each task that it was sent either to `on_reply` or to `on_lost`, from within `listen`."""
 
@@ -80,7 +86,7 @@ class ActorGroup:
         self._kit: Any = None
         self._started = False
         self._last_loss = ""
-        self._actor_class: Any = ray.remote(Actor)
+        self._actor_class: Any = ray.remote(gate_class())
         self._placement = Placement(session, settings.workers, settings.cluster_wait)
 
     @property
@@ -89,7 +95,7 @@ class ActorGroup:
 
     def start(self, kit: Any) -> None:
         """Start every actor with `kit`, the argument of `Actor.start`, and wait for them."""
-        self._kit = ray.put(kit)  # held for as long as a replacement may need it
+        self._kit = _put_kit(kit)  # held for as long as a replacement may need it
         for place in range(self._settings.workers):
             self._hire(place, restarts=0)
         # Loading a simulator may take far longer than any job.
@@ -107,7 +113,7 @@ class ActorGroup:
     def equip(self, kit: Any) -> None:
         """Each actor starts again with `kit`, after the calls that it has."""
         if self._session.connected:
-            self._kit = ray.put(kit)
+            self._kit = _put_kit(kit)
             for actor in self._actors:
                 self._track(actor, actor.handle.start.remote(self._kit), None)
 
@@ -166,6 +172,10 @@ class ActorGroup:
             if (error := call.future.exception()) is not None:
                 return _first_line(error)
             reply = call.future.result()
+            if isinstance(reply, str):  # from the gate
+                if not self._started:
+                    raise InputError(reply)
+                return reply
             if call.task is None and reply.failed:
                 if not self._started:
                     raise unpack_reply(reply.data)

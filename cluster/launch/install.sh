@@ -4,8 +4,8 @@
 set -euo pipefail
 cd ~/raycmax
 
-if ! python3 -c 'import sys; sys.exit(sys.version_info < (3, 11))'; then
-    echo "raycmax needs Python 3.11 or later, and python3 on $(hostname) is $(python3 --version)" >&2
+if ! python3 -c 'import sys; sys.exit(not (3, 11) <= sys.version_info < (3, 15))'; then
+    echo "raycmax needs Python 3.11 to 3.14, and python3 on $(hostname) is $(python3 --version)" >&2
     exit 1
 fi
 [[ -x venv/bin/pip ]] || python3 -m venv venv

@@ -1,4 +1,5 @@
 # One run on Kubernetes with KubeRay; see docs/clusters.md. This file has never been launched.
+# It needs KubeRay 1.5.1 or later, for authOptions.
 # Change the image, which the Dockerfile beside it builds, and the entrypoint.
 apiVersion: v1
 kind: PersistentVolumeClaim
@@ -33,7 +34,7 @@ spec:
           securityContext: {fsGroup: 1000}
           containers:
             - name: head
-              image: &image YOUR_REGISTRY/raycmax:0.1.0
+              image: &image YOUR_REGISTRY/raycmax:0.2.0
               resources:
                 requests: {cpu: "2", memory: 8Gi}
                 limits: {cpu: "2", memory: 8Gi}

@@ -6,6 +6,7 @@ import shlex
 import tomllib
 from pathlib import Path
 
+import jsonschema
 import pytest
 import ray
 import yaml
@@ -13,9 +14,11 @@ from ray.autoscaler._private.util import prepare_config, validate_config
 from typer.main import get_command
 
 from raycmax.driver.cli.app import make_app
+from tests.worlds.files import PUBLIC
 
 CLONE = Path(__file__).parents[2]
 LAUNCH = CLONE / "cluster/launch"
+KUBERAY = PUBLIC / "kuberay/ray.io_rayjobs.yaml"
 
 
 def needed_to_install():
@@ -103,3 +106,27 @@ def test_the_image_holds_the_clone_and_the_pinned_ray(ray_job):
         assert re.search(r"pip install .*--constraint \S*constraints.txt", recipe)
     assert f"ray=={ray_job[2]['rayVersion']}" in (CLONE / "constraints.txt").read_text().split()
     assert ray_job[2]["rayVersion"] == ray.__version__
+
+
+def closed(schema):
+    """The same schema, with properties that it does not name forbidden."""
+    if isinstance(schema, dict):
+        schema = {name: closed(part) for name, part in schema.items()}
+        if isinstance(schema.get("type"), str) and "properties" in schema:
+            schema.setdefault("additionalProperties", False)
+    return schema
+
+
+@pytest.mark.skipif(not KUBERAY.exists(), reason="needs KubeRay's definition of a RayJob")
+def test_the_ray_job_passes_kuberays_schema():
+    versions = yaml.load(KUBERAY.read_text(), getattr(yaml, "CSafeLoader", yaml.SafeLoader))["spec"][
+        "versions"
+    ]
+    (schema,) = (
+        closed(version["schema"]["openAPIV3Schema"]) for version in versions if version["name"] == "v1"
+    )
+    job = list(yaml.safe_load_all((LAUNCH / "rayjob.yaml").read_text()))[1]
+    validator = jsonschema.Draft4Validator(schema)
+    validator.validate(job)
+    job["spec"]["rayClusterSpec"]["headGroupSpec"]["enableIngres"] = False
+    assert not validator.is_valid(job)

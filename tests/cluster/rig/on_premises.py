@@ -88,6 +88,12 @@ def run_rover(machines):
     )
 
 
+SEARCH = (
+    "raycmax run rover.py:field --values table --repetitions 2 --model-batch 1 --first-expansions 0 "
+    f"--workers 2 --address auto --cluster-wait {PATIENCE} --out"
+)
+
+
 def launch(head, workers):
     def autoscaler_log():
         logs = head.path("/tmp/ray").glob("session_2*/logs/monitor.*")
@@ -133,14 +139,26 @@ def test_a_model_that_only_the_head_has_runs_on_both_workers(machines, run_rover
         assert not [file for folder in ("/tmp", HOME) for file in worker.path(folder).rglob("rover.py")]
 
 
-def test_losing_a_node_in_the_middle_of_a_job_costs_only_time(machines, run_rover):
+def test_the_default_agents_search_calls_the_model_on_both_workers(machines, run_rover):
+    assert "2 of 2 repetitions reached the goal" in RayCommand("exec", f"{SEARCH} searched").finish()
+    assert all(worker.path("/tmp/search-ran").exists() for worker in machines[1:])
+
+
+def test_losing_a_node_in_the_middle_of_a_job_and_of_a_search_costs_only_time(machines, run_rover):
     head, _, doomed = machines
     doomed.path("/tmp/hang").touch()
+    head.path("/tmp/hold").touch()
+    search = RayCommand("exec", f"{SEARCH} search-disturbed")
+    wait_until(lambda: doomed.path("/tmp/search-hanging").exists() or search.ended(), search.output)
     run = RayCommand("exec", f"{run_rover} disturbed")
     wait_until(lambda: doomed.path("/tmp/hanging").exists() or run.ended(), run.output)
     assert not run.ended(), run.output()
     steps_before = len(head.path(HOME / "disturbed/steps.jsonl").read_text().splitlines())
+    assert not head.path(HOME / "search-disturbed/steps.jsonl").read_text(), search.output()
     doomed.lose_power()
+    head.path("/tmp/hold").unlink()
+    search.finish()
+    assert fetch_steps("search-disturbed") == fetch_steps("searched")
     output = run.finish()
     assert "Lost a worker" in output
     assert "No worker is left" not in output

@@ -54,3 +54,23 @@ class Rover(gymnasium.Env):
 
 def factory(seed):
     return raycmax.Problem(Rover(), FlatGround(), goal=lambda observation: GOAL)
+
+
+class Field(FlatGround):
+    """A costly model, whose long fence makes the default agent's searches wide."""
+
+    def successors(self, states):
+        time.sleep(0.002 * len(states))
+        if np.abs(states[:, 1] - START[1]).max() > 0:  # a worker's first call is for the start
+            Path("/tmp/search-ran").touch()
+            if Path("/tmp/hang").exists():
+                Path("/tmp/search-hanging").touch()
+                time.sleep(3600)
+        while states[:, 1].max() > 15 and Path("/tmp/hold").exists():  # keeps the head's search from ending
+            time.sleep(0.1)
+        reached = states[:, None] + MOVES
+        return reached, np.where((reached[..., 0] == 5) & (np.abs(reached[..., 1]) < 25), np.inf, 1.0)
+
+
+def field(seed):
+    return raycmax.Problem(Rover(), Field(), goal=lambda observation: GOAL)
