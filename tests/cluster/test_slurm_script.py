@@ -17,10 +17,10 @@ class Slurm:
     NOTE = 'name=${0##*/}; env >"$NOTES/$name.env"; echo $$ >"$NOTES/$name.pid"; echo "$@" >"$NOTES/$name"'
     HEAD = 'mkdir "$RAY_TMPDIR/ray"; echo head:6379 >"$RAY_TMPDIR/ray/ray_current_cluster"; exec sleep 60'
 
-    def __init__(self, folder, driver):
+    def __init__(self, folder, driver, **others):
         self.folder = folder
         bodies = {"make": "", "scontrol": "", "ray": self.HEAD, "srun": "exec sleep 60", "raycmax": driver}
-        for name, body in bodies.items():
+        for name, body in (bodies | others).items():
             (folder / "bin").mkdir(exist_ok=True)
             (folder / "bin" / name).write_text(f"#!/bin/bash\n{self.NOTE}\n{body}\n")
             (folder / "bin" / name).chmod(0o755)
@@ -42,6 +42,8 @@ class Slurm:
 
 
 AWAIT_SRUN = 'until [[ -s "$NOTES/srun" ]]; do sleep 0.05; done'
+
+RUN_ON = "touch running; for _ in {1..1200}; do sleep 0.05; done"
 
 
 @pytest.mark.process
@@ -65,9 +67,44 @@ def test_the_slurm_script_runs_on_a_discreet_cluster_and_ends_it(tmp_path):
 @pytest.mark.process
 def test_the_slurm_script_lets_the_run_save_before_it_requeues(tmp_path):
     save = "trap 'sleep 0.3; [[ -e scontrol ]] || touch saved; exit 143' TERM"
-    slurm = Slurm(tmp_path, driver=f"{save}; touch running; for _ in {{1..1200}}; do sleep 0.05; done")
+    slurm = Slurm(tmp_path, driver=f"{save}; {RUN_ON}", scontrol="[[ -e $RAY_TMPDIR ]] || touch tidy")
     eventually((tmp_path / "running").exists)
     slurm.script.send_signal(signal.SIGUSR1)
     slurm.script.wait(60)
     assert (tmp_path / "saved").exists()
     assert slurm.words("scontrol") == ["requeue", "7"]
+    assert (tmp_path / "tidy").exists()
+
+
+@pytest.mark.process
+@pytest.mark.parametrize("status", [0, 3])
+def test_a_run_that_ends_or_fails_to_save_as_the_time_is_up_is_not_requeued(tmp_path, status):
+    slurm = Slurm(tmp_path, driver=f"trap 'exit {status}' TERM; {RUN_ON}")
+    eventually((tmp_path / "running").exists)
+    slurm.script.send_signal(signal.SIGUSR1)
+    assert slurm.script.wait(60) == status
+    assert not (tmp_path / "scontrol").exists()
+
+
+@pytest.mark.process
+def test_a_time_limit_that_leaves_no_time_to_start_is_named(tmp_path, capfd):
+    slurm = Slurm(tmp_path, driver="", make="kill -USR1 $PPID")
+    assert slurm.script.wait(60) == 3
+    assert "raise --time" in capfd.readouterr().err
+    assert not (tmp_path / "scontrol").exists()
+
+
+@pytest.mark.process
+def test_a_ray_that_will_not_end_is_killed_before_slurm_would_kill_the_script(tmp_path):
+    slurm = Slurm(tmp_path, driver=RUN_ON, ray=f"trap '' TERM; {Slurm.HEAD}")
+    eventually((tmp_path / "running").exists)
+    slurm.script.terminate()
+    slurm.script.wait(30)
+    assert not Path("/proc", *slurm.words("ray.pid")).exists()
+    assert not Path(slurm.environment("ray")["RAY_TMPDIR"]).exists()
+
+
+@pytest.mark.process
+def test_the_epilog_spares_a_folder_that_the_script_did_not_make(tmp_path):
+    subprocess.run([LAUNCH / "slurm-epilog.sh"], env={"RAY_TMPDIR": tmp_path}, check=True)
+    assert tmp_path.exists()
