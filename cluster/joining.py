@@ -22,7 +22,7 @@ from ray.util import client
 
 from raycmax.cluster.address import split_address
 from raycmax.cluster.environment import temporary_environment
-from raycmax.cluster.private import FOREIGN_VARIABLES
+from raycmax.cluster.private import FOREIGN_VARIABLES, GPUS_VISIBLE
 from raycmax.common.errors import InputError
 
 logger = logging.getLogger(__name__)
@@ -50,7 +50,7 @@ def is_client() -> bool:
 
 
 def session_folder() -> Path:
-    """In an actor, where its node keeps this Ray's files. Ray 2.52 has no public way to ask."""
+    """Where this process's node keeps this Ray's files. Ray 2.52 has no public way to ask."""
     return Path(worker.global_worker.node.get_session_dir_path())  # type: ignore[union-attr,no-untyped-call,unused-ignore]
 
 
@@ -107,7 +107,7 @@ def _connect(address: str, token: str | None) -> None:
     if split_address(address)[0] in LOOPBACK:
         constants["ENABLE_RAY_CLUSTER"] = False  # or Ray swaps loopback for the machine's outward address
     with (
-        temporary_environment(**variables, **NO_METRICS),
+        temporary_environment(**variables, **NO_METRICS, **GPUS_VISIBLE),
         patch.dict(vars(ray_constants), constants),
         _same_sigterm_handler(),
     ):
@@ -115,10 +115,16 @@ def _connect(address: str, token: str | None) -> None:
         ray.init(address=address, job_config=job, logging_level=logging.ERROR, log_to_driver=True)
 
 
+def _runs_a_raylet() -> bool:
+    import psutil  # type: ignore[import-untyped]  # Ray bundles it
+
+    return any(process.info["name"] == "raylet" for process in psutil.process_iter(["name"]))
+
+
 @contextmanager
 def joined(address: str, token: str | None = None) -> Iterator[None]:
     """Be a driver of the Ray at `address`. Without `token`, Ray looks for the user's own."""
-    if token is None and not services.find_node_ids():  # type: ignore[no-untyped-call]
+    if token is None and not _runs_a_raylet():
         raise InputError(
             f"setting address = {address!r}: this machine is not a node of a Ray cluster; run on the head, "
             f"or first join with `ray start --address={address} --num-cpus=0`"

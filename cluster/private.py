@@ -32,6 +32,8 @@ FOREIGN_VARIABLES = (
     "RAY_REDIS_ADDRESS",
 )
 """These describe some other cluster."""
+GPUS_VISIBLE = {"RAY_ACCEL_ENV_VAR_OVERRIDE_ON_ZERO": "0"}
+"""Older Rays hide the GPUs from an actor that has reserved none, and warn that this will change."""
 
 
 def make_private_folder() -> Path:
@@ -46,17 +48,21 @@ def make_private_folder() -> Path:
 def private_environment(folder: Path, token: str) -> dict[str, str]:
     """The environment in which a process that then imports Ray starts a private one."""
     inherited = {name: value for name, value in os.environ.items() if name not in FOREIGN_VARIABLES}
-    return inherited | {
-        "HOME": str(folder),
-        "PYTHONUSERBASE": site.getuserbase(),  # or the user's packages would move with HOME
-        "RAY_TMPDIR": str(folder),
-        "RAY_AUTH_MODE": "token",
-        "RAY_AUTH_TOKEN": token,
-        "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # means "loopback only" on Linux too
-        "RAY_USAGE_STATS_ENABLED": "0",
-        "RAY_USAGE_STATS_REPORT_URL": "off",  # or one report says that reports are off
-        "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",
-    }
+    return (
+        inherited
+        | GPUS_VISIBLE
+        | {
+            "HOME": str(folder),
+            "PYTHONUSERBASE": site.getuserbase(),  # or the user's packages would move with HOME
+            "RAY_TMPDIR": str(folder),
+            "RAY_AUTH_MODE": "token",
+            "RAY_AUTH_TOKEN": token,
+            "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # means "loopback only" on Linux too
+            "RAY_USAGE_STATS_ENABLED": "0",
+            "RAY_USAGE_STATS_REPORT_URL": "off",  # or one report says that reports are off
+            "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",
+        }
+    )
 
 
 class PrivateRay:

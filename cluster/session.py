@@ -112,7 +112,8 @@ def _connect(workers: int, address: str | None, wait: float) -> Session:
         except Exception as error:
             if private:
                 raise WorkerError(f"Ray started but could not be joined: {error}") from error
-            raise InputError(f"setting address = {address!r}: Ray could not be joined: {error}") from error
+            cause = str(error) or f"{type(error).__name__}; check that you have the cluster's token"
+            raise InputError(f"setting address = {address!r}: Ray could not be joined: {cause}") from error
         session = Session(private, joining.current_connection(), teardown.pop_all())
     atexit.register(session._end)
     return session

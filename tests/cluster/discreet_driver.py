@@ -14,6 +14,7 @@ from pathlib import Path
 import psutil
 import ray
 
+from raycmax.cluster.joining import session_folder
 from raycmax.planner.snapshot import Snapshot
 from raycmax.workers.pool import open_pool
 from raycmax.workers.settings import WorkerSettings
@@ -48,7 +49,7 @@ with open_pool(Model(), WorkerSettings(workers=1, cluster_wait=60)) as pool:
     seen["listeners"] = sorted({each.laddr.ip for each in sockets if not each.raddr})
     seen["same environment"] = dict(os.environ) == environment
     seen["same handler"] = signal.getsignal(signal.SIGTERM) is on_sigterm
-    seen["first folder"] = ray.get_runtime_context().get_temp_dir()
+    seen["first folder"] = str(session_folder().parent)
     gcs = ray.get_runtime_context().gcs_address
     stranger = f"import ray; ray._raylet.GcsClient(address={gcs!r})"
     stranger = psutil.Popen(
@@ -60,7 +61,7 @@ seen["left after close"] = descendants()
 with ThreadPoolExecutor(1) as short_lived:
     pool = short_lived.submit(open_pool, None, WorkerSettings(workers=1)).result()
 seen["second start"] = pool.map(lambda model, snapshot, item: os.getpid(), [0], Snapshot())[0]
-seen["second folder"] = ray.get_runtime_context().get_temp_dir()
+seen["second folder"] = str(session_folder().parent)
 seen["processes"] = descendants()
 seen["packets"] = packets_out()
 socket.socket(type=socket.SOCK_DGRAM).sendto(b"does the counter work?", ("198.51.100.1", 9))

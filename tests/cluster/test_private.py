@@ -179,7 +179,7 @@ def test_more_workers_than_memory_holds_are_refused():
 
 @pytest.mark.ray
 def test_a_ray_that_cannot_start_is_reported_with_its_reason(monkeypatch):
-    monkeypatch.setattr(private, "total_memory", lambda: 2**20)
+    monkeypatch.setattr(private, "object_store_bytes", lambda: 2**18)
     with pytest.raises(WorkerError, match=r"(?s)could not be started.*object store"):
         pool_of(1)
 
