@@ -6,8 +6,6 @@
 #SBATCH --ntasks-per-node=1
 #SBATCH --cpus-per-task=8
 #SBATCH --exclusive
-# All of each node's memory. --exclusive alone gives its CPUs, but only the site's default memory.
-#SBATCH --mem=0
 #SBATCH --time=04:00:00
 #SBATCH --signal=B:USR1@180
 #SBATCH --requeue
@@ -20,6 +18,12 @@ if (($# < 2 || ${SLURM_JOB_NUM_NODES:-0} < 2)); then
 fi
 out=$1
 shift
+
+# --exclusive gives only the site's default memory. A --mem above would make sbatch refuse a user's --mem-per-cpu.
+megabytes=${SLURM_MEM_PER_NODE:-$((${SLURM_MEM_PER_CPU:-0} * SLURM_CPUS_PER_TASK))}
+if ((0 < megabytes && megabytes < 2048)); then
+    echo "warning: $megabytes MB on a node may be too little for Ray; sbatch --mem=0 asks for all" >&2
+fi
 
 # A job that requeued itself from here might never get any further.
 trap 'echo "the time was up before the run began; raise --time" >&2; exit 3' USR1

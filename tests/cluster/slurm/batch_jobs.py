@@ -52,6 +52,7 @@ def test_a_run_uses_both_nodes_and_leaves_nothing(nodes):
     assert job.finish() == "COMPLETED"
     assert "8 of 8 repetitions reached the goal" in job.output()
     assert "Lost a worker" not in job.output()
+    assert "too little" not in job.output()
     assert steps("undisturbed")[-1]["losses"]  # these depend on every target that the worker made
     assert_nothing_is_left(nodes)
     assert modes == [[0o700], [0o700]]
@@ -85,7 +86,15 @@ def test_scancel_ends_the_job_and_leaves_nothing(nodes):
 def test_submitting_again_continues_the_run_even_where_rays_usual_ports_are_taken(nodes):
     for node in nodes:
         node.occupy(6379, 10001, 52365)
-    job = Job("cancelled", *RUN)
+    job = Job("cancelled", *RUN, memory=["--mem-per-cpu=3G"])
     assert job.finish() == "COMPLETED"
     assert steps("cancelled") == steps("undisturbed")
     assert_nothing_is_left(nodes)
+
+
+def test_a_job_that_the_default_memory_cannot_hold_says_what_to_ask_for(nodes):
+    """Comes last, since Slurm kills this job outright and its folder stays."""
+    job = Job("starved", *RUN, memory=[])
+    assert job.finish() == "FAILED"
+    assert "exceeded memory limit" in job.output()
+    assert "--mem=0" in job.output()

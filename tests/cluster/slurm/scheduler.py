@@ -35,6 +35,7 @@ ENVIRONMENT = {
     "USER": USER,
     "PATH": SYSTEM_PATH,
     "LANG": "C.UTF-8",
+    "PYTHONPATH": str(CLONE),  # a linked .venv would import another clone
     "SLURM_CONF": str(SLURM / "slurm.conf"),
     "RAY_USAGE_STATS_ENABLED": "0",
     "RAY_USAGE_STATS_REPORT_URL": "off",
@@ -173,9 +174,9 @@ def start_slurm():
 class Job:
     """The shipped script, submitted as docs/clusters.md says, with one worker."""
 
-    def __init__(self, folder, *arguments):
+    def __init__(self, folder, *arguments, memory=("--mem=0",)):
         self.folder = HOME / folder
-        options = ("--parsable", "--nodes=2", "--cpus-per-task=1")
+        options = ("--parsable", "--nodes=2", "--cpus-per-task=1", *memory)
         self.id = slurm("sbatch", *options, "cluster/launch/slurm.sbatch", folder, *arguments)
 
     def __getitem__(self, field):
