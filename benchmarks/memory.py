@@ -76,24 +76,13 @@ def hard(arguments: Arguments) -> None:
 
 
 def walls(arguments: Arguments) -> None:
-    rows = []
-    # Corner to corner, closed doors make a repetition on the room map take minutes for either agent.
-    near = {"start": "20,20", "goal": "210,200"}
-    for name, count, repetitions, task in (("warehouse-10-20-10-2-1", 5, 20, {}), ("32room_000", 2, 4, near)):
-        options = {
-            "map": arguments.maps / f"{name}.map",
-            "hidden_walls": 0.02,
-            "repetitions": repetitions,
-            **task,
-        }
-        ours, theirs = (
-            runs(arguments, "grid", seeds(arguments, count), agent=agent, **options)
-            for agent in (None, "replan")
-        )
-        share = f"{total(ours) / total(theirs):.3f}"
-        rows.append(
-            [name, f"{count} × {repetitions}", failures(ours + theirs), ratio(ours), ratio(theirs), share]
-        )
+    name, count, repetitions = "warehouse-10-20-10-2-1", 5, 20
+    options = {"map": arguments.maps / f"{name}.map", "hidden_walls": 0.02, "repetitions": repetitions}
+    ours, theirs = (
+        runs(arguments, "grid", seeds(arguments, count), agent=agent, **options) for agent in (None, "replan")
+    )
+    share = f"{total(ours) / total(theirs):.3f}"
+    rows = [[name, f"{count} × {repetitions}", failures(ours + theirs), ratio(ours), ratio(theirs), share]]
     table(
         [
             "Map",

@@ -25,6 +25,13 @@ from raycmax.worlds.maps.tasks import Places
 _OPENED, _SHUT = 0.15, 3
 
 
+class PlainGrid(raycmax.GridModel):
+    """With a method of its own it has no compiled form, like a user's model. Only those need a residual."""
+
+    def successors(self, states: Array) -> tuple[Array, Array]:
+        return super().successors(states)
+
+
 def maze(seed: int, rooms: int = 8, width: int = 7) -> raycmax.Problem:
     """A maze with some loops, and new tasks. Three doors that the map shows are really shut."""
     rng, numbers = np.random.default_rng(seed), np.arange(rooms**2).reshape(rooms, rooms)
@@ -40,7 +47,7 @@ def maze(seed: int, rooms: int = 8, width: int = 7) -> raycmax.Problem:
         for pair in np.concatenate([doors[needed], doors[opened]]):
             (top, bottom), (left, right) = np.multiply(np.divmod(pair, rooms), width + 1)
             free[top : bottom + width, left : right + width] = True
-        return raycmax.GridModel(free)
+        return PlainGrid(free)
 
     model, real = floor(spare), floor(spare[_SHUT:])
     tasks = Places(np.flatnonzero(real.free), len(real.free), chained=False)

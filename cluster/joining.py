@@ -46,7 +46,7 @@ def current_connection() -> object | None:
 
 def is_client() -> bool:
     """Whether this process has connected with `ray.init("ray://...")`."""
-    return bool(client.ray.is_connected())
+    return bool(client.ray.is_connected())  # type: ignore[no-untyped-call]
 
 
 def session_folder() -> Path:

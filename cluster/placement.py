@@ -23,7 +23,7 @@ def _capturing_group() -> PlacementGroup | None:
 
 def _spare_cpus(group: PlacementGroup) -> int:
     """The whole ones in its bundles, less those of the task or actor that asks."""
-    own = ray.get_runtime_context().get_assigned_resources().get("CPU", 0)
+    own = ray.get_runtime_context().get_assigned_resources().get("CPU", 0)  # type: ignore[no-untyped-call]
     return max(0, sum(int(bundle.get("CPU", 0)) for bundle in group.bundle_specs) - math.ceil(own))
 
 

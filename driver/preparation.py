@@ -40,6 +40,7 @@ def compile_everything(
     _rehearse_once(make_agent, name if name in AGENTS else DEFAULT_AGENT, choices, space.axes, space.actions)
     if controller.cycle:
         # A full collection walks all that PyTorch and Numba have imported, which takes longer than a cycle.
+        gc.unfreeze()  # or earlier agents would never be collected
         gc.collect()
         gc.freeze()
 

@@ -24,6 +24,7 @@ MOVED = {
     "driver.commands": "driver.cli",
     "driver.commands.bench": "driver.cli.bench",
     "driver.commands.reading": "driver.cli.reading",
+    "driver.commands.reading:plan": "driver.cli.planning:plan",
     "driver.commands.running": "driver.cli.running",
     "driver.commands.shared": "driver.cli.shared",
     "driver.commands.training": "driver.cli.training",

@@ -41,7 +41,7 @@ def test_old_imports_work_in_a_new_process_and_load_no_more_than_they_did():
         from raycmax.worlds import lift_model
         import raycmax.worlds.point_maze
         assert raycmax.worlds.point_maze.PointMaze.__module__ == "raycmax.worlds.toy.point_maze"
-        assert plan.__module__ == "raycmax.driver.cli.reading"
+        assert plan.__module__ == "raycmax.driver.cli.planning"
         assert not {"ray", "torch", "mujoco"} & set(sys.modules)"""
     subprocess.run([sys.executable, "-c", script], check=True)
 

@@ -13,8 +13,9 @@ from typing import Any
 
 import numpy as np
 
+from raycmax.common import background
 from raycmax.common.arrays import Array
-from raycmax.common.background import Background, foreign_call, pause
+from raycmax.common.background import foreign_call, pause
 from raycmax.driver.core.shared_model import SharedModel
 from raycmax.driver.core.snapshots import Snapshots
 from raycmax.driver.core.training import ValueTrainer
@@ -54,7 +55,7 @@ class _Yielding(ModelWrapper):
         self._shared = shared
 
     @property
-    def model(self) -> Any:  # type: ignore[override]
+    def model(self) -> Any:
         return self._shared.model
 
     def successors(self, states: Array) -> Any:
@@ -87,7 +88,7 @@ class AsynchronousTrainer(ValueTrainer):
         self._patience = (
             _DEADLINE_PATIENCE * settings.deadline_ms / 1000 if settings.deadline_ms else _PATIENCE
         )
-        self._background = Background(self._work, "raycmax learner", _PIECE_SECONDS)
+        self._background = background.Background(self._work, "raycmax learner", _PIECE_SECONDS)
 
     @contextmanager
     def paused(self) -> Iterator[None]:

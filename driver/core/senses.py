@@ -29,8 +29,10 @@ class Senses:
     def settle(self, model: CheckedModel, origin: Floats) -> None:
         """Bin the points anew, for a model that has been measured or replaced."""
         self.raw_model, self._surroundings = model.raw, (model, origin)
-        if self.sensed is not None:
+        if self.sensed:
             self.restore(self.sensed.points)
+        else:
+            self.sensed = None
 
     def restore(self, points: Floats) -> None:
         sensed = Sensed(self._geometry(points.shape[1]))

@@ -140,7 +140,7 @@ class Sensed(Growing):
             crossing |= self.covers(model, next_states)
         else:
             along = self._clearances(self._along(model, states, next_states, clearance / 2), clearance)
-            crossing, trapped = (along < clearance).any(axis=2), within
+            crossing, trapped = np.asarray((along < clearance).any(axis=2)), within
         if trapped.any():
             along = self._clearances(self._along(model, states[trapped], next_states[trapped], 0.0))
             gains = np.diff(along, axis=2)

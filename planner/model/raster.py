@@ -41,7 +41,7 @@ class Raster:
         """(N, 2) from `in_cells` -> the numbers y × W + x of those that are on the map, and which are."""
         inside = ((cells >= 0) & (cells < self.shape[::-1])).all(axis=1)
         x, y = cells[inside].astype(np.int64).T
-        return y * self.shape[1] + x, inside
+        return y * self.shape[1] + x, np.asarray(inside)
 
     def in_cells(self, points: Floats) -> Floats:
         """(N, 2) in the workspace -> (N, 2) the x and y from the corner, in cells."""

@@ -108,6 +108,9 @@ class Practice(Rule, Saved):
         return (arrived and (far or self.pays)) or (far and self.earned >= _SESSION_WHEN_FAR)
 
     def schedule(self, rule: OutcomeRule, under_way: bool) -> None:
+        if self.due:  # a learner in the background has not come to it
+            self.earned += self.due.earned
+            self.keep(self.due.explored)
         self.due = Session(rule, self.earned, self.explored, self.many_goals, under_way)
         self.earned, self.explored = 0.0, None
 

@@ -55,8 +55,9 @@ class LocalResidual:
 
     def _predict(self, places: Floats, directions: Floats, rows: Ints) -> Floats:
         known = (self.tree.data, self.directions, self.errors)
-        arrays = map(np.ascontiguousarray, (places, directions, rows, *known))  # or it is compiled anew
-        return _predict(*arrays, self.length, self.noise_share)
+        # In another layout, the kernel would be compiled anew.
+        places, directions = np.ascontiguousarray(places), np.ascontiguousarray(directions)
+        return _predict(places, directions, np.ascontiguousarray(rows), *known, self.length, self.noise_share)
 
     @classmethod
     def fit(
@@ -67,6 +68,7 @@ class LocalResidual:
         wanted, idle, best, least = errors[checked], idle[checked], None, 1 - _LEAST_GAIN
         if (total := (wanted**2).sum()) <= 1e-8 * len(wanted):
             return None
+        known = np.ascontiguousarray(directions), np.ascontiguousarray(errors)
         for kind, places in enumerate(kinds_of_place):
             pause()
             tree = cKDTree(places)
@@ -74,7 +76,7 @@ class LocalResidual:
             rows = np.asarray(tree.query(places[checked], _NEIGHBOURS + 1)[1])
             rows[rows == checked[:, None]] = len(errors)
             for length, noise_share in product(_LENGTHS, _NOISE_SHARES):
-                local = cls(kind, tree, directions, errors, length, noise_share, np.empty(0), np.empty(0))
+                local = cls(kind, tree, *known, length, noise_share, np.empty(0), np.empty(0))
                 left_out = np.empty_like(wanted)
                 for start in range(0, len(checked), _SLICE):
                     pause()

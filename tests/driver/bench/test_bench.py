@@ -9,7 +9,8 @@ from pathlib import Path
 import pytest
 
 import raycmax
-from raycmax.driver.bench import lookahead, step, timing
+from raycmax.driver.bench import lattices, lookahead, step, timing, trips
+from raycmax.worlds.grid import make_grid
 
 
 @pytest.mark.parametrize(
@@ -22,7 +23,7 @@ def test_a_ratio_says_whether_it_keeps_its_bound(bound, verdict):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("name", "rows"), [("lookahead", 10), ("step", 5), ("maps", 9)])
+@pytest.mark.parametrize(("name", "rows"), [("lookahead", 10), ("step", 5), ("maps", 20)])
 def test_each_benchmark_gives_its_ratios_as_json(cli, monkeypatch, name, rows):
     monkeypatch.setattr(timing, "_ROUNDS", 1)
     monkeypatch.setattr(timing, "_LEAST_SECONDS", 0)
@@ -30,6 +31,10 @@ def test_each_benchmark_gives_its_ratios_as_json(cli, monkeypatch, name, rows):
     monkeypatch.setattr(step, "_USUAL_STEPS", 10)
     monkeypatch.setattr(step, "_WARM_UP_STEPS", 2)
     monkeypatch.setattr(step, "_start_up", list)
+    for setting, small in {"_ROUNDS": 1, "_OFFICE_SIDE": 150, "_GROWTH_SIDE": 64}.items():
+        monkeypatch.setattr(lattices, setting, small)
+    monkeypatch.setattr(trips, "_SIDES", (32, 16))
+    monkeypatch.setattr(trips, "make_grid", lambda seed, **options: make_grid(seed, **options | {"size": 32}))
     status, out, error = cli("bench", name, "--json")
     assert status == 0, error
     assert len(json.loads(out)["ratios"]) == rows
