@@ -33,6 +33,7 @@ def compile_everything(
     job = replace(controller.strategy.lookahead(controller.context), limits=Limits(2, width=2))
     snapshot = controller.snapshots.take(frame=controller.scaling.frame_for(goal))
     job(controller.shared, snapshot, (states[:1], goals[:1]))
+    model.estimate(states, goals)
     model.is_valid(snapped(model.raw, states))
     controller.learner.warm_up()
 

@@ -4,7 +4,7 @@ import time
 from collections import deque
 
 # Shares of the deadline. What is left covers a search's last steps, and the machine's hiccups.
-_FITTING, _SEARCHING, _LEARNING = 0.5, 0.7, 0.8
+_FITTING, _SEARCHING, _LEARNING = 0.5, 0.65, 0.75
 _LEAST_SEARCHING, _PIECE = 0.2, 0.1
 _RECENT = 50
 

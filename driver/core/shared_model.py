@@ -36,7 +36,7 @@ logger = logging.getLogger(__name__)
 
 _ROUND_TRIP, _SENDING = 1e-3, 0.5e-3
 """Roughly, the seconds until an actor's answer is back, and the driver's own for each call."""
-_AHEAD, _FEW_WORKERS = 4e-3, 4
+_AHEAD, _FEW_WORKERS = 0.01, 4
 """Seconds of fetching ahead in one call, for each worker that the driver has to serve."""
 _PATIENCE, _LEAST_PATIENCE = 10, 2.0
 """The driver stops waiting for an actor after so many times the usual time, plus these seconds."""
@@ -191,7 +191,7 @@ class SharedModel(SuccessorSource):
         parts = min(workers + (workers < 2), math.ceil(math.sqrt(len(missing) * state_seconds / _SENDING)))
         share = batch * math.ceil(len(missing) / parts / batch)
         worth_sending = (len(missing) - share) * state_seconds > _ROUND_TRIP
-        ahead = min(max(2, share), math.ceil(_AHEAD * max(4, workers) / state_seconds))
+        ahead = min(max(2, share), int(_AHEAD * max(4, workers) / state_seconds) or 1)
         if ahead == 1 and len(missing) < 2 * workers <= 2 * _FEW_WORKERS:
             ahead = 0  # the search is diving, and a guess would keep an actor from its next state
         unasked, failed = self._unasked(missing), set[bytes]()

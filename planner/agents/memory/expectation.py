@@ -18,6 +18,8 @@ _SMALL_REGION = 2000
 """Up to this many states the region is flooded."""
 _STATES_PER_STEP = 200
 """A larger region is solved less often. In between, only the robot's own state is brought up to date."""
+_SLICE = 64
+"""States between looks at the clock."""
 _RINGS = 3
 """The least margin of states around what a search expanded, for the noise to stray into."""
 _FAILURE = 20
@@ -83,12 +85,22 @@ class Expectation(Saved):
                 break
             region.expand(model, region["state"][rim], goal, context.sensed, context.deadline)
             rings += 1
-        risk, states = context.view(rule).parts["outcomes"].risk, region["state"].copy()
-        chances = np.zeros(1)
-        if risk is not None:
-            chances = risk.chances(context.model, states, states[region["heads"]], region["costs"] < np.inf)
-        region["surcharges"][:] = rule.stance.caution * rule.prices.of_risk(chances)
+        self._price_risks(context, region, rule, state)
         return bool(found.values[0] == np.inf)
+
+    def _price_risks(self, context: AgentContext, region: Region, rule: OutcomeRule, state: Floats) -> None:
+        """The nearest states first. Those that a deadline leaves no time for keep their old surcharges."""
+        risk, states = context.view(rule).parts["outcomes"].risk, region["state"].copy()
+        if risk is None:
+            region["surcharges"][:] = 0
+            return
+        order = np.argsort(context.frame.space.distance(states, state))
+        for rows in np.array_split(order, 1 if context.deadline is None else 1 + len(order) // _SLICE):
+            ends, allowed = states[region["heads"][rows]], region["costs"][rows] < np.inf
+            chances = risk.chances(context.model, states[rows], ends, allowed)
+            region["surcharges"][rows] = rule.stance.caution * rule.prices.of_risk(chances)
+            if context.deadline is not None and context.out_of_time:
+                return
 
     def _describe(
         self, context: AgentContext, region: Region, learner: OutcomeLearner, rule: OutcomeRule, goal: Floats
