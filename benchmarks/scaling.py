@@ -20,7 +20,7 @@ from raycmax.workers.settings import WorkerSettings
 
 Point = dict[str, Any]
 
-SLEEPERS, FETCH_TIMED_TRIPS = 16, 3
+SLEEPERS, FETCH_TIMED_TRIPS = 16, 1
 SLEEPERS_CHUNK = 32
 """Twice the default, which halves the calls: the few real cores have to serve those of all the actors."""
 COSTS_MS = (0.0, 0.1, 0.3, 1.0, 2.0)
@@ -92,7 +92,7 @@ def fetch_push(out: Path) -> None:
         timed = sum(trip.seconds for trip in done[:FETCH_TIMED_TRIPS])
         arrived = sum(trip.outcome == "goal" for trip in done)
         rows.append([workers, f"{arrived} of {trips}", [trip.steps for trip in done], f"{timed:.1f}"])
-    table(["Workers", "Arrived", "Steps", f"Seconds for the first {FETCH_TIMED_TRIPS} trips"], rows)
+    table(["Workers", "Arrived", "Steps", f"Seconds for {FETCH_TIMED_TRIPS} trip"], rows)
 
 
 def real_cores(out: Path) -> None:

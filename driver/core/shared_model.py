@@ -95,7 +95,7 @@ class SharedModel(SuccessorSource):
         self.model, self._pool = model, pool
         self.model_batch = settings.model_batch or 0
         self.model_calls = ModelCalls()
-        self._chosen = settings.model_batch is not None
+        self._chosen, self._has_deadline = settings.model_batch is not None, bool(settings.deadline_ms)
         self._megabytes, self._workers_are_outdated = settings.successor_megabytes, False
         self._new_cache()
         self._timing = ModelTiming()
@@ -186,7 +186,10 @@ class SharedModel(SuccessorSource):
         self._absorb(found, 0)
         state_seconds, workers = self._timing.state_seconds, self._idle + len(self._sent)
         if len(missing) == 1 and deadline is None and not in_background() and missing.keys() - found:
-            found |= self._share_actions(missing, self._idle)
+            # A cycle cannot wait for a worker, which may have this state behind many others.
+            found |= (
+                self._compute(missing) if self._has_deadline else self._share_actions(missing, self._idle)
+            )
         # Sending takes the driver's time, so beyond some number more parts take longer.
         parts = min(workers + (workers < 2), math.ceil(math.sqrt(len(missing) * state_seconds / _SENDING)))
         share = batch * math.ceil(len(missing) / parts / batch)

@@ -20,6 +20,7 @@ from raycmax.planner.model.calibration import calibrate
 from raycmax.planner.model.compiled_form import AT_GOAL, CompiledModel, has_compiled_form
 from raycmax.planner.search.lockstep import Limits
 from raycmax.planner.search.lookahead import Frame, View
+from raycmax.planner.search.overlay import describe_signature, pointer
 from raycmax.planner.search.values import ValueTable
 from raycmax.planner.snapshot import Snapshot
 
@@ -80,7 +81,7 @@ def _ring_for(form: CompiledModel) -> tuple[float, int] | None:
 
 
 def _by_buckets(form: CompiledModel, ring: tuple[float, int], root: int, aim: Floats, axes: int) -> Optimum:
-    search, describe = _specialised(form.describe)
+    search, describe = _compiled_search(), pointer(form.describe)
     graph = form.kinds, form.offsets, form.costs, describe, aim
     room = min(len(form.kinds) // 2, _LARGEST_FIRST_ROOM) + 1024
     while True:
@@ -170,24 +171,12 @@ def _search(
 
 
 @cache
-def _compiled_search() -> tuple[Any, Callable[..., tuple[float, int]]]:
-    """The type of `describe`, and `_search` compiled for it: one machine code serves every model."""
+def _compiled_search() -> Callable[..., tuple[float, int]]:
     import numba
     from numba import types
 
     real, integer = types.float64, types.int64
-    describe = real(integer, real[::1], real[:, ::1], integer)
+    describe = describe_signature()
     graph = types.int32[::1], types.int32[:, ::1], real[:, ::1], types.FunctionType(describe), real[::1]
     memory = real[::1], numba.from_dtype(_ENTRY)[::1], real[:, ::1]
-    return describe, compiled_for(
-        types.Tuple((real, integer))(*graph, *memory, integer, real, integer), _search
-    )
-
-
-@cache
-def _specialised(describe: Any) -> tuple[Callable[..., tuple[float, int]], Any]:
-    from numba.core.types import CompileResultWAP
-
-    signature, search = _compiled_search()
-    describe.compile(signature)
-    return search, CompileResultWAP(describe.overloads[signature.args])
+    return compiled_for(types.Tuple((real, integer))(*graph, *memory, integer, real, integer), _search)
