@@ -18,7 +18,7 @@ from raycmax.common.arrays import Array
 from raycmax.common.background import in_background, pause
 from raycmax.common.errors import InputError
 from raycmax.driver.core.model_timing import ModelCost, ModelTiming
-from raycmax.driver.settings import DriverSettings
+from raycmax.driver.settings import AgentSettings
 from raycmax.planner.model.adapters.step_model import tries_actions_apart
 from raycmax.planner.model.adapters.successor_cache import (
     Entry,
@@ -91,7 +91,7 @@ class _Sent:
 
 
 class SharedModel(SuccessorSource):
-    def __init__(self, model: Any, pool: WorkerPool, settings: DriverSettings) -> None:
+    def __init__(self, model: Any, pool: WorkerPool, settings: AgentSettings) -> None:
         self.model, self._pool = model, pool
         self.model_batch = settings.model_batch or 0
         self.model_calls = ModelCalls()
