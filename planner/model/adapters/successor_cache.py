@@ -14,7 +14,7 @@ from raycmax.planner.model.adapters.wrapper import ModelWrapper
 from raycmax.planner.model.checked_model import build_model, builds_model, successors_of
 
 DEFAULT_MEGABYTES = 64.0
-_ENTRY_OVERHEAD = 250
+_ENTRY_OVERHEAD = 400
 """Bytes that Python needs for one entry besides its numbers."""
 
 Successors = tuple[Array, Floats]
