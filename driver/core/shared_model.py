@@ -77,8 +77,6 @@ class ModelCalls:
 
     on_driver: int = 0
     on_workers: int = 0
-    ahead: int = 0
-    """Those of `on_workers` that no search had asked for yet."""
     cached: int = 0
     """Answered without waiting for the model."""
 
@@ -268,7 +266,6 @@ class SharedModel(SuccessorSource):
         for _ in range(actors):
             if states := dict(islice(unasked, each)):
                 self._send(states)
-                self.model_calls.ahead += len(states)
 
     def _absorb(self, found: dict[bytes, Entry], timeout: float) -> set[bytes]:
         """Add the actors' answers to `found`. Returns the states whose calls have failed.

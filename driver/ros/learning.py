@@ -136,8 +136,7 @@ def _bins(floor: Raster | None) -> Raster:
 def _first_on_map(bag: Bag, track: Track, floor: Raster | None) -> Floats:
     if floor is None:
         return np.asarray(track.poses[0])
-    cells = floor.in_cells(track.poses[:, :2])
-    inside = ((cells >= 0) & (cells < floor.shape[::-1])).all(axis=1)
+    inside = floor.on_map(floor.in_cells(track.poses[:, :2]))[1]
     if inside.mean() < 0.5:
         x, y, _ = track.poses[inside.argmin()]
         cause = f"most poses from {track.source} lie off the map, such as {x:.2f},{y:.2f}"
