@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 import yaml
-from scipy import ndimage
 
 from raycmax.common.arrays import Bools, Floats
 from raycmax.common.errors import InputError
@@ -19,13 +18,13 @@ from raycmax.driver.storage.run_folder import read_header
 from raycmax.driver.storage.scenery_file import read_scenery
 from raycmax.driver.storage.sensings import blocked_points
 from raycmax.planner.model.raster import Raster
+from raycmax.worlds.maps.reading import clear_of_walls
 from raycmax.worlds.maps.ros_map import read_ros_map
 
 logger = logging.getLogger(__name__)
 
 _TITLE = "A keepout mask written by raycmax"
 _ROUNDING = 1e-6
-_STRIP_ROWS = 512
 
 
 def export_keepout(
@@ -145,14 +144,7 @@ def _filling(centres: Floats, cells: Raster, pixels: Raster) -> Floats:
 
 
 def _grown(mask: Bools, pixels: float) -> Bools:
-    """In strips, because the transform takes some 30 bytes a pixel."""
-    grown, margin = mask.copy(), int(pixels + _ROUNDING)
-    for first in range(0, len(mask) if margin else 0, _STRIP_ROWS):
-        above = min(first, margin)
-        if (strip := mask[first - above : first + _STRIP_ROWS + margin]).any():
-            distances = ndimage.distance_transform_edt(~strip)[above : above + _STRIP_ROWS]
-            grown[first : first + _STRIP_ROWS] = distances <= pixels + _ROUNDING
-    return grown
+    return ~clear_of_walls(~mask, pixels) if pixels + _ROUNDING >= 1 else mask
 
 
 def _write(path: Path, mask: Bools, pixels: Raster) -> None:
