@@ -25,11 +25,11 @@ from raycmax.driver.arguments import (
     checked_flag,
     checked_mask,
     goals_for,
-    same_buffer,
 )
 from raycmax.driver.core.controller import Controller
 from raycmax.driver.core.senses import Senses
 from raycmax.driver.core.shared_model import send_changed
+from raycmax.driver.last_seen import LastSeen
 from raycmax.driver.preparation import compile_everything, wake
 from raycmax.driver.real_step import RealStep
 from raycmax.driver.records import Repetition, StepRecord, Tally, Work
@@ -39,6 +39,7 @@ from raycmax.driver.settings import AgentSettings, LoopSettings
 from raycmax.driver.step_records import Decided, describe_step
 from raycmax.driver.storage.checkpoint import FORMAT, write_checkpoint
 from raycmax.driver.storage.ledger import Ledger
+from raycmax.driver.storage.map_entry import map_entry
 from raycmax.driver.storage.model_change import (
     capture,
     fingerprint_of,
@@ -48,6 +49,7 @@ from raycmax.driver.storage.model_change import (
 )
 from raycmax.driver.storage.recorder import Recorder, require_tensorboard
 from raycmax.driver.storage.recovery import Stored
+from raycmax.driver.storage.replay_writer import Moment
 from raycmax.driver.storage.run_folder import (
     CHECKPOINT,
     RunFolder,
@@ -65,7 +67,6 @@ from raycmax.planner.model.space import Space
 from raycmax.planner.search.forest import SearchResult
 from raycmax.workers.pool import open_pool
 from raycmax.workers.threads import one_thread
-from raycmax.worlds.maps.grid_map import GridMap
 from raycmax.worlds.problem import checked_optimum
 
 _claims = count()
@@ -98,11 +99,9 @@ class Agent:
         _require_means(self._settings)
         self.model = build_model(model)
         self._senses = Senses(self.model, self._settings.clearance)
-        self.ledger = Ledger(self._knowledge, self._picture)
+        self.ledger = Ledger(self._knowledge, self._picture, self._moment)
         self._decided: Decided | None = None
-        self._last_seen: tuple[ArrayLike, Array] | None = None
-        """The caller's object that last told where the robot is, and what it held then."""
-        self._warned_of_overwriting = False
+        self._last_seen = LastSeen()
         self._pending: RealStep | None = None
         """The step of an `observe` that was broken off. The next call finishes it."""
         self._standing: Outcome | None = None
@@ -216,7 +215,8 @@ class Agent:
                 again = real.judged[1] if real.judged else record
             if not model_changed:
                 stored.require_same_prediction(record, again, self.steps)
-        self._replaying, self._last_seen = False, None
+        self._replaying = False
+        self._last_seen.clear()
 
     def begin_new_run(self) -> None:
         """Keep what was learned, and count steps and repetitions from 0."""
@@ -233,9 +233,7 @@ class Agent:
         inherited = {"inherited": True} if checkpoint and not folder.started else {}
         outdated = folder.header.get("format", FORMAT) < FORMAT
         new = not folder.started
-        if isinstance(grid := getattr(getattr(self.model, "floor", self.model), "map", None), GridMap):
-            header.setdefault("map", os.path.abspath(grid.name) if os.path.isfile(grid.name) else None)
-        folder.describe(**self._description(), **inherited, **header)
+        folder.describe(**self._description(), **inherited, **map_entry(self.model) | header)
         self.ledger.write_to(Recorder(folder, self._settings, self.model))
         if new and len(points := self.sensed()):
             self.ledger.log_sensing(points, points[:0])
@@ -302,7 +300,8 @@ class Agent:
         with self._acting(), self._working("search_seconds"):
             controller, measured = self._controller_for(state)
             target, mask = self._as_goal(goal), checked_mask(allowed, controller.space.actions)
-            self._decided, self._standing, self._last_seen = None, "stuck", (state, measured.copy())
+            self._decided, self._standing = None, "stuck"
+            self._last_seen.keep(state, measured)
             if (decision := controller.act(measured, target, mask)) is None:
                 self._standing = "goal"
                 return None
@@ -347,7 +346,7 @@ class Agent:
             measured_next = self._as_state(next_state, "next_state").copy()
             real = RealStep(
                 index=self.steps,
-                state=self._start_of_step(state, measured, measured_next).copy(),
+                state=self._last_seen.start_of_step(state, measured, measured_next).copy(),
                 action=checked_action(action, controller.space.actions),
                 cost=checked_cost(cost),
                 next_state=measured_next,
@@ -365,26 +364,9 @@ class Agent:
                 record = self._take_in(controller, real)
                 if not controller.cycle:  # it would take too long, and the log has every step
                     self.ledger.checkpoint()
-            self._last_seen = next_state, measured_next
+            self._last_seen.keep(next_state, measured_next)
             controller.use_spare_time()
             return record
-
-    def _start_of_step(self, given: ArrayLike, measured: Array, measured_next: Array) -> Array:
-        """`measured`, unless the caller has written the step's end over its start."""
-        if not (self._last_seen and same_buffer(given, self._last_seen[0])):
-            return measured
-        before = self._last_seen[1]
-        if np.array_equal(measured, before) or not np.array_equal(measured, measured_next):
-            return measured
-        if not self._warned_of_overwriting:
-            self._warned_of_overwriting = True
-            _log.warning(
-                "observe's state was overwritten with next_state %s, so the step is taken to start at %s, "
-                "which that array held before; pass a copy of the state",
-                measured.tolist(),
-                before.tolist(),
-            )
-        return before
 
     @contextmanager
     def _keeping(self, controller: Controller, real: RealStep) -> Iterator[None]:
@@ -437,7 +419,8 @@ class Agent:
                 if not real.judged:
                     self._decided, self._standing = None, "terminated" if real.terminated else "aborted"
                     controller.pass_over()
-        self._pending = self._last_seen = None
+        self._pending = None
+        self._last_seen.clear()
 
     def end_repetition(
         self, outcome: Outcome | None = None, *, optimal_cost: float | None = None
@@ -456,7 +439,8 @@ class Agent:
                 "goal" if self.tally.steps and controller and controller.last_step_arrived() else "aborted"
             )
             with self.ledger.ending(outcome, optimal_cost) as repetition:
-                self._decided = self._standing = self._last_seen = None
+                self._decided = self._standing = None
+                self._last_seen.clear()
                 if controller:
                     controller.end_repetition(outcome)
                 return repetition
@@ -591,6 +575,10 @@ class Agent:
 
     def _picture(self) -> Mapping[str, Array]:
         return self.strategy.learned_picture(self._controller.context) if self._controller else {}
+
+    def _moment(self) -> Moment | None:
+        core = self._controller
+        return core and Moment(core.space, core.intended, self.strategy.learned_marks(core.context))
 
     def _controller_around(self, state: Array) -> Controller:
         return Controller.around(state, self.model, self.strategy, self._settings, self.pool, self._senses)

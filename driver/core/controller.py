@@ -79,6 +79,8 @@ class Controller(Saved):
         self.searches = Searches(shared, self.snapshots, settings.expansions)
         self.searches.first_expansions = self.searches.allowance = settings.first_expansions or 0
         self.cycle: Cycle | None = None
+        self.intended: Floats | None = None
+        """(N, D) the plan behind the latest action or route of this repetition."""
         self._acted_at = self._moving_seconds = 0.0
         self.context = Context(
             settings, origin, self.experience, self.scaling, self.snapshots, self.searches, self.senses
@@ -158,7 +160,9 @@ class Controller(Saved):
         if self.cycle:
             self.context.fitting.run_until(self.cycle.fitting_ends, insist=True)
             self.localiser.matches = not (self.shared.is_costly and self.strategy.plans_from_measurements)
+        self.intended = None
         decision = self._decide(measured, goal, allowed)
+        self.intended = decision.route if decision else None
         self.shared.fetch_ahead(self._moving_seconds)
         self._acted_at = time.perf_counter()
         return decision
@@ -264,6 +268,7 @@ class Controller(Saved):
             self.searches.invalidate()
 
     def end_repetition(self, outcome: Outcome) -> None:
+        self.intended = None
         self.context.repetition += 1
         self.context.successes += outcome == "goal"
         self.localiser.expect(None)
@@ -333,6 +338,8 @@ class Controller(Saved):
             raise
         if not plan.complete:
             blame_pose_or_goal(model, state, goal.astype(np.float64))
+        if not keep_goal:
+            self.intended = plan.states
         return plan
 
     def _plan(self, state: Floats, goal: Array, keep_goal: bool) -> Plan:
@@ -365,6 +372,7 @@ class Controller(Saved):
 
     def start_values_afresh(self, model_updated: bool = False) -> None:
         """Values only ever rose with what was seen, so they are no bound once that no longer holds."""
+        self.intended = None
         self.searches.invalidate()
         self.localiser.expect(None)
         self.trainer.cancel()

@@ -18,13 +18,18 @@ Record = TypeVar("Record")
 
 def read_journal(path: Path, kind: type[Record]) -> Iterator[Record]:
     """The records. A last line that stops short of its JSON's end was torn by a crash, and is left out."""
+    return (record for _, record in read_numbered_journal(path, kind))
+
+
+def read_numbered_journal(path: Path, kind: type[Record]) -> Iterator[tuple[int, Record]]:
+    """The same, with their line numbers."""
     adapter = TypeAdapter(kind)
     try:
         with path.open("rb") as file:
             lines = (line for piece in file for line in piece.splitlines(keepends=True))
             for number, line in enumerate(lines, start=1):
                 if line.strip() and not _is_torn(line):
-                    yield _parse(adapter, line, path, number)
+                    yield number, _parse(adapter, line, path, number)
     except OSError as error:
         raise unreadable(path, error) from None
 
@@ -57,14 +62,19 @@ class Journal:
     def append(self, record: Any, undo_on: type[BaseException] = OSError) -> None:
         """The file is left as it was if `undo_on` is raised meanwhile."""
         entries = {field.name: getattr(record, field.name) for field in fields(record)}
-        line = json.dumps(entries, default=plain).encode() + b"\n"
+        self.append_line(json.dumps(entries, default=plain).encode(), undo_on)
+
+    def append_line(self, line: bytes, undo_on: type[BaseException] = OSError, sync: bool = True) -> None:
+        """Without `sync`, the line outlasts a crash of the process, but perhaps not one of the machine."""
+        line += b"\n"
         try:
             descriptor = self._descriptor = self._descriptor or self._open()
             size = os.fstat(descriptor).st_size
             try:
                 while line:
                     line = line[os.write(descriptor, line) :]
-                os.fsync(descriptor)
+                if sync:
+                    os.fsync(descriptor)
             except undo_on:
                 os.ftruncate(descriptor, size)
                 raise

@@ -9,6 +9,7 @@ from typing import Any
 from raycmax.common.arrays import Array
 from raycmax.driver.records import Repetition, StepRecord, Tally
 from raycmax.driver.storage.recorder import Recorder
+from raycmax.driver.storage.replay_writer import Moment
 from raycmax.driver.storage.sensings import Sensing
 from raycmax.planner.experience.step import Outcome
 
@@ -17,9 +18,12 @@ class Ledger:
     """A record is on disk before the agent learns from it, so the logs never lag behind a checkpoint."""
 
     def __init__(
-        self, knowledge: Callable[[], dict[str, Any]], picture: Callable[[], Mapping[str, Array]] = dict
+        self,
+        knowledge: Callable[[], dict[str, Any]],
+        picture: Callable[[], Mapping[str, Array]] = dict,
+        moment: Callable[[], Moment | None] = lambda: None,
     ) -> None:
-        self.knowledge, self.picture = knowledge, picture
+        self.knowledge, self.picture, self.moment = knowledge, picture, moment
         self.repetitions: list[Repetition] = []
         self.tally = Tally()
         self.steps = 0
@@ -49,6 +53,10 @@ class Ledger:
     def log(self, index: int, record: StepRecord, again: bool) -> None:
         """Write step number `index`. `again`: an earlier call may have, which only the file can tell."""
         if self.recorder and not (again and self.recorder.folder.count_steps() > index):
+            if again:  # the model may be what broke the step off
+                self.recorder.replay.pass_over(index, record.repetition)
+            else:
+                self.recorder.frame(index, record.repetition, self.moment)
             self.recorder.step(index, record)
 
     def log_sensing(self, blocked: Array, free: Array) -> None:
@@ -80,6 +88,8 @@ class Ledger:
         """
         seconds, index = time.perf_counter() - (self._started or time.perf_counter()), len(self.repetitions)
         repetition = Repetition(outcome, seconds=seconds, optimal_cost=optimal_cost, **asdict(self.tally))
+        if self.recorder:
+            self.recorder.frame(self.steps, index, lambda: (now := self.moment()) and now._replace(plan=None))
         if self.recorder and outcome != "stuck":
             self.recorder.repetition(index, repetition)
         self.sound = False

@@ -14,6 +14,7 @@ from raycmax.driver.records import Point, Repetition, StepRecord
 from raycmax.driver.settings import DriverSettings
 from raycmax.driver.storage.checkpoint import write_checkpoint
 from raycmax.driver.storage.picture_file import PICTURE, picture_from, write_picture
+from raycmax.driver.storage.replay_writer import Moment, ReplayWriter
 from raycmax.driver.storage.run_folder import CHECKPOINT, RunFolder
 from raycmax.driver.storage.scenery_file import SCENERY, write_scenery
 from raycmax.planner.model.checked_model import returned
@@ -33,6 +34,7 @@ def require_tensorboard() -> Any:
 class Recorder:
     def __init__(self, folder: RunFolder, settings: DriverSettings, model: Any) -> None:
         self.folder, self.settings = folder, settings
+        self.replay = ReplayWriter(folder.replay)
         self.describe_model(model)
         self._warned_of_picture = False
         self._saved_at = time.monotonic()
@@ -53,7 +55,7 @@ class Recorder:
         if self._workspace is None:
             return None
         try:
-            positions = returned(self._workspace(states), "workspace", (len(states), "K"))
+            positions = self._positions(states)
             if not (positions.size and np.isfinite(positions).all()):
                 raise ModelError(f"it gave {positions.tolist()} for {states.tolist()}")
         except Exception as error:  # a picture is not worth the loss of a real step
@@ -61,6 +63,14 @@ class Recorder:
             self._workspace = None
             return None
         return list(positions.tolist())
+
+    def _positions(self, states: Array) -> Array:
+        assert self._workspace
+        return returned(self._workspace(states), "workspace", (len(states), "K"))
+
+    def frame(self, step: int, repetition: int, moment: Callable[[], Moment | None]) -> None:
+        """What the agent has in mind before a step, or at the end of a repetition."""
+        self.replay.note(step, repetition, moment, self._positions if self._workspace else None)
 
     def step(self, index: int, record: StepRecord) -> None:
         self.folder.steps.append(record)

@@ -17,13 +17,26 @@ from raycmax.driver.storage.checkpoint import FORMAT, check_format
 from raycmax.driver.storage.journal import Journal, read_journal
 from raycmax.driver.storage.lock import LOCK, FolderLock
 from raycmax.driver.storage.picture_file import PICTURE
+from raycmax.driver.storage.replay_file import REPLAY
 from raycmax.driver.storage.scenery_file import SCENERY
 from raycmax.driver.storage.sensings import SENSED
 
 HEADER, STEPS, REPETITIONS, CHECKPOINT = "run.json", "steps.jsonl", "repetitions.jsonl", "checkpoint.npz"
 PROGRESS, RESULT = "progress.jsonl", "result.json"
 """Of a policy learner's training."""
-_OWN_FILES = (HEADER, STEPS, REPETITIONS, CHECKPOINT, PROGRESS, RESULT, SENSED, SCENERY, PICTURE, LOCK)
+_OWN_FILES = (
+    HEADER,
+    STEPS,
+    REPETITIONS,
+    CHECKPOINT,
+    PROGRESS,
+    RESULT,
+    SENSED,
+    REPLAY,
+    SCENERY,
+    PICTURE,
+    LOCK,
+)
 _LIBRARIES = ("raycmax", "numpy", "numba", "scipy", "torch", "ray", "gymnasium", "mujoco")
 
 
@@ -94,8 +107,8 @@ class RunFolder:
         self.path = path.resolve()
         self.steps, self.repetitions = Journal(self.path / STEPS), Journal(self.path / REPETITIONS)
         self.progress = Journal(self.path / PROGRESS)
-        self.sensed = Journal(self.path / SENSED)
-        """Made by its first record."""
+        self.sensed, self.replay = Journal(self.path / SENSED), Journal(self.path / REPLAY)
+        """Made by their first records."""
         self._journals = (self.progress,) if training else (self.steps, self.repetitions)
         self.header: dict[str, Any] = {} if new else read_header(path, training)
         if path.exists() and not path.is_dir():
@@ -137,7 +150,7 @@ class RunFolder:
         return sum(1 for _ in read_journal(self.repetitions.path, Repetition))
 
     def close(self) -> None:
-        for journal in (*self._journals, self.sensed):
+        for journal in (*self._journals, self.sensed, self.replay):
             journal.close()
         self._lock.close()
 

@@ -7,7 +7,9 @@ import numpy as np
 
 from raycmax.common.arrays import Bools, Floats
 from raycmax.planner.agents.strategy import AgentContext, Decision, Strategy, follow
+from raycmax.planner.experience.marks import Held
 from raycmax.planner.experience.outcomes.beliefs import Beliefs
+from raycmax.planner.experience.outcomes.marks import held_beliefs
 from raycmax.planner.experience.step import Step
 from raycmax.planner.search.lockstep import Limits
 from raycmax.planner.search.lookahead import Edges, Lookahead, Rule, View
@@ -38,6 +40,7 @@ class Replan(Strategy):
     def start(self, mind: AgentContext) -> None:
         self.rule, self.limits = Corrected(), Limits.deep(mind.settings.expansions)
         self.goal: Floats | None = None
+        self.corrections = 0
         self.forget(mind)
 
     def rules(self) -> tuple[Rule]:
@@ -45,6 +48,9 @@ class Replan(Strategy):
 
     def parts(self) -> Mapping[str, Any]:
         return {"beliefs": self.beliefs}
+
+    def learned_marks(self, mind: AgentContext) -> Held:
+        return held_beliefs(mind.experience, self.beliefs, self.corrections)
 
     def lookahead(self, mind: AgentContext) -> Lookahead:
         return Lookahead(self.rule, self.limits)
@@ -57,10 +63,12 @@ class Replan(Strategy):
             found = mind.search(self.rule, state, goal, limits=self.limits)
             self.plan, self.goal = Plan.of(found), goal
             return follow(found, self.name)
-        return Decision(int(self.plan.actions[place]), float(self.plan.values[place]), self.name)
+        rest = self.plan.rest(place)
+        return Decision(int(rest.actions[0]), rest.cost, self.name, rest.states)
 
     def learn(self, mind: AgentContext, step: Step) -> None:
         if self.beliefs.follow(mind.experience, np.array([mind.experience.row(step.state, step.action)])):
+            self.corrections += 1
             self.plan = Plan.none()
 
     def sense(self, mind: AgentContext, freed: bool) -> None:

@@ -1,7 +1,7 @@
 """What makes one agent differ from another."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, ClassVar, Protocol
 
 import numpy as np
@@ -9,6 +9,7 @@ import numpy as np
 from raycmax.common.arrays import Array, Bools, Floats
 from raycmax.common.errors import Stuck
 from raycmax.common.saving import Saved
+from raycmax.planner.experience.marks import Held, held_pairs
 from raycmax.planner.experience.pairs import Experience
 from raycmax.planner.experience.sensed import Sensed
 from raycmax.planner.experience.step import Outcome, Step
@@ -113,13 +114,15 @@ class Decision:
     """f, the expected cost to go."""
     search: str
     """The name of the search that was followed."""
+    route: Floats | None = field(default=None, compare=False, repr=False)
+    """(N, D) the states that it means to pass, from the present one on. It is only drawn, in a replay."""
 
 
 def follow(found: SearchResult, name: str) -> Decision:
     """The decision of a single search."""
     if found.actions[0] < 0:
         raise Stuck("every way on ends in a dead end")
-    return Decision(int(found.actions[0]), float(found.values[0]), name)
+    return Decision(int(found.actions[0]), float(found.values[0]), name, found.route_states)
 
 
 class Strategy(Rule, Saved):
@@ -161,6 +164,10 @@ class Strategy(Rule, Saved):
     def learned_picture(self, mind: AgentContext) -> Mapping[str, Array]:
         """What a report should draw of the world as it was learned; see docs/reports.md. Changes nothing."""
         return {}
+
+    def learned_marks(self, mind: AgentContext) -> Held:
+        """What a replay should draw of what it now holds against the model. Changes nothing."""
+        return held_pairs(mind.experience)
 
     def lookahead(self, mind: AgentContext) -> Lookahead:
         """The search that `Agent.lookahead` runs."""

@@ -16,7 +16,9 @@ from raycmax.planner.agents.memory.practice import Practice
 from raycmax.planner.agents.memory.real_time import RealTime
 from raycmax.planner.agents.memory.region import Region
 from raycmax.planner.agents.strategy import AgentContext, Decision, Strategy, follow
+from raycmax.planner.experience.marks import Held
 from raycmax.planner.experience.outcomes.learning import OutcomeLearner
+from raycmax.planner.experience.outcomes.marks import held_outcomes
 from raycmax.planner.experience.outcomes.model import Stance
 from raycmax.planner.experience.outcomes.picture import picture_of
 from raycmax.planner.experience.step import Outcome, Step
@@ -100,6 +102,9 @@ class Memory(Strategy):
         fitted = self.outcomes.outcomes.continuous
         return picture_of(mind.model, fitted, self.outcomes.steps.rows) if fitted else {}
 
+    def learned_marks(self, mind: AgentContext) -> Held:
+        return held_outcomes(self.outcomes)
+
     def lookahead(self, mind: AgentContext) -> Lookahead:
         self.planner.compile_kernels()  # `Agent.prepare` comes this way
         rule = self.planner.rule(Stance())
@@ -138,9 +143,8 @@ class Memory(Strategy):
             rule = planner.informed_rule(exploration.stance, state)
             return follow(mind.search(rule, state, goal, allowed, planner.limits), self.name)
         search = Mode.EXPLOIT if exploration.trip.on_known else self.name
-        return Decision(
-            int(plan.actions[0]), plan.cost, str(exploration.mode if any(exploration.doubt) else search)
-        )
+        name = str(exploration.mode if any(exploration.doubt) else search)
+        return Decision(int(plan.actions[0]), plan.cost, name, plan.states)
 
     def _is_new_task(self, mind: AgentContext, start: Floats, goal: Floats) -> bool:
         """Starts that share an account may still lie in different cells, and then each needs its search."""
