@@ -5,20 +5,14 @@ from collections.abc import Callable
 from typing import Any
 
 from raycmax.common.arrays import Array
+from raycmax.planner.model.wrapper import ModelWrapper
 
 Upcoming = Callable[[], Array]
 """Gives the states (N, D) that will probably be asked for next, the likeliest first."""
 
 
-class SuccessorSource(ABC):
+class SuccessorSource(ModelWrapper, ABC):
     """Stands in for `model`, whose other members it passes through."""
-
-    model: Any
-
-    def __getattr__(self, name: str) -> Any:
-        if name == "model" or name.startswith("__"):  # pickle asks before `model` is set
-            raise AttributeError(name)
-        return getattr(self.model, name)
 
     @property
     @abstractmethod

@@ -153,10 +153,8 @@ class View:
         return next_states, costs, edges.leaves
 
     def evaluate(self, states: Floats, goals: Floats) -> tuple[Floats, Bools]:
-        self.model.hold(states, goals)
-        heuristic, at_goal = self.model.estimate(states, goals)
-        values = self.rule.state_values(self, states, goals, heuristic)
-        values[at_goal], self.model.held = 0.0, ()
+        values, _, at_goal = self._estimate(states, goals)
+        values[at_goal] = 0.0
         return values, at_goal
 
     def evaluate_within_bound(
@@ -169,13 +167,19 @@ class View:
         waits until the bound needs it.
         """
         assert self.rule.bound
+        values, heuristic, at_goal = self._estimate(states, goals)
+        most = self.rule.bound * (spent + heuristic) - spent
+        values = np.where(expanded, most, np.fmin(values, most))
+        values[at_goal] = 0.0
+        return values, at_goal
+
+    def _estimate(self, states: Floats, goals: Floats) -> tuple[Floats, Floats, Bools]:
+        """The rule's V, which means nothing at a goal, the heuristic and the goal test, each (B,)."""
         self.model.hold(states, goals)
         heuristic, at_goal = self.model.estimate(states, goals)
-        most = self.rule.bound * (spent + heuristic) - spent
-        values = self.rule.state_values(self, states, goals, heuristic)
-        values = np.where(expanded, most, np.fmin(values, most))
-        values[at_goal], self.model.held = 0.0, ()
-        return values, at_goal
+        values = self.rule.state_values(self, states, goals, heuristic.copy())  # which it may overwrite
+        self.model.held = ()
+        return values, heuristic, at_goal
 
     def search(
         self, states: Floats, goals: Floats, limits: Limits, allowed: Bools | None = None

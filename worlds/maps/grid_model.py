@@ -15,14 +15,12 @@ from raycmax.planner.model.raster import Raster
 from raycmax.planner.model.scenery import Scenery
 from raycmax.worlds.maps.grid_map import GROUND, GridMap, read_only
 from raycmax.worlds.maps.grid_moves import ACTIONS, STEP_LENGTH, STEP_X, STEP_Y, allowed_moves
+from raycmax.worlds.maps.placement import Placement, cell_centre, in_cells
 from raycmax.worlds.maps.snapping import free_cells_near
 from raycmax.worlds.options import MapOptions, Unknown
 
 FEATURES = 9 + ACTIONS
 _FAR = 2.0**40  # where NaN and infinite coordinates count as lying, in cells
-
-Placement = tuple[float, float, float, float, float]
-"""The x and y of the outer corner of cell (0, 0), the yaw's cosine and sine, and a cell's side."""
 
 
 class GridModel:
@@ -246,25 +244,9 @@ def _as_pairs(states: Array, goals: Array) -> tuple[Floats, Floats]:
 
 
 @inlined
-def _in_cells(points: Floats, row: int, placement: Placement) -> tuple[float, float]:
-    corner_x, corner_y, cosine, sine, side = placement
-    east, north = points[row, 0] - corner_x, points[row, 1] - corner_y
-    x, y = (cosine * east + sine * north) / side, (cosine * north - sine * east) / side
-    return (x, y) if abs(x) < _FAR and abs(y) < _FAR else (_FAR, _FAR)
-
-
-@inlined
 def _cell(points: Floats, row: int, placement: Placement) -> tuple[int, int]:
-    x, y = _in_cells(points, row, placement)
+    x, y = in_cells(points[row, 0], points[row, 1], placement, _FAR)
     return math.floor(x), math.floor(y)
-
-
-@inlined
-def _centre(x: float, y: float, placement: Placement) -> tuple[float, float]:
-    """The only way from a cell to a state, so that a cell has one state however it is reached."""
-    corner_x, corner_y, cosine, sine, side = placement
-    along, across = (x + 0.5) * side, (y + 0.5) * side
-    return corner_x + (cosine * along - sine * across), corner_y + (sine * along + cosine * across)
 
 
 @inlined
@@ -291,7 +273,7 @@ def _cells(points: Floats, placement: Placement) -> Ints:
 def _centres(cells: Floats, placement: Placement) -> Floats:
     points = np.empty(cells.shape)
     for row in range(len(cells)):
-        points[row, 0], points[row, 1] = _centre(cells[row, 0], cells[row, 1], placement)
+        points[row, 0], points[row, 1] = cell_centre(cells[row, 0], cells[row, 1], placement)
     return points
 
 
@@ -303,7 +285,7 @@ def _successors(points: Floats, moves: Array, placement: Placement, reached: Arr
         allowed = _moves_at(moves, x, y)
         for action in range(ACTIONS):
             made = allowed >> action & 1
-            reached[row, action, 0], reached[row, action, 1] = _centre(
+            reached[row, action, 0], reached[row, action, 1] = cell_centre(
                 x + made * STEP_X[action], y + made * STEP_Y[action], placement
             )
             costs[row, action] = STEP_LENGTH[action] * placement[4] if made else np.inf
@@ -316,7 +298,7 @@ def _numbers(points: Floats, moves: Array, placement: Placement) -> Ints:
     for row in range(len(points)):
         x, y = _cell(points, row, placement)
         on_map = 0 <= y < moves.shape[0] and 0 <= x < moves.shape[1]
-        if on_map and _centre(x, y, placement) == (points[row, 0], points[row, 1]):
+        if on_map and cell_centre(x, y, placement) == (points[row, 0], points[row, 1]):
             numbers[row] = y * moves.shape[1] + x
     return numbers
 
@@ -326,7 +308,7 @@ def _describe(number: int, aim: Floats, states: Floats, row: int) -> float:
     """`aim` holds the placement, the map's width and the goal's cell."""
     y = int((number + 0.5) / aim[5])  # quicker than an integer division
     x = number - y * int(aim[5])
-    states[row, 0], states[row, 1] = _centre(x, y, (aim[0], aim[1], aim[2], aim[3], aim[4]))
+    states[row, 0], states[row, 1] = cell_centre(x, y, (aim[0], aim[1], aim[2], aim[3], aim[4]))
     return octile(int(aim[6]) - x, int(aim[7]) - y) * aim[4] or AT_GOAL
 
 
@@ -358,5 +340,5 @@ def _features(points: Floats, goals: Floats, moves: Array, placement: Placement)
 def _fractional_cells(points: Floats, placement: Placement) -> Floats:
     cells = np.empty(points.shape)
     for row in range(len(points)):
-        cells[row, 0], cells[row, 1] = _in_cells(points, row, placement)
+        cells[row, 0], cells[row, 1] = in_cells(points[row, 0], points[row, 1], placement, _FAR)
     return cells

@@ -11,7 +11,7 @@ from raycmax.common.arrays import Array
 from raycmax.common.errors import InputError
 from raycmax.common.text import StrPath, file_error
 from raycmax.worlds.maps.grid_map import BLOCKED, GROUND, Frame, GridMap
-from raycmax.worlds.maps.images import read_image
+from raycmax.worlds.maps.images import GreyImage, read_image
 from raycmax.worlds.maps.ros_yaml import MapDescription, read_description
 from raycmax.worlds.options import Unknown
 
@@ -25,10 +25,7 @@ _NO_YAW = 1e-5
 def read_ros_map(path: StrPath, unknown: Unknown = "blocked") -> GridMap:
     """Cell (0, 0) is the image's bottom left, and `unknown` says what unknown cells count as."""
     description, lines = read_description(path)
-    try:
-        image = read_image(_find_image(path, lines["image"], description.image))
-    except InputError as error:
-        raise file_error(path, lines["image"], f"image {error}") from None
+    image = read_map_image(path, lines["image"], description.image)
     kinds = _kinds_by_shade(description, image.white)
 
     grey = (255 - _UNKNOWN_GREY if description.negate else _UNKNOWN_GREY) * image.white // 255
@@ -56,6 +53,14 @@ def read_ros_map(path: StrPath, unknown: Unknown = "blocked") -> GridMap:
     terrain_by_kind = np.array([GROUND, BLOCKED, GROUND if unknown == "free" else BLOCKED], np.uint8)
     terrain = np.ascontiguousarray(terrain_by_kind[cells])
     return GridMap(terrain, frame, str(path), unseen if unknown == "blocked" and unseen.any() else None)
+
+
+def read_map_image(path: StrPath, line: int, name: str) -> GreyImage:
+    """The image that this line of the YAML file names."""
+    try:
+        return read_image(_find_image(path, line, name))
+    except InputError as error:
+        raise file_error(path, line, f"image {error}") from None
 
 
 def _find_image(path: StrPath, line: int, name: str) -> Path:

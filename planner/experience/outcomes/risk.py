@@ -199,7 +199,7 @@ class RiskEstimator(Saved):
 
     def _tune(self, end: int, points: Floats, likeness: Floats, labels: Floats) -> float:
         """Move the lengths and variances towards the peak of their posterior. Returns minus its logarithm."""
-        gaps, identity = _squared_gaps(points, points), np.eye(len(points))
+        gaps, identity = _squared_gaps(points), np.eye(len(points))
 
         def loss(logs: Floats) -> tuple[float, Floats]:
             pause()
@@ -230,9 +230,9 @@ class RiskEstimator(Saved):
         self.map = self._map() if self.fitted else None
 
 
-def _squared_gaps(points: Floats, others: Floats) -> Floats:
-    """(N, E), (M, E) -> (E, N, M)."""
-    return np.ascontiguousarray((points.T[:, :, None] - others.T[:, None, :]) ** 2)
+def _squared_gaps(points: Floats) -> Floats:
+    """(N, E) -> (E, N, N)."""
+    return np.ascontiguousarray((points.T[:, :, None] - points.T[:, None, :]) ** 2)
 
 
 def _select(points: Floats, wrong: Bools, steps: Ints, most_wrong: int, most_right: int) -> Ints:

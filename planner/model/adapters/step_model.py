@@ -11,7 +11,7 @@ from raycmax.common.arrays import Array, Bools, Floats
 from raycmax.common.errors import InputError, ModelError
 from raycmax.common.settings import unknown_name
 from raycmax.planner.model.adapters.successor_cache import DEFAULT_MEGABYTES, SuccessorCache
-from raycmax.planner.model.adapters.wrapper import ModelWrapper
+from raycmax.planner.model.wrapper import ModelWrapper
 
 StepFunction = Callable[[Array, Any], Any]
 """`step(state, action)` -> the next state at a cost of 1, `(next state, cost)`, or None if forbidden."""

@@ -10,8 +10,8 @@ import numpy as np
 
 from raycmax.common.arrays import Array, Floats
 from raycmax.common.errors import InputError
-from raycmax.planner.model.adapters.wrapper import ModelWrapper
 from raycmax.planner.model.checked_model import build_model, builds_model, successors_of
+from raycmax.planner.model.wrapper import ModelWrapper
 
 DEFAULT_MEGABYTES = 64.0
 _ENTRY_OVERHEAD = 400

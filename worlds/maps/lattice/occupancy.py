@@ -8,7 +8,6 @@ import numpy as np
 from raycmax.common.arrays import Array
 from raycmax.common.text import StrPath
 from raycmax.worlds.maps import ros_map, ros_yaml
-from raycmax.worlds.maps.images import read_image
 from raycmax.worlds.maps.reading import merge_cells
 
 
@@ -18,7 +17,7 @@ def read_occupancy(path: StrPath, cell_size: float) -> Array | int:
         description, lines = ros_yaml.read_description(path)
         if description.mode == "trinary":
             return 0
-        image = read_image(ros_map._find_image(path, lines["image"], description.image))
+        image = ros_map.read_map_image(path, lines["image"], description.image)
     shares = np.arange(image.white + 1) / image.white
     if description.mode == "raw":
         percent = np.where(np.rint(255 * shares) > 100, 0, 255 * shares)  # the rest is unknown

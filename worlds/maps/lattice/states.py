@@ -6,25 +6,10 @@ import numpy as np
 
 from raycmax.common.arrays import Floats, Ints, compiled, inlined
 from raycmax.planner.model.compiled_form import AT_GOAL
-from raycmax.worlds.maps.grid_model import Placement
+from raycmax.worlds.maps.placement import Placement, cell_centre, in_cells
 
 _FAR = 2.0**30  # where NaN and infinite coordinates count as lying, in cells
 _HEADER = 11
-
-
-@inlined
-def _in_cells(east: float, north: float, placement: Placement) -> tuple[float, float]:
-    corner_x, corner_y, cosine, sine, side = placement
-    east, north = east - corner_x, north - corner_y
-    x, y = (cosine * east + sine * north) / side, (cosine * north - sine * east) / side
-    return (x, y) if abs(x) < _FAR and abs(y) < _FAR else (_FAR, _FAR)
-
-
-@inlined
-def _centre(x: int, y: int, placement: Placement) -> tuple[float, float]:
-    corner_x, corner_y, cosine, sine, side = placement
-    along, across = (x + 0.5) * side, (y + 0.5) * side
-    return corner_x + (cosine * along - sine * across), corner_y + (sine * along + cosine * across)
 
 
 @compiled
@@ -33,7 +18,7 @@ def fractional_cells(poses: Floats, placement: Placement) -> Floats:
     places, turn = np.empty(poses.shape), math.atan2(placement[3], placement[2])
     for row in range(len(poses)):
         x = poses[row, 0] if math.isfinite(poses[row, 2]) else np.nan
-        places[row, 0], places[row, 1] = _in_cells(x, poses[row, 1], placement)
+        places[row, 0], places[row, 1] = in_cells(x, poses[row, 1], placement, _FAR)
         places[row, 2] = poses[row, 2] - turn
     return places
 
@@ -43,7 +28,7 @@ def cells_of(poses: Floats, placement: Placement, yaws: Floats) -> Ints:
     """(B, 3) -> (B, 3) the cells and nearest headings. Points (B, 2) get the heading -1."""
     cells = np.full((len(poses), 3), -1)
     for row in range(len(poses)):
-        x, y = _in_cells(poses[row, 0], poses[row, 1], placement)
+        x, y = in_cells(poses[row, 0], poses[row, 1], placement, _FAR)
         cells[row, 0], cells[row, 1] = math.floor(x), math.floor(y)
         if poses.shape[1] == 3:
             cells[row, 2], least = 0, np.inf
@@ -60,7 +45,7 @@ def states_of(cells: Ints, placement: Placement, yaws: Floats) -> Floats:
     """(B, 3) -> (B, 3)."""
     states = np.empty(cells.shape)
     for row in range(len(cells)):
-        states[row, 0], states[row, 1] = _centre(cells[row, 0], cells[row, 1], placement)
+        states[row, 0], states[row, 1] = cell_centre(cells[row, 0], cells[row, 1], placement)
         states[row, 2] = yaws[cells[row, 2]]
     return states
 
@@ -81,7 +66,7 @@ def describe(number: int, aim: Floats, states: Floats, row: int) -> float:
     cell = int((number + 0.5) / aim[6])  # quicker than an integer division
     y = int((cell + 0.5) / aim[5])
     x, heading = cell - y * width, number - cell * headings
-    states[row, 0], states[row, 1] = _centre(x, y, (aim[0], aim[1], aim[2], aim[3], aim[4]))
+    states[row, 0], states[row, 1] = cell_centre(x, y, (aim[0], aim[1], aim[2], aim[3], aim[4]))
     states[row, 2] = aim[_HEADER + heading]
     if (x - aim[7]) ** 2 + (y - aim[8]) ** 2 <= aim[10] and (aim[9] < 0 or aim[9] == heading):
         return AT_GOAL
