@@ -91,15 +91,20 @@ def _replace_system_files():
             call("mount", "--bind", RIG / name, f"/etc/{name}")
 
 
+def make_network():
+    """The bridge that machines join, with this process on it as `laptop`."""
+    socket.sethostname("laptop")
+    call("ip", "link", "set", "lo", "up")
+    call("ip", "link", "add", "lan", "up", "type", "bridge")
+    call("ip", "address", "add", "10.77.0.1/24", "dev", "lan")
+
+
 def prepare_site():
     """All that the machines share: a network, keys, a Python and packages to install."""
     require_own_namespaces()
     _make_private_folders()
     _replace_system_files()
-    socket.sethostname("laptop")
-    call("ip", "link", "set", "lo", "up")
-    call("ip", "link", "add", "lan", "up", "type", "bridge")
-    call("ip", "address", "add", "10.77.0.1/24", "dev", "lan")
+    make_network()
     for key in (KEY, RIG / "host_key"):
         call("ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", key)
     (RIG / "sshd_config").write_text(SSHD_CONFIG)
@@ -112,13 +117,7 @@ class Machine:
     """Has its own network, processes, /tmp and home, and at first runs nothing but sshd."""
 
     def __init__(self, name):
-        self.name, self.address = name, ADDRESSES[name]
-        call("ip", "netns", "add", name)
-        call("ip", "link", "add", name, "type", "veth", "peer", "name", "eth0", "netns", name)
-        call("ip", "link", "set", name, "master", "lan", "up")
-        call("ip", "-n", name, "address", "add", f"{self.address}/24", "dev", "eth0")
-        for device in ("lo", "eth0"):
-            call("ip", "-n", name, "link", "set", device, "up")
+        self._join_network(name)
         enter = f"nsenter --net=/run/netns/{name} unshare --pid --mount --ipc --uts --fork --mount-proc"
         script = [Path(__file__).with_name("node.sh"), name, CLONE, Path(sys.base_prefix).resolve()]
         log = RIG / f"{name}.log"
@@ -129,6 +128,15 @@ class Machine:
         wait_until(lambda: "listening" in log.read_text() or self._holder.poll() is not None, log.read_text)
         assert self._holder.poll() is None, log.read_text()
         (self._init,) = psutil.Process(self._holder.pid).children()
+
+    def _join_network(self, name):
+        self.name, self.address = name, ADDRESSES[name]
+        call("ip", "netns", "add", name)
+        call("ip", "link", "add", name, "type", "veth", "peer", "name", "eth0", "netns", name)
+        call("ip", "link", "set", name, "master", "lan", "up")
+        call("ip", "-n", name, "address", "add", f"{self.address}/24", "dev", "eth0")
+        for device in ("lo", "eth0"):
+            call("ip", "-n", name, "link", "set", device, "up")
 
     def path(self, path):
         """The machine's `path`, as this process reaches it."""

@@ -4,7 +4,6 @@ import os
 import re
 import secrets
 import shutil
-import socket
 import subprocess
 import sys
 from pathlib import Path
@@ -12,7 +11,6 @@ from pathlib import Path
 import psutil
 
 from tests.cluster.rig.machines import (
-    ADDRESSES,
     CLONE,
     HOME,
     RIG,
@@ -21,7 +19,7 @@ from tests.cluster.rig.machines import (
     Machine,
     _make_private_folders,
     _replace_system_files,
-    call,
+    make_network,
     require_own_namespaces,
     wait_until,
 )
@@ -92,13 +90,7 @@ class Node(Machine):
     """Has its own network, processes, /tmp and /dev/shm, shares all other files, and runs slurmd."""
 
     def __init__(self, name):
-        self.name, self.address = name, ADDRESSES[name]
-        call("ip", "netns", "add", name)
-        call("ip", "link", "add", name, "type", "veth", "peer", "name", "eth0", "netns", name)
-        call("ip", "link", "set", name, "master", "lan", "up")
-        call("ip", "-n", name, "address", "add", f"{self.address}/24", "dev", "eth0")
-        for device in ("lo", "eth0"):
-            call("ip", "-n", name, "link", "set", device, "up")
+        self._join_network(name)
         shared = {"clone": CLONE, "venv": Path(sys.prefix), "python": Path(sys.base_prefix)}
         covered = [
             path
@@ -154,10 +146,7 @@ def start_slurm():
     _make_private_folders()
     _replace_system_files()
     _furnish_home()
-    socket.sethostname("laptop")
-    call("ip", "link", "set", "lo", "up")
-    call("ip", "link", "add", "lan", "up", "type", "bridge")
-    call("ip", "address", "add", "10.77.0.1/24", "dev", "lan")
+    make_network()
     (SLURM / "state").mkdir(parents=True)
     (SLURM / "slurm.conf").write_text(CONFIG)
     (SLURM / "munge.key").touch(0o600)
