@@ -12,6 +12,7 @@ import typer
 
 import raycmax
 from raycmax.common.errors import InputError, RaycmaxError
+from raycmax.driver.cli.brief_help import BriefCommand
 from raycmax.driver.cli.signals import Interrupted, interruptible
 
 BAD_INPUT, BROKE = 2, 3
@@ -53,7 +54,7 @@ def make_app(wanted: str | None = None) -> typer.Typer:
         if isinstance(command, typer.Typer):
             app.add_typer(command, name=name)
         else:
-            app.command(name)(command)
+            app.command(name, cls=BriefCommand if hasattr(command, "brief") else None)(command)
     return app
 
 

@@ -9,11 +9,13 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from raycmax.common.errors import InputError
+from raycmax.driver.cli.brief_help import Brief, HelpAll, with_brief_help
 from raycmax.driver.cli.flags import given, with_flags
 from raycmax.driver.cli.shared import (
     FAILED,
     RUN_FLAGS,
     WORLD_FLAGS,
+    WORLD_OPTIONS,
     Config,
     Json,
     ModelChanged,
@@ -31,7 +33,11 @@ from raycmax.workers.settings import WorkerSettings
 if TYPE_CHECKING:
     from raycmax.driver.records import RunResult
 
+_COMMON = ("repetitions", "max_steps", "values", "expansions", "deadline_ms", "workers", "address")
+_HINT = "Put a built-in world before --help to see its options."
 
+
+@with_brief_help(Brief((*_COMMON, "seed"), WORLD_OPTIONS, _HINT))
 @with_flags(RUN_FLAGS, AGENT_DEFAULTS)
 def run(
     world: World,
@@ -48,6 +54,7 @@ def run(
     model_changed: ModelChanged = False,
     verbose: Verbose = False,
     as_json: Json = False,
+    help_all: HelpAll = False,
     **flags: Any,
 ) -> None:
     """Repeat a world's task, and learn from each attempt."""
@@ -99,6 +106,7 @@ def _conclude(result: "RunResult", as_json: bool) -> None:
     raise typer.Exit(0 if result.succeeded else FAILED)
 
 
+@with_brief_help(Brief(_COMMON, WORLD_OPTIONS, _HINT))
 @with_flags(RUN_FLAGS, AGENT_DEFAULTS)
 def compare(
     world: World,
@@ -117,6 +125,7 @@ def compare(
         typer.Option(help="For finished runs, the CSV and the plot. Default: runs/compare-WORLD."),
     ] = None,
     as_json: Json = False,
+    help_all: HelpAll = False,
     **flags: Any,
 ) -> None:
     """Run agents on the same seeds, and set their success rates and costs side by side."""
@@ -130,12 +139,14 @@ def compare(
     raise typer.Exit(0 if succeeded else FAILED)
 
 
+@with_brief_help(Brief((), WORLD_OPTIONS, _HINT))
 @with_flags(WORLD_FLAGS)
 def check(
     world: World,
     seed: Annotated[int | None, typer.Option(help="Draws the world's instance.")] = None,
     config: Config = None,
     option: Options = None,
+    help_all: HelpAll = False,
     **flags: Any,
 ) -> None:
     """Look for faults in a world's model. The environment is reset once, and never stepped."""

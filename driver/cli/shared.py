@@ -12,14 +12,7 @@ from raycmax.driver.settings import DriverSettings, LoopSettings
 from raycmax.learner.settings import LearnerSettings
 from raycmax.planner.settings import PlannerSettings
 from raycmax.workers.settings import WorkerSettings
-from raycmax.worlds.options import (
-    GridOptions,
-    GymOptions,
-    LiftOptions,
-    PushOptions,
-    RoverOptions,
-    TrackOptions,
-)
+from raycmax.worlds.registry import WORLDS
 
 if TYPE_CHECKING:
     from raycmax.driver.training.runs import Training
@@ -28,7 +21,7 @@ FAILED = 1
 
 World = Annotated[
     str,
-    typer.Argument(help="lift, track, push, grid, rover, gym, your_file.py:factory or your_module:factory."),
+    typer.Argument(help=f"{', '.join(WORLDS)}, your_file.py:factory or your_module:factory."),
 ]
 Json = Annotated[bool, typer.Option("--json", help="Print the result as one JSON object.")]
 Config = Annotated[Path | None, typer.Option(help="A TOML file of settings. Flags win over it.")]
@@ -44,14 +37,8 @@ ModelChanged = Annotated[
     typer.Option("--model-changed", help="The model was edited: keep the real experience, relearn the rest."),
 ]
 
-WORLD_FLAGS: dict[str, type[Settings]] = {
-    "The lift world": LiftOptions,
-    "The track world": TrackOptions,
-    "The push world": PushOptions,
-    "The grid world": GridOptions,
-    "The rover world": RoverOptions,
-    "The gym world": GymOptions,
-}
+WORLD_OPTIONS = {name: world.options for name, world in WORLDS.items()}
+WORLD_FLAGS = {f"The {name} world": options for name, options in WORLD_OPTIONS.items()}
 RUN_FLAGS: dict[str, type[Settings]] = {
     "Run": LoopSettings,
     "Search": PlannerSettings,

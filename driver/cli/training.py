@@ -7,6 +7,7 @@ from typing import Annotated, Any
 import typer
 
 from raycmax.common.settings import Settings
+from raycmax.driver.cli.brief_help import Brief, HelpAll, with_brief_help
 from raycmax.driver.cli.flags import given, with_flags
 from raycmax.driver.cli.shared import Config, Json, Out, Resume, conclude_training
 from raycmax.driver.training.algorithms import ALGORITHMS
@@ -42,8 +43,14 @@ TRAIN_FLAGS: dict[str, type[Settings]] = {
     "SNN4HRL": BonusSettings,
     "HAAR": HierarchySettings,
 }
+_BRIEF = Brief(
+    ("steps", "seed", "max_episode_steps", "eval_episodes", "device", "workers", "address"),
+    {name: settings for name, (_, settings) in ALGORITHMS.items()},
+    "Put an algorithm before --help to see its settings.",
+)
 
 
+@with_brief_help(_BRIEF)
 @with_flags(TRAIN_FLAGS, {name: settings.defaults for name, (_, settings) in ALGORITHMS.items()})
 def train(
     algorithm: Annotated[str, typer.Argument(help=f"One of: {', '.join(ALGORITHMS)}.")],
@@ -61,6 +68,7 @@ def train(
     out: Out = None,
     resume: Resume = False,
     as_json: Json = False,
+    help_all: HelpAll = False,
     **flags: Any,
 ) -> None:
     """Learn a policy without a model."""
