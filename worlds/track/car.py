@@ -15,6 +15,8 @@ PRIMITIVES = np.array(
 ACTIONS = len(PRIMITIVES)
 ROAD_GRIP, ICE_GRIP = 1.0, 0.06
 """Coefficients of friction."""
+SHEET_GRIP = 0.03
+"""Of ice that spans the road. Even the slowest move slides on by more than a cell."""
 
 _GRAVITY = 9.81 / 0.25
 _YAW_LEVER = 4.0
@@ -25,13 +27,16 @@ _HEADING = 2 * math.pi / HEADINGS
 
 
 @compiled
-def drive(x: int, y: int, heading: int, action: int, grip: Floats, path: Array) -> tuple[int, int]:
-    """Run a primitive on ground whose friction is `grip[y, x]`.
+def drive(
+    x: int, y: int, heading: int, action: int, grip: Floats, path: Array, at_speed: bool = False
+) -> tuple[int, int]:
+    """Run a primitive on ground whose friction is `grip[y, x]`, from rest or already `at_speed`.
 
     Writes the cell of each tick to `path` (400, 2), and returns their count and the last heading.
     """
     east, north, yaw = float(x), float(y), heading * _HEADING
-    speed_east = speed_north = spin = 0.0
+    speed, spin = PRIMITIVES[action, 0] * at_speed, PRIMITIVES[action, 1] * _HEADING * at_speed
+    speed_east, speed_north = speed * math.cos(yaw), speed * math.sin(yaw)
     ticks = 0
     while ticks < _MOST_TICKS and (ticks < _DRIVEN_TICKS or speed_east or speed_north or spin):
         driven = ticks < _DRIVEN_TICKS
@@ -52,12 +57,13 @@ def drive(x: int, y: int, heading: int, action: int, grip: Floats, path: Array) 
 
 
 @compiled
-def tabulate(ground: Floats, grip: Floats, skids: Array) -> tuple[Array, Floats]:
+def tabulate(ground: Floats, grip: Floats, skids: Array, at_speed: bool = False) -> tuple[Array, Floats]:
     """Each pair's next state (S, A) and cost (S, A). A state's number is (y × 100 + x) × 16 + heading.
 
     A primitive costs the mean of `ground[y, x]` along its way, times the time that it takes over the time
     that it should. One that would cross the fence without skidding costs inf. Only those that would pass
-    where `skids[y, x]` are simulated one by one.
+    where `skids[y, x]` are simulated one by one. With `at_speed`, those that start there do not start from
+    rest: the car has not been able to brake.
     """
     reached = np.empty((SIZE * SIZE * HEADINGS, ACTIONS), np.int32)
     costs = np.empty(reached.shape)
@@ -65,7 +71,7 @@ def tabulate(ground: Floats, grip: Floats, skids: Array) -> tuple[Array, Floats]
     planned, path = np.empty((_MOST_TICKS, 2), np.int64), np.empty((_MOST_TICKS, 2), np.int64)
     for heading in range(HEADINGS):
         for action in range(ACTIONS):
-            due, turned = drive(middle, middle, heading, action, dry, planned)
+            due, turned = drive(middle, middle, heading, action, dry, planned, False)
             east, north = planned[:due, 0] - middle, planned[:due, 1] - middle
             xs = range(-min(east.min(), 0), SIZE - max(east.max(), 0))
             ys = range(-min(north.min(), 0), SIZE - max(north.max(), 0))
@@ -79,7 +85,8 @@ def tabulate(ground: Floats, grip: Floats, skids: Array) -> tuple[Array, Floats]
                         on_ice |= skids[y + north[tick], x + east[tick]]
                     end_x, end_y, end_heading = x + east[-1], y + north[-1], turned
                     if on_ice:
-                        ticks, end_heading = drive(x, y, heading, action, grip, path)
+                        rolling = at_speed and skids[y, x]
+                        ticks, end_heading = drive(x, y, heading, action, grip, path, rolling)
                         total, end_x, end_y = 0.0, path[ticks - 1, 0], path[ticks - 1, 1]
                         for tick in range(ticks):
                             total += ground[path[tick, 1], path[tick, 0]]

@@ -15,6 +15,8 @@ CHECKPOINTS = 4
 
 _MEAN_RADIUS, _WOBBLE = 32.0, 0.07
 _ICE_RADII = (4.0, 7.0)
+_VERGE = 2.0
+"""How far a sheet of ice reaches past the road on either side."""
 _POINTS = 720
 
 
@@ -28,29 +30,36 @@ class Layout:
     """(4, 2) in the order of a lap. The last is the finish."""
     start: Ints
     """(3,) on the finish, facing along the road."""
+    sheets: bool = False
+    """The ice spans the road, and the car crosses it at speed."""
 
 
 def ground_costs(road: Bools) -> Floats:
     return np.where(road, 1.0, GRASS_COST)
 
 
-def draw_layout(seed: int, patches: int) -> Layout:
+def draw_layout(seed: int, patches: int, sheets: bool = False) -> Layout:
     rng, angles = generator(seed, "track"), np.linspace(0, 2 * np.pi, _POINTS, endpoint=False)
     waves = [rng.uniform(0.3, 1) * np.cos(order * angles + rng.uniform(0, 2 * np.pi)) for order in (2, 3, 4)]
     radii = _MEAN_RADIUS * (1 + _WOBBLE * np.sum(waves, axis=0))
     centre_line = (SIZE - 1) / 2 * (1 + 1j) + radii * np.exp(1j * angles)
     cells = np.arange(SIZE) + 1j * np.arange(SIZE)[:, None]
-    road = np.zeros(cells.shape, bool)
-    for point in centre_line[::3]:
-        road |= np.abs(cells - point) <= HALF_WIDTH
+    distances = np.abs(cells[..., None] - centre_line[::3])
+    off_centre, beside = distances.min(axis=2), 3 * distances.argmin(axis=2)
+    road = off_centre <= HALF_WIDTH
+    along = np.abs(np.diff(centre_line, prepend=centre_line[0])).cumsum()
 
     rng, ice = generator(seed, "ice"), np.zeros(cells.shape, bool)
     for patch in range(patches):  # one in each equal stretch, so that they do not pile up
         place = int(_POINTS * (patch + rng.uniform(0.2, 0.8)) / patches)
         centre = centre_line[place] + rng.uniform(-0.5, 0.5) * HALF_WIDTH * np.exp(1j * angles[place])
-        ice |= np.abs(cells - centre) <= rng.uniform(*_ICE_RADII)
+        radius = rng.uniform(*_ICE_RADII)
+        if sheets:
+            ice |= (np.abs(along[beside] - along[place]) <= radius) & (off_centre <= HALF_WIDTH + _VERGE)
+        else:
+            ice |= np.abs(cells - centre) <= radius
 
     passed = np.roll(centre_line[:: _POINTS // CHECKPOINTS], -1)
     checkpoints = np.column_stack([passed.real, passed.imag]).round().astype(np.int64)
     heading = round(np.angle(centre_line[1] - centre_line[0]) / (2 * np.pi) * HEADINGS) % HEADINGS
-    return Layout(road, ice, checkpoints, np.append(checkpoints[-1], heading))
+    return Layout(road, ice, checkpoints, np.append(checkpoints[-1], heading), sheets)

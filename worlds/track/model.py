@@ -82,7 +82,7 @@ class TrackModel:
     def table(self) -> tuple[Array, Floats]:
         """Each pair's next state, by number, and its cost: (S, A) each."""
         return tabulate(
-            ground_costs(self.road), np.full(self.road.shape, ROAD_GRIP), np.zeros_like(self.road)
+            ground_costs(self.road), np.full(self.road.shape, ROAD_GRIP), np.zeros_like(self.road), False
         )
 
     @cached_property

@@ -14,7 +14,7 @@ from raycmax.planner.model.graphs import backward_graph
 from raycmax.worlds.goal_env import Observation, goal_observation, goal_space, require_action
 from raycmax.worlds.options import TrackOptions
 from raycmax.worlds.problem import PAPER_AGENTS, Problem
-from raycmax.worlds.track.car import ACTIONS, HEADINGS, ICE_GRIP, ROAD_GRIP, SIZE, tabulate
+from raycmax.worlds.track.car import ACTIONS, HEADINGS, ICE_GRIP, ROAD_GRIP, SHEET_GRIP, SIZE, tabulate
 from raycmax.worlds.track.layout import CHECKPOINTS, HALF_WIDTH, Layout, draw_layout, ground_costs
 from raycmax.worlds.track.model import STATES, TrackModel, numbers_of, states_near, states_of
 
@@ -24,7 +24,15 @@ _STEPPED_BETA = {"beta": 100.0, "beta_schedule": "step", "beta_decrement": 2.5, 
 
 def make_track(seed: int, **options: Any) -> Problem:
     """The track that `seed` draws. The papers' agents get the settings that their authors used here."""
-    layout = draw_layout(seed, TrackOptions.parse(options).ice_patches)
+    return _problem(draw_layout(seed, TrackOptions.parse(options).ice_patches))
+
+
+def make_skid_track(seed: int, **options: Any) -> Problem:
+    """The same road and model. Each patch of ice spans the road, and the car skids across it at speed."""
+    return _problem(draw_layout(seed, TrackOptions.parse(options).ice_patches, sheets=True))
+
+
+def _problem(layout: Layout) -> Problem:
     return Problem(
         TrackEnv(layout),
         TrackModel(layout.road, layout.checkpoints),
@@ -48,8 +56,9 @@ class TrackEnv(gymnasium.Env[Any, Any]):
     @cached_property
     def table(self) -> tuple[Array, Floats]:
         """Each pair's real next state, by number, and its cost: (S, A) each."""
-        ice = self.layout.ice
-        return tabulate(ground_costs(self.layout.road), np.where(ice, ICE_GRIP, ROAD_GRIP), ice)
+        ice, sheets = self.layout.ice, self.layout.sheets
+        grip = np.where(ice, SHEET_GRIP if sheets else ICE_GRIP, ROAD_GRIP)
+        return tabulate(ground_costs(self.layout.road), grip, ice, sheets)
 
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None

@@ -9,10 +9,10 @@ from scipy import ndimage
 import raycmax
 from raycmax.driver.loop import Watcher
 from raycmax.planner.search.lockstep import Limits, search
-from raycmax.worlds.track.car import ICE_GRIP, ROAD_GRIP, SIZE, drive
+from raycmax.worlds.track.car import ACTIONS, ICE_GRIP, ROAD_GRIP, SHEET_GRIP, SIZE, drive
 from raycmax.worlds.track.layout import draw_layout
 from raycmax.worlds.track.model import states_of
-from raycmax.worlds.track.world import make_track
+from raycmax.worlds.track.world import make_skid_track, make_track
 
 
 @pytest.fixture(scope="module")
@@ -20,9 +20,9 @@ def track():
     return make_track(0)
 
 
-def end_of(action, grip, heading=0):
+def end_of(action, grip, heading=0, at_speed=False):
     path = np.empty((400, 2), np.int64)
-    ticks, heading = drive(50, 50, heading, action, grip, path)
+    ticks, heading = drive(50, 50, heading, action, grip, path, at_speed)
     return (*(path[ticks - 1] - 50).tolist(), heading)
 
 
@@ -46,6 +46,33 @@ def test_the_road_is_one_ring_with_five_patches_of_ice(seed):
     layout = draw_layout(seed, 5)
     assert [ndimage.label(mask)[1] for mask in (layout.road, ~layout.road, layout.ice)] == [1, 2, 5]
     assert layout.road[tuple(layout.checkpoints.T[::-1])].all()
+
+
+def test_on_a_sheet_of_ice_every_move_slides_on_straight_and_a_turning_car_spins():
+    road, ice = np.full((SIZE, SIZE), ROAD_GRIP), np.full((SIZE, SIZE), SHEET_GRIP)
+    dry, skids = (
+        np.array([end_of(action, grip, at_speed=grip is ice) for action in range(ACTIONS)])
+        for grip in (road, ice)
+    )
+    assert (np.abs(skids[:, 0]) >= np.abs(dry[:, 0]) + 2).all()
+    assert skids[0, 0] == round(4 + 4**2 / (2 * SHEET_GRIP * 9.81 / 0.25))  # v² / 2μg after its second
+    assert skids[3].tolist() == [10, 2, 5]  # it faces 112° to the left, and has gone 11° that way
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_sheets_of_ice_cut_the_same_road_into_five_pieces(seed):
+    layout = draw_layout(seed, 5, sheets=True)
+    np.testing.assert_array_equal(layout.road, draw_layout(seed, 5).road)
+    assert ndimage.label(layout.road & ~layout.ice, np.ones((3, 3)))[1] == 5
+    assert not layout.ice[layout.start[1], layout.start[0]]
+
+
+def test_the_model_is_wrong_about_every_move_from_the_middle_of_a_sheet():
+    problem = make_skid_track(0)
+    (real, _), (planned, _) = problem.env.table, problem.model.table
+    deep = (ndimage.distance_transform_edt(problem.env.layout.ice) > 5).repeat(16)
+    assert deep.sum() > 100
+    assert (real != planned)[deep].all()
 
 
 def test_the_model_is_wrong_only_beside_the_ice(track):
