@@ -1,36 +1,48 @@
 """The real arm: MuJoCo physics with torque limits, one lattice move at a time."""
 
 from importlib.resources import files
+from typing import Any
 
 import numpy as np
 
-from raycmax.common.arrays import Ints
+from raycmax.common.arrays import Floats, Ints
 from raycmax.common.extras import import_mujoco
 from raycmax.worlds.lift.model import LiftModel, angles_of, cells_of
 
 _PHYSICS_STEPS = 60  # 0.6 s for each move
 
 
-class Arm:
+class Simulator:
+    """The scene with a wall of the given height, with or without the load's weight."""
+
+    def __init__(self, wall_height: float, loaded: bool) -> None:
+        self._mujoco = mujoco = import_mujoco("lift")
+        spec = mujoco.MjSpec.from_string(files(__package__).joinpath("scene.xml").read_text("utf-8"))
+        wall = spec.geom("wall")
+        wall.pos[2] = wall.size[2] = wall_height / 2
+        if not loaded:
+            spec.geom("load").mass = 0.0
+        self.physics: Any = spec.compile()
+        self.data: Any = mujoco.MjData(self.physics)
+
+    def servo(self, angles: Floats, target: Floats) -> None:
+        """From rest at `angles` (7,) towards `target` (7,), for the time of one move."""
+        # A full reset also clears the solver's warm start, so no move depends on the one before.
+        self._mujoco.mj_resetData(self.physics, self.data)
+        self.data.qpos[:] = angles
+        self.data.ctrl[:] = target
+        self._mujoco.mj_step(self.physics, self.data, nstep=_PHYSICS_STEPS)
+
+
+class Arm(Simulator):
     """Simulates moves among the model's obstacles. Without the load (`loaded=False`) nothing stalls."""
 
     def __init__(self, model: LiftModel, *, loaded: bool = True) -> None:
-        self._mujoco = mujoco = import_mujoco("lift")
+        super().__init__(model.wall_height, loaded)
         self._model = model
-        spec = mujoco.MjSpec.from_string(files(__package__).joinpath("scene.xml").read_text("utf-8"))
-        wall = spec.geom("wall")
-        wall.pos[2] = wall.size[2] = model.wall_height / 2
-        if not loaded:
-            spec.geom("load").mass = 0.0
-        self.physics = spec.compile()
-        self.data = mujoco.MjData(self.physics)
 
     def move(self, cell: Ints, target: Ints) -> Ints:
         """Servo from rest at the centre of `cell` (7,) towards `target` (7,); return the cell reached."""
-        # A full reset also clears the solver's warm start, so no move depends on the one before.
-        self._mujoco.mj_resetData(self.physics, self.data)
-        self.data.qpos[:] = angles_of(cell)
-        self.data.ctrl[:] = angles_of(target)
-        self._mujoco.mj_step(self.physics, self.data, nstep=_PHYSICS_STEPS)
+        self.servo(angles_of(cell), angles_of(target))
         reached = cells_of(self.data.qpos)
         return reached if self._model.is_free(reached[np.newaxis])[0] else cell.copy()

@@ -2,10 +2,11 @@
 
 import heapq
 import itertools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass
 from importlib.metadata import version
 from importlib.resources import files
+from typing import Any
 
 import numpy as np
 
@@ -13,7 +14,8 @@ from raycmax.common.arrays import Ints
 from raycmax.common.cache import cached
 from raycmax.common.extras import import_mujoco
 from raycmax.worlds.lift.arm import Arm
-from raycmax.worlds.lift.model import CELLS, LiftModel
+from raycmax.worlds.lift.lattice import CELLS, ArmModel
+from raycmax.worlds.lift.model import LiftModel
 from raycmax.worlds.seeds import generator
 
 _WALL_HEIGHTS = (0.6, 0.9)
@@ -24,7 +26,7 @@ _GAPS = (2, 2)
 _HARD_GAPS = (4, 12)
 # Counted in moves, not seconds, so that a seed gives the same instance on a slow machine.
 _MOVE_BUDGET = 10_000
-_SCENE_FILES = ("lift/scene.xml", "lift/arm.py", "lift/instance.py", "lift/model.py", "seeds.py")
+_SHARED_FILES = ("scene.xml", "arm.py", "geometry.py", "lattice.py", "instance.py")
 
 
 @dataclass(frozen=True)
@@ -41,18 +43,29 @@ class LiftInstance:
 def lift_instance(seed: int, hard: bool = False) -> LiftInstance:
     """The seed's instance, from the disk cache if it was drawn before."""
     rng = generator(seed, "hard lift" if hard else "lift")
-    import_mujoco("lift")
-    scene = [files("raycmax.worlds").joinpath(name).read_text(encoding="utf-8") for name in _SCENE_FILES]
-    key = repr([scene, version("mujoco"), int(seed), hard])
+    key = cache_key(["model.py"], int(seed), hard)
     return LiftInstance(**cached(key, lambda: asdict(_draw(rng, *(_HARD_GAPS if hard else _GAPS)))))
+
+
+def cache_key(own_files: Sequence[str], *draw: Any) -> str:
+    """It changes with anything that could change the draw."""
+    import_mujoco("lift")
+    names = ["seeds.py", *(f"lift/{name}" for name in (*_SHARED_FILES, *own_files))]
+    sources = [files("raycmax.worlds").joinpath(name).read_text(encoding="utf-8") for name in names]
+    return repr([sources, version("mujoco"), *draw])
+
+
+def is_blocked_between(model: ArmModel, start: Ints, end: Ints) -> bool:
+    """Whether both cells (7,) are free, and the straight swing from one to the other is not."""
+    swing = model.is_free(np.rint(np.linspace(start, end, 3 * CELLS)))
+    return bool(swing[0] and swing[-1] and not swing.all())
 
 
 def _draw(rng: np.random.Generator, least_gap: int, most_gap: int) -> LiftInstance:
     while True:
         model = LiftModel(round(rng.uniform(*_WALL_HEIGHTS), 3))
         start, goal = (rng.integers(*cells, endpoint=True) for cells in (_STARTS, _GOALS))
-        direct_swing = model.is_free(np.rint(np.linspace(start, goal, 3 * CELLS)))
-        if direct_swing.all() or not (direct_swing[0] and direct_swing[-1]):
+        if not is_blocked_between(model, start, goal):
             continue
         planned = fewest_steps(model, start, goal)
         if planned is None:
