@@ -68,25 +68,37 @@ def draw_backdrop(panel: Axes, view: View, window: Floats) -> None:
     panel.set_aspect("equal" if view.to_scale else "auto")
 
 
-def _draw_map(panel: Axes, scenery: Scenery, window: Floats) -> None:
-    """Only the cells in the window, and no more of them than can be seen: a map may have 10⁸."""
+def map_part(
+    scenery: Scenery, window: Floats, most_pixels: int
+) -> tuple[Image.Image, tuple[int, int, int, int]] | None:
+    """Only the cells in the window, and no more of them than can be seen: a map may have 10⁸.
+
+    Returns how free they are, from 0 to 255, and their left, right, bottom and top edges in cells.
+    """
     free, placement = np.asarray(scenery.free), _placement(scenery)
     cells = _bounds(placement.inverted().transform(_corners(window)))
     left, bottom = np.floor(cells[0]).clip(0, free.shape[::-1]).astype(int)
     right, top = np.ceil(cells[1]).clip(0, free.shape[::-1]).astype(int)
-    panel.set_facecolor(style.FAINT)  # beyond the map's edge
     if not (part := free[bottom:top, left:right]).size:
+        return None
+    shades = Image.fromarray(part * np.uint8(255)).reduce(math.ceil(max(part.shape) / most_pixels))
+    return shades, (int(left), int(right), int(bottom), int(top))
+
+
+def _draw_map(panel: Axes, scenery: Scenery, window: Floats) -> None:
+    panel.set_facecolor(style.FAINT)  # beyond the map's edge
+    if not (part := map_part(scenery, window, _MOST_PIXELS)):
         return
-    shades = Image.fromarray(part * np.uint8(255)).reduce(math.ceil(max(part.shape) / _MOST_PIXELS))
+    shades, extent = part
     panel.imshow(
         np.asarray(shades),
         cmap=_SHADES,
         vmin=0,
         vmax=255,
         origin="lower",
-        extent=(left, right, bottom, top),
+        extent=extent,
         interpolation="nearest" if max(shades.size) < _MOST_PIXELS / 3 else "hanning",
-        transform=placement + panel.transData,
+        transform=_placement(scenery) + panel.transData,
     )
 
 

@@ -96,13 +96,17 @@ def _draw_obstacles(panel: Axes, view: View) -> dict[str, Artist]:
     return entries
 
 
+def magnification(offsets: Floats, window: Floats) -> int:
+    """For corrections (N, 2). They are a small share of one step, and would be lost on a map."""
+    long = np.quantile(np.linalg.norm(offsets / np.ptp(window, axis=0), axis=1), 0.9)
+    return int(_MAGNIFICATIONS[_MAGNIFICATIONS * long <= _LONG_ARROW].max(initial=1))
+
+
 def _draw_residual(panel: Axes, view: View, window: Floats) -> dict[str, Artist]:
     """Returns the legend's entries."""
     predicted, corrected = view.run.picture.arrows[:, :, [view.across, view.up]].swapaxes(0, 1)
     offsets = corrected - predicted
-    # A correction is a small share of one step, and would be lost on a map.
-    long = np.quantile(np.linalg.norm(offsets / np.ptp(window, axis=0), axis=1), 0.9)
-    factor = int(_MAGNIFICATIONS[_MAGNIFICATIONS * long <= _LONG_ARROW].max(initial=1))
+    factor = magnification(offsets, window)
     panel.quiver(*predicted.T, *(factor * offsets).T, color=style.BLUE, minlength=0, **routes.ARROW_LOOK)
     name = "correction of the predicted end" + f", {factor} times enlarged" * (factor > 1)
     return {name: Line2D([], [], color=style.BLUE, marker="$→$", ms=14, mew=0.2, ls="")}

@@ -8,10 +8,10 @@ from typing import Any, Self
 import numpy as np
 from pydantic import BaseModel, ValidationError
 
-from raycmax.common.arrays import Bools, Floats, Ints
+from raycmax.common.arrays import Array, Bools, Floats, Ints
 from raycmax.common.text import file_error
 from raycmax.driver.records import Point, Repetition, StepRecord
-from raycmax.driver.reports.mistakes import Mistake, MistakeCounter
+from raycmax.driver.reports.mistakes import KINDS, Mistake, MistakeCounter
 from raycmax.driver.storage.journal import read_journal
 from raycmax.driver.storage.picture_file import Picture, read_picture
 from raycmax.driver.storage.run_folder import HEADER, REPETITIONS, STEPS, read_header, read_steps
@@ -19,6 +19,7 @@ from raycmax.driver.storage.scenery_file import read_scenery
 from raycmax.planner.model.scenery import Scenery
 
 START, OBSERVED, PREDICTED = range(3)
+_DETAILS = [("action", "i8"), ("cost", "f8"), ("value", "f8"), ("search", "i8"), ("mistake", "i8")]
 
 
 class _Experiment(BaseModel):
@@ -59,6 +60,11 @@ class LoggedRun:
     """The positions are those of `model.workspace`, and not states."""
     goals: dict[int, Point]
     """The last goal of each repetition."""
+    step_goals: Floats
+    """(N, G), NaN for a step without one."""
+    details: Array
+    """(N,) records of `_DETAILS`. The last two index `searches` and `KINDS`, or are -1."""
+    searches: list[str]
     losses: dict[str, Floats]
     """For each network, (L, 2) steps and losses."""
     mistakes: list[Mistake]
@@ -91,6 +97,9 @@ class LoggedRun:
             positions=positions,
             in_workspace=in_workspace,
             goals=steps.goals,
+            step_goals=steps.goal_rows(),
+            details=np.array(steps.details, _DETAILS),
+            searches=list(steps.searches),
             losses={name: np.array(points) for name, points in steps.losses.items()},
             mistakes=steps.counter.mistakes(),
             scenery=read_scenery(path, in_workspace),
@@ -158,6 +167,9 @@ class _Steps:
     workspace: list[list[Point]] = field(default_factory=list)
     goals: dict[int, Point] = field(default_factory=dict)
     losses: dict[str, list[tuple[int, float]]] = field(default_factory=lambda: defaultdict(list))
+    step_goals: list[Point | None] = field(default_factory=list)
+    details: list[tuple[int, float, float | None, int, int]] = field(default_factory=list)
+    searches: dict[str, int] = field(default_factory=dict)
     counter: MistakeCounter = field(default_factory=MistakeCounter)
 
     def add(self, record: StepRecord) -> None:
@@ -172,4 +184,13 @@ class _Steps:
             self.goals[record.repetition] = record.goal
         for name, loss in record.losses.items():
             self.losses[name].append((len(self.wrong), loss))
-        self.counter.add(record, states[START], states[OBSERVED])
+        self.step_goals.append(record.goal)
+        kind = self.counter.add(record, states[START], states[OBSERVED])
+        search = -1 if record.search is None else self.searches.setdefault(record.search, len(self.searches))
+        self.details.append(
+            (record.action, record.cost, record.value, search, KINDS.index(kind) if kind else -1)
+        )
+
+    def goal_rows(self) -> Floats:
+        none = [np.nan] * len(next(iter(self.goals.values()), [0]))
+        return np.array([goal or none for goal in self.step_goals], float).reshape(-1, len(none))

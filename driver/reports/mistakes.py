@@ -6,6 +6,10 @@ from dataclasses import dataclass, field
 from raycmax.driver.records import Point, StepRecord
 
 Key = tuple[float, ...]
+KINDS = (
+    *("forbidden move", "blocked", "collided"),
+    *("ended elsewhere", "went elsewhere", "ended there", "other cost"),
+)
 _DECIMALS = 9  # states reached by different sums differ in their last bits
 
 
@@ -40,19 +44,24 @@ class MistakeCounter:
         self._steps = 0
         self._found: dict[tuple[Key, int], Mistake] = {}
 
-    def add(self, record: StepRecord, state: Point, next_state: Point) -> None:
-        """The two states are the model's own, so that a noisy pose does not make a row of every visit."""
+    def add(self, record: StepRecord, state: Point, next_state: Point) -> str | None:
+        """The two states are the model's own, so that a noisy pose does not make a row of every visit.
+
+        Returns which of the `KINDS` of mistake the step was, if any.
+        """
         pair = (_key(state), record.action)
         self._tried[pair] += 1
         self._steps += 1
         if not record.discrepancy:
-            return
+            return None
         predicted, observed, now = _key(record.predicted), _key(next_state), record.repetition
         mistake = self._found.setdefault(
             pair, Mistake(*pair, predicted, record.predicted_cost, now, now, self._steps - 1)
         )
         mistake.last_repetition = now
-        mistake.costs.setdefault((observed, _kind(record, observed == predicted)), []).append(record.cost)
+        kind = _kind(record, observed == predicted)
+        mistake.costs.setdefault((observed, kind), []).append(record.cost)
+        return kind
 
     def mistakes(self) -> list[Mistake]:
         """The most frequent first, and among equals the earliest."""

@@ -1,6 +1,7 @@
 """Puts the page together, and writes it and its figures."""
 
 import base64
+import hashlib
 import os
 from collections.abc import Iterable, Sequence
 from importlib import resources
@@ -16,10 +17,12 @@ from raycmax.common.files import replacing
 from raycmax.common.text import StrPath
 from raycmax.driver.reports import charts, largest, learned, routes, style, tables, training
 from raycmax.driver.reports.logged_run import Header, LoggedRun
+from raycmax.driver.reports.replay import replay_of
 from raycmax.driver.reports.view import views_of
 from raycmax.driver.storage.run_folder import holds_training
 
 PAGE = "report.html"
+_SCRIPTS = ("replay_data.js", "replay_pens.js", "replay_stage.js", "replay_player.js")
 _Page = tuple[str, Iterable[tuple[str, Figure]], dict[str, Any]]
 """A template, its figures by their file names, and its other content."""
 
@@ -77,12 +80,23 @@ def _of_runs(folders: Sequence[Path], names: Sequence[str]) -> _Page:
         "tasks": tables.side_by_side([tables.task(run) for run in runs]),
         "most_arrows": routes.MOST_ARROWS,
         "most_marks": largest.MOST_MARKS,
-    }
+    } | (_script() if any(run.steps for run in runs) else {})
     return (
         "page.html",
         figures_of(runs, names),
         content | _common([run.header for run in runs], names, sections),
     )
+
+
+def _script() -> dict[str, str]:
+    """The page's policy names its hash, so that no other script can run."""
+    script = '"use strict";\n' + "\n".join(map(_resource, _SCRIPTS))
+    digest = hashlib.sha256(script.encode()).digest()
+    return {"script": script, "script_hash": base64.b64encode(digest).decode()}
+
+
+def _resource(name: str) -> str:
+    return resources.files(__package__).joinpath(name).read_text("utf-8")
 
 
 def _of_trainings(folders: Sequence[Path], names: Sequence[str]) -> _Page:
@@ -110,9 +124,7 @@ def _common(
 
 def _render(template: str, images: dict[str, bytes], content: dict[str, Any]) -> str:
     environment = jinja2.Environment(
-        loader=jinja2.FunctionLoader(
-            lambda name: resources.files(__package__).joinpath(name).read_text("utf-8")
-        ),
+        loader=jinja2.FunctionLoader(_resource),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
@@ -132,6 +144,7 @@ def _section(run: LoggedRun) -> dict[str, Any]:
         "remarks": tables.remarks(run),
         "time": tables.time_shares(run),
         "steps": run.steps,
+        "replay": replay_of(run) if run.steps else None,
         "wrong_steps": int(run.wrong.sum()),
         "pairs": len(run.mistakes),
         "mistakes": [tables.mistake_row(mistake) for mistake in largest.listed(run)[: tables.MOST_MISTAKES]],

@@ -1,0 +1,90 @@
+// A run's numbers, as replay.py and columns.py pack them.
+
+const TIME = -1;
+const NO_PLAN = -1, NOT_RECORDED = -2, LEFT_OUT = -3;
+
+async function unpack({ layout, bytes }) {
+  const text = atob(bytes), packed = new Uint8Array(text.length);
+  for (let at = 0; at < text.length; at++) packed[at] = text.charCodeAt(at);
+  const stream = new Blob([packed]).stream().pipeThrough(new DecompressionStream("deflate"));
+  const planes = new Uint8Array(await new Response(stream).arrayBuffer());
+  const columns = {};
+  let at = 0;
+  for (const { name, length, fractional, summed } of layout) {
+    const words = new Int32Array(length);
+    for (let row = 0, word = 0; row < length; row++, at++) {
+      const folded =
+        planes[at] | (planes[at + length] << 8) | (planes[at + 2 * length] << 16) | (planes[at + 3 * length] << 24);
+      words[row] = word = ((summed ? word : 0) + ((folded >>> 1) ^ -(folded & 1))) | 0;
+    }
+    at += 3 * length;
+    columns[name] = fractional ? new Float32Array(words.buffer) : words;
+  }
+  return columns;
+}
+
+class Run {
+  static async read(json) {
+    const about = JSON.parse(json);
+    const maps = about.views.map(async ({ map }) => {
+      if (!map) return;
+      map.image = new Image();
+      map.image.src = `data:image/png;base64,${map.png}`;
+      await map.image.decode();
+    });
+    const [columns] = await Promise.all([unpack(about.columns), ...maps]);
+    return new Run(about, columns);
+  }
+
+  constructor({ trips, axes, views, layers, searches, mistakes }, columns) {
+    Object.assign(this, { views, layers, searches, mistakes, columns });
+    this.trips = trips.map(([index, first, steps, ending]) => ({ index, first, steps, ending }));
+    this.axes = Object.fromEntries(Object.entries(axes).map(([key, axis]) => [key, this.readAxis(key, axis)]));
+    this.paid = new Float64Array(columns.cost.length + 1);
+    columns.cost.forEach((cost, step) => (this.paid[step + 1] = this.paid[step] + cost));
+  }
+
+  /** Every position along one axis, in the run's own units. */
+  readAxis(key, axis) {
+    const column = (name) => this.columns[`${name} ${key}`];
+    const placed = (grains) => {
+      const values = new Float64Array(grains.length);
+      for (let row = 0; row < grains.length; row++) values[row] = axis.origin + grains[row] * axis.grain;
+      return values;
+    };
+    const start = column("start"), error = column("error");
+    const observed = column("gap").map((gap, step) => gap + (step + 1 < start.length ? start[step + 1] : 0));
+    const marks = this.layers
+      .filter((kind) => column(`${kind} tail`))
+      .map((kind) => [kind, { tails: placed(column(`${kind} tail`)), ways: column(`${kind} way`) }]);
+    return {
+      ...axis,
+      start: placed(start),
+      observed: placed(observed),
+      predicted: placed(observed.map((end, step) => end + error[step])),
+      goal: placed(column("goal")),
+      plan: placed(column("plan")),
+      marks: Object.fromEntries(marks),
+    };
+  }
+
+  isSurprise(step) {
+    return this.columns.mistake[step] >= 0 || this.columns.collided[step] > 0;
+  }
+
+  /** What the agent had after `done` steps of a trip. `step` is the next one, counted over the whole run. */
+  moment(trip, done) {
+    const { planFirst, planOnward } = this.columns;
+    const step = trip.first + done, frame = step + trip.index, over = done === trip.steps;
+    const first = over && planFirst[frame] !== NOT_RECORDED ? NO_PLAN : planFirst[frame], plan = [];
+    for (let point = first; point >= 0; point = planOnward[point]) plan.push(point);
+    const marks = Object.fromEntries(this.layers.map((kind) => [kind, this.standing(kind, frame)]));
+    return { trip, done, step, over, plan, lack: first < 0 ? first : null, marks };
+  }
+
+  standing(kind, frame) {
+    const from = this.columns[`${kind} from`], until = this.columns[`${kind} until`], rows = [];
+    for (let row = 0; row < from.length; row++) if (from[row] <= frame && frame < until[row]) rows.push(row);
+    return rows;
+  }
+}
