@@ -1,3 +1,4 @@
+import json
 import re
 from pathlib import Path
 
@@ -23,14 +24,59 @@ def test_every_learners_setting_is_in_the_manual_and_has_a_flag():
     assert names <= {name for settings in TRAIN_FLAGS.values() for name in settings.model_fields}
 
 
+def prose_of(page):
+    """Without its code blocks, whose comments would pass for headings."""
+    return re.sub(r"```.*?```", "", page.read_text(), flags=re.DOTALL)
+
+
+def links_of(page):
+    """The file and the anchor of each relative link or image."""
+    found = re.findall(r'(?:\]\(|(?:src|href)=")(?!https?:)([^)#"]*)#?([^)"]*)', prose_of(page))
+    return [((page.parent / path).resolve() if path else page, anchor) for path, anchor in found]
+
+
+def anchors_of(page):
+    titles = re.findall(r"^#+ (.*)", prose_of(page), re.MULTILINE)
+    return [re.sub(r"[^\w -]", "", title).lower().replace(" ", "-") for title in titles]
+
+
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
-    for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):
-        target = page.parent / path if path else page
-        assert target.exists(), path
-        if anchor:
-            titles = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE)
-            assert anchor in [re.sub(r"[^\w -]", "", title).lower().replace(" ", "-") for title in titles]
+    broken = [
+        (target.name, anchor)
+        for target, anchor in links_of(page)
+        if not target.exists() or (anchor and anchor not in anchors_of(target))
+    ]
+    assert broken == []
+
+
+def test_the_tutorial_does_what_it_says(cli, tmp_path, monkeypatch):
+    text = (ROOT / "docs/tutorial.md").read_text()
+    code, commands = (
+        "".join(re.findall(rf"```{kind}\n(.*?)```", text, re.DOTALL)) for kind in ("python", "sh")
+    )
+    monkeypatch.chdir(tmp_path)
+    Path("my_robot.py").write_text(code)
+    statuses = [cli(*line.split()[1:])[0] for line in commands.splitlines()]
+    assert statuses == [0, 0, 0, 1, 0]
+
+    first, second = (
+        [json.loads(line) for line in Path("runs", name, "repetitions.jsonl").read_text().splitlines()]
+        for name in ("first", "second")
+    )
+    assert first[0]["collisions"] > 0 == first[-1]["collisions"]
+    assert first[0]["cost"] > first[-1]["cost"]
+    assert [trip["outcome"] for trip in second] == ["step-limit"] * 2
+    correction = re.search(
+        r"Mean correction.*?\((\S+), (\S+)\)", Path("runs/first/report.html").read_text(), re.DOTALL
+    )
+    assert [float(part) for part in correction.groups()] == pytest.approx([-0.06, 0.04], abs=0.005)
+    assert Path("runs/both/report.html").exists()
+
+    Path("mistaken.py").write_text(code.replace("/ 0.4", "/ 0.2"))
+    status, _, err = cli("check", "mistaken.py:factory")
+    assert status == 2
+    assert "inconsistent" in err
 
 
 def test_the_readme_example_reaches_its_goal():
