@@ -50,6 +50,7 @@ def test_links_lead_somewhere(page):
     assert broken == []
 
 
+@pytest.mark.slow
 def test_the_tutorial_does_what_it_says(cli, tmp_path, monkeypatch):
     text = (ROOT / "docs/tutorial.md").read_text()
     code, commands = (
