@@ -8,6 +8,7 @@ import numpy as np
 
 from raycmax.common.arrays import Ints
 from raycmax.learner.episodes import EpisodeStore
+from raycmax.learner.scouts import Report, Scouting, Scouts, draw_detours
 from raycmax.learner.settings import CHUNK, LearnerSettings
 from raycmax.learner.targets import (
     ActionValueTargets,
@@ -19,6 +20,7 @@ from raycmax.learner.targets import (
     ValueTargets,
 )
 from raycmax.learner.value_learner import ACTION_VALUES, Request, TrainingStep, ValueLearner
+from raycmax.planner.agents.papers import HEADROOM
 from raycmax.planner.agents.strategy import AgentContext
 from raycmax.planner.experience.step import Step
 from raycmax.planner.search.lockstep import Limits
@@ -29,6 +31,7 @@ if TYPE_CHECKING:
 
 _ROUTE_SAMPLES, _ROUTE_BATCH = 50_000, 256
 """Few enough that samples from before a discovery are soon gone."""
+_CLIPPED_SHARE, _MOST_HEADROOM = 0.25, 32.0
 
 
 class NeuralLearner(ValueLearner):
@@ -51,6 +54,9 @@ class NeuralLearner(ValueLearner):
         self.sizes: list[int] = []
         """The networks' inputs and the number of actions, once a first goal has shown them."""
         self.cost_scale = 1.0
+        self.scouts: dict[str, Scouts] = {}
+        self.headroom = 1.0
+        """How many times its first size the clip has become."""
         self.reset_values()
 
     def reset_values(self) -> None:
@@ -58,6 +64,8 @@ class NeuralLearner(ValueLearner):
         rows = settings.rollouts_kept * (settings.rollout_steps + 1)
         self.rollouts = {rule.value_name: EpisodeStore(rows, settings.rollouts_kept) for rule in self.rules}
         self.routes = {name: EpisodeStore(_ROUTE_SAMPLES) for name in self.rollouts}
+        scouting = self._scout_count > 0
+        self.scouts, self.headroom = {name: Scouts() for name in self.rollouts if scouting}, 1.0
         self.trainers: dict[str, ResidualTrainer] = {}
         if self.sizes:
             features, actions = self.sizes
@@ -66,6 +74,11 @@ class NeuralLearner(ValueLearner):
             )
             self.trainers = {name: self._trainer(features, size, rng) for name, size in outputs.items()}
         self._export(*self.trainers)
+
+    @property
+    def _scout_count(self) -> int:
+        settings = self.settings
+        return int(settings.scouts * settings.value_batch) if settings.v_target == "lookahead" else 0
 
     def _trainer(self, inputs: int, outputs: int, rng: np.random.Generator) -> "ResidualTrainer":
         from raycmax.learner.residual import ResidualTrainer  # imports PyTorch
@@ -99,10 +112,11 @@ class NeuralLearner(ValueLearner):
                     next_state=np.concatenate([states[1:], states[-1:]]),
                     goal=np.tile(step.goal, (len(states), 1)),
                 )
+        elastic = settings.clip is None and context.settings.penalty is None
         for _ in range(settings.updates_per_step):
-            yield from self._update(limits, context.settings.chunk_size or CHUNK)
+            yield from self._update(limits, context.settings.chunk_size or CHUNK, elastic)
 
-    def _update(self, limits: Limits, chunk_size: int) -> TrainingStep:
+    def _update(self, limits: Limits, chunk_size: int, elastic: bool) -> TrainingStep:
         """One Adam step for each network, all from the same target networks."""
         owned = list(self._value_tasks(limits, chunk_size))
         searches = len(owned)
@@ -114,12 +128,23 @@ class NeuralLearner(ValueLearner):
         results = yield Request([task for _, task in owned], small=len(owned) - searches)
         names = [name for name, _ in owned]
         for name, trainer in self.trainers.items():
-            batches = [batch for owner, batch in zip(names, results, strict=True) if owner == name and batch]
+            own = [result for owner, result in zip(names, results, strict=True) if owner == name and result]
+            batches = [result for result in own if not isinstance(result, Report)]
+            if reports := [result for result in own if isinstance(result, Report)]:
+                self.scouts[name].move(reports)
+                batches += [report.samples for report in reports if report.samples]
+                if elastic:
+                    self._make_headroom(reports)
             for samples in self._fits(name, batches):
                 trainer.fit(samples, self.cost_scale)
                 self.updates += 1
                 self._export(name)
                 yield Request([])  # a chance for the robot to go first
+
+    def _make_headroom(self, reports: list[Report]) -> None:
+        """A residual that lies flat against the clip shows no way out of a hollow in the heuristic."""
+        if np.concatenate([report.clipped for report in reports]).mean() > _CLIPPED_SHARE:
+            self.headroom = min(2 * self.headroom, _MOST_HEADROOM)
 
     def _fits(self, name: str, fresh: list[Samples]) -> Iterator[list[Samples]]:
         """The data of each Adam step that follows a batch of searches."""
@@ -140,8 +165,23 @@ class NeuralLearner(ValueLearner):
             limits = replace(limits, width=1 + limits.expansions // 8)
         for rule in self.rules:
             store = self.rollouts[rule.value_name] if self.settings.rollout_steps else self.real
-            for positions, goals in self._draw(store, self.settings.value_batch, chunk_size):
+            for positions, goals in self._draw(
+                store, self.settings.value_batch - self._scout_count, chunk_size
+            ):
                 yield rule.value_name, kind(rule, limits, store.read("state", positions), goals)
+            for task in self._scouting(rule, store, limits, chunk_size):
+                yield rule.value_name, task
+
+    def _scouting(self, rule: Rule, store: EpisodeStore, limits: Limits, chunk_size: int) -> Iterator[Task]:
+        count = self._scout_count
+        if not count or not len(store) or "goal" not in store.columns:
+            return
+        scouts, positions = self.scouts[rule.value_name], store.sample(self.rng, count)
+        scouts.refill(store.read("state", positions), store.read("goal", positions))
+        detours = draw_detours(self.rng, count, self.sizes[1])
+        for start in range(0, count, chunk_size):
+            chunk = slice(start, start + chunk_size)
+            yield Scouting(rule, limits, scouts.states[chunk], scouts.goals[chunk], detours[:, chunk])
 
     def _action_value_tasks(self, limits: Limits | None, chunk_size: int) -> Iterator[tuple[str, Task]]:
         if self.experienced_rule is None:
@@ -170,13 +210,23 @@ class NeuralLearner(ValueLearner):
         parts = dict(self.parts)
         for name in names:
             parts[name], parts[TARGET + name] = self.trainers[name].export(self.cost_scale)
+        if self.scouts and names:
+            parts[HEADROOM] = self.headroom
         self.parts = parts
 
     def losses(self) -> dict[str, float]:
         return {name: trainer.loss for name, trainer in self.trainers.items() if trainer.loss is not None}
 
+    def state_dict(self) -> dict[str, Any]:
+        scouts = {name: scouts.state_dict() for name, scouts in self.scouts.items()}
+        return super().state_dict() | ({"scouts": scouts, "headroom": self.headroom} if scouts else {})
+
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self.sizes = state["sizes"]
         self.reset_values()
         super().load_state_dict(state)
+        if self.scouts and "scouts" in state:  # older checkpoints have none
+            self.headroom = state["headroom"]
+            for name, scouts in self.scouts.items():
+                scouts.load_state_dict(state["scouts"][name])
         self._export(*self.trainers)

@@ -55,7 +55,8 @@ class LearnerSettings(Settings):
     """Adam's L2 penalty."""
 
     clip: float | None = Field(default=None, gt=0)
-    """The largest residual target: 20 typical moves, or the start's heuristic if that is more."""
+    """The largest residual target: 20 typical moves, or the start's heuristic if that is more.
+    Unless it or the penalty is given, both double whenever the scouts' targets press against it."""
 
     polyak: float = Field(default=0.5, ge=0, lt=1)
     """The share of a target network that each update leaves as it was."""
@@ -65,6 +66,9 @@ class LearnerSettings(Settings):
 
     value_batch: int = Field(default=32, ge=1)
     """Lookaheads for one update of V. Every state that they expand is a sample."""
+
+    scouts: float = Field(default=0.5, ge=0, le=1)
+    """The share of those that go on from where an earlier one ended, until they reach the goal."""
 
     action_value_batch: int = Field(default=128, ge=1)
     """Real transitions for one update of Q, or of the network of `model-nn`."""

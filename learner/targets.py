@@ -7,7 +7,9 @@ from typing import Any
 import numpy as np
 
 from raycmax.common.arrays import Array, Bools, Floats, Ints
+from raycmax.planner.agents.papers import HEADROOM
 from raycmax.planner.model.checked_model import CheckedModel
+from raycmax.planner.search.forest import SearchResult
 from raycmax.planner.search.lockstep import Limits, search
 from raycmax.planner.search.lookahead import Rule, View
 from raycmax.planner.search.remembering import Remembering
@@ -20,6 +22,10 @@ _GOALS_PER_SEARCH = 64
 def perform(model: Any, snapshot: Snapshot, task: Task) -> Any:
     """The pool job that runs any task."""
     return task(model, snapshot)
+
+
+def clip_of(view: View) -> float:
+    return view.frame.clip * float(view.parts.get(HEADROOM, 1.0))
 
 
 def clipped_residuals(targets: Floats, heuristic: Floats, clip: float) -> Floats:
@@ -69,9 +75,15 @@ def _samples(view: View, states: Floats, goals: Floats, targets: Floats, outputs
     if not len(states):
         return None
     heuristic, at_goal = view.model.estimate(states, goals)
-    residuals = clipped_residuals(targets, heuristic, view.frame.clip)
+    residuals = clipped_residuals(targets, heuristic, clip_of(view))
     wanted = ~at_goal  # values there are 0 by definition
     return Samples(view.model.features(states, goals)[wanted], residuals[wanted], outputs[wanted])
+
+
+def value_samples(view: View, found: SearchResult, goals: Floats) -> Samples | None:
+    """One for each state that the searches to `goals` (B, G) expanded."""
+    goals = goals.repeat(found.expanded_counts, axis=0)
+    return _samples(view, found.expanded_states, goals, found.targets, np.zeros(len(goals), np.int64))
 
 
 @dataclass(frozen=True)
@@ -86,9 +98,7 @@ class ValueTargets:
     def __call__(self, model: Any, snapshot: Snapshot) -> Samples | None:
         view = View(model, snapshot, self.rule, use_targets=True)
         goals = self.goals.resolve(view.model)
-        found = view.search(self.states.copy(), goals, self.limits)
-        goals = goals.repeat(found.expanded_counts, axis=0)
-        return _samples(view, found.expanded_states, goals, found.targets, np.zeros(len(goals), np.int64))
+        return value_samples(view, view.search(self.states.copy(), goals, self.limits), goals)
 
 
 @dataclass(frozen=True)

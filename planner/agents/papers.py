@@ -11,6 +11,13 @@ from raycmax.planner.search.lookahead import Edges, View
 from raycmax.planner.search.plan import Plan
 from raycmax.planner.settings import PlannerSettings
 
+HEADROOM = "headroom"
+"""The snapshot part by which a learner has multiplied the frame's clip, and so its penalty."""
+
+
+def penalty_of(view: View) -> float:
+    return view.frame.penalty * float(view.parts.get(HEADROOM, 1.0))
+
 
 class Rtaa(Strategy):
     """The control: real-time adaptive A* that never notices a discrepancy, and so can loop for ever."""
@@ -25,14 +32,14 @@ class Cmax(Strategy):
     local = True
 
     def revise(self, edges: Edges) -> None:
-        edges.costs[edges.incorrect] = edges.view.frame.penalty
+        edges.costs[edges.incorrect] = penalty_of(edges.view)
 
     def treatment(self, view: View) -> CompiledRule:
         return CompiledRule(view.parts["misplaced"], penalty=view.frame.penalty)
 
     def decide(self, mind: AgentContext, state: Floats, goal: Floats, allowed: Bools | None) -> Decision:
         decision = follow(mind.search(self, state, goal, allowed), self.name)
-        if decision.value >= mind.frame.penalty:
+        if decision.value >= penalty_of(mind.view(self)):
             raise Stuck("every way on crosses a pair on which the model is known to be wrong")
         return decision
 
@@ -71,10 +78,9 @@ class ACmaxPP(Strategy):
         experienced, penalised = (rule.route(mind, state, goal, limits) for rule in self.rules())
         return penalised if self._prefers(mind, penalised.cost, experienced.cost) else experienced
 
-    @staticmethod
-    def _prefers(mind: AgentContext, penalised: float, experienced: float) -> bool:
+    def _prefers(self, mind: AgentContext, penalised: float, experienced: float) -> bool:
         margin = 1 + beta_after(mind.successes, mind.settings)
-        return penalised < mind.frame.penalty and penalised <= margin * experienced
+        return penalised < penalty_of(mind.view(self.penalised)) and penalised <= margin * experienced
 
 
 def beta_after(successes: int, settings: PlannerSettings) -> float:
