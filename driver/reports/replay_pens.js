@@ -106,7 +106,7 @@ const PENS = {
       context.restore();
     }
   },
-  earlier: (context, strokes) => lines(context, strokes, "#c9d1d9", 1.5),
+  earlier: (context, strokes) => lines(context, strokes, EDGE, 1.5),
   sensed(context, strokes, step) {
     const side = Math.min(Math.max(0.35 * step, 3), 8);
     context.fillStyle = PINK;
@@ -120,9 +120,10 @@ const PENS = {
   },
   incorrect: (context, strokes) => arrows(context, strokes, RED, 1.6),
   blocked(context, strokes) {
+    lines(context, strokes.map(([x0, y0, x1, y1]) => [x0, y0, (x0 + x1) / 2, (y0 + y1) / 2]), RED, 1);
     outline(context, strokes, RED, 3, (x0, y0, x1, y1) => {
       const x = (x0 + x1) / 2, y = (y0 + y1) / 2, angle = Math.atan2(y1 - y0, x1 - x0);
-      const half = Math.min(Math.max(0.42 * Math.hypot(x1 - x0, y1 - y0), 3), 30);
+      const half = Math.min(Math.max(0.42 * Math.hypot(x1 - x0, y1 - y0), 3), 12);
       const [across, up] = [half * Math.sin(angle), half * Math.cos(angle)];
       segment(context, x - across, y + up, x + across, y - up);
     });
@@ -141,7 +142,9 @@ const PENS = {
 };
 
 function drawSwatch(canvas, layer) {
+  const context = freshContext(canvas, 26, 18);
+  if (layer === "walls") return lines(context, [[10, 9, 16, 9]], WALL, 11);
   const pointLike = ["sensed", "wrong", "collision"].includes(layer);
   const stroke = layer === "obstacle" ? [9, 9, 10, 9, 1] : pointLike ? [13, 9, 13, 9, 1] : [4, 9, 22, 9, 1];
-  PENS[layer](freshContext(canvas, 26, 18), [stroke], layer === "obstacle" ? 4 : 18);
+  PENS[layer](context, [stroke], layer === "obstacle" ? 4 : 18);
 }

@@ -38,7 +38,7 @@ class Player {
     this.stages = run.views.map((view) => new Stage(run, view));
     part("stages").replaceChildren(...this.stages.map((stage) => stage.canvas));
     const options = document.createDocumentFragment();
-    for (const { index, ending } of run.trips) options.append(new Option(`Repetition ${index + 1}: ${ending}`));
+    for (const { index, ending } of run.trips) options.append(new Option(`${index + 1}: ${ending}`));
     part("trip").replaceChildren(options);
     this.labelLayers();
     part("notice").hidden = true;
@@ -51,6 +51,7 @@ class Player {
     const { columns, layers, trips, views } = this.run;
     const shown = {
       plan: columns.planOnward.length > 0,
+      walls: views.some((view) => view.map || view.boxes.length),
       trail: true,
       earlier: trips.length > 1,
       collision: columns.collided.includes(1),

@@ -1,6 +1,7 @@
 // One view of one moment, on a canvas.
 
-const MARGIN = { left: 54, right: 8, top: 6, bottom: 38 };
+const MARGIN = { right: 8, top: 6, bottom: 38 };
+const NAME_ROOM = 22, DIGIT_ROOM = 7;
 const TRAIL_STEPS = 2000; // longer trails would hide the map, and slow the scrubbing down
 const CLOSE_UP_STEPS = 24;
 
@@ -17,6 +18,8 @@ class Stage {
     this.timed = view.across === TIME;
     this.across = run.axes[view.across] ?? { name: "step of the repetition", step: 1, whole: true };
     this.up = run.axes[view.up];
+    const ticks = roundNumbers(view.window[0][1], view.window[1][1], 12, this.up.whole);
+    this.tickRoom = DIGIT_ROOM * Math.min(Math.max(2, ...ticks.map((value) => `${value}`.length)), 8);
   }
 
   /** The lowest and the highest corner of all that can be shown of a trip. */
@@ -34,18 +37,19 @@ class Stage {
   /** Finds the frame's place on the canvas and the part of the plane in it. Returns the canvas's height. */
   lay(width, trip, centre) {
     let [low, high] = this.whole(trip);
-    const top = MARGIN.top + (this.view.title ? 20 : 0), room = Math.max(width - MARGIN.left - MARGIN.right, 50);
+    const top = MARGIN.top + (this.view.title ? 20 : 0), left = NAME_ROOM + this.tickRoom;
+    const room = Math.max(width - left - MARGIN.right, 50);
     const shape = this.view.toScale ? (high[1] - low[1]) / (high[0] - low[0]) : width < 600 ? 0.8 : 0.5;
     const tall = Math.min(room * shape, Math.max(260, Math.min(600, 0.6 * window.innerHeight)));
     const wide = this.view.toScale ? tall / shape : room;
-    this.frame = { left: MARGIN.left + (room - wide) / 2, top, wide, tall };
+    this.frame = { left: left + (room - wide) / 2, top, wide, tall };
     if (centre) {
       const share = this.closeUpShare(trip);
       const size = [0, 1].map((side) => (high[side] - low[side]) * (this.timed && side ? 1 : share));
       low = size.map((length, side) => Math.max(low[side], Math.min(centre[side] - length / 2, high[side] - length)));
       high = size.map((length, side) => low[side] + length);
     }
-    Object.assign(this, { low, high });
+    Object.assign(this, { low, high, penSize: width < 400 && !centre ? 0.7 : 1 });
     this.scale = [wide / (high[0] - low[0]), ((this.view.yDown ? 1 : -1) * tall) / (high[1] - low[1])];
     return Math.ceil(top + tall + MARGIN.bottom);
   }
@@ -76,12 +80,15 @@ class Stage {
     context.beginPath();
     context.rect(left, top, wide, tall);
     context.clip();
-    this.drawScenery(context);
+    context.fillStyle = "white";
+    context.fill();
+    if (!hidden.has("walls")) this.drawScenery(context);
     const strokes = this.strokes(moment, robot);
     const stepLengths = [this.across, this.up].map((axis, side) => axis.step * Math.abs(this.scale[side]));
     const stepLength = this.view.toScale ? Math.max(...stepLengths) : Math.min(...stepLengths);
+    context.scale(this.penSize, this.penSize);
     for (const [layer, pen] of Object.entries(PENS)) {
-      if (strokes[layer] && !hidden.has(layer)) pen(context, strokes[layer], stepLength);
+      if (strokes[layer] && !hidden.has(layer)) pen(context, strokes[layer], stepLength / this.penSize);
     }
     this.drawRobot(context, moment, robot, !hidden.has("wrong"));
     context.restore();
@@ -95,7 +102,7 @@ class Stage {
   /** For each layer, the strokes that can be seen, once each. */
   strokes(moment, robot) {
     const { trip, step, done, plan } = moment, { columns, trips } = this.run, { left, top, wide, tall } = this.frame;
-    const found = {}, seen = {};
+    const found = {}, seen = {}, { penSize } = this;
     const add = (layer, from, to = from, weight = 1) => {
       const x0 = this.x(from[0]), y0 = this.y(from[1]), x1 = this.x(to[0]), y1 = this.y(to[1]);
       const outside = Math.max(x0, x1) < left - 20 || Math.min(x0, x1) > left + wide + 20 ||
@@ -103,7 +110,7 @@ class Stage {
       const key = (((x0 & 4095) * 4096 + (y0 & 4095)) * 4096 + (x1 & 4095)) * 4096 + (y1 & 4095);
       if (layer !== "obstacle" && (outside || (seen[layer] ??= new Set()).has(key))) return;
       seen[layer]?.add(key);
-      (found[layer] ??= []).push([x0, y0, x1, y1, weight]);
+      (found[layer] ??= []).push([x0 / penSize, y0 / penSize, x1 / penSize, y1 / penSize, weight]);
     };
     const line = (layer, from, to) => this.wraps(from, to) || add(layer, from, to);
 
@@ -134,9 +141,9 @@ class Stage {
 
   drawScenery(context) {
     const { map, boxes } = this.view, { left, top, wide, tall } = this.frame;
-    context.fillStyle = map ? FAINT : "white";
-    context.fillRect(left, top, wide, tall);
     if (map) {
+      context.fillStyle = FAINT; // beyond the map's edge
+      context.fillRect(left, top, wide, tall);
       const [firstColumn, lastColumn, firstRow, lastRow] = map.cells;
       const pixel = (map.cellSize * this.scale[0] * (lastColumn - firstColumn)) / map.image.width;
       context.save();
@@ -157,10 +164,11 @@ class Stage {
   }
 
   drawRobot(context, { trip, step, done, over }, robot, withPrediction) {
-    const pixels = ([across, up]) => [this.x(across), this.y(up)], { columns } = this.run, now = step - over;
+    const pixels = ([across, up]) => [this.x(across) / this.penSize, this.y(up) / this.penSize];
+    const { columns } = this.run, now = step - over;
     disc(context, ...pixels(this.place("start", trip.first, trip.first)), 4.5, "white", INK, 1.8);
     if (columns.hasGoal[now]) {
-      star(context, ...pixels([this.timed ? trip.steps : this.across.goal[now], this.up.goal[now]]), 11);
+      star(context, ...pixels([this.timed ? trip.steps : this.across.goal[now], this.up.goal[now]]), 13);
     }
     if (withPrediction && done && columns.mistake[step - 1] >= 0) {
       context.setLineDash([2, 3.5]);
@@ -181,12 +189,12 @@ class Stage {
     }
     context.textAlign = "right";
     for (const value of roundNumbers(this.low[1], this.high[1], Math.max(2, tall / 45), this.up.whole)) {
-      context.fillText(label(value), left - 5, this.y(value), 34);
+      context.fillText(label(value), left - 5, this.y(value), this.tickRoom);
     }
     Object.assign(context, { textAlign: "center", fillStyle: INK, font: "12px system-ui, sans-serif" });
     context.fillText(this.across.name, left + wide / 2, bottom + 28, Math.max(wide, 100));
     context.save();
-    context.translate(left - 46, top + tall / 2);
+    context.translate(left - this.tickRoom - NAME_ROOM + 8, top + tall / 2);
     context.rotate(-Math.PI / 2);
     context.fillText(this.up.name, 0, 0, Math.max(tall, 60));
     context.restore();

@@ -26,11 +26,14 @@ class Page(HTMLParser):
     def __init__(self, path):
         super().__init__()
         self.tags, self.links, self.tables, self.pieces, self._rows = set(), [], {}, [], None
+        self.scripts, self._in_script = 0, False
         self.feed(path.read_text(encoding="utf-8"))
         self.text = " ".join(" ".join(self.pieces).split())
 
     def handle_starttag(self, tag, attributes):
         self.tags.add(tag)
+        self._in_script = tag == "script"
+        self.scripts += self._in_script
         self.links += [value for name, value in attributes if name in ("src", "href")]
         if tag == "table":
             self._rows = self.tables.setdefault(dict(attributes).get("id"), [])
@@ -38,11 +41,13 @@ class Page(HTMLParser):
             self._rows.append([])
 
     def handle_endtag(self, tag):
+        self._in_script = False
         if tag == "table":
             self._rows = None
 
     def handle_data(self, text):
-        self.pieces.append(text)
+        if not self._in_script:
+            self.pieces.append(text)
         if self._rows and text.strip():
             self._rows[-1].append(text)
 
@@ -256,7 +261,8 @@ def test_runs_are_compared_and_their_names_stay_text(folder, tmp_path):
     page = Page(raycmax.report([folder, other], tmp_path / "both"))
     assert sorted(os.listdir(folder)) == before
     assert {"routes-1.png", "routes-2.png"} <= set(os.listdir(tmp_path / "both"))
-    assert not page.tags & {"script", "iframe", "u", "s"}
+    assert not page.tags & {"iframe", "u", "s"}
+    assert page.scripts == 3  # the replay's, and the numbers of each run
     assert [(row["Run"], row["Agent"], row["Reached the goal"]) for row in page.table("summary")] == [
         ("detour", "cmaxpp", "4 of 4"),
         ("_$\\frac$ <script>&地\\udcff", "cmax", "0 of 2"),
