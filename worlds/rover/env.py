@@ -55,7 +55,10 @@ class RoverEnv(gymnasium.Env[Any, Any]):
 
     def step(self, action: Any) -> tuple[Observation, float, bool, bool, dict[str, Any]]:
         require_action(self, "rover", action)
-        path, cost = self._move(int(action))
+        return self.follow(*self._move(int(action)))
+
+    def follow(self, path: Floats, cost: float) -> tuple[Observation, float, bool, bool, dict[str, Any]]:
+        """A step through the poses (T, 3), as far as they are free."""
         clear = int(np.cumprod(self.truth.is_valid(path)).sum())
         self.pose = path[clear - 1] if clear else self.pose
         seen = self._measure()

@@ -52,9 +52,9 @@ class RoverModel:
         x, y = np.minimum(np.maximum(cells, 0), np.array(self._free.shape[::-1]) - 1).T
         return y.reshape(points.shape[:-1]), x.reshape(points.shape[:-1])
 
-    def paths(self, states: Array) -> Floats:
-        """(B, 3) -> (B, A, T, 3) the poses that each action passes through, were nothing in the way."""
-        lengths, turns = PRIMITIVES.T[..., None] / _TICKS
+    def paths(self, states: Array, commands: Floats = PRIMITIVES) -> Floats:
+        """(B, 3), (A, 2) or (B, A, 2) -> (B, A, T, 3) the poses on each way, were nothing in it."""
+        lengths, turns = commands[..., :1] / _TICKS, commands[..., 1:] / _TICKS
         turns = turns + self.bias * lengths
         yaws = states[:, 2, None, None] + turns * np.arange(1, _TICKS + 1)
         lengths = lengths * (1 - self.slip)
@@ -70,6 +70,11 @@ class RoverModel:
         """(B, 3) -> next states (B, A, 3) and costs (B, A)."""
         paths = self.paths(states)
         return paths[:, :, -1], np.where(self.is_valid(paths).all(axis=2), 1.0, np.inf)
+
+    def move(self, states: Floats, controls: Floats) -> tuple[Floats, Bools]:
+        """(N, 3), (N, 2) -> where any length and turn lead (N, 3), and whether the way is free (N,)."""
+        paths = self.paths(states, controls[:, None])[:, 0]
+        return paths[:, -1], np.asarray(self.is_valid(paths).all(axis=1))
 
     def is_valid(self, states: Array) -> Bools:
         """(..., 3) -> (...)."""

@@ -1,0 +1,73 @@
+"""What the tasks share: an environment in which each step costs 1, and a model of one step of it."""
+
+from collections.abc import Callable
+from importlib import import_module
+from typing import Any
+
+import gymnasium
+import numpy as np
+
+from raycmax.common.arrays import Bools, Floats
+from raycmax.common.errors import InputError
+from raycmax.common.time_limit import wrapped_time_limit
+from raycmax.worlds.primitives import MotionPrimitives
+
+Env = gymnasium.Env[Any, Any]
+
+
+def make_from(package: str, env_id: str, **options: Any) -> Env:
+    """An environment that importing `package` registers."""
+    try:
+        import_module(package)
+    except ModuleNotFoundError as error:
+        raise InputError(f'{env_id} needs {error.name}: in a clone, pip install ".[bench]"') from None
+    return gymnasium.make(env_id, **options)
+
+
+class Counted(gymnasium.Wrapper[Any, Any, Any, Any]):
+    """Every step costs 1. Where the environment has no verdict, to end the episode is to succeed."""
+
+    def __init__(self, env: Env, collided: Callable[[Any], bool] | None = None) -> None:
+        """`collided` is asked about the unwrapped environment after each step."""
+        super().__init__(env)
+        self.collided = collided
+
+    def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
+        seen, _, terminated, truncated, info = self.env.step(action)
+        success = bool(info.get("is_success", info.get("success", terminated)))
+        collision = self.collided(self.unwrapped) if self.collided else info.get("collision", False)
+        return seen, -1.0, terminated, truncated, {**info, "is_success": success, "collision": collision}
+
+
+def trips(env: MotionPrimitives, limit: int | None = None) -> dict[str, int]:
+    """Settings for ten trips, each as long as the environment allows, or of `limit` of its steps."""
+    steps = limit or wrapped_time_limit(env)
+    assert steps
+    return {"repetitions": 10, "max_steps": steps // len(np.asarray(env.primitives[0]))}
+
+
+class ControlModel:
+    """Makes `successors` out of `advance`, for primitives that hold one control for some steps."""
+
+    def __init__(self, env: MotionPrimitives) -> None:
+        sequences = np.array(env.primitives, float)
+        self.hold = sequences.shape[1]
+        self.controls = sequences[:, 0].reshape(len(sequences), -1)
+        """(A, U)"""
+
+    def advance(self, states: Floats, controls: Floats) -> Floats:
+        """(N, D), (N, U) -> (N, D) one step of the environment later."""
+        raise NotImplementedError
+
+    def move(self, states: Floats, controls: Floats) -> tuple[Floats, Bools]:
+        """(N, D), (N, U) -> where holding each control leads (N, D), and whether that is allowed (N,)."""
+        for _ in range(self.hold):
+            states = self.advance(states, controls)
+        return states, self.is_valid(states) if hasattr(self, "is_valid") else np.ones(len(states), bool)
+
+    def successors(self, states: Floats) -> tuple[Floats, Floats]:
+        count = len(self.controls)
+        reached, allowed = self.move(states.repeat(count, axis=0), np.tile(self.controls, (len(states), 1)))
+        return reached.reshape(len(states), count, -1), np.where(allowed, self.hold, np.inf).reshape(
+            -1, count
+        )
