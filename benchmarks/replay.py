@@ -13,9 +13,9 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from browser import blank_page, open_replay
 
 import raycmax
-from browser import blank_page, open_replay
 from raycmax.driver.reports.logged_run import LoggedRun
 from raycmax.driver.reports.replay import replay_of
 

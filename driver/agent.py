@@ -578,7 +578,7 @@ class Agent:
 
     def _moment(self) -> Moment | None:
         core = self._controller
-        return core and Moment(core.space, core.intended, self.strategy.learned_marks(core.context))
+        return Moment(core.space, core.intended, self.strategy.learned_marks(core.context)) if core else None
 
     def _controller_around(self, state: Array) -> Controller:
         return Controller.around(state, self.model, self.strategy, self._settings, self.pool, self._senses)

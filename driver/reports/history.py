@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -14,7 +14,7 @@ from raycmax.driver.storage.replay_file import REPLAY, Change, MarkChange, read_
 from raycmax.driver.storage.sensings import read_sensings
 
 NO_PLAN, NOT_RECORDED, LEFT_OUT = -1, -2, -3
-MOST_PLAN_POINTS = 1_500_000
+MOST_PLAN_POINTS = 4_000_000
 """Beyond these, the plans of a run's middle are left out of the page."""
 
 
@@ -62,19 +62,25 @@ class History:
                     layers[kind].change(line.frame, change, axes)
             except ValueError as error:
                 raise _damaged(folder, line.number, str(error)) from None
-        found = {kind: spans.layer() for kind, spans in layers.items() if spans.weights}
+        found = {kind: spans.layer() for kind, spans in layers.items() if spans.changes}
         return cls(plans.plans(), found | _sensed(folder, frames))
 
 
+class _MarkChange(NamedTuple):
+    gone: list[int]
+    ends: Floats
+    weights: Floats
+
+
 class _Line(NamedTuple):
-    """A `Change` with its plan in an array, since a long run's lists would fill the memory."""
+    """A `Change` with its points in arrays, since a long run's lists would fill the memory."""
 
     number: int
     frame: int
     start: str | None
     plan: Floats | None
     kept: int
-    marks: dict[Any, MarkChange]
+    marks: dict[str, _MarkChange]
 
 
 def _lines(folder: Path, frames: int) -> Iterator[_Line]:
@@ -93,9 +99,15 @@ def _lines(folder: Path, frames: int) -> Iterator[_Line]:
 def _line(folder: Path, number: int, change: Change) -> _Line:
     try:
         plan = None if change.plan is None else np.array(change.plan, float)
+        marks: dict[str, _MarkChange] = {kind: _in_arrays(each) for kind, each in change.marks.items()}
     except (ValueError, OverflowError):
         raise _damaged(folder, number, "its points do not fit the others") from None
-    return _Line(number, change.frame, change.start, plan, change.kept, change.marks)
+    return _Line(number, change.frame, change.start, plan, change.kept, marks)
+
+
+def _in_arrays(change: MarkChange) -> _MarkChange:
+    weights = np.ones(len(change.new)) if change.weights is None else np.array(change.weights)
+    return _MarkChange(change.gone, np.array(change.new, float), weights)
 
 
 def _damaged(folder: Path, number: int, cause: str) -> Exception:
@@ -168,35 +180,35 @@ class _PlanChains:
 @dataclass
 class _Spans:
     frames: int
-    ends: list[Floats] = field(default_factory=list)
-    weights: list[float] = field(default_factory=list)
-    spans: list[list[int]] = field(default_factory=list)
+    changes: list[_MarkChange] = field(default_factory=list)
+    since: list[int] = field(default_factory=list)
+    until: list[int] = field(default_factory=list)
     first: int = 0
     """The mark that the log now numbers 0."""
 
     def start(self, frame: int) -> None:
-        for span in self.spans[self.first :]:
-            span[1] = min(span[1], frame)
-        self.first = len(self.spans)
+        self.until[self.first :] = [min(until, frame) for until in self.until[self.first :]]
+        self.first = len(self.until)
 
-    def change(self, frame: int, change: MarkChange, axes: int) -> None:
-        for number in change.gone:
-            if not 0 <= number < len(self.spans) - self.first:
-                raise ValueError("it removes a mark that was never made")
-            self.spans[self.first + number][1] = frame
-        weights = [1.0] * len(change.new) if change.weights is None else change.weights
-        if len(weights) != len(change.new) or not all(0 <= weight <= 1 for weight in weights):
+    def change(self, frame: int, change: _MarkChange, axes: int) -> None:
+        _require_points(change.ends, (2, axes))
+        if (
+            len(change.weights) != len(change.ends)
+            or not ((change.weights >= 0) & (change.weights <= 1)).all()
+        ):
             raise ValueError("its weights do not fit its marks")
-        if any(len(end) != axes for ends in change.new for end in ends):
-            raise ValueError("its points do not fit the others")
-        if change.new:
-            _require_points(ends := np.array(change.new, float), (2, axes))
-            self.ends.append(ends)
-            self.weights += weights
-            self.spans += [[frame, self.frames] for _ in weights]
+        for number in change.gone:
+            if not 0 <= number < len(self.until) - self.first:
+                raise ValueError("it removes a mark that was never made")
+            self.until[self.first + number] = frame
+        if count := len(change.ends):
+            self.changes.append(change)
+            self.since += [frame] * count
+            self.until += [self.frames] * count
 
     def layer(self) -> Layer:
-        return Layer(np.concatenate(self.ends), np.array(self.weights), np.array(self.spans))
+        _, ends, weights = zip(*self.changes, strict=True)
+        return Layer(np.concatenate(ends), np.concatenate(weights), np.column_stack([self.since, self.until]))
 
 
 def _sensed(folder: Path, frames: int) -> dict[str, Layer]:

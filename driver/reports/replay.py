@@ -41,7 +41,7 @@ def replay_of(run: LoggedRun) -> dict[str, Any]:
         layers["sensed"] = history.layers["sensed"]  # for the view from above
     history = History(history.plans, layers)
     axes = {axis: _axis(views[0], axis, bounds) for axis, bounds in ranges.items()}
-    table = _step_columns(run, history) | {"hasGoal": np.isfinite(goals).all(axis=1)}
+    table = _step_columns(run, history) | {"hasGoal": np.isfinite(goals[:, 0])}
     for axis, about in axes.items():
         placed = _position_columns(run, history, goals, axis, about["origin"], about["grain"])
         table |= {f"{name} {axis}": column for name, column in placed.items()}
@@ -148,7 +148,7 @@ def _position_columns(
     for kind, layer in history.layers.items():
         if axis < layer.ends.shape[2]:
             tails, heads = layer.ends[:, :, axis].T
-            table |= {f"{kind} tail": grains(tails), f"{kind} way": columns.rounded(heads - tails, 8)}
+            table |= {f"{kind} tail": grains(tails), f"{kind} way": columns.rounded(heads - tails, 6)}
     return table
 
 

@@ -52,7 +52,7 @@ class Run {
       for (let row = 0; row < grains.length; row++) values[row] = axis.origin + grains[row] * axis.grain;
       return values;
     };
-    const start = column("start"), error = column("error");
+    const start = column("start"), error = column("error"), planned = column("plan");
     const observed = column("gap").map((gap, step) => gap + (step + 1 < start.length ? start[step + 1] : 0));
     const marks = this.layers
       .filter((kind) => column(`${kind} tail`))
@@ -63,7 +63,7 @@ class Run {
       observed: placed(observed),
       predicted: placed(observed.map((end, step) => end + error[step])),
       goal: placed(column("goal")),
-      plan: placed(column("plan")),
+      plan: (point) => axis.origin + planned[point] * axis.grain, // there may be millions
       marks: Object.fromEntries(marks),
     };
   }

@@ -123,7 +123,7 @@ class Stage {
     }
     if (!moment.over) line("trail", this.place("start", step, trip.first), robot);
 
-    const planned = plan.map((point, ahead) => [this.timed ? done + ahead : this.across.plan[point], this.up.plan[point]]);
+    const planned = plan.map((point, ahead) => [this.timed ? done + ahead : this.across.plan(point), this.up.plan(point)]);
     planned.slice(1).forEach((point, ahead) => line("plan", planned[ahead], point));
 
     for (const [kind, rows] of Object.entries(moment.marks)) {

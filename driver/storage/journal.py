@@ -64,8 +64,11 @@ class Journal:
         entries = {field.name: getattr(record, field.name) for field in fields(record)}
         self.append_line(json.dumps(entries, default=plain).encode(), undo_on)
 
-    def append_line(self, line: bytes, undo_on: type[BaseException] = OSError, sync: bool = True) -> None:
-        """Without `sync`, the line outlasts a crash of the process, but perhaps not one of the machine."""
+    def append_line(self, line: bytes, undo_on: type[BaseException] = OSError, sync: bool = True) -> int:
+        """Without `sync`, the line outlasts a crash of the process, but perhaps not one of the machine.
+
+        Returns the size that the file had.
+        """
         line += b"\n"
         try:
             descriptor = self._descriptor = self._descriptor or self._open()
@@ -81,6 +84,7 @@ class Journal:
         except OSError as error:
             self.close()
             raise cannot_write(self.path, error) from None
+        return size
 
     def _open(self) -> int:
         """For appending, with a torn last line cut off."""

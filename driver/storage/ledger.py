@@ -53,11 +53,12 @@ class Ledger:
     def log(self, index: int, record: StepRecord, again: bool) -> None:
         """Write step number `index`. `again`: an earlier call may have, which only the file can tell."""
         if self.recorder and not (again and self.recorder.folder.count_steps() > index):
-            if again:  # the model may be what broke the step off
-                self.recorder.replay.pass_over(index, record.repetition)
-            else:
-                self.recorder.frame(index, record.repetition, self.moment)
-            self.recorder.step(index, record)
+            with self.recorder.replay.undoing():
+                if again:  # the model may be what broke the step off
+                    self.recorder.replay.pass_over(index, record.repetition)
+                else:
+                    self.recorder.frame(index, record.repetition, self.moment)
+                self.recorder.step(index, record)
 
     def log_sensing(self, blocked: Array, free: Array) -> None:
         if self.recorder:
@@ -89,9 +90,10 @@ class Ledger:
         seconds, index = time.perf_counter() - (self._started or time.perf_counter()), len(self.repetitions)
         repetition = Repetition(outcome, seconds=seconds, optimal_cost=optimal_cost, **asdict(self.tally))
         if self.recorder:
-            self.recorder.frame(self.steps, index, lambda: (now := self.moment()) and now._replace(plan=None))
-        if self.recorder and outcome != "stuck":
-            self.recorder.repetition(index, repetition)
+            with self.recorder.replay.undoing():
+                self.recorder.frame(self.steps, index, self._moment_without_plan)
+                if outcome != "stuck":
+                    self.recorder.repetition(index, repetition)
         self.sound = False
         self.repetitions.append(repetition)
         self.tally, self._started = Tally(), None
@@ -102,6 +104,9 @@ class Ledger:
         finally:
             if self.recorder and outcome == "stuck":
                 self.recorder.repetition(index, repetition)
+
+    def _moment_without_plan(self) -> Moment | None:
+        return now._replace(plan=None) if (now := self.moment()) else None
 
     def checkpoint(self, force: bool = False) -> None:
         if self.recorder and self.sound and (force or self.recorder.checkpoint_is_due):

@@ -1,7 +1,9 @@
 """Finds what has changed in an agent's plan and marks since the last frame, and writes that down."""
 
 import logging
-from collections.abc import Callable
+import os
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
@@ -9,6 +11,7 @@ import numpy as np
 from pydantic import TypeAdapter
 
 from raycmax.common.arrays import Array, Floats
+from raycmax.common.errors import StorageError
 from raycmax.driver.storage.journal import Journal
 from raycmax.driver.storage.replay_file import Change, MarkChange
 from raycmax.planner.experience.marks import KINDS, Held, Kind, Marks
@@ -68,7 +71,22 @@ class ReplayWriter:
         """None while the log cannot be built on."""
         self._has_failed = False
         self._says_unknown = False
+        self._size_before: int | None = None
         self._encoder = TypeAdapter(Change)
+
+    @contextmanager
+    def undoing(self) -> Iterator[None]:
+        """Around a frame and the record that follows it. If that cannot be written, neither is."""
+        self._size_before = None
+        try:
+            yield
+        except StorageError:
+            self._written = None
+            if self._size_before is not None:
+                self._says_unknown = False
+                with suppress(OSError):  # the next line's `start` overrules it anyway
+                    os.truncate(self._journal.path, self._size_before)
+            raise
 
     def note(
         self, step: int, repetition: int, moment: Callable[[], Moment | None], workspace: Workspace | None
@@ -108,7 +126,8 @@ class ReplayWriter:
 
     def _write(self, change: Change) -> None:
         # A second wait for the disk would double the time of a quick step.
-        self._journal.append_line(self._encoder.dump_json(change, exclude_defaults=True), sync=False)
+        line = self._encoder.dump_json(change, exclude_defaults=True)
+        self._size_before = self._journal.append_line(line, sync=False)
 
 
 def _bring_up_to(written: _Written, moment: Moment, change: Change) -> Change:

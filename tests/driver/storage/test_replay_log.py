@@ -45,7 +45,8 @@ def drive(agent, env, goal, repetitions):
     decide = agent.strategy.decide
 
     def spy(*arguments):
-        look((decision := decide(*arguments)).route.tolist())
+        decision = decide(*arguments)
+        look(NO_PLAN if decision.route is None else decision.route.tolist())
         return decision
 
     agent.strategy.decide = spy
@@ -74,7 +75,9 @@ def assert_alike(read, had, tolerance):
             assert max(gaps.min(axis=0).max(), gaps.min(axis=1).max()) <= tolerance
 
 
-@pytest.mark.parametrize(("name", "slip"), [("memory", 0), ("replan", 0.1), ("cmaxpp", 0), ("acmaxpp", 0.3)])
+@pytest.mark.parametrize(
+    ("name", "slip"), [("memory", 0), ("memory", 0.3), ("replan", 0), ("cmaxpp", 0), ("acmaxpp", 0.3)]
+)
 def test_each_frame_holds_what_the_agent_had_on_a_lattice(tmp_path, name, slip):
     env = RealFloor(DETOUR, slip=slip)
     with Agent(Floor(DETOUR), name, values="table", out=tmp_path) as agent:
