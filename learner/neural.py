@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
-from raycmax.common.arrays import Ints
+from raycmax.common.arrays import Floats, Ints
 from raycmax.learner.episodes import EpisodeStore
-from raycmax.learner.scouts import Report, Scouting, Scouts, draw_detours
+from raycmax.learner.scouts import Report, Scouting, Scouts, Survey, draw_detours
 from raycmax.learner.settings import CHUNK, LearnerSettings
 from raycmax.learner.targets import (
     ActionValueTargets,
@@ -80,6 +80,11 @@ class NeuralLearner(ValueLearner):
         settings = self.settings
         return int(settings.scouts * settings.value_batch) if settings.v_target == "lookahead" else 0
 
+    @property
+    def _most_headroom(self) -> float:
+        """A clip or a penalty that the user gave stays as it is."""
+        return 1.0 if self.settings.clip or getattr(self.settings, "penalty", None) else _MOST_HEADROOM
+
     def _trainer(self, inputs: int, outputs: int, rng: np.random.Generator) -> "ResidualTrainer":
         from raycmax.learner.residual import ResidualTrainer  # imports PyTorch
 
@@ -106,17 +111,26 @@ class NeuralLearner(ValueLearner):
                 Rollout(rule, limits, step.state, step.goal, settings.rollout_steps) for rule in self.rules
             ]
             for rule, states in zip(self.rules, (yield Request(tasks, small=len(tasks))), strict=True):
-                self.rollouts[rule.value_name].add(
-                    True,
-                    state=states,
-                    next_state=np.concatenate([states[1:], states[-1:]]),
-                    goal=np.tile(step.goal, (len(states), 1)),
-                )
-        elastic = settings.clip is None and context.settings.penalty is None
+                self._keep_rollout(rule, states, step.goal)
+        for rule in self.rules if self.scouts else ():
+            scouts = self.scouts[rule.value_name]
+            if budget := scouts.survey_budget(limits.expansions):
+                (route,) = yield Request([Survey(rule, budget, step.state, step.goal)], small=1)
+                scouts.line_up(route, step.goal)
+                if len(route):
+                    self._keep_rollout(rule, route, step.goal)
         for _ in range(settings.updates_per_step):
-            yield from self._update(limits, context.settings.chunk_size or CHUNK, elastic)
+            yield from self._update(limits, context.settings.chunk_size or CHUNK)
 
-    def _update(self, limits: Limits, chunk_size: int, elastic: bool) -> TrainingStep:
+    def _keep_rollout(self, rule: Rule, states: Floats, goal: Floats) -> None:
+        self.rollouts[rule.value_name].add(
+            True,
+            state=states,
+            next_state=np.concatenate([states[1:], states[-1:]]),
+            goal=np.tile(goal, (len(states), 1)),
+        )
+
+    def _update(self, limits: Limits, chunk_size: int) -> TrainingStep:
         """One Adam step for each network, all from the same target networks."""
         owned = list(self._value_tasks(limits, chunk_size))
         searches = len(owned)
@@ -133,8 +147,7 @@ class NeuralLearner(ValueLearner):
             if reports := [result for result in own if isinstance(result, Report)]:
                 self.scouts[name].move(reports)
                 batches += [report.samples for report in reports if report.samples]
-                if elastic:
-                    self._make_headroom(reports)
+                self._make_headroom(reports)
             for samples in self._fits(name, batches):
                 trainer.fit(samples, self.cost_scale)
                 self.updates += 1
@@ -144,7 +157,7 @@ class NeuralLearner(ValueLearner):
     def _make_headroom(self, reports: list[Report]) -> None:
         """A residual that lies flat against the clip shows no way out of a hollow in the heuristic."""
         if np.concatenate([report.clipped for report in reports]).mean() > _CLIPPED_SHARE:
-            self.headroom = min(2 * self.headroom, _MOST_HEADROOM)
+            self.headroom = min(2 * self.headroom, self._most_headroom)
 
     def _fits(self, name: str, fresh: list[Samples]) -> Iterator[list[Samples]]:
         """The data of each Adam step that follows a batch of searches."""
@@ -226,7 +239,7 @@ class NeuralLearner(ValueLearner):
         self.reset_values()
         super().load_state_dict(state)
         if self.scouts and "scouts" in state:  # older checkpoints have none
-            self.headroom = state["headroom"]
+            self.headroom = min(state["headroom"], self._most_headroom)
             for name, scouts in self.scouts.items():
                 scouts.load_state_dict(state["scouts"][name])
         self._export(*self.trainers)

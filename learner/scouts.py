@@ -22,6 +22,7 @@ _LONGEST_LIFE = 20
 """Searches after which a scout that has not arrived starts again from a stored state."""
 _STROLL, _LONGEST_DASH, _DASH_CHANCE = 3, 16, 1 / 3
 _REST = -1
+_MOST_PATIENCE = 8
 
 
 def draw_detours(rng: np.random.Generator, scouts: int, actions: int) -> Ints:
@@ -91,14 +92,42 @@ class Scouting:
         )
 
 
+class _NoResidual:
+    def state_values(self, model: CheckedModel, states: Floats, goals: Floats, heuristic: Floats) -> Floats:
+        return heuristic
+
+
+@dataclass(frozen=True)
+class Survey:
+    """The states (N, D) of a route that one deep search by the heuristic alone finds, without the goal.
+
+    There are none if it finds no route.
+    """
+
+    rule: Rule
+    expansions: int
+    state: Floats
+    goal: Floats
+
+    def __call__(self, model: Any, snapshot: Snapshot) -> Floats:
+        view = View(model, snapshot, self.rule)
+        view.parts = {**view.parts, self.rule.value_name: _NoResidual()}
+        found = view.search(self.state[None].copy(), self.goal[None].copy(), Limits.deep(self.expansions))
+        return found.route_states[: -1 if found.reached_goal[0] else 0]
+
+
 class Scouts(Saved):
     """Where each of one search's N scouts stands, its goal, and how many searches it has left."""
 
-    saved = ("states", "goals", "lives")
+    saved = ("states", "goals", "lives", "lost", "patience")
 
     def __init__(self) -> None:
         self.states, self.goals = np.empty((0, 0)), np.empty((0, 0))
         self.lives = np.zeros(0, np.int64)
+        self.lost = 0
+        """How many have run out of searches since the last survey."""
+        self.patience = 1
+        """The next survey waits until this many times N are lost. It doubles after one that fails."""
 
     def refill(self, states: Floats, goals: Floats) -> None:
         """Those that have finished start again from their row of `states` (N, D) and `goals` (N, G)."""
@@ -112,4 +141,21 @@ class Scouts(Saved):
     def move(self, reports: list[Report]) -> None:
         """Take in the reports of all N, in order."""
         self.states = np.concatenate([report.states for report in reports])
-        self.lives = np.where(np.concatenate([report.going for report in reports]), self.lives - 1, 0)
+        going = np.concatenate([report.going for report in reports])
+        self.lost += int(np.count_nonzero(going & (self.lives == 1)))
+        self.lives = np.where(going, self.lives - 1, 0)
+
+    def survey_budget(self, expansions: int) -> int:
+        """Half of what the lost ones spent in searches of this size, once enough are lost. Until then 0."""
+        if self.lost < self.patience * len(self.lives):
+            return 0
+        lost, self.lost = self.lost, 0
+        return lost * _LONGEST_LIFE * expansions // 2
+
+    def line_up(self, route: Floats, goal: Floats) -> None:
+        """Spread out along a survey's `route` (R, D), whose end is near enough to see the goal (G,)."""
+        self.patience = 1 if len(route) else min(2 * self.patience, _MOST_PATIENCE)
+        if len(route):
+            count = len(self.lives)
+            self.states = route[np.linspace(len(route) - 1, 0, count).round().astype(np.int64)]
+            self.goals, self.lives = np.tile(goal, (count, 1)), np.full(count, _LONGEST_LIFE)
