@@ -1,7 +1,7 @@
 """Makes the README's animation by stepping through a run's own replay.
 
-raycmax run rover --seed 1 --repetitions 3 --out runs/rover
-python benchmarks/replay_gif.py runs/rover docs/images/replay.gif
+raycmax run rover --seed 1 --repetitions 3 --out runs/rover-1
+python benchmarks/replay_gif.py runs/rover-1 docs/images/replay.gif
 """
 
 import argparse
