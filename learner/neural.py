@@ -17,6 +17,7 @@ from raycmax.learner.targets import (
     RouteTargets,
     Samples,
     Task,
+    Together,
     ValueTargets,
 )
 from raycmax.learner.value_learner import ACTION_VALUES, Request, TrainingStep, ValueLearner
@@ -142,7 +143,8 @@ class NeuralLearner(ValueLearner):
         results = yield Request([task for _, task in owned], small=len(owned) - searches)
         names = [name for name, _ in owned]
         for name, trainer in self.trainers.items():
-            own = [result for owner, result in zip(names, results, strict=True) if owner == name and result]
+            jobs = [result for owner, result in zip(names, results, strict=True) if owner == name and result]
+            own = [part for job in jobs for part in (job if isinstance(job, list) else [job]) if part]
             batches = [result for result in own if not isinstance(result, Report)]
             if reports := [result for result in own if isinstance(result, Report)]:
                 self.scouts[name].move(reports)
@@ -178,22 +180,29 @@ class NeuralLearner(ValueLearner):
             limits = replace(limits, width=1 + limits.expansions // 8)
         for rule in self.rules:
             store = self.rollouts[rule.value_name] if self.settings.rollout_steps else self.real
-            for positions, goals in self._draw(
-                store, self.settings.value_batch - self._scout_count, chunk_size
-            ):
-                yield rule.value_name, kind(rule, limits, store.read("state", positions), goals)
-            for task in self._scouting(rule, store, limits, chunk_size):
-                yield rule.value_name, task
+            count = self.settings.value_batch - self._scout_count
+            tasks: list[Task] = [
+                kind(rule, limits, store.read("state", positions), goals)
+                for positions, goals in self._draw(store, count, chunk_size)
+            ]
+            spare = -count % chunk_size
+            scouting = list(self._scouting(rule, store, limits, chunk_size, spare))
+            if spare and scouting:  # the batch makes as many jobs as it would without scouts
+                tasks[-1] = Together((tasks[-1], scouting.pop(0)))
+            yield from ((rule.value_name, task) for task in tasks + scouting)
 
-    def _scouting(self, rule: Rule, store: EpisodeStore, limits: Limits, chunk_size: int) -> Iterator[Task]:
+    def _scouting(
+        self, rule: Rule, store: EpisodeStore, limits: Limits, chunk_size: int, spare: int
+    ) -> Iterator[Task]:
+        """In chunks. If another chunk has `spare` places, the first has that size."""
         count = self._scout_count
         if not count or not len(store) or "goal" not in store.columns:
             return
         scouts, positions = self.scouts[rule.value_name], store.sample(self.rng, count)
         scouts.refill(store.read("state", positions), store.read("goal", positions))
         detours = draw_detours(self.rng, count, self.sizes[1])
-        for start in range(0, count, chunk_size):
-            chunk = slice(start, start + chunk_size)
+        for end in range(spare or chunk_size, count + chunk_size, chunk_size):
+            chunk = slice(max(0, end - chunk_size), end)
             yield Scouting(rule, limits, scouts.states[chunk], scouts.goals[chunk], detours[:, chunk])
 
     def _action_value_tasks(self, limits: Limits | None, chunk_size: int) -> Iterator[tuple[str, Task]]:

@@ -24,6 +24,16 @@ def perform(model: Any, snapshot: Snapshot, task: Task) -> Any:
     return task(model, snapshot)
 
 
+@dataclass(frozen=True)
+class Together:
+    """Several tasks as one job, which returns a list of their results."""
+
+    tasks: tuple[Task, ...]
+
+    def __call__(self, model: Any, snapshot: Snapshot) -> list[Any]:
+        return [task(model, snapshot) for task in self.tasks]
+
+
 def clip_of(view: View) -> float:
     return view.frame.clip * float(view.parts.get(HEADROOM, 1.0))
 

@@ -105,3 +105,12 @@ def test_detours_get_far_but_stop_at_walls_and_short_of_the_goal():
     assert np.ptp(np.concatenate(ends)[:, 0]) > 20
     held = np.tile([LEFT, RIGHT], (5, 1))
     assert wander(model, np.array([[2.0, 0], [37, 0]]), goals[:2], held)[:, 0].tolist() == [0, 39]
+
+
+@pytest.mark.parametrize(
+    ("scouts", "chunk_size", "jobs"), [(0.5, 16, 2), (0.5, 32, 1), (0.3, 5, 7), (1, 12, 3)]
+)
+def test_scouts_share_the_batchs_chunks(scouts, chunk_size, jobs):
+    agent = practised(Floor(POCKET), 1, scouts=scouts, chunk_size=chunk_size)
+    assert agent.context.trainer.jobs == 3 * jobs
+    assert len(agent.context.learner.scouts["penalised values"].states) == int(32 * scouts)
