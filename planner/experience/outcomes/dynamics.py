@@ -23,7 +23,9 @@ _OUTLIER = 3.0
 _REWEIGHTINGS, _EVIDENCE_STEPS = 3, 3
 _EXTRAPOLATION = 2
 _MOST_PRODUCTS = 100
-"""Features that are products with an angle's sine and cosine are left out beyond this many."""
+"""Features that are products with angles are left out beyond this many."""
+_LEVER = 3
+"""In steps, the scale of the distance between a pivot and the point that is measured."""
 
 
 @dataclass(frozen=True)
@@ -38,6 +40,8 @@ class Moves:
     """(N, D)"""
     drifts: Floats
     """(N, D) the part of the move that all actions share."""
+    steps: Floats | float = 1.0
+    """(D,) the unit of the moves."""
 
     @property
     def idle(self) -> Bools:
@@ -50,12 +54,26 @@ class Moves:
         effects, chosen = self.moves - self.drifts, np.eye(self.space.actions)[self.actions]
         groups = [self.moves, effects, self.drifts, np.ones((len(chosen), 1)), chosen]
         wraps = self.space.periods > 0
-        angles = self.states[:, wraps] * (2 * np.pi / self.space.periods[wraps])
-        turns = np.hstack([np.sin(angles), np.cos(angles)])
-        for factor in (chosen, effects, self.drifts):
-            if 0 < (width := factor.shape[1] * turns.shape[1]) <= _MOST_PRODUCTS:
-                groups.append((factor[:, :, None] * turns[:, None]).reshape(-1, width))
+        if not wraps.any():
+            return groups
+        radians = 2 * np.pi / self.space.periods[wraps]
+        angles, turned = self.states[:, wraps] * radians, (self.moves * self.steps)[:, wraps] * radians
+        before, halfway, after = (_on_circle(angles + share * turned) for share in (0, 0.5, 1))
+        # The point that is measured may lie off the pivot, and a move may bend more than the model says.
+        groups.append(_LEVER * (after - before))
+        for left, right in (
+            (chosen, halfway),
+            (effects, halfway),
+            (self.drifts, halfway),
+            (self.moves, turned),
+        ):
+            if (width := left.shape[1] * right.shape[1]) <= _MOST_PRODUCTS:
+                groups.append((left[:, :, None] * right[:, None]).reshape(-1, width))
         return groups
+
+
+def _on_circle(angles: Floats) -> Floats:
+    return np.hstack([np.sin(angles), np.cos(angles)])
 
 
 @dataclass(frozen=True)
