@@ -10,15 +10,15 @@ from raycmax.worlds.tasks.controls import ControlModel, Counted, trips
 
 GRAVITY, SECONDS = 9.8, 0.2
 TOP_RATES = np.array([4 * np.pi, 9 * np.pi])
-USUAL_WORK = 1.0
-"""Joules that the elbow adds in a step, at 5 radians a second."""
+USUAL_WORK = 0.5
+"""Joules that the elbow adds in a step, at 2.5 radians a second."""
 
 
 class Pendulums(ControlModel):
     """A state is two angles and their rates, and a goal is a height for the tip."""
 
     periods = (2 * np.pi, 2 * np.pi, 0, 0)
-    resolution = (0.2, 0.3, 0.5, 0.8)
+    resolution = (0.3, 0.4, 0.7, 1.0)
     mass = 0.75
 
     def inertias(self, elbows: Floats) -> tuple[Floats, Floats, float]:

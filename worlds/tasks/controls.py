@@ -60,10 +60,16 @@ class ControlModel:
         raise NotImplementedError
 
     def move(self, states: Floats, controls: Floats) -> tuple[Floats, Bools]:
-        """(N, D), (N, U) -> where holding each control leads (N, D), and whether that is allowed (N,)."""
+        """(N, D), (N, U) -> where holding each control leads (N, D), and whether that is allowed (N,).
+
+        It is if the model takes the state half way and the last one for valid.
+        """
+        path = [states]
         for _ in range(self.hold):
-            states = self.advance(states, controls)
-        return states, self.is_valid(states) if hasattr(self, "is_valid") else np.ones(len(states), bool)
+            path.append(self.advance(path[-1], controls))
+        if not hasattr(self, "is_valid"):
+            return path[-1], np.ones(len(states), bool)
+        return path[-1], self.is_valid(np.stack([path[(self.hold + 1) // 2], path[-1]])).all(axis=0)
 
     def successors(self, states: Floats) -> tuple[Floats, Floats]:
         count = len(self.controls)

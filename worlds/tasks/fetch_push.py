@@ -26,10 +26,12 @@ class Discs(ControlModel):
 
     def advance(self, states: Floats, controls: Floats) -> Floats:
         gripper, block = states[:, :2], states[:, 2:]
+        # The real block is square, and may already be nearer than a disc could be.
+        contact = np.minimum(CONTACT, np.linalg.norm(block - gripper, axis=1, keepdims=True))
         for _ in range(_TICKS):
             gripper = gripper + STRIDE * controls / _TICKS
             gaps = np.linalg.norm(block - gripper, axis=1, keepdims=True)
-            block = block + (block - gripper) * (CONTACT / np.maximum(gaps, 1e-6) - 1).clip(0, 1)
+            block = block + (block - gripper) * (contact / np.maximum(gaps, 1e-6) - 1).clip(0, 1)
         return np.hstack([gripper, block])
 
     def move(self, states: Floats, controls: Floats) -> tuple[Floats, Bools]:

@@ -17,6 +17,8 @@ HALF_LOT, HALF_CAR = np.array([34.5, 20.5]), np.array([2.5, 1.0])
 WEIGHTS, NEAR_ENOUGH = np.array([0.01, 0.003, 0.02, 0.02]), 0.12**2
 """The environment's test of success, on x, y and the heading's cosine and sine."""
 TIME_LIMIT = 500
+SPEED_LIMIT = 8.5
+"""In metres a second. The environment has none, but a crash ends the trip."""
 
 
 class Bicycle(ControlModel):
@@ -40,16 +42,20 @@ class Bicycle(ControlModel):
     def is_valid(self, states: Floats) -> Bools:
         facing = np.abs(np.stack([np.cos(states[..., 2]), np.sin(states[..., 2])], axis=-1))
         reach = np.abs(states[..., :2]) + HALF_CAR[0] * facing + HALF_CAR[1] * facing[..., ::-1]
-        return np.asarray((reach < HALF_LOT).all(axis=-1))
+        return np.asarray((reach < HALF_LOT).all(axis=-1) & (np.abs(states[..., 3]) < SPEED_LIMIT))
 
     def workspace(self, states: Floats) -> Floats:
         return states[:, :2]
 
     def heuristic(self, states: Floats, goals: Floats) -> Floats:
-        """The steps that the straight way to the bay takes at full throttle."""
+        """The steps that the straight way to the bay takes at full throttle, and those of turning to face it."""
         gaps = (np.abs(states[:, :2] - goals[:, :2]) - NEAR_ENOUGH / WEIGHTS[:2]).clip(0)
         speed, metres = np.abs(states[:, 3]), np.linalg.norm(gaps, axis=1)
-        return np.asarray((np.sqrt(speed**2 + 2 * ACCELERATION * metres) - speed) / (ACCELERATION * SECONDS))
+        last = np.minimum(np.sqrt(speed**2 + 2 * ACCELERATION * metres), SPEED_LIMIT)
+        cruising = metres - (last**2 - speed**2) / (2 * ACCELERATION)
+        turn = np.arccos(np.cos(states[:, 2] - goals[:, 2])) - NEAR_ENOUGH / WEIGHTS[2]
+        seconds = (last - speed) / ACCELERATION + cruising / SPEED_LIMIT
+        return np.asarray((seconds + turn.clip(0) * self.wheelbase / SPEED_LIMIT).clip(0) / SECONDS)
 
     def is_goal(self, states: Floats, goals: Floats) -> Bools:
         ours, theirs = (
