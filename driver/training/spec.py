@@ -118,7 +118,9 @@ class TrainingSpec:
     def learner_settings(self, env: Any, in_effect: Mapping[str, Any] | None = None) -> TrainingSettings:
         """A stored training keeps those `in_effect`, whatever the defaults have become since."""
         kind = settings_class(self.algorithm)
-        if in_effect is None and (source := self.settings.get("start_from")):
+        if in_effect is not None:
+            in_effect = {**kind.when_absent, **in_effect}
+        elif source := self.settings.get("start_from"):
             earlier = read_header(Path(source), training=True)["settings"]
             if "skills" not in earlier:
                 raise file_error(source, None, "it holds no skills; they come from snn4hrl or haar")

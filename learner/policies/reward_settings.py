@@ -34,6 +34,9 @@ class GradientSettings(Settings):
     entropy_weight: float = Field(default=0.0, ge=0)
     """The weight of the policy's entropy."""
 
+    bound_weight: float = Field(default=0.0, ge=0)
+    """The weight of the squared distance by which a Gaussian's mean lies outside the action's bounds."""
+
     epochs: int = Field(default=10, ge=1)
     """Passes over an update's steps: of both networks in PPO, and of the value network otherwise."""
 
@@ -85,14 +88,19 @@ class OnPolicySettings(RecurrenceSettings, GradientSettings, TrainingSettings):
         "discount": 0.99,
         "report_every": 5000,
     }
+    when_absent: ClassVar[Mapping[str, Any]] = {"bound_weight": 0.0}
 
 
 class PpoSettings(ClippingSettings, OnPolicySettings):
-    pass
+    defaults: ClassVar[Mapping[str, Any]] = {**OnPolicySettings.defaults, "bound_weight": 0.1}
 
 
 class TrpoSettings(TrustRegionSettings, OnPolicySettings):
-    defaults: ClassVar[Mapping[str, Any]] = {**OnPolicySettings.defaults, "entropy_weight": 0.01}
+    defaults: ClassVar[Mapping[str, Any]] = {
+        **OnPolicySettings.defaults,
+        "entropy_weight": 0.01,
+        "bound_weight": 0.1,
+    }
 
     @model_validator(mode="after")
     def _linear_has_no_memory(self) -> Self:

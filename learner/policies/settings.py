@@ -15,6 +15,8 @@ Indices = tuple[NonNegativeInt, ...]
 class TrainingSettings(Settings):
     defaults: ClassVar[Mapping[str, Any]] = {}
     """Where an algorithm departs from the fields' own."""
+    when_absent: ClassVar[Mapping[str, Any]] = {}
+    """How a training that was stored without these settings had them, where the default differs."""
 
     steps: int = Field(default=100_000, ge=0)
     """Real steps to learn from. Evaluation comes on top."""

@@ -9,7 +9,7 @@ import gymnasium
 import numpy as np
 from gymnasium import spaces
 
-from raycmax.common.arrays import Array
+from raycmax.common.arrays import Array, Bools
 from raycmax.common.errors import InputError
 from raycmax.learner.policies.rows import Rows
 
@@ -42,6 +42,10 @@ def _size(space: Any) -> int:
 
 def _finite_bounds(box: spaces.Box) -> Array:
     return np.asarray((box.low > -_NO_BOUND) & (box.high < _NO_BOUND))
+
+
+def _scaled_axes(box: spaces.Box) -> Bools:
+    return np.asarray((_finite_bounds(box) & (box.low < box.high)).ravel())
 
 
 def require_entries(setting: str, starts: Sequence[int], size: int, what: str, width: int = 1) -> None:
@@ -77,13 +81,18 @@ class Spaces:
             observations, goals = _size(seen), 0
         if isinstance(moves, spaces.Discrete):
             return cls(seen, moves, observations, goals, int(moves.n), np.zeros(1), np.ones(1))
-        bounded = (_finite_bounds(moves) & (moves.low < moves.high)).ravel()
+        bounded = _scaled_axes(moves)
         low, high = np.where(bounded, moves.low.ravel(), -1.0), np.where(bounded, moves.high.ravel(), 1.0)
         return cls(seen, moves, observations, goals, len(low), (high + low) / 2, (high - low) / 2)
 
     @property
     def discrete(self) -> bool:
         return isinstance(self.action_space, spaces.Discrete)
+
+    @property
+    def bounded(self) -> Bools:
+        """(A,) the axes of a continuous action that are clipped to −1 to 1."""
+        return _scaled_axes(self.action_space)
 
     @property
     def sizes(self) -> dict[str, Any]:

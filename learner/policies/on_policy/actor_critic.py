@@ -97,6 +97,7 @@ class ActorCritic(Saved):
         self.policy_inputs, self.value_inputs = inputs
         hidden, units = self.settings.hidden_layers, self.settings.recurrent_units
         sigma = None if choices or learner.spaces.discrete else self.settings.initial_sigma
+        self.bounded = None if sigma is None else learner.tensor(learner.spaces.bounded)
         widths = (inputs[0].size, *hidden, choices or learner.spaces.actions)
         self.actor = learner.add_network(
             name + "policy", lambda: PolicyNetwork(widths, units, sigma), epsilon=1e-5
@@ -173,6 +174,18 @@ class ActorCritic(Saved):
         return self.actor.module.distribution(
             sequences.run(self.actor.module, data.policy_inputs, data.policy_memories)
         )
+
+    def exploration_bonus(self, now: Any) -> Tensor:
+        """What is added to the policy's gain, so that its distributions `now` go on trying other actions.
+
+        Around a mean far outside the bounds, every draw is clipped to the same action. The advantages then
+        give no gradient, so nothing else would bring it back.
+        """
+        bonus: Tensor = self.settings.entropy_weight * now.entropy().mean()
+        if self.bounded is None or not self.settings.bound_weight:
+            return bonus
+        outside: Tensor = (now.means.abs() - 1).relu() * self.bounded
+        return bonus - self.settings.bound_weight * outside.square().sum(-1).mean()
 
     def predicted_values(self, data: Dataset, sequences: Sequences) -> Tensor:
         return sequences.run(self.critic.module, data.value_inputs, data.value_memories)[:, 0]

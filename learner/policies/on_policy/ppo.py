@@ -1,6 +1,7 @@
 """Proximal policy optimisation (Schulman et al., 2017)."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -41,15 +42,15 @@ class Ppo(OnPolicyLearner):
                 )
         agent.update_statistics(episodes)
 
-    def ratios(self, data: Dataset, sequences: Sequences) -> tuple[Tensor, Tensor]:
-        """(N,) for the sequences' rows, and the mean entropy."""
+    def ratios(self, data: Dataset, sequences: Sequences) -> tuple[Tensor, Any]:
+        """(N,) for the sequences' rows, and their distributions."""
         rows, now = torch.from_numpy(sequences.rows), self.agent.distribution(data, sequences)
         logs = difference(now.log_probability(data.actions[rows]), data.old_log_probabilities[rows])
-        return logs.exp(), now.entropy().mean()
+        return logs.exp(), now
 
     def loss(self, data: Dataset, sequences: Sequences) -> Tensor:
         settings, rows = self.settings, torch.from_numpy(sequences.rows)
-        ratios, entropy = self.ratios(data, sequences)
+        ratios, now = self.ratios(data, sequences)
         gain = clipped_gain(ratios, data.advantages[rows], settings.clip_ratio)
         clip = settings.value_clip and settings.value_clip / self.agent.returns.spread.item()
         misfit = value_loss(
@@ -58,6 +59,10 @@ class Ppo(OnPolicyLearner):
             data.value_targets[rows],
             clip,
         )
-        for name, figure in (("policy gain", gain), ("value loss", misfit), ("entropy", entropy)):
+        for name, figure in (
+            ("policy gain", gain),
+            ("value loss", misfit),
+            ("entropy", now.entropy().mean()),
+        ):
             self.log(name, figure.item())
-        return settings.value_weight * misfit - gain - settings.entropy_weight * entropy
+        return settings.value_weight * misfit - gain - self.agent.exploration_bonus(now)

@@ -30,7 +30,7 @@ def conjugate_gradient(product: Callable[[Tensor], Tensor], wanted: Tensor, iter
 def gain_and_divergence(agent: ActorCritic, data: Dataset) -> tuple[Tensor, Tensor]:
     now = agent.distribution(data, data.sequences)
     ratios = difference(now.log_probability(data.actions), data.old_log_probabilities).exp()
-    gain = (ratios * data.advantages).mean() + agent.settings.entropy_weight * now.entropy().mean()
+    gain = (ratios * data.advantages).mean() + agent.exploration_bonus(now)
     return gain, data.old.divergence(now).mean()
 
 

@@ -11,7 +11,7 @@ from raycmax.common.arrays import Array, Floats
 from raycmax.common.errors import ModelError
 from raycmax.learner.policies.networks import tensor
 from raycmax.learner.policies.tdm.model import TdmModel, merge
-from raycmax.planner.model.adapters.wrapper import ModelWrapper
+from raycmax.planner.model.wrapper import ModelWrapper
 
 
 @dataclass(frozen=True)

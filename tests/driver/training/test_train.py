@@ -294,3 +294,11 @@ def test_a_training_of_format_1_opens_whole_and_goes_on(stored, tmp_path, cli):
     shutil.copytree(stored, tmp_path / "copy")
     progress = json.loads(cli("resume", tmp_path / "copy", "--steps", 100, "--json")[1])["progress"]
     assert (progress[:-1], progress[-1]["steps"]) == (wanted["progress"], 100)
+
+
+@pytest.mark.parametrize("algorithm", ["ppo", "trpo"])
+def test_a_training_from_before_a_setting_existed_goes_on_without_it(algorithm, tmp_path, cli):
+    shutil.copytree(Path(__file__).with_name("format-1-trainings") / algorithm, tmp_path / "copy")
+    resumed = json.loads(cli("resume", tmp_path / "copy", "--steps", 100, "--json")[1])
+    assert resumed["settings"]["bound_weight"] == 0
+    assert ALGORITHMS[algorithm][1]().bound_weight > 0

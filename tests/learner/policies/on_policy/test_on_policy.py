@@ -107,6 +107,51 @@ def test_the_unclipped_action_is_kept_and_the_clipped_one_is_executed():
     )
 
 
+class Dial(gymnasium.Env):
+    """The best action is 0 on each axis. The second axis has no bounds."""
+
+    observation_space = gymnasium.spaces.Box(0, 1, (1,))
+    action_space = gymnasium.spaces.Box(np.float32([-2, -np.inf]), np.float32([2, np.inf]))
+
+    def reset(self, *, seed=None, options=None):
+        return np.zeros(1, np.float32), {}
+
+    def step(self, action):
+        return np.zeros(1, np.float32), -abs(action[0]), False, False, {}
+
+
+def with_means_at(mean, algorithm, **settings):
+    trainer = trainer_of(algorithm, Dial(), initial_sigma=0.3, max_episode_steps=32, **settings)
+    *_, last = (
+        part for name, part in trainer.learner.agent.actor.module.named_parameters() if "bias" in name
+    )
+    last.detach().fill_(mean)
+    return trainer
+
+
+@pytest.mark.training
+@pytest.mark.parametrize(
+    ("algorithm", "quick"), [("ppo", {"learning_rate": 0.03}), ("trpo", {"max_divergence": 0.3})]
+)
+def test_a_mean_whose_every_draw_is_clipped_comes_back(algorithm, quick):
+    def final_return(**settings):
+        pace = {"steps": 1280, "update_interval": 64, "epochs": 2, "gae_lambda": 0, "anneal": False}
+        trainer = with_means_at(2.5, algorithm, entropy_weight=0, **pace, **quick, **settings)
+        trainer.train(None, lambda record: None)
+        return trainer.evaluate(1).mean_return
+
+    assert final_return(bound_weight=0) == -2 * 32
+    assert final_return() > -0.5 * 32
+
+
+@pytest.mark.parametrize(("mean", "outside"), [(0.9, 0), (3, 2), (-3, 2)])
+def test_only_the_distance_outside_a_real_bound_is_penalised(mean, outside):
+    trainer = with_means_at(mean, "ppo", bound_weight=0.5)
+    agent = trainer.learner.agent
+    bonus = agent.exploration_bonus(agent.dataset(trainer.sample(1, True)).old)
+    assert bonus.item() == pytest.approx(-0.5 * outside**2)
+
+
 def test_conjugate_gradient_matches_a_dense_solve():
     root, wanted = torch.randn(7, 6, generator=torch.Generator().manual_seed(0)).double().split(6)
     matrix = root @ root.T + torch.eye(6)
