@@ -76,7 +76,7 @@ MOVED = {
     "planner.adapters.successor_cache": "planner.model.adapters.successor_cache",
     "planner.adapters.table_model": "planner.model.adapters.table_model",
     "planner.adapters.transitions": "planner.model.adapters.transitions",
-    "planner.adapters.wrapper": "planner.model.adapters.wrapper",
+    "planner.adapters.wrapper": "planner.model.wrapper",
     "planner.arrays": "common.arrays",
     "planner.calibration": "planner.model.calibration",
     "planner.checked_model": "planner.model.checked_model",

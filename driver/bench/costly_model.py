@@ -4,7 +4,7 @@ import time
 from typing import Any, Literal
 
 from raycmax.common.arrays import Array
-from raycmax.planner.model.adapters.wrapper import ModelWrapper
+from raycmax.planner.model.wrapper import ModelWrapper
 
 CostKind = Literal["cpu", "sleep"]
 

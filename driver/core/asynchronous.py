@@ -23,7 +23,7 @@ from raycmax.driver.settings import AgentSettings
 from raycmax.learner.targets import Task, perform
 from raycmax.learner.value_learner import TrainingStep, ValueLearner
 from raycmax.planner.model.adapters.successor_cache import ask
-from raycmax.planner.model.adapters.wrapper import ModelWrapper
+from raycmax.planner.model.wrapper import ModelWrapper
 from raycmax.workers.pool import Ticket, WorkerPool
 from raycmax.workers.running import as_raycmax_error
 from raycmax.workers.threads import one_thread

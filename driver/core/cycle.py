@@ -15,7 +15,7 @@ class Cycle:
     def __init__(self, deadline_ms: float) -> None:
         self.seconds = deadline_ms / 1000
         self.piece_seconds = _PIECE * self.seconds
-        self._began = self._observing = self._ended = time.perf_counter()
+        self._began = self._observing = time.perf_counter()
         self._acting = 0.0
         """What `act` has taken of the present cycle."""
         self._recording: deque[float] = deque([0.0], _RECENT)
