@@ -27,7 +27,7 @@ def sections_parser(description: str | None, sections: Sequence[Section]) -> arg
     arguments.add_argument(
         "sections", nargs="*", help=f"any of: {', '.join(each.__name__ for each in sections)}"
     )
-    arguments.add_argument("--first-seed", type=int, default=200)
+    arguments.add_argument("--first-seed", type=int, default=300)
     return arguments
 
 

@@ -151,7 +151,7 @@ def gym(arguments: Arguments) -> None:
     rows = []
     for options, repetitions, last in ((cliff, 300, 100), (taxi, 100, 100)):
         results, part = (
-            runs(arguments, "gym", range(5), repetitions=repetitions, **options),
+            runs(arguments, "gym", seeds(arguments, 5), repetitions=repetitions, **options),
             slice(-last, None),
         )
         each = ", ".join(f"{total([result], part) / last:.1f}" for result in results)

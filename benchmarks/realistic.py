@@ -1,6 +1,6 @@
 """The default agent on robots whose states do not repeat, and what each of its parts is worth.
 
-It was developed on seeds 100 to 103.
+It was developed on seeds 100 to 105.
 """
 
 import argparse
@@ -17,13 +17,9 @@ from raycmax import RunResult
 from raycmax.worlds.rover import make_rover
 
 Arguments = argparse.Namespace
-ROBOTS = Path(__file__).with_name("robots.py")
+CLUTTER = Path(__file__).with_name("clutter.py")
 LATE = slice(5, None)
 SEEDS = 5
-
-
-def robot(arguments: Arguments, name: str, count: int = SEEDS, **flags: Any) -> list[RunResult]:
-    return runs(arguments, f"{ROBOTS}:{name}", seeds(arguments, count), **{"repetitions": 10, **flags})
 
 
 def collisions(result: RunResult, part: slice = slice(None)) -> int:
@@ -49,24 +45,6 @@ def rover(arguments: Arguments) -> None:
     table(["Map", "Failed", "Cost / reference", "Most collisions in a run", "Mean in trips 6 to 10"], rows)
 
 
-def swings(arguments: Arguments) -> None:
-    rows = []
-    for name in ("mountain_car", "acrobot"):
-        ours, true = (robot(arguments, name, options={"true_model": known}) for known in (False, True))
-        rows.append([name, failures(ours), shares(ours, true, slice(1)), shares(ours, true, LATE)])
-    table(["World", "Failed", "Trip 1 / reference", "Trips 6 to 10 / reference"], rows)
-
-
-def contacts(arguments: Arguments) -> None:
-    rows = []
-    for name in ("point_maze", "fetch_push"):
-        ours, theirs = robot(arguments, name), robot(arguments, name, agent="replan", expansions=50_000)
-        rows.append(
-            [name, failures(ours), failures(theirs), f"{total(ours) / 10 / SEEDS:.1f}", shares(ours, theirs)]
-        )
-    table(["World", "Failed", "`replan` failed", "Steps a trip", "Cost / `replan`"], rows)
-
-
 def noise(arguments: Arguments) -> None:
     right = {"slip": 0, "bias": 0, "obstacles": 0}
     exact, *noisy = (
@@ -90,10 +68,15 @@ def clutter(arguments: Arguments) -> None:
     rows = []
     for moved in (1.0, 0.2):
         ours, forgetful = (
-            robot(
-                arguments, "clutter", repetitions=100, values="table", agent=agent, options={"moved": moved}
+            runs(
+                arguments,
+                f"{CLUTTER}:clutter",
+                seeds(arguments, SEEDS),
+                values="table",
+                agent=agent,
+                options={"moved": moved},
             )
-            for agent in (None, f"{ROBOTS}:Forgetful")
+            for agent in (None, f"{CLUTTER}:Forgetful")
         )
         counts = (sum(map(collisions, results)) for results in (ours, forgetful))
         rows.append([f"{moved:.0%}", failures(ours), shares(ours, forgetful), *counts])
@@ -101,40 +84,47 @@ def clutter(arguments: Arguments) -> None:
 
 
 ABLATED: dict[str, tuple[str, dict[str, Any]]] = {
-    "rover": ("rover", {"repetitions": 6}),
-    "mud": ("rover", {"repetitions": 6, "mud": 2, "obstacles": 0}),
-    "MountainCar": (f"{ROBOTS}:mountain_car", {"repetitions": 6}),
-    "Acrobot": (f"{ROBOTS}:acrobot", {"repetitions": 3}),
-    "FetchPush": (f"{ROBOTS}:fetch_push", {"repetitions": 6}),
-    "PointMaze": (f"{ROBOTS}:point_maze", {"repetitions": 6}),
+    "rover": ("rover", {"repetitions": 4}),
+    "mud": ("rover", {"repetitions": 4, "mud": 2, "obstacles": 0}),
+    "parking": ("raycmax.worlds.tasks:make_parking", {"repetitions": 4}),
+    "FetchPush": ("raycmax.worlds.tasks:make_fetch_push", {"repetitions": 4}),
     "lift": ("lift", {}),
     "ice": ("grid", {"ice": 0.2}),
     "slip": ("grid", {"slip": 0.2}),
-    "clutter": (f"{ROBOTS}:clutter", {"repetitions": 50}),
+    "clutter": (f"{CLUTTER}:clutter", {"repetitions": 50}),
 }
-PARTS = ("dynamics", "local", "obstacles", "margin", "risk", "noise", "change", "corridor", "exploration")
-UNUSED = {"continuous": {"risk", "noise"}, "lattice": {"local", "obstacles", "margin", "weight"}}
-"""The parts that a kind of world never runs."""
+PARTS = {
+    "dynamics": ("rover", "parking", "ice"),
+    "local": ("mud",),
+    "obstacles": ("rover",),
+    "margin": ("rover", "parking"),
+    "deviation": ("parking", "FetchPush"),
+    "risk": ("lift", "ice"),
+    "noise": ("slip",),
+    "change": ("clutter",),
+    "corridor": ("rover",),
+    "exploration": ("lift", "ice"),
+}
+"""Each with the worlds that have the kind of error which it is for."""
 
 
 def ablation(arguments: Arguments) -> None:
-    """A cell has the cost over the whole agent's, and the collisions and expansions if they differ much."""
-    variants: dict[str, dict[str, Any]] = {part: {"switch_off": part} for part in PARTS}
-    variants["weight"] = {"search_weight": 1}
-    rows = [[f"`{name}`"] for name in variants]
-    for place, (world, options) in enumerate(ABLATED.values()):
-        whole = runs(arguments, world, seeds(arguments, 3), values="table", **options)
-        for row, (name, flags) in zip(rows, variants.items(), strict=True):
-            if name in UNUSED["continuous" if place < list(ABLATED).index("lift") else "lattice"]:
-                row.append("–")
-                continue
-            ablated = runs(arguments, world, seeds(arguments, 3), values="table", **options, **flags)
-            row.append(_against(ablated, whole))
-    table(["Without", *ABLATED], rows)
+    """The cost over the whole agent's, and the collisions and expansions if they differ much."""
+    rows = []
+    for part, names in PARTS.items():
+        for name in names:
+            world, options = ABLATED[name]
+            ablated, whole = (
+                runs(arguments, world, seeds(arguments, 3), values="table", **options, **flags)
+                for flags in ({"switch_off": part}, {})
+            )
+            rows.append([f"`{part}`", name, _against(ablated, whole)])
+    table(["Without", "World", "Cost / the whole agent's"], rows)
 
 
 def _against(ablated: list[RunResult], whole: list[RunResult]) -> str:
-    notes = [f"{total(ablated) / total(whole):.2f}"] + [f"{failures(ablated)} fail"] * bool(failures(ablated))
+    failed = failures(ablated), failures(whole)
+    notes = [f"{total(ablated) / total(whole):.2f}"] + [f"{failed[0]} fail against {failed[1]}"] * any(failed)
     hits, usual = (sum(map(collisions, results)) for results in (ablated, whole))
     if abs(hits - usual) > max(3, usual / 4):
         notes.append(f"{hits - usual:+} hits")
@@ -198,7 +188,7 @@ def _timed_trip(agent: raycmax.Agent, env: Any, seed: int | None) -> list[float]
         times.append(acting + perf_counter() - began)
 
 
-SECTIONS = [rover, swings, contacts, noise, clutter, ablation, speed]
+SECTIONS = [rover, noise, clutter, ablation, speed]
 
 
 def main() -> None:

@@ -9,7 +9,7 @@ from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
-from robots import heavy_fetch_push
+from fetch_simulator import heavy_fetch_push
 
 import raycmax
 from common import table

@@ -21,7 +21,55 @@ from raycmax.workers.settings import WorkerSettings
 if TYPE_CHECKING:
     from raycmax.driver.bench.timing import Ratio
 
-bench = typer.Typer(help="Measure speed, as ratios within one run.", no_args_is_help=True)
+bench = typer.Typer(
+    help="Measure against rivals, and measure speed as ratios within one run.", no_args_is_help=True
+)
+
+
+@bench.command("tasks")
+def bench_tasks(
+    tasks: Annotated[
+        str | None,
+        typer.Option(help="Some of point_maze,fetch_push,parking,mountain_car,acrobot,depot. Default: all."),
+    ] = None,
+    contenders: Annotated[
+        str | None, typer.Option(help="Some of memory,replan,cmaxpp,mppi,mppi-learned,true-model.")
+    ] = None,
+    depot: Annotated[Path | None, typer.Option(help="Nav2's depot.yaml. Without it, no depot.")] = None,
+    seeds: Annotated[str, typer.Option(metavar="FROM:TO")] = "300:305",
+    trips: Annotated[int, typer.Option(min=1, help="In each run.")] = 10,
+    tune: Annotated[bool, typer.Option("--tune", help="Search for the rivals' settings again.")] = False,
+    jobs: Annotated[int, typer.Option(min=0, help="Ray workers. 0 stays in this process.")] = 0,
+    out: Annotated[Path, typer.Option(help="Keeps finished runs, to go on from.")] = Path("runs/tasks"),
+    as_json: Json = False,
+) -> None:
+    """The default agent against replanning, CMAX++ and MPPI, on public tasks with wrong models."""
+    from raycmax.driver.bench.tasks.entry import Entry
+    from raycmax.driver.bench.tasks.score import Run
+    from raycmax.driver.bench.tasks.suite import CONTENDERS, TASKS, Suite
+    from raycmax.driver.bench.tasks.table import markdown
+    from raycmax.driver.bench.timing import hardware
+    from raycmax.driver.comparison import parse_list, parse_seeds
+
+    def announce(entry: Entry, run: Run) -> None:
+        arrived = f"{sum(trip.arrived for trip in run.trips)} of {len(run.trips)} arrived"
+        print(f"{entry.task}, {entry.contender}, seed {entry.seed}: {arrived}, cost {run.cost:g}")
+
+    with redirect_stdout(sys.stderr):
+        if not (tasks or depot):
+            print("The depot is left out, since no --depot names its map.")
+        suite = Suite(
+            parse_list("--tasks", tasks) if tasks else [task for task in TASKS if depot or task != "depot"],
+            parse_list("--contenders", contenders) if contenders else CONTENDERS,
+            parse_seeds(seeds),
+            trips,
+            depot,
+            tune,
+        )
+        scores = list(suite.scores(out, jobs, announce))
+    print(hardware(), markdown(scores), sep="\n", file=sys.stderr if as_json else sys.stdout)
+    if as_json:
+        print(json.dumps({"hardware": hardware(), "scores": [score.to_json() for score in scores]}))
 
 
 @bench.command("lookahead")

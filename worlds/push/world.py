@@ -15,7 +15,7 @@ from raycmax.worlds.push.table import CELLS, MOVES, Table
 from raycmax.worlds.seeds import generator
 
 _DEEP_TABLES = {"values": "table", "expansions": 50, "radius": 3}
-"""A way round an obstacle is beyond K = 5, and a residual network then seldom learns it."""
+"""A way round an obstacle is beyond K = 5, and training a network to see it takes many simulated moves."""
 _HALF_LENGTHS, _HALF_WIDTHS = (1.5, 3.0), (1.0, 1.5)
 _CLEARANCE = 4.5
 """In cells, from an obstacle to the start, the goal and the next obstacle. The block fits through."""

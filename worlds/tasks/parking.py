@@ -48,7 +48,7 @@ class Bicycle(ControlModel):
         return states[:, :2]
 
     def heuristic(self, states: Floats, goals: Floats) -> Floats:
-        """The steps that the straight way to the bay takes at full throttle, and those of turning to face it."""
+        """The steps of the straight way to the bay at full throttle, and of turning to face it."""
         gaps = (np.abs(states[:, :2] - goals[:, :2]) - NEAR_ENOUGH / WEIGHTS[:2]).clip(0)
         speed, metres = np.abs(states[:, 3]), np.linalg.norm(gaps, axis=1)
         last = np.minimum(np.sqrt(speed**2 + 2 * ACCELERATION * metres), SPEED_LIMIT)

@@ -6,8 +6,10 @@ import pytest
 
 import raycmax
 from raycmax import Agent, InputError
+from raycmax.planner.experience.outcomes.deviation import Deviation
 from raycmax.planner.experience.outcomes.dynamics import DynamicsResidual, Moves
 from raycmax.planner.model.calibration import calibrate
+from raycmax.worlds.rover import make_rover
 from tests.support import DETOUR, MOVES, Floor, RealFloor, costs
 
 ANGLES = np.arange(8) * np.pi / 4
@@ -268,3 +270,28 @@ def test_a_move_unlike_any_so_far_is_not_corrected_to_a_great_distance():
     np.testing.assert_allclose(residual(pairs), errors, atol=0.02)
     push = np.array([[0.5, 1000.0]])
     assert abs(residual(Moves(space, push, np.zeros(1, int), push, 0 * push))[0, 0]) <= 2 * abs(errors).max()
+
+
+def test_a_sensor_that_sits_off_the_pivot_is_learned_from_a_few_turns():
+    rng, space = np.random.default_rng(0), calibrate(make_rover(0).model, np.array([1.0, 1.0, 0.0]))
+    states, moves = rng.uniform(0, 2 * np.pi, (40, 3)), rng.uniform(-1, 1, (40, 3))
+    swing = 0.8 * (np.exp(1j * (states[:, 2] + moves[:, 2])) - np.exp(1j * states[:, 2]))
+    errors, actions = np.column_stack([swing.real, swing.imag, np.zeros((40, 2))]), rng.integers(6, size=40)
+    seen, unseen = (
+        Moves(space, states[rows], actions[rows], moves[rows], 0 * moves[rows])
+        for rows in (slice(15), slice(15, None))
+    )
+    residual = DynamicsResidual.fit(seen, errors[:15], np.ones(15))[0]
+    np.testing.assert_allclose(residual(unseen), errors[15:], atol=0.03)
+
+
+def test_only_moves_that_deviate_more_than_usual_are_charged():
+    """The second axis moves on every fourth step, and then unpredictably. The first has a sensor's noise."""
+    rng, space = np.random.default_rng(0), calibrate(Floor(DETOUR), np.array([0, 1]))
+    moves = np.column_stack([np.ones(200), np.arange(200) % 4 == 0])
+    misses = np.column_stack([rng.normal(0, 0.05, 200), moves[:, 1] * rng.choice([-0.5, 0.5], 200)])
+    pairs = Moves(space, moves, np.zeros(200, int), moves, 0 * moves)
+    deviation = Deviation.fit(pairs, misses)
+    np.testing.assert_allclose(deviation(pairs), 0.46 * moves[:, 1], atol=0.02)
+    assert deviation.spread[1] > 0.1  # where the median miss is 0
+    assert Deviation.fit(pairs, 0 * misses) is None
