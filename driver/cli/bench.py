@@ -37,7 +37,7 @@ def bench_tasks(
     ] = None,
     depot: Annotated[Path | None, typer.Option(help="Nav2's depot.yaml. Without it, no depot.")] = None,
     seeds: Annotated[str, typer.Option(metavar="FROM:TO")] = "300:305",
-    trips: Annotated[int, typer.Option(min=1, help="In each run.")] = 10,
+    trips: Annotated[int | None, typer.Option(min=1, help="In each run. Default: 10 or 5, by task.")] = None,
     tune: Annotated[bool, typer.Option("--tune", help="Search for the rivals' settings again.")] = False,
     jobs: Annotated[int, typer.Option(min=0, help="Ray workers. 0 stays in this process.")] = 0,
     out: Annotated[Path, typer.Option(help="Keeps finished runs, to go on from.")] = Path("runs/tasks"),

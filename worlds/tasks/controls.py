@@ -8,7 +8,7 @@ import gymnasium
 import numpy as np
 
 from raycmax.common.arrays import Bools, Floats
-from raycmax.common.errors import InputError
+from raycmax.common.extras import missing_extra
 from raycmax.common.time_limit import wrapped_time_limit
 from raycmax.worlds.primitives import MotionPrimitives
 
@@ -20,7 +20,7 @@ def make_from(package: str, env_id: str, **options: Any) -> Env:
     try:
         import_module(package)
     except ModuleNotFoundError as error:
-        raise InputError(f'{env_id} needs {error.name}: in a clone, pip install ".[bench]"') from None
+        raise missing_extra(f"{env_id} needs {error.name}", "bench") from None
     return gymnasium.make(env_id, **options)
 
 
