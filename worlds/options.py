@@ -86,6 +86,14 @@ class LiftOptions(Settings):
 
     hard: bool = False
     """Draw an instance whose real optimum is 4 to 12 steps above the model's, not 2."""
+    gripper: bool = False
+    """Plan over gripper poses and one redundant joint, with a load that sags."""
+
+    @model_validator(mode="after")
+    def _check_combination(self) -> Self:
+        if self.hard and self.gripper:
+            raise ValueError("hard is for the lattice of joint angles: leave it out with gripper")
+        return self
 
 
 class TrackOptions(Settings):
@@ -93,6 +101,8 @@ class TrackOptions(Settings):
 
     ice_patches: int = Field(default=5, ge=0, le=50)
     """How many patches of ice lie on the road."""
+    skid: bool = False
+    """Each patch spans the road, and the car skids across it at speed."""
 
 
 class PushOptions(Settings):

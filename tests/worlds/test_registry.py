@@ -16,6 +16,8 @@ pytestmark = pytest.mark.filterwarnings("error:.*WARN")
     ("world", "options"),
     [
         ("lift", {"seed": 4}),
+        ("lift", {"gripper": True}),
+        ("track", {"skid": True}),
         ("grid", {}),
         ("grid", {"ice": 0.2, "slip": 0.2, "hidden_walls": 0.05, "random_tasks": True}),
         ("grid", {"stations": 5}),

@@ -20,9 +20,12 @@ from raycmax.worlds.problem import Problem
 _MAX_STEPS = 500
 
 
-def make_lift(seed: int, hard: bool = False) -> Problem:
+def make_lift(seed: int, hard: bool = False, gripper: bool = False) -> Problem:
     """The seed's instance. Its real optimum is 2 steps above the model's, or 4 to 12 if `hard`."""
-    instance = lift_instance(seed, LiftOptions.parse({"hard": hard}).hard)
+    options = LiftOptions.parse({"hard": hard, "gripper": gripper})
+    if options.gripper:
+        return make_gripper_lift(seed)
+    instance = lift_instance(seed, options.hard)
     return Problem(
         LiftEnv(instance),
         LiftModel(instance.wall_height),

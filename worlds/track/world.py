@@ -24,15 +24,8 @@ _STEPPED_BETA = {"beta": 100.0, "beta_schedule": "step", "beta_decrement": 2.5, 
 
 def make_track(seed: int, **options: Any) -> Problem:
     """The track that `seed` draws. The papers' agents get the settings that their authors used here."""
-    return _problem(draw_layout(seed, TrackOptions.parse(options).ice_patches))
-
-
-def make_skid_track(seed: int, **options: Any) -> Problem:
-    """The same road and model. Each patch of ice spans the road, and the car skids across it at speed."""
-    return _problem(draw_layout(seed, TrackOptions.parse(options).ice_patches, sheets=True))
-
-
-def _problem(layout: Layout) -> Problem:
+    chosen = TrackOptions.parse(options)
+    layout = draw_layout(seed, chosen.ice_patches, chosen.skid)
     return Problem(
         TrackEnv(layout),
         TrackModel(layout.road, layout.checkpoints),
@@ -40,6 +33,11 @@ def _problem(layout: Layout) -> Problem:
         settings={"max_steps": 10_000},
         agent_settings=dict.fromkeys(PAPER_AGENTS, _TABLES) | {"acmaxpp": _TABLES | _STEPPED_BETA},
     )
+
+
+def make_skid_track(seed: int, **options: Any) -> Problem:
+    """The same road and model. Each patch of ice spans the road, and the car skids across it at speed."""
+    return make_track(seed, **options | {"skid": True})
 
 
 class TrackEnv(gymnasium.Env[Any, Any]):
