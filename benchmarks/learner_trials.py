@@ -3,6 +3,7 @@
 import cmath
 import math
 import tempfile
+import time
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -95,6 +96,13 @@ class Trial:
 
     def __call__(self, seed: int) -> float:
         return self.measure(self.train(seed), self, seed)
+
+
+def until_good_enough(trial: Trial, seed: int) -> list[float]:
+    """For a trial that stops early: its real steps, its final success, and its seconds of CPU."""
+    began = time.process_time()
+    result = trial.train(seed)
+    return [result.steps, final_success(result, trial, seed), time.process_time() - began]
 
 
 def scripted_pushes(share_random: float, trial: Trial, seed: int, folder: Path) -> dict[str, Any]:

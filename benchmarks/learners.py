@@ -1,9 +1,10 @@
-"""Each policy learner against its target, and each variant against its control. Writes
+"""Each policy learner against published figures, and each variant against its control. Writes
 docs/learner-results.md. It can be interrupted."""
 
 import argparse
 import re
 import sys
+import tomllib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -223,31 +224,48 @@ REWARD_EFFECTS = [
         "`haar`", "frozen skills", "maze: return (minus steps)", MANAGED, MANAGED.but(skill_reward="frozen")
     ),
 ]
-TARGETS = [
-    (
-        Trial("ddpg-her", "FetchReach-v4", {"steps": 10_000}),
-        0.95,
-        "1.0 within 5,000 steps (OpenAI Baselines)",
+
+
+@dataclass(frozen=True)
+class Baseline:
+    trial: Trial
+    published: str = ""
+    seed_offset: int = 0
+
+
+FRESH = 300
+"""The seeds below it have had a part in the design of the rows that start here."""
+BASELINES = [
+    Baseline(
+        Trial("ddpg-her", "FetchReach-v4", {"steps": 10_000}), "1.0 within 5,000 steps (OpenAI Baselines)"
     ),
-    (Trial("tdm", "FetchReach-v4", {"steps": 20_000}), 0.9, ""),
-    (FLIPS, 0.9, ""),
+    Baseline(Trial("tdm", "FetchReach-v4", {"steps": 20_000})),
+    Baseline(FLIPS),
     *(
-        (Trial(algorithm, env, {"steps": steps}, measure=trials.final_return), target, figure)
-        for env, steps, target, published in (
-            ("CartPole-v1", 100_000, 475, ("500 at 100,000", "500 at 100,000")),
-            ("Acrobot-v1", 100_000, -100, ("−73.5 at 1,000,000", "−83.1 at 100,000")),
-            ("Pendulum-v1", 300_000, -250, ("−172.2 at 100,000", "−174.6 at 100,000")),
+        Baseline(Trial(algorithm, env, {"steps": steps}, measure=trials.final_return), figure, offset)
+        for env, steps, offset, published in (
+            ("CartPole-v1", 100_000, 0, ("500 at 100,000", "500 at 100,000")),
+            ("Acrobot-v1", 100_000, 0, ("−73.5 at 1,000,000", "−83.1 at 100,000")),
+            ("Pendulum-v1", 300_000, FRESH, ("−172.2 at 100,000", "−174.6 at 100,000")),
         )
         for algorithm, figure in zip(("ppo", "trpo"), published, strict=True)
     ),
 ]
+FETCH_PUSH = Trial(
+    "ddpg-her", "FetchPush-v4", tomllib.loads(Path(__file__).with_name("fetch_push.toml").read_text())
+)
 
 
-def measured(arguments: argparse.Namespace, experiment: Callable[[int], Any]) -> Any:
+def seeds_of(arguments: argparse.Namespace, offset: int = 0) -> range:
+    return range(arguments.first_seed + offset, arguments.first_seed + offset + arguments.seeds)
+
+
+def measured(
+    arguments: argparse.Namespace, experiment: Callable[[int], Any], seeds: range | None = None
+) -> Any:
     """(seeds, ...)"""
     name = re.sub(r" at 0x\w+", "", repr(experiment))
-    seeds = range(arguments.first_seed, arguments.first_seed + arguments.seeds)
-    works = [([name, seed], partial(experiment, seed)) for seed in seeds]
+    works = [([name, seed], partial(experiment, seed)) for seed in seeds or seeds_of(arguments)]
     jobs = WorkerSettings(workers=arguments.jobs)
     return np.array(
         run_all(works, arguments.out, jobs, lambda index, figure: print(name, figure, file=sys.stderr))
@@ -290,22 +308,23 @@ def effects_table(arguments: argparse.Namespace, effects: Sequence[Effect]) -> s
     return markdown(["Variant", "Control", "Measure", "Steps", "With it", "Control's", "Effect"], rows)
 
 
-def targets_table(arguments: argparse.Namespace) -> str:
+def baselines_table(arguments: argparse.Namespace) -> str:
     rows = []
-    for trial, target, published in TARGETS:
-        figures = measured(arguments, trial)
-        verdict = f"{target}".replace("-", "−") + ("" if np.median(figures) >= target else ": **missed**")
-        rows.append(
-            [
-                f"`{trial.algorithm}`",
-                trial.env,
-                f"{trial.settings['steps']:,}",
-                spelt(figures),
-                verdict,
-                published,
-            ]
-        )
-    return markdown(["Algorithm", "Environment", "Steps", "Ours", "Target", "Published"], rows)
+    for baseline in BASELINES:
+        trial, seeds = baseline.trial, seeds_of(arguments, baseline.seed_offset)
+        figures, steps = spelt(measured(arguments, trial, seeds)), f"{trial.settings['steps']:,}"
+        rows.append([f"`{trial.algorithm}`", trial.env, steps, seeds[0], figures, baseline.published])
+    return markdown(["Algorithm", "Environment", "Steps", "First seed", "Ours", "Published"], rows)
+
+
+def fetch_push_table(arguments: argparse.Namespace) -> str:
+    seeds = seeds_of(arguments, FRESH)[:2]
+    runs = measured(arguments, partial(trials.until_good_enough, FETCH_PUSH), seeds)
+    rows = [
+        [seed, f"{steps:,.0f}", f"{success:.2f}", f"{seconds / 60:.0f}"]
+        for seed, (steps, success, seconds) in zip(seeds, runs, strict=True)
+    ]
+    return markdown(["Seed", "Real steps", "Success", "Minutes of CPU"], rows)
 
 
 def main() -> None:
@@ -314,7 +333,8 @@ def main() -> None:
     options.add_argument("--seeds", type=int, default=5)
     arguments = options.parse_args()
     content = {
-        "targets": targets_table(arguments),
+        "baselines": baselines_table(arguments),
+        "fetch_push": fetch_push_table(arguments),
         "goal_effects": effects_table(arguments, GOAL_EFFECTS),
         "reward_effects": effects_table(arguments, REWARD_EFFECTS),
         "guided": list(map(spelt, measured(arguments, partial(trials.guided_search, TDM_ON_ROOMS)).T)),
@@ -323,7 +343,7 @@ def main() -> None:
     template = jinja2.Template(
         Path(__file__).with_suffix(".md.jinja").read_text(), keep_trailing_newline=True
     )
-    page = template.render(hardware=hardware(), seeds=arguments.seeds, quick=QUICK, **content)
+    page = template.render(hardware=hardware(), seeds=seeds_of(arguments), quick=QUICK, **content)
     (DOCS / "learner-results.md").write_text(page)
 
 
