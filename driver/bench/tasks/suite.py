@@ -30,7 +30,10 @@ class Suite:
 
     def __post_init__(self) -> None:
         """Whatever would break a run breaks it now, not an hour later."""
-        for kind, names, known in (("task", self.tasks, tuple(TASKS)), ("contender", self.contenders, CONTENDERS)):
+        for kind, names, known in (
+            ("task", self.tasks, tuple(TASKS)),
+            ("contender", self.contenders, CONTENDERS),
+        ):
             if unknown := [name for name in names if name not in known]:
                 raise unknown_name(kind, unknown[0], known)
         if "depot" in self.tasks and self.depot is None:

@@ -27,6 +27,16 @@ TUNED: dict[str, dict[str, dict[str, Any]]] = {
         "mppi": {"horizon": 20, "noise": 1, "temperature": 0.03},
         "mppi-learned": {"learner": "near neighbours", "horizon": 20, "noise": 1, "temperature": 0.3},
     },
-    "acrobot": {"mppi": {"horizon": 10, "noise": 2, "temperature": 0.03}},
-    "depot": {"replan": {"expansions": 300}},
+    "acrobot": {
+        "replan": {"expansions": 300},
+        "cmaxpp": {"values": "table", "expansions": 200, "radius": 1},
+        "mppi": {"horizon": 10, "noise": 2, "temperature": 0.03},
+        "mppi-learned": {"learner": "network", "horizon": 20, "noise": 2, "temperature": 0.03},
+    },
+    "depot": {
+        "replan": {"expansions": 300},
+        "cmaxpp": {"values": "table", "expansions": 30, "radius": 3},
+        "mppi": {"horizon": 40, "noise": 1, "temperature": 3},
+        "mppi-learned": {"learner": "near neighbours", "horizon": 40, "noise": 1, "temperature": 3},
+    },
 }
