@@ -36,30 +36,24 @@ def ends_optimal(result: RunResult) -> bool:
 
 
 def against_the_papers(arguments: Arguments, world: str, **options: Any) -> None:
-    """A paper agent is dropped once its excess on the first seeds is above the best one's on all."""
-    ours = [] if arguments.baselines_only else runs(arguments, world, seeds(arguments, 20), **options)
-    contenders = [("memory", "neural", 400_000, ours)] if ours else []
-    best = {5: np.inf, 100: np.inf}
-    for values, expansions in (("table", 5), ("neural", 5), ("table", 100)):  # the papers use both depths
-        for agent in () if arguments.no_baselines else PAPERS:
-            results: list[RunResult] = []
-            for seed in seeds(arguments, 20):
-                if total(results) - optimum(results) > best[expansions]:
-                    break
-                results += runs(
-                    arguments, world, [seed], agent=agent, values=values, expansions=expansions, **options
-                )
-            best[expansions] = min(best[expansions], total(results) - optimum(results))
-            contenders.append((agent, values, expansions, results))
+    """The default agent on 20 seeds, and every agent on the first three: networks take long."""
+    ours = runs(arguments, world, seeds(arguments, 20), **options)
+    table(
+        ["Failed", "Cost / optimum", "End optimal"],
+        [[failures(ours), ratio(ours), sum(map(ends_optimal, ours))]],
+    )
+    contenders: dict[str, dict[str, Any]] = {"`memory`": {}, "`replan`": {"agent": "replan"}}
+    for agent in PAPERS:
+        contenders[f"`{agent}`, tables"] = {"agent": agent, "values": "table", "expansions": 100}
+    for agent in () if arguments.no_networks else PAPERS:
+        contenders[f"`{agent}`, networks"] = {"agent": agent}
     rows = []
-    for agent, values, expansions, results in contenders:
-        figures = [
-            ratio(results),
-            f"{total(results) - optimum(results):.0f}",
-            sum(map(ends_optimal, results)),
-        ]
-        rows.append([f"`{agent}`", values, f"{expansions:,}", len(results), failures(results), *figures])
-    table(["Agent", "Values", "K", "Seeds", "Failed", "Cost / optimum", "Excess", "End optimal"], rows)
+    for name, flags in contenders.items():
+        results = runs(arguments, world, seeds(arguments, 3), **flags, **options)
+        rows.append(
+            [name, failures(results), ", ".join(f"{total([one]) / optimum([one]):.2f}" for one in results)]
+        )
+    table(["Agent", "Failed", "Cost / optimum, by seed"], rows)
 
 
 def lift(arguments: Arguments) -> None:
@@ -199,8 +193,7 @@ SECTIONS: list[Callable[[Arguments], None]] = [
 def main() -> None:
     options = sections_parser(__doc__, SECTIONS)
     options.add_argument("--maps", type=Path, default=Path("maps"), help="the folder of the Moving AI maps")
-    options.add_argument("--no-baselines", action="store_true", help="leave the others out of lift and ice")
-    options.add_argument("--baselines-only", action="store_true", help="leave `memory` out of lift and ice")
+    options.add_argument("--no-networks", action="store_true", help="leave those out of lift and ice")
     run_sections(options.parse_args(), SECTIONS)
 
 

@@ -1,4 +1,4 @@
-"""The rivals' settings, as `raycmax bench tasks --tune --json` chooses them."""
+"""The rivals' settings, from `raycmax bench tasks --tune`. docs/tasks.md says how they were chosen."""
 
 from typing import Any
 
