@@ -9,7 +9,6 @@ from raycmax.common.arrays import Array, Bools, Floats, Ints
 from raycmax.common.background import pause
 from raycmax.planner.experience.outcomes.beliefs import Doubt
 from raycmax.planner.experience.outcomes.contacts import DEVIATIONS, MOST_CONTACTS, ContactSearch
-from raycmax.planner.experience.outcomes.deviation import Deviation
 from raycmax.planner.experience.outcomes.dynamics import DynamicsResidual, Moves, robust_spread
 from raycmax.planner.experience.outcomes.local import LocalResidual, directions
 from raycmax.planner.experience.outcomes.measured import model_moves, typical_steps
@@ -40,19 +39,13 @@ class ContinuousOutcomes:
     obstacles: Obstacles | None = None
     stalls: Array | None = None
     """The measured steps on which nothing moved, or the robot fell."""
-    deviation: Deviation | None = None
 
-    @property
-    def uncertainty(self) -> Floats:
-        """(D,) the standard deviation by which margins are measured."""
-        return np.maximum(self.spread, self.deviation.spread * self.steps) if self.deviation else self.spread
-
-    def _pairs(
+    def errors(
         self, model: CheckedModel, states: Floats, actions: Ints, moves: Floats, drifts: Floats
-    ) -> Moves:
-        """(B, D), (B, A), (B, A, D), (B, D)"""
+    ) -> Floats:
+        """(B, D), (B, A), (B, A, D), (B, D) -> (B, A, K) the predicted errors, in steps."""
         count = actions.shape[1]
-        return Moves(
+        pairs = Moves(
             model.space,
             states.repeat(count, axis=0),
             actions.ravel(),
@@ -60,17 +53,13 @@ class ContinuousOutcomes:
             (drifts / self.steps).repeat(count, axis=0),
             self.steps,
         )
-
-    def errors(self, model: CheckedModel, states: Floats, pairs: Moves) -> Floats:
-        """(B, D), and A pairs for each -> (B, A, K) the predicted errors, in steps."""
-        shape = len(states), len(pairs.actions) // max(len(states), 1)
-        errors = np.zeros((*shape, len(self.steps) + 1))
+        errors = np.zeros((*actions.shape, len(self.steps) + 1))
         if self.residual:
             errors += self.residual(pairs).reshape(errors.shape)
         if self.local:
             places = self._places(model, states, self.local.coordinates)
             errors += self.local(
-                places, directions(pairs).reshape(*shape, -1), pairs.idle.reshape(errors.shape)
+                places, directions(pairs).reshape(*actions.shape, -1), pairs.idle.reshape(errors.shape)
             )
         return errors
 
@@ -78,24 +67,19 @@ class ContinuousOutcomes:
         """Errors may belong to a whole state, or to a place in the workspace."""
         return self.workspace(model, states) if kind else on_circles(model.space, states, self.steps)
 
-    def correct(self, model: CheckedModel, states: Floats, next_states: Floats, costs: Floats) -> Floats:
-        """Change the model's next states (B, A, D) and costs (B, A) to the expected ones.
-
-        Returns (B, A) each move's expected deviation, in steps.
-        """
-        if not (self.residual or self.local or self.deviation):
-            return np.zeros(costs.shape)
-        actions = np.broadcast_to(np.arange(costs.shape[1]), costs.shape)
-        pairs = self._pairs(model, states, actions, *model_moves(model.space, states, next_states, costs))
+    def correct(self, model: CheckedModel, states: Floats, next_states: Floats, costs: Floats) -> None:
+        """Change the model's next states (B, A, D) and costs (B, A) to the expected ones."""
         if self.residual or self.local:
-            errors = self.errors(model, states, pairs)
+            actions = np.broadcast_to(np.arange(costs.shape[1]), costs.shape)
+            errors = self.errors(
+                model, states, actions, *model_moves(model.space, states, next_states, costs)
+            )
             next_states += errors[..., :-1] * self.steps
             costs *= np.exp(errors[..., -1])
             next_states[:] = snapped(model.raw, next_states.reshape(-1, len(self.steps))).reshape(
                 next_states.shape
             )
             costs[~model.is_valid(next_states)] = np.inf
-        return self.deviation(pairs).reshape(costs.shape) if self.deviation else np.zeros(costs.shape)
 
     def hazards(
         self, model: CheckedModel, states: Floats, next_states: Floats, costs: Floats, doubt: Doubt
@@ -115,8 +99,8 @@ class ContinuousOutcomes:
 
     def misses(self, model: CheckedModel, rows: Array) -> Floats:
         """(N, K) in steps, what it fails to predict of measured steps that the model allows."""
-        pairs = self._pairs(model, rows["state"], rows["action"][:, None], rows["model_move"], rows["drift"])
-        return _errors(model, rows, self.steps) - self.errors(model, rows["state"], pairs)[:, 0]
+        pairs = (rows["action"][:, None], rows["model_move"][:, None], rows["drift"])
+        return _errors(model, rows, self.steps) - self.errors(model, rows["state"], *pairs)[:, 0]
 
     def with_any_stall(self, model: CheckedModel, row: Array) -> Self:
         """Also knows of this step (1,), if it was plainly stopped."""
@@ -145,8 +129,6 @@ class ContinuousOutcomes:
         pause()
         residual, left_out = DynamicsResidual.fit(_some(pairs, latest), errors[latest], 1.0 * usable[latest])
         fitted = cls(steps, workspace, zero, zero)._uncertain_by((errors[latest] - left_out)[usable[latest]])
-        misses = errors.copy()
-        misses[latest] -= left_out
         pause()
         if residual and "dynamics" not in off:
             fitted, errors = replace(fitted, residual=residual), errors - residual(pairs)
@@ -161,11 +143,6 @@ class ContinuousOutcomes:
         if "local" not in off and samples.sum() > 2:
             fitted = fitted._with_local(model, _some(pairs, samples), errors[samples])
         pause()
-        judged = np.flatnonzero(samples)[-len(fitted.local.left_out if fitted.local else left_out) :]
-        if fitted.local:
-            misses[judged] = errors[judged] - fitted.local.left_out
-        if "deviation" not in off and len(judged):
-            fitted = replace(fitted, deviation=Deviation.fit(_some(pairs, judged), misses[judged, :-1]))
         if fitted.local and short.any():  # it may explain them
             errors[short] = fitted.misses(model, rows[short])
             short &= search.judge(errors)[0]
@@ -206,7 +183,7 @@ def _errors(model: CheckedModel, rows: Array, steps: Floats) -> Floats:
     return np.column_stack([errors, np.log(ratios)])
 
 
-def _some(pairs: Moves, rows: slice | Array) -> Moves:
+def _some(pairs: Moves, rows: slice | Bools) -> Moves:
     return replace(
         pairs, **{name: getattr(pairs, name)[rows] for name in ("states", "actions", "moves", "drifts")}
     )

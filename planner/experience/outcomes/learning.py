@@ -302,7 +302,7 @@ class OutcomeLearner(Saved):
             noise = np.broadcast_to(self.settings.noise, fitted.steps.shape)
             spread = np.maximum(np.sqrt(2) * noise, fitted.spread)
             fitted = replace(fitted, noise=noise, spread=spread)
-        margin = np.empty(0) if "margin" in off else offsets_for(self.model, fitted.uncertainty, fitted.steps)
+        margin = np.empty(0) if "margin" in off else offsets_for(self.model, fitted.spread, fitted.steps)
         self.outcomes = OutcomeModel(continuous=fitted, margin=margin if len(margin) else None)
 
     def load_state_dict(self, state: dict[str, Any]) -> None:

@@ -16,8 +16,6 @@ _MOST_REPEATS = 5
 """A move that has failed this often is taken to be impossible."""
 _MISS = 8
 """In typical moves, for missing the goal."""
-_MAKING_GOOD = 2.0
-"""In typical moves, for ending a step away from the plan."""
 _SHALLOW_CHANCE = 0.75
 _LIKELY = 0.7
 """At full caution, a pair is taken to go wrong if its chance is within this of certainty."""
@@ -85,18 +83,15 @@ class OutcomeModel:
         """For states (B, D), turn the model's next states and costs into the expected ones, in place."""
         states, next_states, costs = edges
         if self.continuous:
-            deviations = self.continuous.correct(model, *edges) if stance.corrected else np.zeros(costs.shape)
-            costs += _MAKING_GOOD * model.space.unit_cost * deviations
+            if stance.corrected:
+                self.continuous.correct(model, *edges)
             chances, repeats = self.continuous.hazards(model, *edges, stance.doubt)
             chances = stance.caution * chances / (1 - chances) + self._grazing(
                 model, states, next_states, prices, robot
             )
             costs += prices.collision * chances + prices.repeat * repeats
             if self.margin is not None and not prices.shallow:
-                allowed, errors = (
-                    np.nonzero(costs < np.inf),
-                    (self.continuous.uncertainty, self.continuous.steps),
-                )
+                allowed, errors = np.nonzero(costs < np.inf), (self.continuous.spread, self.continuous.steps)
                 misses = share_missing(model, next_states[allowed], goals[allowed[0]], *errors)
                 costs[allowed] += _MISS * model.space.unit_cost * misses
             costs[repeats >= _MOST_REPEATS] = np.inf

@@ -6,7 +6,6 @@ import pytest
 
 import raycmax
 from raycmax import Agent, InputError
-from raycmax.planner.experience.outcomes.deviation import Deviation
 from raycmax.planner.experience.outcomes.dynamics import DynamicsResidual, Moves
 from raycmax.planner.model.calibration import calibrate
 from raycmax.worlds.rover import make_rover
@@ -283,15 +282,3 @@ def test_a_sensor_that_sits_off_the_pivot_is_learned_from_a_few_turns():
     )
     residual = DynamicsResidual.fit(seen, errors[:15], np.ones(15))[0]
     np.testing.assert_allclose(residual(unseen), errors[15:], atol=0.03)
-
-
-def test_only_moves_that_deviate_more_than_usual_are_charged():
-    """The second axis moves on every fourth step, and then unpredictably. The first has a sensor's noise."""
-    rng, space = np.random.default_rng(0), calibrate(Floor(DETOUR), np.array([0, 1]))
-    moves = np.column_stack([np.ones(200), np.arange(200) % 4 == 0])
-    misses = np.column_stack([rng.normal(0, 0.05, 200), moves[:, 1] * rng.choice([-0.5, 0.5], 200)])
-    pairs = Moves(space, moves, np.zeros(200, int), moves, 0 * moves)
-    deviation = Deviation.fit(pairs, misses)
-    np.testing.assert_allclose(deviation(pairs), 0.46 * moves[:, 1], atol=0.02)
-    assert deviation.spread[1] > 0.1  # where the median miss is 0
-    assert Deviation.fit(pairs, 0 * misses) is None
