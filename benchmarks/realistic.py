@@ -1,6 +1,6 @@
 """The default agent on robots whose states do not repeat, and what each of its parts is worth.
 
-It was developed on seeds 100 to 105.
+It was developed on seeds 100 to 106.
 """
 
 import argparse
