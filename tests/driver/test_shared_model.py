@@ -56,6 +56,7 @@ def test_workers_share_the_calls_and_change_no_action(shared_ray, name):
     with Agent(Yard(), name, model_batch=0, **settings) as plain:
         expected, route = drive(plain), plain.route([0, 3], [15, -2]).actions
     with Agent(Yard(0.001), name, workers=2, **settings) as agent:
+        agent.prepare([0, 3], [15, -2])  # or the driver may be done before the actors have started
         assert drive(agent) == expected
         np.testing.assert_array_equal(agent.route([0, 3], [15, -2]).actions, route)
         assert agent.settings.model_batch > 0

@@ -196,4 +196,4 @@ def test_a_report_may_be_one_file(tmp_path):
 def test_the_command_tells_its_version_and_the_default_agents_settings(cli, monkeypatch):
     monkeypatch.setenv("COLUMNS", "400")
     assert cli("--version")[:2] == (0, f"raycmax {importlib.metadata.version('raycmax')}\n")
-    assert "memory 400000" in cli("run", "-h")[1]
+    assert "400000 for memory" in cli("run", "--help-all")[1]
