@@ -39,21 +39,24 @@ class Counted(gymnasium.Wrapper[Any, Any, Any, Any]):
         return seen, -1.0, terminated, truncated, {**info, "is_success": success, "collision": collision}
 
 
+def held_controls(env: MotionPrimitives) -> tuple[Floats, int]:
+    """(A, U) each primitive's one control, and for how many steps they are held."""
+    sequences = np.array(env.primitives, float)
+    return sequences[:, 0].reshape(len(sequences), -1), sequences.shape[1]
+
+
 def trips(env: MotionPrimitives, limit: int | None = None) -> dict[str, int]:
     """Settings for ten trips, each as long as the environment allows, or of `limit` of its steps."""
     steps = limit or wrapped_time_limit(env)
     assert steps
-    return {"repetitions": 10, "max_steps": steps // len(np.asarray(env.primitives[0]))}
+    return {"repetitions": 10, "max_steps": steps // held_controls(env)[1]}
 
 
 class ControlModel:
     """Makes `successors` out of `advance`, for primitives that hold one control for some steps."""
 
     def __init__(self, env: MotionPrimitives) -> None:
-        sequences = np.array(env.primitives, float)
-        self.hold = sequences.shape[1]
-        self.controls = sequences[:, 0].reshape(len(sequences), -1)
-        """(A, U)"""
+        self.controls, self.hold = held_controls(env)
 
     def advance(self, states: Floats, controls: Floats) -> Floats:
         """(N, D), (N, U) -> (N, D) one step of the environment later."""

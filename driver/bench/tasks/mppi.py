@@ -14,6 +14,7 @@ from raycmax.driver.bench.tasks.score import Trip
 from raycmax.driver.robot import Robot
 from raycmax.worlds.primitives import MotionPrimitives
 from raycmax.worlds.problem import Problem
+from raycmax.worlds.tasks.controls import held_controls
 
 
 @dataclass(frozen=True)
@@ -35,8 +36,7 @@ class Controller:
 
     def __init__(self, model: Any, env: MotionPrimitives, axes: int, settings: MppiSettings) -> None:
         self.model, self.settings, self.space = model, settings, env.env.action_space
-        primitives = np.array(env.primitives, float)
-        self.hold, controls = primitives.shape[1], primitives[:, 0].reshape(len(primitives), -1)
+        controls, self.hold = held_controls(env)
         self.middle, self.half = (controls.max(0) + controls.min(0)) / 2, np.ptp(controls, axis=0) / 2
         self.error: LearnedError | None = None
         if settings.learner:

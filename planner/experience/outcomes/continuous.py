@@ -184,8 +184,13 @@ def _errors(model: CheckedModel, rows: Array, steps: Floats) -> Floats:
 
 
 def _some(pairs: Moves, rows: slice | Bools) -> Moves:
-    return replace(
-        pairs, **{name: getattr(pairs, name)[rows] for name in ("states", "actions", "moves", "drifts")}
+    return Moves(
+        pairs.space,
+        pairs.states[rows],
+        pairs.actions[rows],
+        pairs.moves[rows],
+        pairs.drifts[rows],
+        pairs.steps,
     )
 
 
