@@ -1,0 +1,51 @@
+# The public names. Type checkers read this file, and so does __init__.py.
+
+from .common.errors import InputError as InputError
+from .common.errors import ModelError as ModelError
+from .common.errors import RaycmaxError as RaycmaxError
+from .common.errors import StorageError as StorageError
+from .common.errors import Stuck as Stuck
+from .common.errors import WorkerError as WorkerError
+from .driver.agent import Agent as Agent
+from .driver.check import check_model as check_model
+from .driver.loop import Watcher as Watcher
+from .driver.records import Repetition as Repetition
+from .driver.records import RunResult as RunResult
+from .driver.records import StepRecord as StepRecord
+from .driver.reports.page import report as report
+from .driver.ros.keepout import export_keepout as export_keepout
+from .driver.ros.learning import BagSummary as BagSummary
+from .driver.ros.learning import learn_from_bag as learn_from_bag
+from .driver.ros.route_file import export_route as export_route
+from .driver.route import Route as Route
+from .driver.runs import run as run
+from .driver.training.export import export_demonstrations as export_demonstrations
+from .driver.training.records import Progress as Progress
+from .driver.training.records import Score as Score
+from .driver.training.runs import Training as Training
+from .driver.training.runs import load_policy as load_policy
+from .driver.training.runs import train as train
+from .driver.training.skill_actions import SkillActions as SkillActions
+from .driver.training.trained_policy import TrainedPolicy as TrainedPolicy
+from .learner.policies.hindsight.variants.variant import Variant as Variant
+from .learner.policies.skills.bonuses import Bonus as Bonus
+from .planner.agents.strategy import AgentContext as AgentContext
+from .planner.agents.strategy import Decision as Decision
+from .planner.agents.strategy import Strategy as Strategy
+from .planner.experience.pairs import Discrepancy as Discrepancy
+from .planner.experience.step import Step as Step
+from .planner.model.adapters.simulator_model import SimulatorModel as SimulatorModel
+from .planner.model.adapters.step_model import StepModel as StepModel
+from .planner.model.adapters.successor_cache import CachedModel as CachedModel
+from .planner.model.adapters.successor_cache import without_cache as without_cache
+from .planner.model.adapters.table_model import TableModel as TableModel
+from .planner.model.protocol import Model as Model
+from .planner.model.scenery import Scenery as Scenery
+from .planner.search.forest import SearchResult as SearchResult
+from .planner.search.lookahead import Edges as Edges
+from .worlds.maps.grid_model import GridModel as GridModel
+from .worlds.maps.lattice.model import LatticeModel as LatticeModel
+from .worlds.primitives import MotionPrimitives as MotionPrimitives
+from .worlds.problem import Problem as Problem
+
+__version__: str
