@@ -3,11 +3,11 @@
 import hashlib
 import json
 import logging
-import os
 from collections.abc import Callable
 from contextlib import suppress
-from pathlib import Path
 from typing import Any
+
+from platformdirs import user_cache_path
 
 from raycmax.common.errors import StorageError
 from raycmax.common.files import replacing
@@ -17,8 +17,7 @@ logger = logging.getLogger(__name__)
 
 def cached(key: str, compute: Callable[[], Any]) -> Any:
     """The JSON value that `compute` returns, reused if one was stored under `key`."""
-    folder = Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"), "raycmax")
-    path = folder / f"{_digest(key)}.json"
+    path = user_cache_path("raycmax") / f"{_digest(key)}.json"
     with suppress(OSError, ValueError, TypeError):
         checksum, value = json.loads(path.read_bytes())
         if checksum == _digest([key, value]):

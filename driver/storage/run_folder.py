@@ -15,7 +15,7 @@ from raycmax.common.text import StrPath, file_error, read_text
 from raycmax.driver.records import Repetition, StepRecord
 from raycmax.driver.storage.checkpoint import FORMAT, check_format
 from raycmax.driver.storage.journal import Journal, read_journal
-from raycmax.driver.storage.lock import LOCK, FolderLock
+from raycmax.driver.storage.lock import LOCK, lock_folder
 from raycmax.driver.storage.picture_file import PICTURE
 from raycmax.driver.storage.replay_file import REPLAY
 from raycmax.driver.storage.scenery_file import SCENERY
@@ -113,9 +113,9 @@ class RunFolder:
         self.header: dict[str, Any] = {} if new else read_header(path, training)
         if path.exists() and not path.is_dir():
             raise file_error(path, None, "this is a file, so it cannot be a run's folder")
-        self._lock = FolderLock(path)
+        self._lock = lock_folder(path)
         if new and _is_taken(path):
-            self._lock.close()
+            self._lock.release()
             raise file_error(path, None, "it holds a run already; choose another folder, or resume that run")
         for partial in path.glob(".*.partial"):
             partial.unlink()
@@ -152,7 +152,7 @@ class RunFolder:
     def close(self) -> None:
         for journal in (*self._journals, self.sensed, self.replay):
             journal.close()
-        self._lock.close()
+        self._lock.release()
 
 
 def open_folder(
