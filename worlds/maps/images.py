@@ -45,7 +45,7 @@ def read_image(path: Path) -> GreyImage:
         with image:
             check_size(path, None, *image.size)
             if content[:2] in _SAMPLES:
-                _skip_rest_of_header(path, image, content)
+                _require_clear_start(path, image, content)
             return _to_grey(image)
     except InputError:
         raise
@@ -57,22 +57,23 @@ def read_image(path: Path) -> GreyImage:
         raise file_error(path, None, f"the image is truncated or damaged ({error})") from None
 
 
-def _skip_rest_of_header(path: Path, image: ImageFile.ImageFile, content: bytes) -> None:
-    """The format ends its header with one byte, so the second of a CRLF would pass for a pixel."""
+def _require_clear_start(path: Path, image: ImageFile.ImageFile, content: bytes) -> None:
+    """The format ends its header with one byte, so any further white space would pass for pixels."""
     first = image.tile[0].offset
     wide = int(content[:first].split()[-1]) > 255
     surplus = len(content) - first - image.width * image.height * _SAMPLES[content[:2]] * (1 + wide)
     if surplus <= 0 or not content[first : first + 1].isspace():
         return
-    before, after = content[first : first + surplus].isspace(), content[-surplus:].isspace()
-    crlf = content[first - 1 : first + 1] == b"\r\n"
-    if crlf and (surplus == 1 or (surplus == 3 and content.endswith(b"\r\n"))):
-        image.tile = [image.tile[0]._replace(offset=first + 1)]
-    elif before and not (after or crlf):
-        image.tile = [image.tile[0]._replace(offset=first + surplus)]
-    elif crlf:
-        cause = f"its header ends in CRLF and it has {surplus} bytes too many, as after a copy in text mode"
-        raise file_error(path, None, f"{cause}; copy it again as a binary file")
+    if content[first - 1 : first + 1] == b"\r\n":
+        cause, fix = "CRLF, as after writing or copying in text mode", "copy it again as a binary file, or "
+    else:
+        cause, fix = "more than one byte of white space", ""
+    raise file_error(
+        path,
+        None,
+        f"its header ends in {cause}, so it is unclear which bytes are its pixels; "
+        f"{fix}end the header with a single LF",
+    )
 
 
 def _to_grey(image: Image.Image) -> GreyImage:
