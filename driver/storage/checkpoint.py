@@ -10,6 +10,7 @@ from raycmax.common.arrays import Array
 from raycmax.common.errors import InputError
 from raycmax.common.files import replacing
 from raycmax.common.text import file_error, unreadable
+from raycmax.driver.storage.former_names import update_names
 
 FORMAT = 2
 """Of checkpoints and run folders. Every later version reads every earlier one."""
@@ -51,6 +52,7 @@ def read_checkpoint(path: Path) -> dict[str, Any]:
     except Exception as error:  # the zip, array and JSON readers each have several of their own
         raise file_error(path, None, f"it is damaged, or not a raycmax checkpoint ({error})") from None
     check_format(path, content)
+    update_names(content)
     return content
 
 

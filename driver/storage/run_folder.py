@@ -14,6 +14,7 @@ from raycmax.common.files import cannot_write, write_json
 from raycmax.common.text import StrPath, file_error, read_text
 from raycmax.driver.records import Repetition, StepRecord
 from raycmax.driver.storage.checkpoint import FORMAT, check_format
+from raycmax.driver.storage.former_names import update_names
 from raycmax.driver.storage.journal import Journal, read_journal
 from raycmax.driver.storage.lock import LOCK, lock_folder
 from raycmax.driver.storage.picture_file import PICTURE
@@ -65,6 +66,7 @@ def read_header(folder: Path, training: bool | None = False) -> dict[str, Any]:
     except json.JSONDecodeError as error:
         raise file_error(path, error.lineno, f"it is damaged ({error.msg})") from None
     check_format(path, header)
+    update_names(header)
     if training is not None and training != ("training" in header):
         kinds = "a planner's run", "a learner's training"
         raise file_error(folder, None, f"it holds {kinds[not training]}, not {kinds[training]}")
