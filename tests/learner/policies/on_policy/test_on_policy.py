@@ -108,7 +108,7 @@ def test_the_unclipped_action_is_kept_and_the_clipped_one_is_executed():
 
 
 class Dial(gymnasium.Env):
-    """The best action is 0 on each axis. The second axis has no bounds."""
+    """The first axis pays 2 at its centre and nothing at its bounds. The second axis has no bounds."""
 
     observation_space = gymnasium.spaces.Box(0, 1, (1,))
     action_space = gymnasium.spaces.Box(np.float32([-2, -np.inf]), np.float32([2, np.inf]))
@@ -117,7 +117,7 @@ class Dial(gymnasium.Env):
         return np.zeros(1, np.float32), {}
 
     def step(self, action):
-        return np.zeros(1, np.float32), -abs(action[0]), False, False, {}
+        return np.zeros(1, np.float32), 2 - abs(action[0]), False, False, {}
 
 
 def with_means_at(mean, algorithm, **settings):
@@ -134,14 +134,17 @@ def with_means_at(mean, algorithm, **settings):
     ("algorithm", "quick"), [("ppo", {"learning_rate": 0.03}), ("trpo", {"max_divergence": 0.3})]
 )
 def test_a_mean_whose_every_draw_is_clipped_comes_back(algorithm, quick):
+    """Clipped draws earn 0, as a new critic expects. Any other reward would leave rounding errors as the
+    advantages, and once standardised those walk the mean to wherever a CPU's last bits take it."""
+
     def final_return(**settings):
         pace = {"steps": 1280, "update_interval": 64, "epochs": 2, "gae_lambda": 0, "anneal": False}
         trainer = with_means_at(2.5, algorithm, entropy_weight=0, **pace, **quick, **settings)
         trainer.train(None, lambda record: None)
         return trainer.evaluate(1).mean_return
 
-    assert final_return(bound_weight=0) == -2 * 32
-    assert final_return() > -0.5 * 32
+    assert final_return(bound_weight=0) == 0
+    assert final_return() > 32
 
 
 @pytest.mark.parametrize(("mean", "outside"), [(0.9, 0), (3, 2), (-3, 2)])
