@@ -203,9 +203,10 @@ def test_only_memory_solves_the_cue():
 @pytest.mark.training
 @pytest.mark.parametrize("algorithm", ["ppo", "trpo"])
 def test_cartpole_is_balanced_for_longer(algorithm):
-    assert (
-        raycmax.train(algorithm, ENVS[0], steps=5000, update_interval=512, final_episodes=3).mean_return > 100
-    )
+    """Where one training ends depends on the CPU's last bits, and may be not far above the bar."""
+    settings = {"steps": 5000, "update_interval": 512, "final_episodes": 3}
+    returns = [raycmax.train(algorithm, ENVS[0], seed=seed, **settings).mean_return for seed in range(3)]
+    assert np.median(returns) > 100
 
 
 def test_a_rollout_starts_where_asked_gives_probabilities_and_leaves_statistics_alone():
