@@ -9,7 +9,7 @@ from raycmax.driver.settings import RunSettings
 from raycmax.driver.training.algorithms import ALGORITHMS
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
 def test_every_setting_is_in_the_manual():
