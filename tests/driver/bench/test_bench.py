@@ -44,7 +44,7 @@ def test_each_benchmark_gives_its_ratios_as_json(cli, monkeypatch, name, rows):
 def test_an_install_that_cannot_cache_compiled_code_still_works(tmp_path):
     """Files stand where Numba would make its folders, which stops root too."""
     (tmp_path / "raycmax").mkdir()
-    for file in Path(raycmax.__file__).parent.glob("*.py"):
+    for file in Path(raycmax.__file__).parent.glob("__init__.py*"):
         shutil.copy(file, tmp_path / "raycmax")
     for folder in ("common", "planner", "worlds"):
         source, copy = Path(raycmax.__file__).parents[1] / folder, tmp_path / "raycmax" / folder
