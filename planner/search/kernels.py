@@ -239,11 +239,7 @@ def claim(nodes: Array, slots: Array, node: int) -> None:
 @compiled
 def rehash(nodes: Array, slots: Array, tallies: Array, merging: bool) -> None:
     """Fill every search's empty duplicate table from its nodes."""
-    mask = slots.shape[1] - 1
     for search in range(len(tallies)):
         for node in range(tallies[search].nodes):
             if nodes[search, node].ending != LEAF and (nodes[search, node].expanded or not merging):
-                slot = nodes[search, node].key & mask
-                while slots[search, slot] >= 0:
-                    slot = (slot + 1) & mask
-                slots[search, slot] = node
+                claim(nodes[search], slots[search], node)

@@ -16,15 +16,7 @@ from raycmax.worlds.lift.gripper_kinematics import (
     gripper_at,
     reach,
 )
-from raycmax.worlds.lift.lattice import (
-    CELLS,
-    JOINTS,
-    ArmModel,
-    as_cells,
-    is_on_lattice,
-    moves_of,
-    poses_passed,
-)
+from raycmax.worlds.lift.lattice import CELLS, JOINTS, ArmModel, as_cells, is_on_lattice
 
 FEATURES = 29
 
@@ -52,13 +44,10 @@ class GripperModel(ArmModel):
 
     def can_pass(self, cell: Ints, other: Ints) -> bool:
         """Whether the arm is free at `other` (7,), and half way there from `cell` (7,)."""
-        return bool(_are_free(as_cells(np.array([cell + other, 2 * other])), self.wall).all())
+        return bool(self._are_free(as_cells(np.array([cell + other, 2 * other]))).all())
 
-    def successors(self, states: Array) -> tuple[Ints, Floats]:
-        return _successors(as_cells(states), self.wall)
-
-    def is_free(self, states: Array) -> Bools:
-        return _are_free(2 * as_cells(states), self.wall)
+    def _are_free(self, poses: Ints) -> Bools:
+        return _are_free(poses, self.wall)
 
 
 @compiled
@@ -69,11 +58,6 @@ def _are_free(poses: Ints, wall: Box) -> Bools:
             within_reach, skeleton = reach(poses[row])
             free[row] = within_reach and is_clear(skeleton, wall)
     return free
-
-
-@compiled
-def _successors(cells: Ints, wall: Box) -> tuple[Ints, Floats]:
-    return moves_of(cells, _are_free(poses_passed(cells), wall))
 
 
 @compiled

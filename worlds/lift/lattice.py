@@ -25,12 +25,17 @@ class ArmModel(ABC):
         self.wall: Box = ((0.35, -0.05, 0.0), (1.2, 0.05, self.wall_height))
 
     @abstractmethod
+    def _are_free(self, poses: Ints) -> Bools:
+        """`is_free` for poses (B, 7) in half cells."""
+
     def is_free(self, states: Array) -> Bools:
         """(B, 7) -> (B,): the cell is on the lattice and within reach, and the arm touches nothing there."""
+        return self._are_free(2 * as_cells(states))
 
-    @abstractmethod
     def successors(self, states: Array) -> tuple[Ints, Floats]:
         """(B, 7) -> next states (B, 14, 7) and costs (B, 14): 1, or `inf` for a move that is not made."""
+        cells = as_cells(states)
+        return _moves_of(cells, self._are_free(_poses_passed(cells)))
 
     def heuristic(self, states: Array, goals: Array) -> Floats:
         """(B, 7), (B, G) -> (B,) Manhattan distances."""
@@ -72,7 +77,7 @@ def is_on_lattice(pose: Ints) -> bool:
 
 
 @compiled
-def poses_passed(cells: Ints) -> Ints:
+def _poses_passed(cells: Ints) -> Ints:
     """(B, 7) -> (B × 14 × 2, 7) in half cells: the middle and the end of each move.
 
     Without the middle, the load could cut through an edge of the wall between two free cells.
@@ -89,8 +94,8 @@ def poses_passed(cells: Ints) -> Ints:
 
 
 @compiled
-def moves_of(cells: Ints, free: Bools) -> tuple[Ints, Floats]:
-    """The successors of `cells` (B, 7), given which of their `poses_passed` are free."""
+def _moves_of(cells: Ints, free: Bools) -> tuple[Ints, Floats]:
+    """The successors of `cells` (B, 7), given which of their `_poses_passed` are free."""
     reached = np.empty((len(cells), ACTIONS, JOINTS), np.int64)
     costs = np.full((len(cells), ACTIONS), np.inf)
     for row in range(len(cells)):

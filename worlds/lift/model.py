@@ -21,16 +21,7 @@ from raycmax.worlds.lift.geometry import (
     turned,
     write_corner_offsets,
 )
-from raycmax.worlds.lift.lattice import ACTIONS as ACTIONS
-from raycmax.worlds.lift.lattice import (
-    CELLS,
-    JOINTS,
-    ArmModel,
-    as_cells,
-    is_on_lattice,
-    moves_of,
-    poses_passed,
-)
+from raycmax.worlds.lift.lattice import CELLS, JOINTS, ArmModel, as_cells, is_on_lattice
 
 CELL_ANGLE = 0.25
 FIRST_ANGLES = np.array([-1.125, -0.375, -1.125, 0.0, -1.125, -1.125, -1.125])
@@ -67,11 +58,8 @@ class LiftModel(ArmModel):
         """(B, 7) -> (B, 3) positions of the load in metres."""
         return _load_positions(as_cells(states))
 
-    def successors(self, states: Array) -> tuple[Ints, Floats]:
-        return _successors(as_cells(states), self.wall)
-
-    def is_free(self, states: Array) -> Bools:
-        return _are_free(2 * as_cells(states), self.wall)
+    def _are_free(self, poses: Ints) -> Bools:
+        return _are_free(poses, self.wall)
 
 
 @compiled
@@ -103,11 +91,6 @@ def _are_free(poses: Ints, wall: Box) -> Bools:
     for row in range(len(poses)):
         free[row] = is_on_lattice(poses[row]) and is_clear(_skeleton(poses[row]), wall)
     return free
-
-
-@compiled
-def _successors(cells: Ints, wall: Box) -> tuple[Ints, Floats]:
-    return moves_of(cells, _are_free(poses_passed(cells), wall))
 
 
 @compiled

@@ -14,13 +14,12 @@ from raycmax.planner.model.compiled_form import AT_GOAL, CompiledModel
 from raycmax.planner.model.raster import Raster
 from raycmax.planner.model.scenery import Scenery
 from raycmax.worlds.maps.grid_map import GROUND, GridMap, read_only
-from raycmax.worlds.maps.grid_moves import ACTIONS, STEP_LENGTH, STEP_X, STEP_Y, allowed_moves
-from raycmax.worlds.maps.placement import Placement, cell_centre, in_cells
+from raycmax.worlds.maps.grid_moves import ACTIONS, STEP_LENGTH, STEP_X, STEP_Y, allowed_moves, edges_by_mask
+from raycmax.worlds.maps.placement import Placement, cell_centre, cell_of, fractional_cells
 from raycmax.worlds.maps.snapping import free_cells_near
 from raycmax.worlds.options import MapOptions, Unknown
 
 FEATURES = 9 + ACTIONS
-_FAR = 2.0**40  # where NaN and infinite coordinates count as lying, in cells
 
 
 class GridModel:
@@ -113,7 +112,7 @@ class GridModel:
         points = _as_points(states)
         if not np.isfinite(points).all():
             raise InputError("a position on a grid must be finite, not NaN or infinite")
-        cells, found = free_cells_near(self.map, _fractional_cells(points, self.placement))
+        cells, found = free_cells_near(self.map, fractional_cells(points, self.placement))
         if not found.all():
             pose = points[found.argmin()]
             cause = f"{self.fault_at(pose)}, with no free cell within reach on its side of the walls"
@@ -127,7 +126,7 @@ class GridModel:
 
     def fault_at(self, point: Array, suggest: bool = False) -> str | None:
         """Why the robot cannot be at a point (2,), as the end of a sentence; None if it can."""
-        grid, place = self.map, _fractional_cells(_as_points(point[None]), self.placement)
+        grid, place = self.map, fractional_cells(_as_points(point[None]), self.placement)
         x, y = map(math.floor, place[0])
         if not grid.holds(x, y):
             height, width = grid.terrain.shape
@@ -175,11 +174,9 @@ class GridModel:
     @cached_property
     def _compiled(self) -> CompiledModel:
         width = self.moves.shape[1]
-        made = (np.arange(256)[:, None] >> np.arange(ACTIONS) & 1).astype(bool)
         return CompiledModel(
-            kinds=self.moves.ravel().astype(np.int32),
-            offsets=(made * (STEP_X + width * STEP_Y)).astype(np.int32),
-            costs=np.where(made, STEP_LENGTH * self.cell_size, np.inf),
+            self.moves.ravel().astype(np.int32),
+            *edges_by_mask(width, STEP_LENGTH * self.cell_size),
             numbers_of=self._numbers_of,
             aim=lambda goal: np.array([*self.placement, width, *self.cells_of(goal[None])[0]]),
             describe=_describe,
@@ -244,12 +241,6 @@ def _as_pairs(states: Array, goals: Array) -> tuple[Floats, Floats]:
 
 
 @inlined
-def _cell(points: Floats, row: int, placement: Placement) -> tuple[int, int]:
-    x, y = in_cells(points[row, 0], points[row, 1], placement, _FAR)
-    return math.floor(x), math.floor(y)
-
-
-@inlined
 def octile(offset_x: int, offset_y: int) -> float:
     """The cost, in cells, of the best route on an empty map."""
     long, short = max(abs(offset_x), abs(offset_y)), min(abs(offset_x), abs(offset_y))
@@ -265,7 +256,7 @@ def _moves_at(moves: Array, x: int, y: int) -> Any:
 def _cells(points: Floats, placement: Placement) -> Ints:
     cells = np.empty(points.shape, np.int64)
     for row in range(len(points)):
-        cells[row, 0], cells[row, 1] = _cell(points, row, placement)
+        cells[row, 0], cells[row, 1] = cell_of(points, row, placement)
     return cells
 
 
@@ -281,7 +272,7 @@ def _centres(cells: Floats, placement: Placement) -> Floats:
 def _successors(points: Floats, moves: Array, placement: Placement, reached: Array) -> Floats:
     costs = np.empty((len(points), ACTIONS))
     for row in range(len(points)):
-        x, y = _cell(points, row, placement)
+        x, y = cell_of(points, row, placement)
         allowed = _moves_at(moves, x, y)
         for action in range(ACTIONS):
             made = allowed >> action & 1
@@ -296,7 +287,7 @@ def _successors(points: Floats, moves: Array, placement: Placement, reached: Arr
 def _numbers(points: Floats, moves: Array, placement: Placement) -> Ints:
     numbers = np.full(len(points), -1)
     for row in range(len(points)):
-        x, y = _cell(points, row, placement)
+        x, y = cell_of(points, row, placement)
         on_map = 0 <= y < moves.shape[0] and 0 <= x < moves.shape[1]
         if on_map and cell_centre(x, y, placement) == (points[row, 0], points[row, 1]):
             numbers[row] = y * moves.shape[1] + x
@@ -316,7 +307,7 @@ def _describe(number: int, aim: Floats, states: Floats, row: int) -> float:
 def _octile_distances(points: Floats, goals: Floats, placement: Placement) -> Floats:
     distances = np.empty(len(points))
     for row in range(len(points)):
-        (x, y), (goal_x, goal_y) = _cell(points, row, placement), _cell(goals, row, placement)
+        (x, y), (goal_x, goal_y) = cell_of(points, row, placement), cell_of(goals, row, placement)
         distances[row] = octile(goal_x - x, goal_y - y) * placement[4]
     return distances
 
@@ -325,7 +316,7 @@ def _octile_distances(points: Floats, goals: Floats, placement: Placement) -> Fl
 def _features(points: Floats, goals: Floats, moves: Array, placement: Placement) -> Array:
     features = np.empty((len(points), FEATURES), np.float32)
     for row in range(len(points)):
-        (x, y), (goal_x, goal_y) = _cell(points, row, placement), _cell(goals, row, placement)
+        (x, y), (goal_x, goal_y) = cell_of(points, row, placement), cell_of(goals, row, placement)
         offset_x, offset_y = goal_x - x, goal_y - y
         lengths = (x, y, goal_x, goal_y, offset_x, offset_y, abs(offset_x), abs(offset_y))
         for column, length in enumerate(lengths):
@@ -334,11 +325,3 @@ def _features(points: Floats, goals: Floats, moves: Array, placement: Placement)
         for action in range(ACTIONS):
             features[row, 9 + action] = _moves_at(moves, x, y) >> action & 1
     return features
-
-
-@compiled
-def _fractional_cells(points: Floats, placement: Placement) -> Floats:
-    cells = np.empty(points.shape)
-    for row in range(len(points)):
-        cells[row, 0], cells[row, 1] = in_cells(points[row, 0], points[row, 1], placement, _FAR)
-    return cells

@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from raycmax.common.arrays import Array, compiled
+from raycmax.common.arrays import Array, Floats, compiled
+from raycmax.planner.search.buckets import BucketSearch
 from raycmax.worlds.maps.grid_map import BLOCKED, GROUND, SWAMP, WATER
 
 ACTIONS = 8
@@ -41,21 +42,14 @@ def allowed_moves(terrain: Array) -> Array:
     return moves
 
 
-@compiled
+def edges_by_mask(width: int, lengths: Floats) -> tuple[Array, Floats]:
+    """For each mask, what the actions add to a cell's y × W + x (256, 8), and their costs (256, 8)."""
+    made = (np.arange(256)[:, None] >> np.arange(ACTIONS) & 1).astype(bool)
+    return (made * (STEP_X + width * STEP_Y)).astype(np.int32), np.where(made, lengths, np.inf)
+
+
 def count_steps(moves: Array, start_x: int, start_y: int) -> Array:
     """(H, W) int32: the fewest moves from the start to each cell, or -1. Needs no graph in memory."""
-    height, width = moves.shape
-    steps = np.full((height, width), -1, np.int32)
-    queue = np.empty(height * width, np.int32)
-    steps[start_y, start_x], queue[0] = 0, start_y * width + start_x
-    head, tail = 0, 1
-    while head < tail:
-        y, x = divmod(queue[head], width)
-        head += 1
-        for action in range(ACTIONS):
-            to_x, to_y = x + STEP_X[action], y + STEP_Y[action]
-            if moves[y, x] >> action & 1 and steps[to_y, to_x] < 0:
-                steps[to_y, to_x] = steps[y, x] + 1
-                queue[tail] = to_y * width + to_x
-                tail += 1
-    return steps
+    search = BucketSearch(moves.ravel(), *edges_by_mask(moves.shape[1], np.ones(ACTIONS)))
+    steps = search.spread(np.array([start_y * moves.shape[1] + start_x]))[0]
+    return np.where(steps < np.inf, steps, -1).astype(np.int32).reshape(moves.shape)

@@ -9,8 +9,8 @@ import raycmax
 from raycmax.common.errors import InputError
 from raycmax.worlds.lift import GripperModel, make_gripper_lift
 from raycmax.worlds.lift.gripper_arm import GripperArm
-from raycmax.worlds.lift.gripper_instance import find_route
 from raycmax.worlds.lift.gripper_kinematics import CELL_SIZES, FIRST_CENTRES, joint_angles, reach
+from raycmax.worlds.lift.routes import find_route
 
 mujoco = pytest.importorskip("mujoco")
 
@@ -106,7 +106,7 @@ def test_the_same_lift_works_close_in_and_fails_far_out():
 def test_the_real_arm_can_do_the_task_but_not_by_the_models_route(seed):
     problem = make_gripper_lift(seed)
     env, instance = problem.env, problem.env.instance
-    planned = find_route(problem.model, np.array(instance.start), np.array(instance.goal), lambda _, to: to)
+    planned = find_route(problem.model, np.array(instance.start), np.array(instance.goal), greed=2)
     for route, arrives in ((instance.route, True), (planned, False)):
         env.reset()
         assert [env.step(action)[2] for action in route] == [False] * (len(route) - 1) + [arrives]

@@ -8,8 +8,9 @@ import pytest
 from raycmax.common.errors import InputError
 from raycmax.worlds.lift import instance as lift_instance
 from raycmax.worlds.lift.arm import Arm
-from raycmax.worlds.lift.instance import fewest_steps
-from raycmax.worlds.lift.model import ACTIONS, CELLS, FEATURES, JOINTS, LiftModel, angles_of
+from raycmax.worlds.lift.lattice import ACTIONS, CELLS, JOINTS
+from raycmax.worlds.lift.model import FEATURES, LiftModel, angles_of
+from raycmax.worlds.lift.routes import find_route
 from raycmax.worlds.lift.world import make_lift
 
 mujoco = pytest.importorskip("mujoco")
@@ -107,9 +108,9 @@ def test_a_move_does_not_depend_on_those_before_it():
 @pytest.mark.parametrize(("seed", "hard"), [(SEED, False), (6, False), (9, False), (2, True), (3, True)])
 def test_the_gap_is_as_asked_and_comes_from_the_load(seed, hard):
     problem = make_lift(seed, hard)
-    planned = fewest_steps(problem.model, *ends(problem))
+    planned = len(find_route(problem.model, *ends(problem)))
     assert problem.optimal_cost - planned in (range(4, 13) if hard else [2])
-    assert fewest_steps(problem.model, *ends(problem), Arm(problem.model, loaded=False).move) == planned
+    assert len(find_route(problem.model, *ends(problem), Arm(problem.model, loaded=False).move)) == planned
 
 
 def test_the_optimum_is_that_of_a_plain_search_and_can_be_driven():
@@ -134,7 +135,7 @@ def test_the_optimum_is_that_of_a_plain_search_and_can_be_driven():
 def test_the_search_keeps_to_its_budget():
     problem = make_lift(SEED)
     moves = []
-    assert fewest_steps(problem.model, *ends(problem), lambda _, to: moves.append(to) or to, budget=5) is None
+    assert find_route(problem.model, *ends(problem), lambda _, to: moves.append(to) or to, budget=5) is None
     assert len(moves) <= 5
 
 
@@ -151,7 +152,7 @@ def test_instances_are_repeatable_and_cached(tmp_path, monkeypatch):
     first = make_lift(SEED).env.instance
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
     assert make_lift(SEED).env.instance == first != make_lift(6).env.instance
-    monkeypatch.delattr(lift_instance, "fewest_steps")
+    monkeypatch.delattr(lift_instance, "find_route")
     assert make_lift(SEED).env.instance == first
 
 

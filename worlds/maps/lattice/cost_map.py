@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -50,6 +51,11 @@ class CostMap:
     speeds: Speeds | None = None
     task: tuple[Floats, Floats] | None = None
     """The file's own start (3,) and goal (3,)."""
+
+    @cached_property
+    def factors(self) -> Floats:
+        """(256,) by what each cost multiplies a move's; inf for `FORBIDDEN`."""
+        return np.append(1 + self.weight * np.arange(FORBIDDEN), np.inf)
 
     @classmethod
     def of(cls, grid: GridMap, occupancy: Array | int = 0) -> Self:

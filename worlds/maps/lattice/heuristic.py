@@ -5,21 +5,21 @@ is a cost on the plain grid, where Dijkstra's search finds the least. What is le
 charged to its change of heading. So no move lowers the sum of the two by more than it costs.
 """
 
-import heapq
-import math
 import threading
 from collections import OrderedDict
 from typing import Any
 
 import numpy as np
+from scipy.sparse.csgraph import dijkstra
 
-from raycmax.common.arrays import Array, Floats, Ints, compiled, inlined, unsigned
+from raycmax.common.arrays import Array, Floats, Ints, compiled
+from raycmax.planner.model.graphs import backward_graph, cost_to_go
+from raycmax.planner.search.buckets import BucketSearch
 from raycmax.worlds.maps.lattice.cost_map import FORBIDDEN, CostMap
 from raycmax.worlds.maps.lattice.footprint import Footprint
 from raycmax.worlds.maps.lattice.moves import SWEEP_STEP, Moves
 
 _CACHE_BYTES, _FEWEST_CACHED, _MOST_CACHED = 128 << 20, 2, 1024
-_LEAST_HORIZON = 32.0
 _NEIGHBOURS = {(x, y) for x in (-1, 0, 1) for y in (-1, 0, 1) if x or y}
 
 
@@ -33,18 +33,20 @@ class Heuristic:
         # SBPL's rule lets a move with few poses skip cells, and so must the bound.
         skips = [np.diff(chain, axis=0).tolist() for chain in moves.chains if ground.speeds]
         steps = sorted(_NEIGHBOURS | {(x, y) for chain in skips for x, y in chain})
-        usable, ends = np.isfinite(moves.costs), moves.ends.reshape(-1, 3).tolist()
-        lengths = [_way_through(chain, end, steps) for chain, end in zip(moves.chains, ends, strict=True)]
-        ways = np.reshape(lengths, usable.shape)
+        ways = _ways_through(moves, np.array(steps))
         rates = moves.costs[ways > 0] / ways[ways > 0]
         self.per_cell = float(rates.min()) if len(rates) else 1.0
-        self.turning = _turning_costs(moves, moves.costs - self.per_cell * ways)
+        turns = backward_graph(moves.ends[..., 2], (moves.costs - self.per_cell * ways).clip(0))
+        self.turning = np.vstack([dijkstra(turns), np.zeros(len(ways))])
         """(N + 1, N) to each heading from each. The last row, for any heading, is 0."""
-        self.goal_radius, self._weight = goal_radius, ground.weight
+        self.goal_radius = goal_radius
         self._margin = int(np.abs(steps).max())
         self._costs = np.pad(_open_to_the_centre(ground, footprint), self._margin, constant_values=FORBIDDEN)
-        self._offsets = -np.array(steps) @ (1, self._costs.shape[1])  # the search runs backwards
-        self._lengths = np.hypot(*np.transpose(steps))
+        offsets = -np.array(steps) @ (1, self._costs.shape[1])  # the search runs backwards
+        # A cell's cost is its kind, and a step pays for the dearer of its two cells.
+        prices = np.outer(ground.factors, np.hypot(*np.transpose(steps)))
+        offsets = np.tile(offsets.astype(np.int32), (len(prices), 1))
+        self._search = BucketSearch(self._costs.ravel(), offsets, prices, both_ends=True)
         self._forget()
 
     def _forget(self) -> None:
@@ -81,11 +83,7 @@ class Heuristic:
             if wanted is not None and horizon < np.inf:
                 wanted = wanted[self._costs.ravel()[wanted] != FORBIDDEN]
             if field is None or (horizon < np.inf and (wanted is None or (field[wanted] >= horizon).any())):
-                graph = self._costs.ravel(), self._weight, self._offsets, self._lengths
-                # Cell 0 lies in the margin, so the search never comes to it.
-                field, horizon = _search(
-                    *graph, self._sources(goal), np.array([0]) if wanted is None else wanted
-                )
+                field, horizon = self._search.spread(self._sources(goal), wanted)
             self._fields[goal] = field, horizon
             if len(self._fields) > min(_MOST_CACHED, max(_FEWEST_CACHED, _CACHE_BYTES // field.nbytes)):
                 self._fields.popitem(last=False)
@@ -117,27 +115,18 @@ def _open_to_the_centre(ground: CostMap, footprint: Footprint | None) -> Array:
     return np.where(closed, np.uint8(FORBIDDEN), ground.costs)
 
 
-def _way_through(cells: Ints, end: list[int], steps: list[tuple[int, int]]) -> float:
-    """The length of the shortest way from (0, 0) to the end that keeps to the cells (C, 2)."""
-    unvisited, queue = {(x, y) for x, y in cells.tolist()}, [(0.0, 0, 0)]
-    while True:
-        length, x, y = heapq.heappop(queue)
-        if [x, y] == end[:2]:
-            return length
-        if (x, y) in unvisited:
-            unvisited.remove((x, y))
-            for along, across in steps:
-                if (x + along, y + across) in unvisited:
-                    heapq.heappush(queue, (length + math.hypot(along, across), x + along, y + across))
-
-
-def _turning_costs(moves: Moves, left_over: Floats) -> Floats:
-    headings = np.arange(len(left_over))
-    least = np.where(headings[:, None] == headings, 0, np.inf)
-    np.minimum.at(least, (moves.ends[..., 2], headings[:, None]), left_over.clip(0))
-    for between in headings:
-        least = np.minimum(least, least[:, between, None] + least[between])
-    return np.vstack([least, np.zeros(len(headings))])
+def _ways_through(moves: Moves, steps: Ints) -> Floats:
+    """(N, A) the length of each move's shortest way by `steps` (K, 2) that keeps to its centre's cells."""
+    # One graph holds all the moves, each on a square of its own that no step leaves.
+    side = 2 * (np.abs(np.concatenate(moves.chains)).max() + np.abs(steps).max()) + 1
+    origins, strides = side**2 * np.arange(len(moves.chains)), np.array([1, side])
+    places = [origin + chain @ strides for origin, chain in zip(origins, moves.chains, strict=True)]
+    nodes = np.unique(np.concatenate(places))
+    onward = nodes[:, None] + steps @ strides
+    tails, taken = np.nonzero(np.isin(onward, nodes))
+    heads, lengths = nodes.searchsorted(onward[tails, taken]), np.hypot(*steps.T)[taken]
+    ways = cost_to_go(len(nodes), heads, tails, lengths, nodes.searchsorted(origins))[0]
+    return ways[nodes.searchsorted(origins.reshape(moves.costs.shape) + moves.ends[..., :2] @ strides)]
 
 
 @compiled
@@ -148,62 +137,3 @@ def _numbers(costs: Array, margin: int, cells: Ints) -> Ints:
         x, y = cells[row, 0] + margin, cells[row, 1] + margin
         numbers[row] = y * width + x if 0 <= y < height and 0 <= x < width else 0
     return numbers
-
-
-@compiled
-def _search(
-    costs: Array, weight: float, offsets: Ints, lengths: Floats, sources: Ints, wanted: Ints
-) -> tuple[Array, float]:
-    """Distances (C,) float32, and the horizon below which they are final: twice the furthest wanted one.
-
-    No step is shorter than 1, so cells whose distances have the same whole part cannot improve each other.
-    A ring of lists, one for each whole part, then does the work of a heap.
-    """
-    distances = np.full(len(costs), np.inf)
-    ring = 1
-    while ring < lengths.max() * (1 + weight * FORBIDDEN) + 2:
-        ring *= 2
-    # Circular lists, linked both ways. The heads follow the cells.
-    after, before = np.empty(len(costs) + ring, np.int32), np.empty(len(costs) + ring, np.int32)
-    for head in range(len(costs), len(after)):
-        after[head] = before[head] = head
-    for cell in sources:
-        distances[cell] = 0.0
-        _link(after, before, cell, len(costs))
-    waiting, level, settled, horizon = len(sources), 0, 0, np.inf
-    while waiting and level < horizon:
-        head = len(costs) + (level & (ring - 1))
-        while after[head] != head:
-            cell = after[head]
-            _unlink(after, before, cell)
-            waiting -= 1
-            here, so_far = costs[unsigned(cell)], distances[unsigned(cell)]
-            for step in range(len(offsets)):
-                other = unsigned(cell + offsets[step])
-                distance = so_far + lengths[step] * (1 + weight * max(here, costs[other]))
-                if distance < distances[other] and costs[other] != FORBIDDEN:
-                    if distances[other] == np.inf:
-                        waiting += 1
-                    else:
-                        _unlink(after, before, cell + offsets[step])
-                    distances[other] = distance
-                    _link(after, before, cell + offsets[step], len(costs) + (int(distance) & (ring - 1)))
-        level += 1
-        while settled < len(wanted) and distances[wanted[settled]] < level:
-            settled += 1
-        if settled == len(wanted) and horizon == np.inf:
-            horizon = 2 * level + _LEAST_HORIZON
-    return distances.astype(np.float32), horizon if waiting else np.inf
-
-
-@inlined
-def _link(after: Array, before: Array, cell: int, head: int) -> None:
-    last = before[unsigned(head)]
-    after[unsigned(last)] = before[unsigned(head)] = cell
-    before[unsigned(cell)], after[unsigned(cell)] = last, head
-
-
-@inlined
-def _unlink(after: Array, before: Array, cell: int) -> None:
-    earlier, later = before[unsigned(cell)], after[unsigned(cell)]
-    after[unsigned(earlier)], before[unsigned(later)] = later, earlier

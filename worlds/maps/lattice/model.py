@@ -17,14 +17,15 @@ from raycmax.planner.model.scenery import Scenery
 from raycmax.worlds.maps.grid_map import GridMap
 from raycmax.worlds.maps.grid_model import GridModel, spell
 from raycmax.worlds.maps.lattice import edges
-from raycmax.worlds.maps.lattice.cost_map import FORBIDDEN, CostMap
+from raycmax.worlds.maps.lattice.cost_map import CostMap
 from raycmax.worlds.maps.lattice.footprint import MAX_RADIUS, Footprint
 from raycmax.worlds.maps.lattice.heuristic import Heuristic
 from raycmax.worlds.maps.lattice.moves import Moves
 from raycmax.worlds.maps.lattice.primitives import PrimitiveSet, default_primitives, turn_between
 from raycmax.worlds.maps.lattice.reading import check_resolution, read_cost_map, read_primitives
 from raycmax.worlds.maps.lattice.snapping import fitting_near
-from raycmax.worlds.maps.lattice.states import aim_at, cells_of, describe, fractional_cells, states_of
+from raycmax.worlds.maps.lattice.states import aim_at, cells_of, describe, states_of
+from raycmax.worlds.maps.placement import fractional_cells
 from raycmax.worlds.maps.snapping import free_cells_near
 from raycmax.worlds.options import MapOptions, Unknown
 
@@ -78,7 +79,6 @@ class LatticeModel:
             edges.Floor.of(ground),
         )
         self._heuristic = Heuristic(ground, self._moves, self._body, goal_tolerance / self.cell_size + 1e-6)
-        self._factors = np.append(1 + ground.weight * np.arange(FORBIDDEN), np.inf)
 
         angles, turn = self.primitives.angles, self.map.frame.yaw if self.map.frame else 0.0
         self.yaws = np.array([math.remainder(angle + turn, math.tau) for angle in angles])
@@ -156,7 +156,7 @@ class LatticeModel:
         """(B, 3) -> the states reached (B, A, 3) and costs (B, A). A move at `inf` stays where it is."""
         cells, moves = self.cells_of(states), self._moves
         dearest = edges.dearest_cells(self._floor, moves.centres, moves.sweeps, moves.ends, cells)
-        costs, reached = moves.costs[cells[:, 2]] * self._factors[dearest], moves.ends[cells[:, 2]]
+        costs, reached = moves.costs[cells[:, 2]] * self.ground.factors[dearest], moves.ends[cells[:, 2]]
         reached[..., :2] += cells[:, None, :2]
         reached = np.where(costs[..., None] < np.inf, reached, cells[:, None])
         return states_of(reached.reshape(-1, 3), self.placement, self.yaws).reshape(reached.shape), costs
@@ -317,7 +317,7 @@ class LatticeModel:
         kinds, found = edges.sort_into_kinds(self._floor, moves.centres, moves.sweeps, moves.ends)
         strides = np.array([headings, headings * kinds.shape[1], 1])
         offsets = (moves.ends @ strides - np.arange(headings)[:, None]).astype(np.int32)[found[:, -1]]
-        costs = moves.costs[found[:, -1]] * self._factors[found[:, :-1]]
+        costs = moves.costs[found[:, -1]] * self.ground.factors[found[:, :-1]]
         offsets[costs == np.inf] = 0
 
         def numbers_of(states: Floats) -> Ints:

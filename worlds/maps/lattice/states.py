@@ -6,21 +6,9 @@ import numpy as np
 
 from raycmax.common.arrays import Floats, Ints, compiled, inlined
 from raycmax.planner.model.compiled_form import AT_GOAL
-from raycmax.worlds.maps.placement import Placement, cell_centre, in_cells
+from raycmax.worlds.maps.placement import Placement, cell_centre, cell_of
 
-_FAR = 2.0**30  # where NaN and infinite coordinates count as lying, in cells
 _HEADER = 11
-
-
-@compiled
-def fractional_cells(poses: Floats, placement: Placement) -> Floats:
-    """(B, 3) -> (B, 3) cells from the map's corner, and radians from its x axis."""
-    places, turn = np.empty(poses.shape), math.atan2(placement[3], placement[2])
-    for row in range(len(poses)):
-        x = poses[row, 0] if math.isfinite(poses[row, 2]) else np.nan
-        places[row, 0], places[row, 1] = in_cells(x, poses[row, 1], placement, _FAR)
-        places[row, 2] = poses[row, 2] - turn
-    return places
 
 
 @compiled
@@ -28,8 +16,7 @@ def cells_of(poses: Floats, placement: Placement, yaws: Floats) -> Ints:
     """(B, 3) -> (B, 3) the cells and nearest headings. Points (B, 2) get the heading -1."""
     cells = np.full((len(poses), 3), -1)
     for row in range(len(poses)):
-        x, y = in_cells(poses[row, 0], poses[row, 1], placement, _FAR)
-        cells[row, 0], cells[row, 1] = math.floor(x), math.floor(y)
+        cells[row, 0], cells[row, 1] = cell_of(poses, row, placement)
         if poses.shape[1] == 3:
             cells[row, 2], least = 0, np.inf
             for heading in range(len(yaws)):

@@ -6,6 +6,7 @@ import pytest
 from raycmax import GridModel, LatticeModel
 from raycmax.driver.bench import lattices, timing
 from raycmax.planner.agents import shortest
+from raycmax.planner.search import buckets
 from tests.worlds.files import write
 from tests.worlds.maps.lattice.samples import TINY_CFG, TINY_MPRIM
 
@@ -20,9 +21,9 @@ def test_buckets_give_the_costs_of_the_agents_search(monkeypatch, kind, limits):
     starts, goals = (model.snap(rng.integers(0, 20, (20, 2 + (kind is LatticeModel)))) for _ in range(2))
     goals[0] = starts[0]
     for name, value in limits.items():
-        monkeypatch.setattr(shortest, name, value)
+        monkeypatch.setattr(buckets, name, value)
     by_buckets = list(shortest.optimal_costs(model, starts, goals))
-    monkeypatch.setattr(shortest, "_WIDEST_RANGE", 0)
+    monkeypatch.setattr(buckets, "_WIDEST_RANGE", 0)
     assert by_buckets == pytest.approx(list(shortest.optimal_costs(model, starts, goals)))
 
 
