@@ -12,7 +12,6 @@ from raycmax.planner.model.checked_model import CheckedModel
 from raycmax.planner.search.forest import SearchResult
 from raycmax.planner.search.lockstep import Limits, search
 from raycmax.planner.search.lookahead import Rule, View
-from raycmax.planner.search.remembering import Remembering
 from raycmax.planner.snapshot import Snapshot
 
 Task = Callable[[Any, Snapshot], Any]
@@ -183,13 +182,13 @@ class Rollout:
 
     def __call__(self, model: Any, snapshot: Snapshot) -> Floats:
         view = View(model, snapshot, self.rule)
-        states, goals, graph = [self.state.copy()], self.goal[None].copy(), Remembering(view)
+        states, goals = [self.state.copy()], self.goal[None].copy()
         limits, fetch = (
             replace(self.limits, targets=False),
             view.model.fetch if view.model.is_costly else None,
         )
         while len(states) <= self.steps:
-            found = search(graph, states[-1][None], goals, limits, None, self.rule.merging_lattice, fetch)
+            found = search(view, states[-1][None], goals, limits, None, self.rule.merging_lattice, fetch)
             if found.reached_goal[0]:
                 states.extend(found.route_states[1:])
                 break

@@ -1,14 +1,16 @@
 """The model as the robot's own searches call it: a costly one through one cache, and on the workers.
 
-A costly model is always called on `batch` states at a time, cut without regard to the workers. With a batch
-of 1, an answer thus depends on its state alone, and fetching ahead cannot change a plan.
+The cache is the model's own if it has one. A costly model is always called on `batch` states at a time, cut
+without regard to the workers. With a batch of 1, an answer thus depends on its state alone, and fetching
+ahead cannot change a plan.
 """
 
 import logging
 import math
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from itertools import islice
 from typing import Any
 
@@ -24,6 +26,7 @@ from raycmax.planner.model.adapters.successor_cache import (
     Entry,
     SuccessorCache,
     Successors,
+    answers_from_cache,
     ask,
     keys_of,
     stacked,
@@ -90,18 +93,18 @@ class _Sent:
 
 class SharedModel(SuccessorSource):
     def __init__(self, model: Any, pool: WorkerPool, settings: AgentSettings) -> None:
-        self.model, self._pool = model, pool
+        self._pool, self._megabytes = pool, settings.successor_megabytes
         self.model_batch = settings.model_batch or 0
         self.model_calls = ModelCalls()
         self._chosen, self._has_deadline = settings.model_batch is not None, bool(settings.deadline_ms)
-        self._megabytes, self._workers_are_outdated = settings.successor_megabytes, False
-        self._new_cache()
         self._timing = ModelTiming()
         self._sent: list[_Sent] = []
         self._round: tuple[bytes, Successors] | None = None
         """What `fetch` got last, which a small cache may have dropped."""
         self._upcoming: Upcoming | None = None
         self._latest: Array | None = None
+        """A state of the last call that was timed."""
+        self.replace_model(model, workers_have_it=True)
 
     @property
     def is_costly(self) -> bool:
@@ -109,7 +112,8 @@ class SharedModel(SuccessorSource):
 
     def judge_cost(self) -> ModelCost:
         """Tell from the calls so far whether the model is cheap, unless the settings have."""
-        assert self._latest is not None
+        if self._latest is None:  # the model's own cache had every answer
+            return ModelCost()
         began = time.perf_counter()
         self.model.successors(self._latest.copy())  # the first call may have imported or compiled
         cost = self._timing.cost(time.perf_counter() - began)
@@ -126,7 +130,7 @@ class SharedModel(SuccessorSource):
             return stacked(self._gather(keys, states), keys)
         if not self._chosen and self._timing.looks_costly:
             self.judge_cost()
-        return self._timed(states)
+        return self._timed(states, self.model.successors) if len(states) else self.model.successors(states)
 
     def fetch(self, states: Array, upcoming: Upcoming | None, deadline: float | None) -> bool:
         keys, self._upcoming = keys_of(states), upcoming
@@ -137,7 +141,11 @@ class SharedModel(SuccessorSource):
 
     def fetch_ahead(self, seconds: float) -> None:
         """Give the idle workers about this much of what the last search would have asked for next."""
-        if self.model_batch == 1 and (each := int(seconds / self._timing.state_seconds)):
+        if (
+            self.model_batch == 1
+            and self._latest is not None
+            and (each := int(seconds / self._timing.state_seconds))
+        ):
             self._absorb({}, 0)
             self._send_ahead(self._unasked(), self._idle, each)
 
@@ -149,14 +157,11 @@ class SharedModel(SuccessorSource):
     def replace_model(self, model: Any, workers_have_it: bool) -> None:
         self.model, self._workers_are_outdated = model, not workers_have_it
         self._sent, self._round, self._upcoming = [], None, None
-        self._new_cache()
-
-    def _new_cache(self) -> None:
-        """Clearing a model's own cache, or switching it off, does the same to this one."""
-        own = getattr(self.model, "cache", None)
-        self._own_cache = own if isinstance(own, SuccessorCache) else SuccessorCache(1)
-        self._clearings = self._own_cache.clearings
-        self._cache = SuccessorCache(self._megabytes * bool(self._own_cache.megabytes))
+        # Clearing a model's own cache, or switching it off, reaches the searches even through a wrapper.
+        own = getattr(model, "cache", None)
+        self._own_cache = own = own if isinstance(own, SuccessorCache) else SuccessorCache(1)
+        self._clearings, megabytes = own.clearings, self._megabytes * bool(own.megabytes)
+        self._cache = own if megabytes and answers_from_cache(model) else SuccessorCache(megabytes)
 
     def _follow_own_cache(self) -> None:
         if self._own_cache.clearings != self._clearings:
@@ -166,11 +171,9 @@ class SharedModel(SuccessorSource):
     def _idle(self) -> int:
         return 0 if self._workers_are_outdated else self._pool.idle
 
-    def _timed(self, states: Array) -> Any:
-        if not len(states):
-            return self.model.successors(states)
+    def _timed(self, states: Array, call: Callable[[Array], Any]) -> Any:
         self._latest, began = states[:1].copy(), time.perf_counter()
-        result = self.model.successors(states)
+        result = call(states)
         self._timing.note(len(states), time.perf_counter() - began)
         return result
 
@@ -181,6 +184,8 @@ class SharedModel(SuccessorSource):
         self.model_calls.cached += len(found)
         if not (missing := {key: states[row] for row, key in enumerate(keys) if key not in found}):
             return found
+        if self._cache is self._own_cache:  # here, since a cheap model gets no memory from the agent
+            self._cache.borrow(self, self._megabytes)
         self._absorb(found, 0)
         state_seconds, workers = self._timing.state_seconds, self._idle + len(self._sent)
         if len(missing) == 1 and deadline is None and not in_background() and missing.keys() - found:
@@ -242,10 +247,7 @@ class SharedModel(SuccessorSource):
         return self._cache.store([*wanted], (next_states, costs))
 
     def _compute(self, states: States) -> dict[bytes, Entry]:
-        batch = np.array([*states.values()])
-        self._latest, began = batch[:1].copy(), time.perf_counter()
-        result = ask(self.model, batch)
-        self._timing.note(len(states), time.perf_counter() - began)
+        result = self._timed(np.array([*states.values()]), partial(ask, self.model))
         self.model_calls.on_driver += len(states)
         return self._cache.store([*states], result)
 
@@ -273,6 +275,7 @@ class SharedModel(SuccessorSource):
         Their errors are not raised. If a search needs such a state, the driver asks, and meets the same one.
         """
         self._pool.wait(timeout)
+        self._follow_own_cache()  # or answers from before a clearing would come back into it
         failed, now = set[bytes](), time.perf_counter()
         for sent in [sent for sent in self._sent if sent.offer.outcome or now > sent.overdue]:
             self._sent.remove(sent)

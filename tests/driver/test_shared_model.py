@@ -1,3 +1,4 @@
+import gc
 import logging
 import os
 import time
@@ -8,6 +9,7 @@ import pytest
 import raycmax
 from raycmax import Agent, ModelError
 from raycmax.driver.core.model_timing import ModelTiming
+from raycmax.driver.core.shared_model import SharedModel
 from raycmax.planner.search import pace
 
 MOVES = np.array([(1, 0), (0, 1), (-1, 0), (0, -1)])
@@ -193,3 +195,60 @@ def test_a_long_search_names_the_settings_that_bound_it(monkeypatch, caplog):
         agent.act([0, 0], GOAL)
     assert "of at most 400,000 states" in caplog.text
     assert "expansions and deadline_ms" in caplog.text
+
+
+def walk(state, action):
+    return state + MOVES[action]
+
+
+def distance(state, goal):
+    return np.abs(state - goal).sum()
+
+
+def test_a_models_own_cache_is_the_agents_too_and_keeps_what_the_workers_found(shared_ray):
+    model = raycmax.CachedModel(Yard(0.001))
+    with Agent(model, "replan", workers=2, model_batch=1) as agent:
+        agent.prepare([0, 0], GOAL, compile_all=False)
+        route = agent.route([0, 0], GOAL)
+        assert agent.work.states_on_workers > 50
+    model.model.asked.clear()
+    with Agent(model, "replan", model_batch=1) as later:
+        assert later.route([0, 0], GOAL).cost == route.cost
+    assert model.model.asked == []
+
+
+def test_an_agent_lends_its_memory_to_a_costly_models_cache_while_it_lives():
+    model = raycmax.CachedModel(Yard(), megabytes=0.01)
+    with Agent(model, "replan", model_batch=1, successor_megabytes=0.05) as agent:
+        agent.route([0, 0], GOAL)
+        assert 0.04e6 < model.cache.bytes_held <= 0.05e6
+    del agent
+    gc.collect()
+    model.successors(np.array([[-99, -99]]))
+    assert model.cache.bytes_held <= 0.01e6
+
+
+def test_a_subclass_that_alters_cached_answers_is_asked_itself():
+    class Dearer(raycmax.StepModel):
+        def successors(self, states):
+            reached, costs = super().successors(states)
+            return reached, 2 * costs
+
+    with Agent(Dearer(walk, 4, heuristic=distance), "replan", model_batch=1) as agent:
+        assert [agent.route([0, 0], goal).cost for goal in ([3, 0], [0, 2])] == [6, 4]
+
+
+def test_answers_that_were_under_way_do_not_refill_a_cleared_cache(shared_ray):
+    model, start = raycmax.CachedModel(Yard(0.001)), np.zeros((1, 2), np.int64)
+    with Agent(model, workers=2, model_batch=1) as agent:
+        agent.prepare([0, 0], GOAL, compile_all=False)
+        shared = SharedModel(model, agent.pool, agent.settings)
+        shared.fetch(start + 50, lambda: start + np.arange(100, 200)[:, None], None)
+        while agent.pool.idle < 2:
+            agent.pool.wait(1)
+        shared.fetch_ahead(0.02)
+        model.cache.clear()
+        while agent.pool.idle < 2:
+            agent.pool.wait(1)
+        shared.fetch_ahead(0.02)
+        assert len(model.cache) == 0

@@ -4,12 +4,12 @@ import numpy as np
 
 from raycmax.common.arrays import Array, Bools, Floats, Ints, compiled
 from raycmax.common.errors import ModelError
-from raycmax.planner.model.adapters.successor_cache import DEFAULT_MEGABYTES, SuccessorCache
+from raycmax.planner.model.adapters.successor_cache import DEFAULT_MEGABYTES, CachingModel, SuccessorCache
 from raycmax.planner.model.scenery import Scenery
 from raycmax.worlds.push.table import CELLS, HIGHEST, LOWEST, MOVES, REACH, Table
 
 
-class PushModel:
+class PushModel(CachingModel):
     """A state is the finger's cell and the block's, and a goal is a cell for the block."""
 
     scales = 1.0
@@ -17,12 +17,9 @@ class PushModel:
     def __init__(self, cache_megabytes: float = DEFAULT_MEGABYTES) -> None:
         self.table, self.cache = Table(np.empty((0, 5))), SuccessorCache(cache_megabytes)
 
-    def successors(self, states: Array) -> tuple[Array, Floats]:
+    def _compute(self, states: Array) -> tuple[Ints, Floats]:
         """(B, 4) -> next states (B, 4, 4) and costs (B, 4)."""
-        return self.cache.successors(_cells(states, 4), self._simulate)
-
-    def _simulate(self, states: Ints) -> tuple[Ints, Floats]:
-        count = len(MOVES)
+        states, count = _cells(states, 4), len(MOVES)
         reached, costs = self.table.move(states.repeat(count, axis=0), np.tile(np.arange(count), len(states)))
         return reached.reshape(-1, count, 4), costs.reshape(-1, count)
 

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from raycmax.common.arrays import Array, Bools, Floats
 from raycmax.common.errors import InputError, ModelError
 from raycmax.common.settings import unknown_name
-from raycmax.planner.model.adapters.successor_cache import DEFAULT_MEGABYTES, SuccessorCache
+from raycmax.planner.model.adapters.successor_cache import DEFAULT_MEGABYTES, CachingModel, SuccessorCache
 from raycmax.planner.model.wrapper import ModelWrapper
 
 StepFunction = Callable[[Array, Any], Any]
@@ -37,7 +37,7 @@ class ModelOptions(TypedDict, total=False):
     cache_megabytes: float
 
 
-class StepModel:
+class StepModel(CachingModel):
     """Batches a `step(state, action)` function with `actions` actions, and caches what it returns.
 
     The heuristic is 0 by default, which is never wrong but makes searches wide. By default a state is at the
@@ -61,10 +61,6 @@ class StepModel:
         for name, value in given.items():
             batched = name in ("features", "achieved_goal", "snap", "workspace")
             setattr(self, name, partial(_row_by_row, name, value) if batched else value)
-
-    def successors(self, states: Array) -> tuple[Array, Floats]:
-        """(B, D) -> next states (B, A, D) and costs (B, A)."""
-        return self.cache.successors(np.asarray(states), self._compute)
 
     def _compute(self, states: Array) -> tuple[Array, Floats]:
         return self.try_actions(states, range(self.actions))

@@ -1,10 +1,12 @@
 """Remembering a costly model's successors, within a bound on memory."""
 
 import copy
+import weakref
+from abc import ABC, abstractmethod
 from collections import OrderedDict
 from collections.abc import Callable, Iterable, Mapping
 from functools import cache, partial
-from typing import Any
+from typing import Any, TypeGuard
 
 import numpy as np
 
@@ -32,6 +34,8 @@ class SuccessorCache:
         if not (isinstance(megabytes, int | float | np.number) and megabytes >= 0):
             raise InputError(f"the cache's size must be 0 or more megabytes, not {megabytes!r}")
         self.megabytes = megabytes
+        self._lender: weakref.ref[Any] | None = None
+        self._loan = 0.0
         self.hits = self.misses = 0
         self.bytes_held = self.clearings = 0
         self._entries: OrderedDict[bytes, Entry] = OrderedDict()
@@ -50,6 +54,10 @@ class SuccessorCache:
         self.clearings += 1
         self._entries.clear()
         self.bytes_held = 0
+
+    def borrow(self, lender: Any, megabytes: float) -> None:
+        """Grow up to this size while `lender` lives, which would else fill a second cache."""
+        self._lender, self._loan = weakref.ref(lender), megabytes
 
     def successors(self, states: Array, compute: Callable[[Array], Successors]) -> Successors:
         """(B, D) -> (B, A, D), (B, A). `compute` gets each state that is not held, once, in one batch."""
@@ -80,14 +88,12 @@ class SuccessorCache:
         found = {key: (layout, data) for key, data in zip(keys, _rows(records), strict=True)}
         for key, entry in found.items():
             if key not in self._entries:
-                self._add(key, entry)
-        return found
-
-    def _add(self, key: bytes, entry: Entry) -> None:
-        self._entries[key] = entry
-        self.bytes_held += _size(key, entry)
-        while self.bytes_held > self.megabytes * 1e6:
+                self._entries[key] = entry
+                self.bytes_held += _size(key, entry)
+        room = 1e6 * max(self.megabytes, self._loan if self._lender and self._lender() else 0)
+        while self.bytes_held > room:
             self.bytes_held -= _size(*self._entries.popitem(last=False))
+        return found
 
 
 @cache
@@ -124,16 +130,37 @@ def _size(key: bytes, entry: Entry) -> int:
     return len(key) + len(entry[1]) + _ENTRY_OVERHEAD
 
 
-class CachedModel(ModelWrapper):
+class CachingModel(ABC):
+    """The base of models that have a cache of their own."""
+
+    cache: SuccessorCache
+
+    def successors(self, states: Array) -> Successors:
+        """(B, D) -> next states (B, A, D) and costs (B, A)."""
+        return self.cache.successors(np.asarray(states), self._compute)
+
+    @abstractmethod
+    def _compute(self, states: Array) -> Successors:
+        """`successors` without the cache."""
+
+
+def answers_from_cache(model: Any) -> TypeGuard[CachingModel]:
+    """Whether `model.cache` holds its very answers: not if a subclass or a wrapper may alter them."""
+    method = getattr(model.successors, "__func__", None)
+    return isinstance(model, CachingModel) and method is CachingModel.successors
+
+
+class CachedModel(CachingModel, ModelWrapper):
     """Any model, with its successors cached. All its other members are passed through."""
 
     def __init__(self, model: Any, megabytes: float = DEFAULT_MEGABYTES) -> None:
         self.model = build_model(model)
         self.cache = SuccessorCache(megabytes)
 
-    def successors(self, states: Array) -> Successors:
-        """(B, D) -> next states (B, A, D) and costs (B, A)."""
-        return self.cache.successors(np.asarray(states), partial(ask, self.model))
+    def _compute(self, states: Array) -> Successors:
+        if self.cache.megabytes and answers_from_cache(self.model):  # this cache takes the place of that one
+            return self.model._compute(states)
+        return ask(self.model, states)
 
 
 def without_cache(model: Any) -> Any:

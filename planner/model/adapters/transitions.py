@@ -6,11 +6,10 @@ from reprlib import repr as brief
 from typing import Any
 
 import numpy as np
-from scipy.sparse import csr_array
-from scipy.sparse.csgraph import dijkstra
 
 from raycmax.common.arrays import Bools, Floats, Ints
 from raycmax.common.errors import InputError
+from raycmax.planner.model.graphs import cost_to_go
 from raycmax.planner.model.rewards import cost_of_reward
 
 logger = logging.getLogger(__name__)
@@ -99,9 +98,10 @@ class Transitions:
         safe = ~self.terminal[:, None] & ~falls.any(axis=2)
         while True:
             edges = possible & safe[..., None]
-            tails = np.nonzero(edges)[0]
-            backwards = csr_array((np.ones(len(tails)), (self.heads[edges], tails)), (self.states,) * 2)
-            hopeless = np.isinf(dijkstra(backwards, indices=np.flatnonzero(self.successes), min_only=True))
+            tails, ends = np.nonzero(edges)[0], np.flatnonzero(self.successes)
+            hopeless = np.isinf(
+                cost_to_go(self.states, tails, self.heads[edges], np.ones(len(tails)), ends)[0]
+            )
             risky = safe & (possible & hopeless[self.heads]).any(axis=2)
             if not risky.any():
                 return np.asarray(safe)

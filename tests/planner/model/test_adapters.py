@@ -133,6 +133,15 @@ class TestCache:
         assert len(pickle.dumps(model)) == len(empty)
         assert np.array_equal(pickle.loads(empty).successors(states)[0], wanted[0])
 
+    def test_a_cache_around_another_takes_its_place(self):
+        strides, state = [1], np.array([[0]])
+        model = CachedModel(StepModel(lambda state, _: state + strides[-1], 1))
+        model.successors(state)
+        assert (len(model.cache), len(model.model.cache)) == (1, 0)
+        strides.append(2)
+        model.cache.clear()
+        assert model.successors(state)[0].item() == 2
+
     def test_it_can_be_switched_off_afterwards(self):
         calls, state = [], np.array([[0]])
         model = StepModel(lambda state, _: calls.append(1) or state, 1)

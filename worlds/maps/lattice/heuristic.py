@@ -126,7 +126,8 @@ def _ways_through(moves: Moves, steps: Ints) -> Floats:
     tails, taken = np.nonzero(np.isin(onward, nodes))
     heads, lengths = nodes.searchsorted(onward[tails, taken]), np.hypot(*steps.T)[taken]
     ways = cost_to_go(len(nodes), heads, tails, lengths, nodes.searchsorted(origins))[0]
-    return ways[nodes.searchsorted(origins.reshape(moves.costs.shape) + moves.ends[..., :2] @ strides)]
+    ends = origins.reshape(moves.costs.shape) + moves.ends[..., :2] @ strides
+    return np.asarray(ways[nodes.searchsorted(ends)])
 
 
 @compiled
