@@ -10,7 +10,6 @@ from collections import OrderedDict
 from typing import Any
 
 import numpy as np
-from scipy.sparse.csgraph import dijkstra
 
 from raycmax.common.arrays import Array, Floats, Ints, compiled
 from raycmax.planner.model.graphs import backward_graph, cost_to_go
@@ -30,6 +29,8 @@ class Heuristic:
         self, ground: CostMap, moves: Moves, footprint: Footprint | None, goal_radius: float
     ) -> None:
         """`footprint` and `goal_radius` are in cells."""
+        from scipy.sparse.csgraph import dijkstra  # a worker that unpickles a model does not need it
+
         # SBPL's rule lets a move with few poses skip cells, and so must the bound.
         skips = [np.diff(chain, axis=0).tolist() for chain in moves.chains if ground.speeds]
         steps = sorted(_NEIGHBOURS | {(x, y) for chain in skips for x, y in chain})
