@@ -42,8 +42,7 @@ test-lowest: setup
 # Takes hours. Finished runs are kept in runs/benchmarks, so it can be stopped and started again.
 JOBS ?= $(shell nproc)
 reproduce: setup
-	$(BIN)/python benchmarks/papers.py --jobs $(JOBS)
-	$(BIN)/python benchmarks/learners.py --jobs $(JOBS)
+	$(BIN)/python benchmarks/pages.py --jobs $(JOBS)
 
 lint: setup
 	$(BIN)/ruff check .

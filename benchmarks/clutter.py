@@ -1,4 +1,4 @@
-"""A floor whose boxes are moved between trips, and an agent that remembers none of them."""
+"""A floor whose boxes are moved between trips."""
 
 from typing import Any
 
@@ -7,7 +7,6 @@ import numpy as np
 from scipy import ndimage
 
 import raycmax
-from raycmax.planner.agents.memory.agent import Memory
 
 
 class Clutter(gymnasium.Env):
@@ -40,15 +39,6 @@ class Clutter(gymnasium.Env):
         hit = not self.free[reached[1], reached[0]]
         self.cell = self.cell if hit else reached
         return self.cell, -min(cost, 2), bool((self.cell == self.size - 1).all()), False, {"collision": hit}
-
-
-class Forgetful(Memory):
-    """The default agent, which forgets everything before each trip."""
-
-    def end_repetition(self, mind: raycmax.AgentContext, outcome: Any) -> None:
-        super().end_repetition(mind, outcome)
-        mind.experience.keep(np.zeros(len(mind.experience.pairs), bool))
-        self.forget(mind)
 
 
 def clutter(seed: int, moved: float = 1.0) -> raycmax.Problem:

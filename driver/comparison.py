@@ -2,21 +2,24 @@
 
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
+from functools import partial
 from itertools import product
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from scipy.special import stdtrit
+from scipy import stats
 
 from raycmax.common.arrays import Bools, Floats
 from raycmax.common.errors import InputError
-from raycmax.driver.agents import make_strategy
+from raycmax.driver.agents import AGENTS, AgentChoice, make_strategy
 from raycmax.driver.experiment import Experiment, describe
 from raycmax.driver.records import RunResult
+from raycmax.driver.references import resolve
+from raycmax.driver.runs import run
 from raycmax.driver.settings import RunSettings
-from raycmax.driver.sweep import sweep
+from raycmax.driver.sweep import Job, run_all
 from raycmax.workers.settings import WorkerSettings
 from raycmax.worlds.options import parse_assignments
 from raycmax.worlds.registry import WORLDS
@@ -24,8 +27,6 @@ from raycmax.worlds.registry import WORLDS
 NOT_RUN = "not-run"
 """The outcome of a repetition that `stop_on_failure` left out. It is charged like a failure."""
 _MAX_SEEDS = 1_000_000
-_Z = 1.959964
-"""Of a 95% interval."""
 
 
 @dataclass(frozen=True)
@@ -40,16 +41,16 @@ class Estimate:
     def of_costs(cls, costs: Floats) -> "Estimate":
         """Student's interval, over the first axis."""
         mean, count = costs.mean(axis=0), len(costs)
-        half = stdtrit(count - 1, 0.975) * costs.std(axis=0, ddof=1) / np.sqrt(count) if count > 1 else np.nan
+        half = stats.t.ppf(0.975, count - 1) * stats.sem(costs) if count > 1 else np.nan
         return cls(mean, np.maximum(mean - half, 0), mean + half)
 
     @classmethod
     def of_successes(cls, successes: Bools) -> "Estimate":
         """Wilson's interval, over the first axis. It keeps its width when all seeds succeed."""
-        rate, weight = successes.mean(axis=0), _Z**2 / len(successes)
-        centre = (rate + weight / 2) / (1 + weight)
-        half = np.sqrt(weight * (rate * (1 - rate) + weight / 4)) / (1 + weight)
-        return cls(rate, np.clip(centre - half, 0, rate), np.clip(centre + half, rate, 1))
+        wilson = np.vectorize(
+            lambda count: stats.binomtest(count, len(successes)).proportion_ci(0.95, "wilson")
+        )
+        return cls(successes.mean(axis=0), *wilson(successes.sum(axis=0)))
 
     def to_json(self) -> dict[str, Any]:
         none = np.array(None)
@@ -84,10 +85,9 @@ class Contender:
         return reached
 
     @property
-    def collisions(self) -> Estimate | None:
-        """Of a whole run; None if some were kept by a version that did not count them."""
-        counts = [result.collisions for result in self.results]
-        return None if None in counts else Estimate.of_costs(np.array(counts, float))
+    def collisions(self) -> Estimate:
+        """Of a whole run."""
+        return Estimate.of_costs(np.array([result.collisions for result in self.results], float))
 
     def rows(self) -> Iterator[dict[str, Any]]:
         """One for each seed and repetition."""
@@ -104,7 +104,7 @@ class Contender:
             "seeds": list(self.seeds),
             "finished_all": int(self.reached.all(axis=1).sum()),
             "total_cost": Estimate.of_costs(self.costs.sum(axis=1)).to_json(),
-            "total_collisions": self.collisions and self.collisions.to_json(),
+            "total_collisions": self.collisions.to_json(),
             "cost": Estimate.of_costs(self.costs).to_json(),
             "success_rate": Estimate.of_successes(self.reached).to_json(),
         }
@@ -179,10 +179,27 @@ class Comparison:
     def run(
         self, folder: Path, jobs: WorkerSettings, finished: Callable[[Experiment, RunResult], None]
     ) -> list[Contender]:
-        results, cases = sweep(self.experiments(), folder, jobs, finished), self.cases()
+        """`finished` hears of the runs that were not in `folder` already."""
+
+        def announce(job: Job, fields: Any) -> None:
+            finished(Experiment(**job.description), RunResult.from_json(fields))
+
+        kept = run_all(list(map(_job_of, self.experiments())), folder, jobs, announce)
+        results, cases = list(map(RunResult.from_json, kept)), self.cases()
         return [
             Contender(
                 agent, " ".join(map("=".join, choice.items())), self.seeds, results[index :: len(cases)]
             )
             for index, (agent, choice) in enumerate(cases)
         ]
+
+
+def _job_of(experiment: Experiment) -> Job:
+    """Users' code is loaded here and travels with the job, since other machines lack their files."""
+    factory, agent = None if experiment.built_in else experiment.factory(), experiment.agent
+    choice = agent if agent is None or agent in AGENTS else resolve(agent)
+    return Job(asdict(experiment), partial(_run, experiment, factory, choice))
+
+
+def _run(experiment: Experiment, factory: Any, agent: AgentChoice | None) -> dict[str, Any]:
+    return run(experiment.problem(factory), agent=agent, **experiment.settings).to_json()

@@ -1,124 +1,58 @@
 """Many runs, in parallel, each kept on disk so that an interrupted sweep goes on where it stopped."""
 
-import hashlib
 import json
 import math
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import asdict
-from functools import partial
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
-from pydantic import TypeAdapter
-
 from raycmax.common.files import write_json
-from raycmax.driver.agents import AGENTS, AgentChoice
-from raycmax.driver.experiment import Experiment
-from raycmax.driver.records import RunResult
-from raycmax.driver.references import resolve, source_of
-from raycmax.driver.runs import run
+from raycmax.driver.digests import digest, file_digests, package_digest
 from raycmax.planner.snapshot import Snapshot
 from raycmax.workers.pool import open_pool
 from raycmax.workers.settings import WorkerSettings
 
-Work = Callable[[], Any]
-"""Picklable, with a JSON value as its result."""
 
+class Job:
+    """`work` is picklable, and gives a JSON value. That is kept under the JSON `description`, together
+    with the package's source and the files that the description names, as they are now."""
 
-def sweep(
-    experiments: Sequence[Experiment],
-    folder: Path,
-    jobs: WorkerSettings,
-    finished: Callable[[Experiment, RunResult], None] = lambda experiment, result: None,
-) -> list[RunResult]:
-    """One result for each experiment. `finished` hears of those that were not in `folder` already."""
-    works = [(asdict(one) | {"files": dict(_digests(one))}, _work_of(one)) for one in experiments]
-
-    def announce(index: int, result: Any) -> None:
-        finished(experiments[index], RunResult.from_json(result))
-
-    return [RunResult.from_json(result) for result in run_all(works, folder, jobs, announce, _is_whole_run)]
-
-
-def _is_whole_run(fields: Any) -> bool:
-    try:
-        TypeAdapter(RunResult).validate_json(json.dumps(fields), strict=True)
-        result = RunResult.from_json(fields)
-        done, asked = len(result.repetitions), len(result.charged_costs())
-        return done == result.settings["repetitions"] or (done < asked and not result.succeeded)
-    except (ValueError, KeyError, TypeError):
-        return False
+    def __init__(self, description: Any, work: Callable[[], Any]) -> None:
+        self.description, self.work = description, work
+        self.file = f"{digest([description, package_digest(), file_digests(description)])}.json"
 
 
 def run_all(
-    works: Sequence[tuple[Any, Work]],
-    folder: Path,
-    jobs: WorkerSettings,
-    finished: Callable[[int, Any], None],
-    usable: Callable[[Any], bool] = lambda result: True,
+    jobs: Sequence[Job], folder: Path, workers: WorkerSettings, finished: Callable[[Job, Any], None]
 ) -> list[Any]:
-    """The result of each work, which is kept in `folder` under the JSON description that comes with it.
-
-    A work whose kept result is not `usable` is done again.
-    """
-    paths = [
-        folder / f"{_digest(json.dumps(key, sort_keys=True, default=str).encode())}.json" for key, _ in works
-    ]
-    results = {path: result for path in paths if (result := _read(path)) is not None and usable(result)}
-    waiting = list({path: index for index, path in enumerate(paths) if path not in results}.values())
+    """The result of each job. `finished` hears of those that were not in `folder` already."""
+    results = {job.file: _read(folder / job.file) for job in jobs}
+    waiting = list({job.file: job for job in jobs if results[job.file] is None}.values())
     if waiting:
-        with open_pool(None, jobs.model_copy(update={"workers": min(jobs.workers, len(waiting))})) as pool:
-            running: dict[int, int] = {}
+        fewer = workers.model_copy(update={"workers": min(workers.workers, len(waiting))})
+        with open_pool(None, fewer) as pool:
+            running: dict[int, Job] = {}
             while waiting or running:
                 while waiting and len(running) < max(1, pool.workers):
-                    index = waiting.pop(0)
-                    running[pool.submit(_perform, works[index][1], Snapshot(), timeout=math.inf)] = index
+                    job = waiting.pop(0)
+                    running[pool.submit(_perform, job.work, Snapshot(), timeout=math.inf)] = job
                 for ticket, result in pool.collect():
-                    index = running.pop(ticket)
-                    write_json(paths[index], {"experiment": works[index][0], "result": result})
-                    results[paths[index]] = result
-                    finished(index, result)
-    return [results[path] for path in paths]
+                    job = running.pop(ticket)
+                    kept = {"experiment": job.description, "result": result, "digest": digest(result)}
+                    write_json(folder / job.file, kept)
+                    results[job.file] = result
+                    finished(job, result)
+    return [results[job.file] for job in jobs]
 
 
-def _perform(model: Any, snapshot: Snapshot, work: Work) -> Any:
+def _perform(model: Any, snapshot: Snapshot, work: Callable[[], Any]) -> Any:
     return work()
 
 
-def _work_of(experiment: Experiment) -> Work:
-    """Users' code is loaded here and travels with the job, since other machines lack their files."""
-    factory, agent = None if experiment.built_in else experiment.factory(), experiment.agent
-    return partial(_run, experiment, factory, agent if agent is None or agent in AGENTS else resolve(agent))
-
-
-def _run(experiment: Experiment, factory: Any, agent: AgentChoice | None) -> dict[str, Any]:
-    return run(experiment.problem(factory), agent=agent, **experiment.settings).to_json()
-
-
-def _digests(experiment: Experiment) -> Iterator[tuple[str, str]]:
-    """Of the files that the experiment names, so that a run is done again after one was edited."""
-    references = (experiment.world, experiment.agent, experiment.settings.get("network"))
-    paths = [source_of(reference) for reference in references if reference and ":" in reference]
-    for option in experiment.options.values():
-        paths += [
-            Path(entry)
-            for entry in (option if isinstance(option, list) else [option])
-            if isinstance(entry, str)
-        ]
-    for path in paths:
-        try:
-            if path and path.is_file():
-                yield str(path), _digest(path.read_bytes())
-        except (OSError, ValueError):  # an option's text need not be a path
-            continue
-
-
-def _digest(content: bytes) -> str:
-    return hashlib.sha256(content).hexdigest()[:20]
-
-
 def _read(path: Path) -> Any:
+    """None if the file is missing or damaged."""
     try:
-        return json.loads(path.read_text())["result"]
+        kept = json.loads(path.read_text())
+        return kept["result"] if kept["digest"] == digest(kept["result"]) else None
     except (OSError, ValueError, KeyError, TypeError, RecursionError):
         return None

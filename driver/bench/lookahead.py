@@ -9,7 +9,7 @@ import torch
 
 from raycmax.common.arrays import Array
 from raycmax.driver.agent import Agent
-from raycmax.driver.bench.timing import Ratio, peak_bytes, side_by_side
+from raycmax.driver.bench.timing import Ratio, growth, side_by_side
 from raycmax.planner.experience.incorrect import IncorrectPairs
 from raycmax.planner.search.oracle import Edge, plain_search
 from raycmax.worlds.toy.lattice import LatticeModel
@@ -20,8 +20,9 @@ _ADDED_PAIRS = 2000
 """Enough for the time of adding one to include its share of the smaller tree's rebuilds."""
 
 
-def stalled_agent(model: LatticeModel, rng: np.random.Generator, **settings: Any) -> Agent:
+def stalled_agent(**settings: Any) -> Agent:
     """A CMAX++ agent that has seen 200 stalls, with networks that have begun to learn from them."""
+    model, rng = LatticeModel(), np.random.default_rng(0)
     agent = Agent(model, "cmaxpp", **{"expansions": EXPANSIONS, "radius": RADIUS, **settings})
     goal = model.draw(rng, 1)[0]
     for index, state in enumerate(model.draw(rng, FEW_PAIRS)):
@@ -37,7 +38,7 @@ def bare_network(outputs: int = 1) -> torch.nn.Sequential:
     return torch.nn.Sequential(*hidden, torch.nn.Linear(64, outputs))
 
 
-def bare_passes(rows: int) -> dict[str, Callable[[], object]]:
+def bare_passes(rows: int) -> list[Callable[[], object]]:
     """The network alone, without a normaliser, in each library's quickest plain form."""
     linear = [layer for layer in bare_network() if isinstance(layer, torch.nn.Linear)]
     tensors = [(layer.weight.detach().T.contiguous(), layer.bias.detach()) for layer in linear]
@@ -60,7 +61,7 @@ def bare_passes(rows: int) -> dict[str, Callable[[], object]]:
             hidden = torch.addmm(bias, hidden.relu_() if index else hidden, weights)
         return hidden
 
-    return {"numpy": with_numpy, "torch": with_torch}
+    return [with_numpy, with_torch]
 
 
 class PlainLookahead:
@@ -108,8 +109,8 @@ class Batch:
 
 def _against_the_network(agent: Agent, size: int, name: str, least: float | None) -> Ratio:
     batch = Batch(agent, size)
-    seconds = side_by_side(ours=batch, **bare_passes(ACTIONS * size))
-    ours, bare = batch.expansions / seconds.pop("ours"), size / min(seconds.values())
+    seconds = side_by_side(batch, *bare_passes(ACTIONS * size))
+    ours, bare = batch.expansions / seconds[0], size / min(seconds[1:])
     return Ratio(name, "the bare network's", ours, bare, "expansions/s", least=least)
 
 
@@ -130,33 +131,21 @@ def _with_many_pairs(few: Agent, many: Agent) -> Iterator[Ratio]:
     states, actions = few.model.draw(rng, MANY_PAIRS) * 1.0, rng.integers(ACTIONS, size=MANY_PAIRS)
     experience.incorrect = experience.incorrect.added(states[FEW_PAIRS:], actions[FEW_PAIRS:])
     for size in (32, 256):
-        seconds = side_by_side(many=Batch(many, size), few=Batch(few, size))
-        yield Ratio.of_times(
-            f"lookahead, 100,000 pairs, batch {size}", "200 pairs", *seconds.values(), most=3
-        )
-    indexes = {"many": experience.incorrect, "few": few.context.experience.incorrect}
-    seconds = side_by_side(**{name: _adding(index, states, actions) for name, index in indexes.items()})
-    each = (spent / _ADDED_PAIRS for spent in seconds.values())
+        seconds = side_by_side(Batch(many, size), Batch(few, size))
+        yield Ratio.of_times(f"lookahead, 100,000 pairs, batch {size}", "200 pairs", *seconds, most=3)
+    indexes = experience.incorrect, few.context.experience.incorrect
+    seconds = side_by_side(*(_adding(index, states, actions) for index in indexes))
+    each = (spent / _ADDED_PAIRS for spent in seconds)
     yield Ratio.of_times("adding a pair to 100,000", "to 200", *each, most=3)
 
 
-def growth(work: str, large: Callable[[], object], usual: Callable[[], object]) -> Iterator[Ratio]:
-    """Time and peak memory at ten times the size."""
-    yield Ratio.of_times(f"{work}: time", "the usual size", *side_by_side(a=large, b=usual).values(), most=12)
-    peaks = (peak_bytes(call) / 2**20 for call in (large, usual))
-    yield Ratio(f"{work}: peak memory", "the usual size", next(peaks), next(peaks), "MiB", most=12)
-
-
 def measure() -> Iterator[Ratio]:
-    def new_agent(**settings: Any) -> Agent:
-        return stalled_agent(LatticeModel(), np.random.default_rng(0), **settings)
-
-    with new_agent() as agent, new_agent() as many, new_agent(expansions=10 * EXPANSIONS) as deep:
+    with stalled_agent() as agent, stalled_agent() as many, stalled_agent(expansions=10 * EXPANSIONS) as deep:
         for size in (32, 256):
             yield _against_the_network(agent, size, f"lookahead, batch {size}", 0.6 if size == 32 else 0.5)
         batch, plain = Batch(agent, 32), PlainLookahead(agent)
-        seconds = side_by_side(batched=batch, plain=lambda: plain(*batch.query))
-        rates = batch.expansions / seconds["batched"], plain(*batch.query) / seconds["plain"]
+        seconds = side_by_side(batch, lambda: plain(*batch.query))
+        rates = batch.expansions / seconds[0], plain(*batch.query) / seconds[1]
         yield Ratio("lookahead, batch 32", "one network call a state", *rates, "expansions/s", least=30)
         yield from _with_many_pairs(agent, many)
         yield from growth("batch 320", Batch(agent, 320), batch)

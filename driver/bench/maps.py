@@ -1,6 +1,8 @@
-"""The fully compiled search against SciPy's Dijkstra and against the same search in plain Python."""
+"""`raycmax bench maps`: the compiled searches against SciPy, pyastar2d, SBPL's rate and plain Python."""
 
+import logging
 import math
+import pickle
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from pathlib import Path
@@ -12,70 +14,125 @@ from scipy.sparse.csgraph import dijkstra
 
 from raycmax.common.arrays import Array
 from raycmax.common.errors import RaycmaxError
+from raycmax.common.extras import missing_extra
 from raycmax.driver.agent import Agent
-from raycmax.driver.bench import trips
-from raycmax.driver.bench.lookahead import growth
-from raycmax.driver.bench.timing import Ratio, side_by_side
-from raycmax.planner.agents.shortest import optimal_costs
+from raycmax.driver.bench.drive import trips
+from raycmax.driver.bench.timing import Ratio, growth, side_by_side
+from raycmax.driver.bench.world import generate_maze, generate_office
+from raycmax.planner.agents.shortest import Optimum, optima, optimal_costs
 from raycmax.planner.search.lockstep import Limits
 from raycmax.planner.search.oracle import plain_search
 from raycmax.worlds.grid.rooms import generate_rooms
 from raycmax.worlds.maps.grid_model import GridModel
+from raycmax.worlds.maps.lattice.model import LatticeModel
+from raycmax.worlds.maps.reading import is_sbpl_map
 from raycmax.worlds.maps.tasks import connected_region, far_apart
 from raycmax.worlds.track.model import numbers_of
 from raycmax.worlds.track.world import make_track
 
-_TRACK_EXPANSIONS, _DEEP_EXPANSIONS = 100, 10_000
+logger = logging.getLogger(__name__)
+
+_TRACK_EXPANSIONS, _DEEP_EXPANSIONS, _QUERIES = 100, 10_000, 5
+_SBPL_RATE = 150_000
+"""Expansions a second: the best that SBPL 1.3.1 did on a comparable core. It is not run here."""
+_SIDE, _OFFICE_SIDE, _GRID_SIDE, _LATTICE_SIDE = 512, 450, 256, 128
+"""Of the generated rooms and office, and of the maps whose area is then made ten times as large."""
+_FOOTPRINT = [[3, 2], [3, -2], [-3, -2], [-3, 2]]
+_FIVE_TRIPS: dict[str, Any] = {"seed": 200, "world": "grid", "hidden_walls": 0.02, "repetitions": 5}
 
 
-def generate_maze(rng: np.random.Generator, cells: int = 16, pitch: int = 32) -> Array:
-    """(512, 512) bool: wide corridors with one way between any two places, by a random depth-first walk."""
-    free = np.ones((cells * pitch, cells * pitch), bool)
-    free[::pitch], free[:, ::pitch] = False, False
-    path, seen = [(0, 0)], {(0, 0)}
-    while path:
-        x, y = path[-1]
-        beside = [(x + 1, y), (x - 1, y), (x, y + 1), (x, y - 1)]
-        if not (
-            fresh := [cell for cell in beside if cell not in seen and 0 <= min(cell) <= max(cell) < cells]
-        ):
-            path.pop()
-            continue
-        path.append(cell := fresh[rng.integers(len(fresh))])
-        seen.add(cell)
-        (left, right), (top, bottom) = sorted((x, cell[0])), sorted((y, cell[1]))
-        free[top * pitch + 1 : (bottom + 1) * pitch, left * pitch + 1 : (right + 1) * pitch] = True
-    return free
+def measure(files: Sequence[Path] = (), primitives: Path | None = None) -> Iterator[Ratio]:
+    """On `files`, or else on generated maps. An SBPL map is a lattice, and with `primitives` all are."""
+    flat = [path for path in files if not is_sbpl_map(path)]
+    grids = {path.name: GridModel.from_file(path) for path in flat}
+    lattices = {
+        path.name: LatticeModel.from_files(path, primitives)
+        for path in files
+        if primitives or path not in flat
+    }
+    if not files:
+        grids["a 512 × 512 maze"] = GridModel(generate_maze(np.random.default_rng(0)))
+        grids["512 × 512 rooms"] = GridModel(generate_rooms(_SIDE, np.random.default_rng(0)))
+        lattices["an office with cell costs"] = LatticeModel(generate_office(_OFFICE_SIDE))
+    for name, grid in grids.items():
+        yield from (_grid_plan(name, grid), _grid_search(name, grid), *_against_pyastar2d(name, grid))
+    if grids:
+        yield from _track_searches()
+        yield from growth(
+            "`plan` on 10 times the area", *(partial(_plan_across, n) for n in _sides(_GRID_SIDE))
+        )
+    for name, lattice in lattices.items():
+        yield from _lattice_plan(name, lattice)
+    if lattices:
+        plans = (partial(_plan_across, side, headings=True) for side in _sides(_LATTICE_SIDE))
+        yield from growth("a lattice and its plan on 10 times the area", *plans)
+    for path in flat:
+        yield from _against_replan(path.name, map=path)
+    if not files:
+        yield from _against_replan("512 × 512 rooms", size=_SIDE)
+        runs = [partial(_five_trips, size=side) for side in (_SIDE, round(_SIDE / math.sqrt(10)))]
+        yield from growth("five trips on 10 times the area", *runs, seconds=[run()[0] for run in runs])
 
 
-def _far_task(model: GridModel) -> tuple[Array, Array]:
-    """A start and a goal (1, 2) that are far apart by route, so that A* has little advantage."""
-    start, goal = model.states_of(
-        np.array(far_apart(connected_region(model.map.land, None), np.random.default_rng(0)))
-    )
-    return start[None], goal[None]
-
-
-def _planning(model: GridModel) -> Callable[[], float]:
-    start, goal = _far_task(model)
-    return lambda: next(optimal_costs(model, start, goal))
-
-
-def _against_dijkstra(name: str, model: GridModel) -> Ratio:
-    """SciPy is given its graph ready made, and neither side reads the file."""
-    form, plan = model.compiled(), _planning(model)
-    tails, actions = np.nonzero(form.costs[form.kinds] < np.inf)
-    heads, costs = tails + form.offsets[form.kinds[tails], actions], form.costs[form.kinds[tails], actions]
-    graph = csr_array((costs, (tails.astype(np.int32), heads.astype(np.int32))), (len(form.kinds),) * 2)
-    start, goal = (int(form.numbers_of(state * 1.0)[0]) for state in _far_task(model))
-    _require_same(plan(), dijkstra(graph, indices=[start])[0, goal])
-    seconds = side_by_side(plan=plan, scipy=lambda: dijkstra(graph, indices=[start]))
-    return Ratio.of_times(f"`plan` on {name}", "SciPy's `dijkstra`", *seconds.values(), most=1)
+def _far_task(model: GridModel, seed: int = 0) -> Array:
+    """(2, 1, 2) a start and a goal that are far apart by route, so that A* has little advantage."""
+    cells = far_apart(connected_region(model.map.land, None), np.random.default_rng(seed))
+    return model.states_of(np.array(cells))[:, None]
 
 
 def _require_same(ours: float, theirs: float) -> None:
-    if not math.isclose(ours, theirs):
+    if not math.isclose(ours, theirs, rel_tol=1e-6):
         raise RaycmaxError(f"the searches disagree: {ours} and {theirs}")
+
+
+def _against_dijkstra(work: str, model: Any, task: Array, plan: Callable[[], Optimum]) -> Ratio:
+    """SciPy is given its graph ready made, and neither side reads the file."""
+    form = model.compiled()
+    allowed = (form.costs < np.inf)[form.kinds]
+    heads = (form.offsets[form.kinds] + np.arange(len(allowed), dtype=np.int32)[:, None])[allowed]
+    firsts = np.append(0, np.cumsum(allowed.sum(axis=1))).astype(np.int32)
+    graph = csr_array((form.costs[form.kinds][allowed], heads.astype(np.int32), firsts), (len(allowed),) * 2)
+    start, goal = (int(form.numbers_of(state * 1.0)[0]) for state in task)
+    _require_same(plan().cost, dijkstra(graph, indices=[start])[0, goal])
+    seconds = side_by_side(plan, lambda: dijkstra(graph, indices=[start]))
+    return Ratio.of_times(work, "SciPy's `dijkstra`", *seconds, most=1)
+
+
+def _grid_plan(name: str, model: GridModel) -> Ratio:
+    task = _far_task(model)
+    return _against_dijkstra(f"`plan` on {name}", model, task, lambda: next(optima(model, *task)))
+
+
+def _lattice_plan(name: str, model: LatticeModel) -> Iterator[Ratio]:
+    """Our time includes building the graph and the heuristic, since a copy has none of the caches."""
+    poses = model.task or np.pad(_far_task(model.plane)[:, 0], ((0, 0), (0, 1)))
+    task, pickled = model.snap(np.array(poses))[:, None], pickle.dumps(model)
+
+    def plan() -> Optimum:
+        return next(optima(pickle.loads(pickled), *task))
+
+    yield (timed := _against_dijkstra(f"`plan` with headings on {name}", model, task, plan))
+    expansions = plan().expansions
+    work, rate = f"{timed.work}, {expansions:,} expansions", 1000 * expansions / timed.ours
+    yield Ratio(work, "SBPL's recorded rate", rate, _SBPL_RATE, "expansions/s", least=5)
+
+
+def _against_pyastar2d(name: str, model: GridModel) -> Iterator[Ratio]:
+    """Its diagonals cost 1 and cut corners, so it solves an easier problem; it also returns the path."""
+    try:
+        from pyastar2d import astar_path
+    except ImportError:
+        logger.warning("%s", missing_extra(f"the row for {name} needs pyastar2d", "bench"))
+        return
+    starts, goals = np.concatenate([_far_task(model, seed) for seed in range(_QUERIES)], axis=1)
+    cells = np.stack([model.cells_of(starts), model.cells_of(goals)], axis=1)
+    weights = np.where(model.free, 1, np.inf).astype(np.float32)
+    seconds = side_by_side(
+        lambda: list(optimal_costs(model, starts, goals)),
+        lambda: [astar_path(weights, *query[:, ::-1], allow_diagonal=True) for query in cells],
+    )
+    work, against = f"{_QUERIES} plans on {name}", "`pyastar2d`, whose diagonals cost only 1"
+    yield Ratio.of_times(work, against, *seconds, most=1)
 
 
 def _against_python(name: str, model: Any, root: Array, goal: Array, expansions: int, **plain: Any) -> Ratio:
@@ -86,8 +143,8 @@ def _against_python(name: str, model: Any, root: Array, goal: Array, expansions:
     theirs = partial(plain_search, plain.pop("start"), expansions=expansions, **plain)
     found = ours()
     _require_same(found.values[0], theirs().value)
-    seconds = side_by_side(ours=ours, theirs=theirs)
-    rates = found.expansions[0] / seconds["ours"], len(theirs().targets) / seconds["theirs"]
+    seconds = side_by_side(ours, theirs)
+    rates = found.expansions[0] / seconds[0], len(theirs().targets) / seconds[1]
     work = f"a table search on {name}, {found.expansions[0]:,} expansions"
     return Ratio(work, "Python with `heapq`", *rates, "expansions/s", least=20)
 
@@ -139,30 +196,33 @@ def _track_searches() -> Iterator[Ratio]:
         )
 
 
-def measure(files: Sequence[Path] = ()) -> Iterator[Ratio]:
-    """On the maps in `files`, or else on a generated maze and generated rooms."""
-    models = {path.name: GridModel.from_file(path) for path in files}
-    rooms = GridModel(generate_rooms(512, np.random.default_rng(0)))
-    models = models or {
-        "a 512 × 512 maze": GridModel(generate_maze(np.random.default_rng(0))),
-        "512 × 512 rooms": rooms,
-    }
-    for name, model in models.items():
-        yield _against_dijkstra(name, model)
-    for name, model in models.items():
-        yield _grid_search(name, model)
-    yield from _track_searches()
-    # A wall with a gap at its far end makes the search cover the same share of either map.
-    walled = [np.ones((size, size), bool) for size in (810, 256)]
-    for free in walled:
-        free[:-1, len(free) // 2] = False
-    yield from growth("`plan` on 10 times the area", *(partial(_plan_across, free) for free in walled))
-    for path in files:
-        yield from trips.against_replan(path.name, map=path)
-    if not files:
-        yield from trips.against_replan("512 × 512 rooms", size=512)
-        yield from trips.growth_with_area()
+def _sides(usual: int) -> tuple[int, int]:
+    return round(usual * math.sqrt(10)), usual
 
 
-def _plan_across(free: Array) -> float:
-    return next(optimal_costs(GridModel(free), np.array([[0, 0]]), np.array([[len(free) - 1, 0]])))
+def _plan_across(side: int, headings: bool = False) -> float:
+    """A wall with a gap at its far end makes the search cover the same share of a map of any size."""
+    free, margin = np.ones((side, side), bool), side // 16
+    free[: side - side // 8, side // 2] = False
+    ends = np.array([[margin, margin, 0], [side - margin, margin, 0]])
+    if not headings:
+        return next(optimal_costs(GridModel(free), ends[:1, :2], ends[1:, :2]))
+    model = LatticeModel(free, footprint=_FOOTPRINT)
+    return next(optimal_costs(model, *model.snap(ends)[:, None]))
+
+
+def _five_trips(agent: str = "memory", **world: Any) -> tuple[float, float, dict[str, Any]]:
+    """Their CPU seconds, from one run since it is too long to repeat; their cost; and the last of them."""
+    done = trips(agent=agent, **_FIVE_TRIPS, **world)
+    if any(trip["outcome"] != "goal" for trip in done):
+        raise RaycmaxError(f"a trip of {agent} did not reach its goal")
+    return sum(trip["cpu_seconds"] for trip in done), sum(trip["cost"] for trip in done), done[-1]
+
+
+def _against_replan(name: str, **world: Any) -> Iterator[Ratio]:
+    """The default agent across a map with hidden walls."""
+    (seconds, cost, last), theirs = _five_trips(**world), _five_trips("replan", **world)
+    work = f"five trips on {name}"
+    yield Ratio(f"{work}: time", "`replan`", seconds, theirs[0], "s", most=1.5)
+    yield Ratio(f"{work}: cost", "`replan`", cost, theirs[1], "cells", most=1)
+    yield Ratio(f"{work}: the last", "the optimum", last["cost"], last["optimal_cost"], "cells", most=1.1)

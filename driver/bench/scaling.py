@@ -4,8 +4,9 @@ import logging
 import platform
 import socket
 import sys
+import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from dataclasses import asdict, replace
 from functools import partial
 from importlib.metadata import version
@@ -20,15 +21,13 @@ from raycmax.common.files import replacing, require_writable, write_json
 from raycmax.driver.agent import Agent
 from raycmax.driver.agents import DEFAULT_AGENT
 from raycmax.driver.bench.costly_model import CostKind, CostlyModel
+from raycmax.driver.bench.drive import Drive
 from raycmax.driver.bench.scaling_display import plot
 from raycmax.driver.bench.scaling_report import FORMAT, Point, Workload, summarise
 from raycmax.driver.bench.scaling_settings import ScalingSettings
 from raycmax.driver.bench.stopwatch import Stopwatch
 from raycmax.driver.bench.workloads import time_learning, time_lookahead, time_run
 from raycmax.driver.experiment import Experiment, describe
-from raycmax.driver.loop import defaults_of
-from raycmax.driver.robot import Robot
-from raycmax.driver.runs import split_settings
 from raycmax.learner.settings import CHUNK
 from raycmax.planner.model.adapters.successor_cache import without_cache
 from raycmax.planner.model.checked_model import build_model, builds_model
@@ -74,11 +73,8 @@ def measure(
         for workers in sorted(set(settings.workers), reverse=True):  # too many are refused at once
             print(f"measuring with workers = {workers}", file=sys.stderr)
             if settings.workload in ("all", "run"):
-                points.append(
-                    _measure_run(
-                        workers, replace(experiment, world=experiment.world if world else MAZE), settings
-                    )
-                )
+                whole = experiment if world else replace(experiment, world=MAZE)
+                points.append(_measure_run(workers, whole, settings))
             if settings.workload != "run":
                 points += _measure_on(workers, experiment, settings)
     report = _report(world or "the lattice", experiment, settings, points)
@@ -117,51 +113,43 @@ def _model_to_time(model: Any, settings: ScalingSettings) -> Any:
     return build if builds_model(model) else build()
 
 
-def _measure_run(workers: int, experiment: Experiment, settings: ScalingSettings) -> Point:
+def _drive(experiment: Experiment, settings: ScalingSettings, **changes: Any) -> "closing[Drive]":
     problem = experiment.problem()
-    chosen = WorkerSettings.changed({**defaults_of(problem), **experiment.settings}, {"workers": workers})
-    loop_settings, agent_settings = split_settings(chosen)
-    model = _model_to_time(problem.model, settings)
-    with Agent(model, experiment.agent or DEFAULT_AGENT, **agent_settings) as agent:
-        stopwatch, actions = time_run(agent, Robot(problem, agent.model), loop_settings)
-        work = asdict(agent.work) | {"actions": actions}
-        return replace(_point("run", agent, stopwatch), batch=1, work=work)
+    timed = replace(problem, model=_model_to_time(problem.model, settings))
+    chosen = WorkerSettings.changed({**problem.settings, **experiment.settings}, changes)
+    return closing(Drive(timed, experiment.agent, chosen))
+
+
+def _measure_run(workers: int, experiment: Experiment, settings: ScalingSettings) -> Point:
+    with _drive(experiment, settings, workers=workers) as drive:
+        point = _point("run", drive.agent, time_run(drive))
+        work = asdict(drive.agent.work) | {"actions": zlib.crc32(repr(drive.actions).encode())}
+        return replace(point, batch=1, work=work)
 
 
 def _measure_on(workers: int, experiment: Experiment, settings: ScalingSettings) -> Iterator[Point]:
-    problem = experiment.problem()
     batch = settings.batch * (max(workers, 1) if settings.mode == "weak" else 1)
     # Tables are learned in the driver, so a world that prefers them would leave the workers idle.
-    chosen = {**problem.settings, "values": "neural", "chunk_size": CHUNK, **experiment.settings}
-    chosen = WorkerSettings.changed(chosen, {"workers": workers, "value_batch": batch, "model_batch": 0})
-    loop_settings, agent_settings = split_settings(chosen)
-    with Agent(_model_to_time(problem.model, settings), experiment.agent or AGENT, **agent_settings) as agent:
+    chosen = {"values": "neural", "chunk_size": CHUNK, **experiment.settings}
+    experiment = replace(experiment, agent=experiment.agent or AGENT, settings=chosen)
+    with _drive(experiment, settings, workers=workers, value_batch=batch, model_batch=0) as drive:
         if batch <= (workers - 1) * chosen["chunk_size"]:
             logger.warning(
                 "A batch of %d has fewer chunks than the %d workers; raise batch or lower chunk_size.",
                 batch,
                 workers,
             )
-        robot = Robot(problem, agent.model)
         if settings.workload != "learning":
-            yield _point("lookahead", agent, time_lookahead(agent, robot, settings))
+            yield _point("lookahead", drive.agent, time_lookahead(drive, settings))
         if settings.workload != "lookahead":
-            yield _point("learning", agent, time_learning(agent, robot, settings, loop_settings.max_steps))
+            yield _point("learning", drive.agent, time_learning(drive, settings))
 
 
 def _point(workload: Workload, agent: Agent, stopwatch: Stopwatch) -> Point:
     settings, parts = agent.settings, agent.context.view(agent.strategy.rules()[0]).parts
     snapshot_bytes = len(pack(dict(parts), "the snapshot", "build it from arrays and plain objects"))
-    nodes, repeats = stopwatch.used_nodes(), stopwatch.repeats
-    return Point(
-        workload,
-        settings.workers,
-        settings.value_batch,
-        settings.chunk_size or CHUNK,
-        snapshot_bytes,
-        nodes,
-        repeats,
-    )
+    sizes = settings.workers, settings.value_batch, settings.chunk_size or CHUNK, snapshot_bytes
+    return Point(workload, *sizes, stopwatch.used_nodes(), stopwatch.repeats)
 
 
 def _report(

@@ -3,11 +3,8 @@
 from collections.abc import Mapping
 from typing import IO, Any
 
-from rich import box
-from rich.console import Console
-from rich.table import Table
-
 from raycmax.driver.bench.scaling_report import PHASES, UNITS
+from raycmax.driver.reports.text import markdown
 
 Report = Mapping[str, Any]
 
@@ -30,32 +27,29 @@ def _by_workload(report: Report) -> dict[str, list[Mapping[str, Any]]]:
     return groups
 
 
-def print_tables(report: Report, file: IO[str]) -> None:
-    # A table that is squeezed to the terminal's width loses digits.
-    console = Console(file=file, width=200, markup=False, highlight=False, emoji=False)
-    console.print(headline(report), end="\n\n")
+def tables_of(report: Report) -> str:
+    parts = [headline(report)]
     for workload, points in _by_workload(report).items():
-        table = Table(title=_TITLES[workload], title_justify="left", box=box.SIMPLE_HEAD, padding=0)
         rate = f"{UNITS[workload]}/s"
-        for name in ("workers", "batch", rate, "speedup", "efficiency", "nodes", "busy cores", *PHASES):
-            table.add_column(name, justify="right")
-        for point in points:
-            table.add_row(
-                str(point["workers"]),
-                str(point["batch"]),
-                f"{point['per_second']:,.2f}",
-                "-" if point["speedup"] is None else f"{point['speedup']:.2f}",
-                "-" if point["efficiency"] is None else f"{point['efficiency']:.0%}",
-                str(len(point["nodes"]) or "-"),
-                f"{point['cores_busy']:.2f}",
-                *(f"{point['split'][phase] * 1000:,.1f} ms" for phase in PHASES),
-            )
-        console.print(table)
+        header = "workers", "batch", rate, "speedup", "efficiency", "nodes", "busy cores", *PHASES
+        parts += [_TITLES[workload], markdown(header, map(_cells, points))]
         if workload == "run":
             same = len({point["work"]["actions"] for point in points}) == 1
-            console.print(
-                f"The actions were {'the same in every run' if same else 'NOT the same'}.", end="\n\n"
-            )
+            parts.append(f"The actions were {'the same in every run' if same else 'NOT the same'}.")
+    return "\n\n".join(parts)
+
+
+def _cells(point: Mapping[str, Any]) -> list[object]:
+    return [
+        point["workers"],
+        point["batch"],
+        f"{point['per_second']:,.2f}",
+        "-" if point["speedup"] is None else f"{point['speedup']:.2f}",
+        "-" if point["efficiency"] is None else f"{point['efficiency']:.0%}",
+        len(point["nodes"]) or "-",
+        f"{point['cores_busy']:.2f}",
+        *(f"{point['split'][phase] * 1000:,.1f} ms" for phase in PHASES),
+    ]
 
 
 def plot(report: Report, file: IO[bytes]) -> None:

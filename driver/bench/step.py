@@ -2,22 +2,18 @@
 
 import subprocess
 import sys
-import time
 from collections.abc import Callable, Iterator
-from statistics import median
+from functools import partial
+from statistics import fmean
 from typing import Any
 
 import torch
 
-from raycmax.driver.agent import Agent
+from raycmax.driver.bench.drive import Drive
 from raycmax.driver.bench.lookahead import ACTIONS, FEATURES, bare_network
-from raycmax.driver.bench.timing import Ratio, peak_bytes, side_by_side
+from raycmax.driver.bench.timing import Ratio, growth, side_by_side
 from raycmax.driver.bench.world import make_lattice
-from raycmax.driver.loop import Loop, Watcher
-from raycmax.driver.robot import Robot
-from raycmax.driver.settings import LoopSettings
 from raycmax.worlds.grid.world import make_grid
-from raycmax.worlds.problem import Problem
 
 _WARM_UP_STEPS, _USUAL_STEPS = 30, 400
 _LIBRARIES = "import numpy, scipy, numba"
@@ -25,23 +21,6 @@ _FIRST_COMPILED_CALL = (
     f"{_LIBRARIES}; from raycmax.planner.model.keys import goal_keys; goal_keys(numpy.ones((1, 1)))"
 )
 _SMALL_RUN = "run grid --size 8 --agent cmax --values table --repetitions 2"
-
-
-class Stepper:
-    """Each call is one real step, in a world whose own step costs next to nothing."""
-
-    def __init__(self, problem: Problem, agent: Agent) -> None:
-        self.loop = Loop(Robot(problem, agent.model), agent, LoopSettings(max_steps=sys.maxsize), Watcher())
-        self.loop.begin(0)
-
-    def __call__(self) -> None:
-        if outcome := self.loop.step():
-            self.loop.finish(outcome)
-            self.loop.begin(len(self.loop.agent.repetitions))
-
-    def take(self, steps: int) -> None:
-        for _ in range(steps):
-            self()
 
 
 def _bare_adam_steps() -> Callable[[], None]:
@@ -61,56 +40,49 @@ def _bare_adam_steps() -> Callable[[], None]:
     return fit
 
 
-def _lattice_stepper(**settings: Any) -> Stepper:
-    problem = make_lattice(0)
-    stepper = Stepper(problem, Agent(problem.model, "cmaxpp", **settings))
-    stepper.take(_WARM_UP_STEPS)
-    return stepper
+def _whole_step(work: str, most: float | None, **settings: Any) -> Ratio:
+    drive = Drive(make_lattice(0), "cmaxpp", {"max_steps": sys.maxsize, **settings})
+    drive.take(_WARM_UP_STEPS)
+    adam = side_by_side(partial(drive.take, 1), _bare_adam_steps())[1]
+    return Ratio(
+        work, "six bare Adam steps", fmean(drive.step_ms[_WARM_UP_STEPS:]), 1000 * adam, "ms", most=most
+    )
 
 
-def _table_stepper() -> Stepper:
-    problem = make_grid(0, ice=0.2)
-    return Stepper(problem, Agent(problem.model, "cmaxpp", values="table"))
+def _with_tables(steps: int) -> Drive:
+    drive = Drive(make_grid(0, ice=0.2), "cmaxpp", {"values": "table", "max_steps": sys.maxsize})
+    drive.take(steps)
+    return drive
 
 
 def _long_run() -> Iterator[Ratio]:
     """With tables, whose short steps would show any growth of the records."""
-    _table_stepper().take(_USUAL_STEPS)  # loads the compiled code
-    old, young, seconds = _table_stepper(), _table_stepper(), [0.0, 0.0]
-    for _ in range(_USUAL_STEPS // 10):
-        for index, (stepper, steps) in enumerate(((old, 100), (young, 10))):
-            began = time.perf_counter()
-            stepper.take(steps)
-            seconds[index] += time.perf_counter() - began
-    yield Ratio.of_times("a run of 4,000 steps: time", "400 steps", *seconds, most=12)
-    peaks = [peak_bytes(lambda n=n: _table_stepper().take(n * _USUAL_STEPS)) / 2**20 for n in (10, 1)]  # type: ignore[misc]
-    yield Ratio("a run of 4,000 steps: peak memory", "400 steps", peaks[0], peaks[1], "MiB", most=12)
-    yield Ratio.of_times("a step after 4,000", "one after 400", *side_by_side(a=old, b=young).values())
+    _with_tables(_USUAL_STEPS)  # loads the compiled code
+    drives = old, young = _with_tables(10), _with_tables(1)
+    for _ in range(_USUAL_STEPS - 1):
+        old.take(10)
+        young.take(1)
+    runs = (partial(_with_tables, drive.agent.steps) for drive in drives)
+    yield from growth("a run of 4,000 steps", *runs, seconds=[sum(drive.step_ms) / 1000 for drive in drives])
+    for _ in range(_USUAL_STEPS):
+        old.take(1)
+        young.take(1)
+    late, early = (fmean(drive.step_ms[-_USUAL_STEPS:]) for drive in drives)
+    yield Ratio("a step after 4,000", "one after 400", late, early, "ms")
 
 
 def _start_up() -> Iterator[Ratio]:
-    commands = (
-        ["-c", "from raycmax.driver.cli.app import main; main()", *_SMALL_RUN.split()],
-        ["-c", _LIBRARIES],
-        ["-c", _FIRST_COMPILED_CALL],
-    )
+    def python(*arguments: str) -> Callable[[], object]:
+        return partial(subprocess.run, [sys.executable, "-c", *arguments], check=True, capture_output=True)
 
-    def timed(arguments: list[str]) -> float:
-        began = time.perf_counter()
-        subprocess.run([sys.executable, *arguments], check=True, capture_output=True)
-        return time.perf_counter() - began
-
-    rounds = [[timed(command) for command in commands] for _ in range(6)][1:]  # the first fills the caches
-    ours, imports, first_call = (median(seconds) for seconds in zip(*rounds, strict=True))
+    command = python("from raycmax.driver.cli.app import main; main()", *_SMALL_RUN.split())
+    ours, imports, first_call = side_by_side(command, python(_LIBRARIES), python(_FIRST_COMPILED_CALL))
     yield Ratio.of_times(f"`raycmax {_SMALL_RUN}`", f"`{_LIBRARIES}`", ours, imports, most=2)
     yield Ratio.of_times("the same", "that and one call of cached code", ours, first_call)
 
 
 def measure() -> Iterator[Ratio]:
-    seconds = side_by_side(
-        step=_lattice_stepper(), whole=_lattice_stepper(chunk_size=32), adam=_bare_adam_steps()
-    )
-    yield Ratio.of_times("one `cmaxpp` step", "six bare Adam steps", seconds["step"], seconds["adam"], most=3)
-    yield Ratio.of_times("with `chunk_size` 32", "six bare Adam steps", seconds["whole"], seconds["adam"])
+    yield _whole_step("one `cmaxpp` step", 3)
+    yield _whole_step("with `chunk_size` 32", None, chunk_size=32)
     yield from _long_run()
     yield from _start_up()

@@ -1,8 +1,8 @@
 """Timing an agent's calls, split by what the driver was doing."""
 
 import time
-from dataclasses import asdict
-from typing import cast
+from dataclasses import asdict, fields
+from typing import Any, cast
 
 from raycmax.driver.agent import Agent
 from raycmax.driver.bench.scaling_report import Repeat, UsedNode
@@ -18,7 +18,7 @@ class Stopwatch:
         self._jobs_before = {node.id: node.jobs for node in agent.pool.nodes()}
         self._last = self._read()
 
-    def _read(self) -> dict[str, float]:
+    def _read(self) -> dict[str, Any]:
         return asdict(self._agent.pool.meter) | {
             "seconds": time.perf_counter(),
             "driver_cpu_seconds": time.process_time(),
@@ -26,24 +26,10 @@ class Stopwatch:
         }
 
     def lap(self, calls: int) -> None:
-        now = self._read()
-        spent = {name: total - self._last[name] for name, total in now.items()}
-        self.repeats.append(
-            Repeat(
-                calls=calls,
-                seconds=spent["seconds"],
-                broadcast_seconds=spent["broadcast_seconds"],
-                search_seconds=spent["wait_seconds" if self._agent.settings.workers else "job_seconds"],
-                gather_seconds=spent["gather_seconds"],
-                fit_seconds=spent["fit_seconds"],
-                job_seconds=spent["job_seconds"],
-                fetch_seconds=spent["fetch_seconds"],
-                driver_cpu_seconds=spent["driver_cpu_seconds"],
-                worker_cpu_seconds=spent["worker_cpu_seconds"],
-                bytes_sent=int(spent["snapshot_bytes"]),
-                jobs_redone=int(spent["jobs_redone"]),
-            )
-        )
+        spent = {name: total - self._last[name] for name, total in self._read().items()}
+        waited = spent["wait_seconds" if self._agent.settings.workers else "job_seconds"]
+        spent |= {"calls": calls, "search_seconds": waited, "bytes_sent": spent["snapshot_bytes"]}
+        self.repeats.append(Repeat(*(spent[field.name] for field in fields(Repeat))))
         self._last = self._read()
 
     def used_nodes(self) -> list[UsedNode]:

@@ -1,8 +1,8 @@
-"""Timing for the benchmarks."""
+"""Ratios between pieces of work that take turns. A real step is timed in drive.py."""
 
 import time
 import tracemalloc
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict, dataclass
 from statistics import median
@@ -10,7 +10,7 @@ from typing import Any
 
 from raycmax.cluster.hardware import processor, usable_cores
 
-_ROUNDS = 15
+_ROUNDS, _LEAST_ROUNDS, _ENOUGH_SECONDS = 15, 3, 10.0
 _LEAST_SECONDS = 0.05
 
 
@@ -62,17 +62,28 @@ def peak_bytes(call: Callable[[], object]) -> int:
         tracemalloc.stop()
 
 
-def side_by_side(**work: Callable[[], object]) -> dict[str, float]:
+def side_by_side(*calls: Callable[[], object]) -> list[float]:
     """The median seconds of one call of each. They take turns, so that a busy moment hits all alike."""
-    timings: dict[str, list[float]] = {name: [] for name in work}
-    for _ in range(1 + _ROUNDS):
-        for name, call in work.items():
-            began, calls = time.perf_counter(), 0
-            while (elapsed := time.perf_counter() - began) < _LEAST_SECONDS or not calls:
-                call()
-                calls += 1
-            timings[name].append(elapsed / calls)
-    return {name: median(seconds[1:]) for name, seconds in timings.items()}  # the first round warms up
+    rounds, enough = [], time.perf_counter() + _ENOUGH_SECONDS
+    for done in range(1 + _ROUNDS):
+        if done <= _LEAST_ROUNDS or time.perf_counter() < enough:
+            rounds.append([_seconds(call) for call in calls])
+    return [median(seconds) for seconds in zip(*rounds[1:], strict=True)]  # the first round warms up
+
+
+def _seconds(call: Callable[[], object]) -> float:
+    began, calls = time.perf_counter(), 0
+    while (elapsed := time.perf_counter() - began) < _LEAST_SECONDS or not calls:
+        call()
+        calls += 1
+    return elapsed / calls
+
+
+def growth(work: str, *calls: Callable[[], object], seconds: list[float] | None = None) -> Iterator[Ratio]:
+    """Time and peak memory at ten times the size, then at the usual one. `seconds` if they are known."""
+    yield Ratio.of_times(f"{work}: time", "the usual size", *seconds or side_by_side(*calls), most=12)
+    large, usual = (peak_bytes(call) / 2**20 for call in calls)
+    yield Ratio(f"{work}: peak memory", "the usual size", large, usual, "MiB", most=12)
 
 
 def hardware() -> str:

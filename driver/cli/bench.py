@@ -2,15 +2,16 @@
 
 import json
 import sys
-from collections.abc import Iterable
-from contextlib import redirect_stdout
-from itertools import chain
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, redirect_stdout
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from raycmax.common.errors import InputError
+from raycmax.common.files import plain, require_writable
 from raycmax.driver.bench.scaling_settings import ScalingSettings
 from raycmax.driver.cli.flags import given, with_flags
 from raycmax.driver.cli.shared import WORLD_FLAGS, Config, Json, Options
@@ -26,6 +27,43 @@ bench = typer.Typer(
 )
 
 
+Jobs = Annotated[int, typer.Option(min=0, help="Runs at once, on Ray. 0 stays in this process.")]
+Kept = Annotated[Path, typer.Option(help="Keeps finished runs, to go on from.")]
+
+
+@bench.command("run")
+def bench_run(
+    file: Annotated[Path, typer.Argument(help="A TOML file of studies, such as benchmarks/worlds.toml.")],
+    names: Annotated[list[str] | None, typer.Argument(help="Some of its studies. Default: all.")] = None,
+    seeds: Annotated[str | None, typer.Option(metavar="FROM:TO", help="In place of the file's.")] = None,
+    flags: Annotated[
+        list[str] | None, typer.Option("--set", metavar="NAME=VALUE", help="A flag for every row.")
+    ] = None,
+    only: Annotated[
+        list[str] | None, typer.Option(metavar="A,B", help="The rows with one of these labels. Repeatable.")
+    ] = None,
+    tiny: Annotated[bool, typer.Option("--tiny", help="One seed and a few steps, to try a file.")] = False,
+    again: Annotated[bool, typer.Option("--again", help="Measure anew what was kept.")] = False,
+    jobs: Jobs = 0,
+    out: Kept = Path("runs/benchmarks"),
+    as_json: Json = False,
+) -> None:
+    """Run the experiments that a file describes, and print a table for each."""
+    from raycmax.driver.bench.study import Changes, read_studies
+    from raycmax.driver.comparison import parse_list
+    from raycmax.driver.experiment import parse_options
+
+    changed = parse_options(flags or [], "--set") | given({"seeds": seeds})
+    changes = Changes(changed, [parse_list("--only", labels) for labels in only or ()], tiny)
+    with _report(as_json) as (show, found):
+        studies = read_studies(file, names or (), changes)
+        require_writable(out)
+        for name, study in studies.items():
+            rows = study.run(out, jobs, again)
+            show(f"\n### {name}\n\n{study.table(rows)}")
+            found.setdefault("studies", {})[name] = [vars(row) | {"cells": study.cells(row)} for row in rows]
+
+
 @bench.command("tasks")
 def bench_tasks(
     tasks: Annotated[
@@ -39,37 +77,28 @@ def bench_tasks(
     seeds: Annotated[str, typer.Option(metavar="FROM:TO")] = "300:305",
     trips: Annotated[int | None, typer.Option(min=1, help="In each run. Default: 10 or 5, by task.")] = None,
     tune: Annotated[bool, typer.Option("--tune", help="Search for the rivals' settings again.")] = False,
-    jobs: Annotated[int, typer.Option(min=0, help="Ray workers. 0 stays in this process.")] = 0,
-    out: Annotated[Path, typer.Option(help="Keeps finished runs, to go on from.")] = Path("runs/tasks"),
+    jobs: Jobs = 0,
+    out: Kept = Path("runs/tasks"),
     as_json: Json = False,
 ) -> None:
     """The default agent against replanning, CMAX++ and MPPI, on public tasks with wrong models."""
-    from raycmax.driver.bench.tasks.entry import Entry
-    from raycmax.driver.bench.tasks.score import Run
     from raycmax.driver.bench.tasks.suite import CONTENDERS, TASKS, Suite
-    from raycmax.driver.bench.tasks.table import markdown
-    from raycmax.driver.bench.timing import hardware
     from raycmax.driver.comparison import parse_list, parse_seeds
 
-    def announce(entry: Entry, run: Run) -> None:
-        arrived = f"{sum(trip.arrived for trip in run.trips)} of {len(run.trips)} arrived"
-        print(f"{entry.task}, {entry.contender}, seed {entry.seed}: {arrived}, cost {run.cost:g}")
-
-    with redirect_stdout(sys.stderr):
+    parse_seeds(seeds)  # before any tuning
+    with _report(as_json) as (show, found):
         if not (tasks or depot):
             print("The depot is left out, since no --depot names its map.")
         suite = Suite(
             parse_list("--tasks", tasks) if tasks else [task for task in TASKS if depot or task != "depot"],
             parse_list("--contenders", contenders) if contenders else CONTENDERS,
-            parse_seeds(seeds),
+            seeds,
             trips,
             depot,
             tune,
         )
-        scores = list(suite.scores(out, jobs, announce))
-    print(hardware(), markdown(scores), sep="\n", file=sys.stderr if as_json else sys.stdout)
-    if as_json:
-        print(json.dumps({"hardware": hardware(), "scores": [score.to_json() for score in scores]}))
+        table, found["scores"] = suite.scores(out, jobs)
+        show(table)
 
 
 @bench.command("lookahead")
@@ -100,14 +129,11 @@ def bench_maps(
     as_json: Json = False,
 ) -> None:
     """Searches on grids and lattices against SciPy's Dijkstra, pyastar2d, SBPL's rate and plain Python."""
-    from raycmax.driver.bench import lattices, maps
-    from raycmax.worlds.maps.reading import is_sbpl_map
+    from raycmax.driver.bench import maps
 
     if primitives and not files:
         raise InputError("primitives needs map, the file to plan on")
-    grids = [path for path in files or () if not is_sbpl_map(path)]
-    on_grids = maps.measure(grids) if grids or not files else ()
-    _show(chain(on_grids, lattices.measure(files or (), primitives)), as_json)
+    _show(maps.measure(files or (), primitives), as_json)
 
 
 @bench.command("learners")
@@ -147,26 +173,37 @@ def bench_scaling(
 ) -> None:
     """What more workers gain, for lookahead alone and for the whole learning loop."""
     from raycmax.driver.bench.scaling import measure
-    from raycmax.driver.bench.scaling_display import print_tables
+    from raycmax.driver.bench.scaling_display import tables_of
     from raycmax.driver.experiment import parse_options
 
     flags |= {"workers": workers, "agent": agent, "options": parse_options(option or [])}
     with redirect_stdout(sys.stderr):
         report = measure(world, given(flags), config, out)
-    print_tables(report, sys.stderr if as_json else sys.stdout)
+    print(tables_of(report), file=sys.stderr if as_json else sys.stdout)
     if as_json:
         print(json.dumps(report))
 
 
 def _show(ratios: Iterable["Ratio"], as_json: bool) -> None:
-    from raycmax.driver.bench.timing import hardware
     from raycmax.workers.threads import one_thread
 
-    measured, screen = [], sys.stderr if as_json else sys.stdout
-    print(hardware(), file=screen)
-    with one_thread():
+    with _report(as_json) as (show, found), one_thread():
         for ratio in ratios:
-            print(ratio, file=screen, flush=True)
-            measured.append(ratio.to_json())
+            show(ratio)
+            found.setdefault("ratios", []).append(ratio.to_json())
+
+
+@contextmanager
+def _report(as_json: bool) -> Iterator[tuple[Callable[[object], None], dict[str, Any]]]:
+    """A way to print results as they come, and the JSON to fill. All else that is printed goes to stderr."""
+    from raycmax.driver.bench.timing import hardware
+
+    show, found = (
+        partial(print, file=sys.stderr if as_json else sys.stdout, flush=True),
+        {"hardware": hardware()},
+    )
+    show(found["hardware"])
+    with redirect_stdout(sys.stderr):
+        yield show, found
     if as_json:
-        print(json.dumps({"hardware": hardware(), "ratios": measured}))
+        print(json.dumps(found, default=plain))

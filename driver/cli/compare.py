@@ -13,7 +13,7 @@ from raycmax.common.files import require_writable
 from raycmax.driver.comparison import Comparison
 from raycmax.driver.experiment import Experiment
 from raycmax.driver.records import RunResult
-from raycmax.driver.reports.contenders import CSV, PLOT, print_tables, write_files
+from raycmax.driver.reports.contenders import CSV, PLOT, tables_of, write_files
 from raycmax.workers.settings import WorkerSettings
 
 
@@ -40,7 +40,7 @@ def compare(comparison: Comparison, jobs: int | None, out: Path | None, as_json:
         write_files(contenders, folder)
         if kept := len(contenders) * len(comparison.seeds) - len(fresh):
             print(f"{kept} of the runs were finished already; delete {folder / 'finished'} to do them again")
-    print_tables(contenders, sys.stderr if as_json else sys.stdout)
+    print(tables_of(contenders), file=sys.stderr if as_json else sys.stdout)
     files = {"csv": str(folder / CSV), "plot": str(folder / PLOT)}
     summary = {"contenders": [contender.to_json() for contender in contenders], **files}
     print(json.dumps(summary) if as_json else "\n".join(files.values()))

@@ -4,19 +4,16 @@ import csv
 import io
 from collections.abc import Sequence
 from pathlib import Path
-from typing import IO
 
 import numpy as np
 from matplotlib.artist import Artist
 from matplotlib.figure import Figure
-from rich.console import Console
-from rich.table import Table
-from rich.text import Text
 
 from raycmax.common.arrays import Floats
 from raycmax.common.files import replacing
 from raycmax.driver.comparison import Contender, Estimate
 from raycmax.driver.reports import style
+from raycmax.driver.reports.text import markdown
 
 CSV, PLOT = "compare.csv", "compare.png"
 _COLUMNS = (
@@ -41,30 +38,21 @@ def write_files(contenders: Sequence[Contender], folder: Path) -> None:
             file.write(content)
 
 
-def print_tables(contenders: Sequence[Contender], file: IO[str]) -> None:
-    totals = Table(
-        "agent", "seeds", "finish all", "repetitions that succeed", "total cost (95%)", "collisions", box=None
-    )
-    each = Table("agent", "repetition", "success rate (95%)", "cost (95%)", box=None)
+def tables_of(contenders: Sequence[Contender]) -> str:
+    totals, each = [], []
     for contender in contenders:
-        costs, reached, label = contender.costs, contender.reached, Text(contender.label)
-        total = Estimate.of_costs(costs.sum(axis=1, keepdims=True))
-        finished = f"{reached.all(axis=1).sum()}"
-        collisions = f"{contender.collisions.mean:,.1f}" if contender.collisions else "-"
-        totals.add_row(
-            label, f"{len(costs)}", finished, f"{reached.mean():.1%}", _spell(total, 0, ",.1f"), collisions
-        )
+        costs, reached, label = contender.costs, contender.reached, contender.label
+        total = _spell(Estimate.of_costs(costs.sum(axis=1, keepdims=True)), 0, ",.1f")
+        finished, collisions = reached.all(axis=1).sum(), f"{contender.collisions.mean:,.1f}"
+        totals.append([label, len(costs), finished, f"{reached.mean():.1%}", total, collisions])
         cost, success, count = Estimate.of_costs(costs), Estimate.of_successes(reached), costs.shape[1]
         spread = np.geomspace(1, count, _SHOWN_REPETITIONS).round().astype(int) - 1
         for index in range(count) if count <= _SHOWN_REPETITIONS else np.unique(spread):
-            cells = f"{index + 1}", _spell(success, index, ".0%"), _spell(cost, index, ",.1f")
-            each.add_row(Text() if index else label, *cells)
-    console = Console(file=file, highlight=False, width=None if file.isatty() else 200)
-    for table in (each, totals):
-        for column in table.columns[1:]:
-            column.justify = "right"
-        table.columns[0].overflow = "fold"
-        console.print(table, "")
+            cells = index + 1, _spell(success, index, ".0%"), _spell(cost, index, ",.1f")
+            each.append(["" if index else label, *cells])
+    header = "agent", "seeds", "finish all", "repetitions that succeed", "total cost (95%)", "collisions"
+    by_repetition = markdown(("agent", "repetition", "success rate (95%)", "cost (95%)"), each)
+    return f"{by_repetition}\n\n{markdown(header, totals)}\n"
 
 
 def _spell(estimate: Estimate, index: int, form: str) -> str:

@@ -1,5 +1,6 @@
 """`pytorch-mppi` on a task's own model, with continuous controls."""
 
+from contextlib import closing
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -9,9 +10,10 @@ from gymnasium.spaces import Discrete
 from pytorch_mppi import MPPI
 
 from raycmax.common.arrays import Floats
+from raycmax.driver.bench.drive import StepClock, Trip, experiment_of
 from raycmax.driver.bench.tasks.learned_error import LEARNERS, LearnedError
-from raycmax.driver.bench.tasks.score import Trip
 from raycmax.driver.robot import Robot
+from raycmax.workers.threads import one_thread
 from raycmax.worlds.primitives import MotionPrimitives
 from raycmax.worlds.problem import Problem
 from raycmax.worlds.tasks.controls import held_controls
@@ -91,7 +93,14 @@ class Controller:
         return torch.from_numpy((costs.reshape(shape) * ~arrived).sum(axis=1))
 
 
-def run_mppi(problem: Problem, seed: int, trips: int, settings: MppiSettings) -> list[Trip]:
+def trips(seed: int, mppi: dict[str, Any], **flags: Any) -> list[Trip]:
+    """A study's measurement. `mppi` holds the `MppiSettings`."""
+    problem = (experiment := experiment_of(seed, **flags)).problem()
+    with closing(problem.env), one_thread():
+        return run_mppi(problem, seed, experiment.settings["repetitions"], MppiSettings(**mppi))
+
+
+def run_mppi(problem: Problem, seed: int, count: int, settings: MppiSettings) -> list[Trip]:
     """`problem` is one of `raycmax.worlds.tasks`. It sees the same starts and goals as in `raycmax.run`."""
     assert isinstance(problem.env, MotionPrimitives)
     held = MotionPrimitives(problem.env.env, [lambda: [controller.control] * controller.hold])
@@ -100,7 +109,7 @@ def run_mppi(problem: Problem, seed: int, trips: int, settings: MppiSettings) ->
     with torch.random.fork_rng():
         torch.manual_seed(seed)
         controller: Controller = Controller(problem.model, problem.env, len(robot.state), settings)
-        for _ in range(trips):
+        for _ in range(count):
             done.append(_trip(robot, controller, problem.settings["max_steps"]))
             robot.reset(None)
     return done
@@ -108,16 +117,24 @@ def run_mppi(problem: Problem, seed: int, trips: int, settings: MppiSettings) ->
 
 def _trip(robot: Robot, controller: Controller, limit: int) -> Trip:
     controller.mppi.reset()
-    cost, decisions, collisions = 0.0, 0, 0
+    cost, decisions, collisions, clock = 0.0, 0, 0, StepClock()
     # A few of FetchPush's tasks start at the goal, before the environment has given a verdict.
     over = arrived = bool(controller.model.is_goal(robot.state[None], robot.goal[None])[0])
     while not over:
         state = robot.state
-        controller.decide(state, robot.goal)
+        with clock.running():
+            controller.decide(state, robot.goal)
         moved = robot.step(0)
         cost, decisions, collisions = cost - moved.reward, decisions + 1, collisions + bool(robot.collided)
         arrived = bool(robot.succeeded)
         over = arrived or moved.terminated or moved.truncated or decisions == limit
         if not over:  # the last move may have been cut short
-            controller.learn(state, robot.state)
-    return Trip(arrived, cost if arrived else limit * controller.hold, decisions, collisions)
+            with clock.running():
+                controller.learn(state, robot.state)
+        clock.end_step()
+    ending = (
+        {"outcome": "goal", "cost": cost}
+        if arrived
+        else {"outcome": "step-limit", "cost": limit * controller.hold}
+    )
+    return ending | {"steps": decisions, "collisions": collisions} | clock.end_trip()

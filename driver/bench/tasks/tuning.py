@@ -1,11 +1,7 @@
 """Chooses each rival's settings for a task, on seeds that the results do not use."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from typing import Any
-
-from raycmax.driver.bench.tasks.entry import Entry
-from raycmax.driver.bench.tasks.score import Run
 
 SEEDS, TRIPS = (100, 101), 3
 
@@ -30,18 +26,19 @@ CHOICES: dict[str, Sequence[Choice]] = {
 }
 
 
-def tune(start: Entry, perform: Callable[[Entry], Run]) -> dict[str, Any]:
-    """Makes one choice at a time and keeps what costs least, beginning with `start.settings`."""
-    choices = CHOICES[start.contender]
+def tune(
+    choices: Sequence[Choice], start: dict[str, Any], run: Callable[[dict[str, Any], int], float]
+) -> dict[str, Any]:
+    """Makes one choice at a time and keeps what costs least. `run` gives the cost of settings on a seed."""
 
     def cost(settings: dict[str, Any], to_beat: float) -> float:
         total = 0.0
         for seed in SEEDS:
             if total < to_beat:
-                total += perform(replace(start, settings=settings, seed=seed, trips=TRIPS)).cost
+                total += run(settings, seed)
         return total
 
-    best = {name: value for choice in choices for name, value in choice[0].items()} | start.settings
+    best = {name: value for choice in choices for name, value in choice[0].items()} | start
     least = cost(best, float("inf"))
     for choice in choices:
         for other in [best | change for change in choice if best | change != best]:

@@ -9,8 +9,7 @@ from pathlib import Path
 import pytest
 
 import raycmax
-from raycmax.driver.bench import lattices, lookahead, step, timing, trips
-from raycmax.worlds.grid import make_grid
+from raycmax.driver.bench import lookahead, maps, step, timing
 
 
 @pytest.mark.parametrize(
@@ -31,10 +30,8 @@ def test_each_benchmark_gives_its_ratios_as_json(cli, monkeypatch, name, rows):
     monkeypatch.setattr(step, "_USUAL_STEPS", 10)
     monkeypatch.setattr(step, "_WARM_UP_STEPS", 2)
     monkeypatch.setattr(step, "_start_up", list)
-    for setting, small in {"_ROUNDS": 1, "_OFFICE_SIDE": 150, "_GROWTH_SIDE": 64}.items():
-        monkeypatch.setattr(lattices, setting, small)
-    monkeypatch.setattr(trips, "_SIDES", (32, 16))
-    monkeypatch.setattr(trips, "make_grid", lambda seed, **options: make_grid(seed, **options | {"size": 32}))
+    for setting, small in {"_SIDE": 48, "_OFFICE_SIDE": 150, "_GRID_SIDE": 64, "_LATTICE_SIDE": 64}.items():
+        monkeypatch.setattr(maps, setting, small)
     status, out, error = cli("bench", name, "--json")
     assert status == 0, error
     assert len(json.loads(out)["ratios"]) == rows

@@ -8,13 +8,10 @@ import pytest
 from typer.testing import CliRunner
 
 from raycmax import InputError
-from raycmax.driver.bench.tasks import entry
-from raycmax.driver.bench.tasks.entry import Entry
+from raycmax.driver.bench import study
 from raycmax.driver.bench.tasks.learned_error import LEARNERS
 from raycmax.driver.bench.tasks.mppi import MppiSettings, run_mppi
-from raycmax.driver.bench.tasks.score import Run, Score, Trip
 from raycmax.driver.bench.tasks.suite import CONTENDERS, TASKS, Suite
-from raycmax.driver.bench.tasks.table import markdown
 from raycmax.driver.bench.tasks.tuned import TUNED
 from raycmax.driver.bench.tasks.tuning import CHOICES, SEEDS, tune
 from raycmax.driver.cli.bench import bench
@@ -31,25 +28,24 @@ def test_every_contender_is_scored_and_finished_runs_are_kept(tmp_path, monkeypa
     assert all(80 < score["cost"]["mean"] <= 200 for score in scores.values())
     assert all(score["milliseconds"]["mean"] > 0 for score in scores.values())
 
-    monkeypatch.setattr(entry.Entry, "_trips", None)
-    again = CliRunner().invoke(bench, arguments, catch_exceptions=False)
-    assert (
-        f"| mountain_car | memory | 100 (21 to 100) | {scores['memory']['cost']['mean']:.0f} |"
-        in again.stdout
-    )
+    assert all(0 <= score["success_rate"]["mean"] <= 1 for score in scores.values())
+
+    monkeypatch.setattr(study, "_measure", lambda *_: pytest.fail("it was run again"))
+    again = " ".join(CliRunner().invoke(bench, arguments, catch_exceptions=False).stdout.split())
+    assert f"| mountain_car | memory | 100 (21 to 100) | {scores['memory']['cost']['mean']:.1f} |" in again
 
 
 def test_mppi_arrives_with_a_true_model_and_repeats_with_its_seed():
     settings = MppiSettings(temperature=0.03, samples=100)
-    first, second = (run_mppi(make_mountain_car(0, true_model=True), 0, 1, settings) for _ in range(2))
-    assert first == second
-    assert first[0].arrived
-    assert 4 * (first[0].decisions - 1) < first[0].cost <= 4 * first[0].decisions
+    [first], [second] = (run_mppi(make_mountain_car(0, true_model=True), 0, 1, settings) for _ in range(2))
+    assert (first["outcome"], first["cost"]) == ("goal", second["cost"])
+    assert 4 * (first["steps"] - 1) < first["cost"] <= 4 * first["steps"]
 
 
 def test_a_failed_trip_of_mppi_is_charged_the_time_limit():
     problem = replace(make_point_maze(0), settings={"max_steps": 2})
-    assert run_mppi(problem, 0, 1, MppiSettings(samples=20)) == [Trip(False, 16, 2, 0)]
+    [trip] = run_mppi(problem, 0, 1, MppiSettings(samples=20))
+    assert (trip["outcome"], trip["cost"], trip["steps"], len(trip["step_ms"])) == ("step-limit", 16, 2, 2)
 
 
 @pytest.mark.parametrize("name", LEARNERS)
@@ -68,11 +64,11 @@ def test_a_learned_error_corrects_an_overrated_engine(name):
 def test_tuning_keeps_the_cheapest_choices_and_uses_seeds_of_its_own():
     seeds = set()
 
-    def perform(tried):
-        seeds.add(tried.seed)
-        return Run([Trip(True, abs(tried.settings["horizon"] - 10) + tried.settings["noise"], 1, 0)], 0.0)
+    def cost(settings, seed):
+        seeds.add(seed)
+        return abs(settings["horizon"] - 10) + settings["noise"]
 
-    best = tune(Entry("parking", {}, "mppi", {}, 300, 10), perform)
+    best = tune(CHOICES["mppi"], {}, cost)
     assert best == {"horizon": 10, "noise": 0.5, "temperature": 0.3}
     assert seeds == set(SEEDS)
 
@@ -82,12 +78,6 @@ def test_every_rival_has_settings_that_the_tuning_could_have_chosen():
         for rival, choices in CHOICES.items():
             chosen = TUNED[task][rival].items()
             assert all(any(option.items() <= chosen for option in choice) for choice in choices)
-
-
-def test_the_table_gives_means_with_their_intervals():
-    runs = [Run([Trip(True, cost, 5, 1), Trip(False, 100, 5, 0)], 0.05) for cost in (40, 42, 44)]
-    row = markdown([Score("parking", "mppi", {}, runs)]).splitlines()[-1]
-    assert row == "| parking | mppi | 50 (19 to 81) | 71 (69 to 73) | 1.0 | 5.0 |"
 
 
 @pytest.mark.parametrize(
@@ -101,4 +91,4 @@ def test_the_table_gives_means_with_their_intervals():
 )
 def test_bad_input_is_refused_before_anything_runs(tasks, contenders, depot, message, tmp_path):
     with pytest.raises(InputError, match=message):
-        Suite(tasks, contenders, range(1), 1, depot and tmp_path / depot)
+        Suite(tasks, contenders, "0:1", 1, depot and tmp_path / depot)

@@ -4,6 +4,7 @@ import json
 import numpy as np
 import pytest
 
+from raycmax.driver import digests
 from raycmax.driver.comparison import Estimate
 
 WORLD = """
@@ -80,6 +81,26 @@ def test_a_broken_sweep_keeps_what_it_had_finished_until_the_world_is_edited(com
     (tmp_path / "floor.py").write_text(WORLD + "\n")
     compare(seeds="11:13")
     assert runs_made(tmp_path) == 10
+
+
+def test_runs_are_done_again_after_the_package_is_edited(compare, tmp_path, monkeypatch, request):
+    (source := tmp_path / "package/planner/search.py").parent.mkdir(parents=True)
+    monkeypatch.setattr(digests, "PACKAGE", tmp_path / "package")
+    request.addfinalizer(digests.package_digest.cache_clear)
+    counts = []
+    for text in ("one", "one", "two"):
+        source.write_text(text)
+        digests.package_digest.cache_clear()  # as in a new process
+        compare(agents="cmaxpp", seeds="0:1")
+        counts.append(runs_made(tmp_path))
+    assert counts == [1, 1, 2]
+
+
+def test_a_kept_run_that_was_changed_is_done_again(compare, tmp_path):
+    compare(agents="cmaxpp", seeds="0:1")
+    [kept] = (tmp_path / "out/finished").iterdir()
+    kept.write_text(kept.read_text().replace('"outcome"', '"outcom"'))
+    assert (compare(agents="cmaxpp", seeds="0:1")[0], runs_made(tmp_path)) == (0, 2)
 
 
 def test_jobs_on_ray_give_the_same_table(shared_ray, cli, tmp_path):

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from raycmax import GridModel, LatticeModel
-from raycmax.driver.bench import lattices, timing
+from raycmax.driver.bench import maps, timing
 from raycmax.planner.agents import shortest
 from raycmax.planner.search import buckets
 from tests.worlds.files import write
@@ -29,7 +29,6 @@ def test_buckets_give_the_costs_of_the_agents_search(monkeypatch, kind, limits):
 
 def test_an_sbpl_file_gives_the_rows_for_a_lattice(tmp_path, monkeypatch):
     monkeypatch.setattr(timing, "_ROUNDS", 1)
-    monkeypatch.setattr(lattices, "_ROUNDS", 1)
-    monkeypatch.setattr(lattices, "_GROWTH_SIDE", 64)
-    rows = lattices.measure([write(tmp_path / "a.cfg", TINY_CFG)], write(tmp_path / "a.mprim", TINY_MPRIM))
-    assert [row.unit for row in rows] == ["expansions/s", "ms", "ms", "MiB"]
+    monkeypatch.setattr(maps, "_LATTICE_SIDE", 64)
+    rows = maps.measure([write(tmp_path / "a.cfg", TINY_CFG)], write(tmp_path / "a.mprim", TINY_MPRIM))
+    assert [row.unit for row in rows] == ["ms", "expansions/s", "ms", "MiB"]
