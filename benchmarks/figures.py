@@ -9,7 +9,8 @@ from raycmax.driver.bench.columns import Runs
 
 def end_optimal(runs: Runs) -> str:
     """The instances in which one of the last three repetitions is optimal."""
-    optimal = (any(trip["cost"] <= trip["optimal_cost"] + 1e-6 for trip in run[-3:]) for run in runs)
+    last = ([trip for trip in run[-3:] if trip["outcome"] == "goal"] for run in runs)
+    optimal = (any(trip["cost"] <= trip["optimal_cost"] + 1e-6 for trip in trips) for trips in last)
     return f"{sum(optimal)} of {len(runs)}"
 
 

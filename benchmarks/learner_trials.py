@@ -66,7 +66,7 @@ def training(
     Args:
         tested_in, acting: Score the success under these other options, or with this way of acting.
         scripted, planned: Learn from scripted pushes with that share of random actions, or from a planner.
-        pretrained: Start from the training with these flags.
+        pretrained: Start from the training with these flags, made no longer than this one.
     """
     flags = (tomllib.loads(Path(config).read_text()) if config else {}) | flags
     options, began = flags.get("env_option", {}), time.process_time()
@@ -78,7 +78,9 @@ def training(
         if planned:
             flags["demonstrations"] = planned_trips(options, seed, Path(folder))
         if pretrained:
-            raycmax.train(seed=seed, out=folder, **pretrained)
+            raycmax.train(
+                seed=seed, out=folder, **pretrained | {"steps": min(pretrained["steps"], flags["steps"])}
+            )
             flags["start_from"] = folder
         result = raycmax.train(seed=seed, **flags)
     minutes, env = (

@@ -158,7 +158,9 @@ def read_studies(path: Path, names: Sequence[str], changes: Changes) -> dict[str
     text = read_text(path, MAX_KIBIBYTES)
     try:
         values, tables = parse_toml(text), dict[str, Table]()
-        shared = {name: value for name, value in values.items() if not isinstance(value, dict)}
+        shared = {
+            name: value for name, value in values.items() if name == "tiny" or not isinstance(value, dict)
+        }
         for name in [name for name in values if name not in shared]:
             tables[name] = _expanded(values[name], tables, path.resolve().parent)
         known, shared = (

@@ -10,7 +10,9 @@ import pytest
 import raycmax
 from raycmax.driver.bench.columns import Column, Measured
 from raycmax.driver.bench.drive import Drive, trips
+from raycmax.driver.bench.scaling_settings import ScalingSettings
 from raycmax.driver.bench.study import Changes, read_studies
+from raycmax.driver.settings import RunSettings
 from raycmax.driver.training.spec import TrainingSpec
 from raycmax.worlds.grid import make_grid
 from tests.support import Floor, RealFloor
@@ -184,12 +186,17 @@ def test_bad_input_is_refused_before_any_run(bench, tmp_path, study, flags, caus
 
 
 @pytest.mark.parametrize("name", sorted({file.stem for file in BENCHMARKS.glob("*.toml")} - {"fetch_push"}))
-def test_each_study_in_benchmarks_is_valid(name):
-    """Reading checks the runs' flags and the columns. Those of a training are checked here."""
-    studies = read_studies(BENCHMARKS / f"{name}.toml", (), Changes()).values()
-    jobs = [job for study in studies for row in study.rows for job in (*row.jobs[:1], *row.references[:1])]
+@pytest.mark.parametrize("tiny", [False, True])
+def test_each_study_in_benchmarks_is_valid(name, tiny):
+    """Reading checks the runs' flags and the columns. Those of trainings and of scaling are checked here."""
+    studies = read_studies(BENCHMARKS / f"{name}.toml", (), Changes({"seeds": "0:1"}, tiny=tiny)).values()
+    jobs = [job for study in studies for row in study.rows for job in (*row.jobs, *row.references)]
     assert jobs
     own = {"measure", "score", "tested_in", "acting", "scripted", "planned", "pretrained", "config"}
-    for job in jobs if name == "learners" else ():
+    for job in jobs:
         flags = {key: value for key, value in job.description.items() if key not in own}
-        TrainingSpec.describe(flags.pop("algorithm"), flags.pop("env"), flags)
+        if name == "learners":
+            TrainingSpec.describe(flags.pop("algorithm"), flags.pop("env"), flags)
+        elif job.description["measure"].endswith(":scaling"):
+            ScalingSettings.parse_own(flags | {"workers": [flags["workers"]]})
+            RunSettings.parse({key: flags[key] for key in flags.keys() - ScalingSettings.model_fields.keys()})
