@@ -39,7 +39,7 @@ class Measured:
     runs: Runs
     references: Runs
 
-    def figure(self, name: str, part: slice = slice(None), seeds: slice = slice(None)) -> Any:
+    def figure(self, name: str, part: slice, seeds: slice = slice(None)) -> Any:
         """Over the trips in `part` of all those seeds together. NaN if it is not known."""
         runs = [run[part] for run in (self.references if name.startswith(REFERENCE) else self.runs)[seeds]]
         name, trips = name.removeprefix(REFERENCE), [trip for run in runs for trip in run]
