@@ -4,7 +4,7 @@ from collections import Counter
 from math import nan
 from statistics import fmean
 
-from raycmax.driver.bench.columns import Runs
+from columns import Runs
 
 
 def end_optimal(runs: Runs) -> str:

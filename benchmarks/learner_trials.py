@@ -13,9 +13,9 @@ from typing import Any
 
 import gymnasium
 import numpy as np
+from columns import Runs
 
 import raycmax
-from raycmax.driver.bench.columns import Runs
 from raycmax.driver.bench.drive import Trip
 from raycmax.worlds.environments import make_environment
 from raycmax.worlds.grid import make_grid

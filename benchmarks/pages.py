@@ -8,9 +8,9 @@ from typing import Any
 
 import jinja2
 import numpy as np
+from columns import Measured
+from study import Changes, read_studies
 
-from raycmax.driver.bench.columns import Measured
-from raycmax.driver.bench.study import Changes, read_studies
 from raycmax.driver.bench.timing import hardware
 from raycmax.driver.reports import style
 from raycmax.driver.reports.contenders import figure_of

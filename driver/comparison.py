@@ -52,6 +52,11 @@ class Estimate:
         )
         return cls(successes.mean(axis=0), *wilson(successes.sum(axis=0)))
 
+    def spelt(self, form: str, index: int | tuple[()] = ()) -> str:
+        """The mean at `index`, with its interval if it has one."""
+        mean, low, high = (np.asarray(part)[index] for part in vars(self).values())
+        return f"{mean:{form}}" + (f" ({low:{form}} to {high:{form}})" if low < high else "")
+
     def to_json(self) -> dict[str, Any]:
         none = np.array(None)
         return {name: np.where(np.isnan(part), none, part).tolist() for name, part in vars(self).items()}

@@ -19,7 +19,7 @@ from raycmax.driver.agent import Agent
 from raycmax.driver.bench.drive import trips
 from raycmax.driver.bench.timing import Ratio, growth, side_by_side
 from raycmax.driver.bench.world import generate_maze, generate_office
-from raycmax.planner.agents.shortest import Optimum, optima, optimal_costs
+from raycmax.planner.agents.shortest import optima, optimal_costs
 from raycmax.planner.search.lockstep import Limits
 from raycmax.planner.search.oracle import plain_search
 from raycmax.worlds.grid.rooms import generate_rooms
@@ -85,7 +85,7 @@ def _require_same(ours: float, theirs: float) -> None:
         raise RaycmaxError(f"the searches disagree: {ours} and {theirs}")
 
 
-def _against_dijkstra(work: str, model: Any, task: Array, plan: Callable[[], Optimum]) -> Ratio:
+def _against_dijkstra(work: str, model: Any, task: Array, plan: Callable[[], Any]) -> Ratio:
     """SciPy is given its graph ready made, and neither side reads the file."""
     form = model.compiled()
     allowed = (form.costs < np.inf)[form.kinds]
@@ -108,7 +108,7 @@ def _lattice_plan(name: str, model: LatticeModel) -> Iterator[Ratio]:
     poses = model.task or np.pad(_far_task(model.plane)[:, 0], ((0, 0), (0, 1)))
     task, pickled = model.snap(np.array(poses))[:, None], pickle.dumps(model)
 
-    def plan() -> Optimum:
+    def plan() -> Any:
         return next(optima(pickle.loads(pickled), *task))
 
     yield (timed := _against_dijkstra(f"`plan` with headings on {name}", model, task, plan))

@@ -11,7 +11,6 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from raycmax.common.errors import InputError
-from raycmax.common.files import plain, require_writable
 from raycmax.driver.bench.scaling_settings import ScalingSettings
 from raycmax.driver.cli.flags import given, with_flags
 from raycmax.driver.cli.shared import WORLD_FLAGS, Config, Json, Options
@@ -27,43 +26,6 @@ bench = typer.Typer(
 )
 
 
-Jobs = Annotated[int, typer.Option(min=0, help="Runs at once, on Ray. 0 stays in this process.")]
-Kept = Annotated[Path, typer.Option(help="Keeps finished runs, to go on from.")]
-
-
-@bench.command("run")
-def bench_run(
-    file: Annotated[Path, typer.Argument(help="A TOML file of studies, such as benchmarks/worlds.toml.")],
-    names: Annotated[list[str] | None, typer.Argument(help="Some of its studies. Default: all.")] = None,
-    seeds: Annotated[str | None, typer.Option(metavar="FROM:TO", help="In place of the file's.")] = None,
-    flags: Annotated[
-        list[str] | None, typer.Option("--set", metavar="NAME=VALUE", help="A flag for every row.")
-    ] = None,
-    only: Annotated[
-        list[str] | None, typer.Option(metavar="A,B", help="The rows with one of these labels. Repeatable.")
-    ] = None,
-    tiny: Annotated[bool, typer.Option("--tiny", help="One seed and a few steps, to try a file.")] = False,
-    again: Annotated[bool, typer.Option("--again", help="Measure anew what was kept.")] = False,
-    jobs: Jobs = 0,
-    out: Kept = Path("runs/benchmarks"),
-    as_json: Json = False,
-) -> None:
-    """Run the experiments that a file describes, and print a table for each."""
-    from raycmax.driver.bench.study import Changes, read_studies
-    from raycmax.driver.comparison import parse_list
-    from raycmax.driver.experiment import parse_options
-
-    changed = parse_options(flags or [], "--set") | given({"seeds": seeds})
-    changes = Changes(changed, [parse_list("--only", labels) for labels in only or ()], tiny)
-    with _report(as_json) as (show, found):
-        studies = read_studies(file, names or (), changes)
-        require_writable(out)
-        for name, study in studies.items():
-            rows = study.run(out, jobs, again)
-            show(f"\n### {name}\n\n{study.table(rows)}")
-            found.setdefault("studies", {})[name] = [vars(row) | {"cells": study.cells(row)} for row in rows]
-
-
 @bench.command("tasks")
 def bench_tasks(
     tasks: Annotated[
@@ -77,22 +39,21 @@ def bench_tasks(
     seeds: Annotated[str, typer.Option(metavar="FROM:TO")] = "300:305",
     trips: Annotated[int | None, typer.Option(min=1, help="In each run. Default: 10 or 5, by task.")] = None,
     tune: Annotated[bool, typer.Option("--tune", help="Search for the rivals' settings again.")] = False,
-    jobs: Jobs = 0,
-    out: Kept = Path("runs/tasks"),
+    jobs: Annotated[int, typer.Option(min=0, help="Ray workers. 0 stays in this process.")] = 0,
+    out: Annotated[Path, typer.Option(help="Keeps finished runs, to go on from.")] = Path("runs/tasks"),
     as_json: Json = False,
 ) -> None:
     """The default agent against replanning, CMAX++ and MPPI, on public tasks with wrong models."""
     from raycmax.driver.bench.tasks.suite import CONTENDERS, TASKS, Suite
     from raycmax.driver.comparison import parse_list, parse_seeds
 
-    parse_seeds(seeds)  # before any tuning
     with _report(as_json) as (show, found):
         if not (tasks or depot):
             print("The depot is left out, since no --depot names its map.")
         suite = Suite(
             parse_list("--tasks", tasks) if tasks else [task for task in TASKS if depot or task != "depot"],
             parse_list("--contenders", contenders) if contenders else CONTENDERS,
-            seeds,
+            parse_seeds(seeds),
             trips,
             depot,
             tune,
@@ -206,4 +167,4 @@ def _report(as_json: bool) -> Iterator[tuple[Callable[[object], None], dict[str,
     with redirect_stdout(sys.stderr):
         yield show, found
     if as_json:
-        print(json.dumps(found, default=plain))
+        print(json.dumps(found))

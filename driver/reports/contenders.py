@@ -42,22 +42,17 @@ def tables_of(contenders: Sequence[Contender]) -> str:
     totals, each = [], []
     for contender in contenders:
         costs, reached, label = contender.costs, contender.reached, contender.label
-        total = _spell(Estimate.of_costs(costs.sum(axis=1, keepdims=True)), 0, ",.1f")
+        total = Estimate.of_costs(costs.sum(axis=1)).spelt(",.1f")
         finished, collisions = reached.all(axis=1).sum(), f"{contender.collisions.mean:,.1f}"
         totals.append([label, len(costs), finished, f"{reached.mean():.1%}", total, collisions])
         cost, success, count = Estimate.of_costs(costs), Estimate.of_successes(reached), costs.shape[1]
         spread = np.geomspace(1, count, _SHOWN_REPETITIONS).round().astype(int) - 1
         for index in range(count) if count <= _SHOWN_REPETITIONS else np.unique(spread):
-            cells = index + 1, _spell(success, index, ".0%"), _spell(cost, index, ",.1f")
+            cells = index + 1, success.spelt(".0%", index), cost.spelt(",.1f", index)
             each.append(["" if index else label, *cells])
     header = "agent", "seeds", "finish all", "repetitions that succeed", "total cost (95%)", "collisions"
     by_repetition = markdown(("agent", "repetition", "success rate (95%)", "cost (95%)"), each)
     return f"{by_repetition}\n\n{markdown(header, totals)}\n"
-
-
-def _spell(estimate: Estimate, index: int, form: str) -> str:
-    mean, low, high = (part[index] for part in vars(estimate).values())
-    return f"{mean:{form}}" + ("" if np.isnan(low) else f" ({low:{form}} to {high:{form}})")
 
 
 def figure_of(contenders: Sequence[Contender]) -> Figure:

@@ -94,7 +94,7 @@ class Controller:
 
 
 def trips(seed: int, mppi: dict[str, Any], **flags: Any) -> list[Trip]:
-    """A study's measurement. `mppi` holds the `MppiSettings`."""
+    """A job's measurement. `mppi` holds the `MppiSettings`."""
     problem = (experiment := experiment_of(seed, **flags)).problem()
     with closing(problem.env), one_thread():
         return run_mppi(problem, seed, experiment.settings["repetitions"], MppiSettings(**mppi))

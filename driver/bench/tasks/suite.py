@@ -1,4 +1,4 @@
-"""Which contenders run on which tasks, as a study."""
+"""Which contenders run on which tasks, and their scores."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -6,31 +6,29 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from raycmax.common.errors import InputError
 from raycmax.common.extras import missing_extra
 from raycmax.common.settings import unknown_name
-from raycmax.driver.bench.drive import experiment_of
-from raycmax.driver.bench.study import Changes, Study, Table, job_of, perform
+from raycmax.driver.bench.drive import Trip, experiment_of
+from raycmax.driver.bench.jobs import job_of, perform
 from raycmax.driver.bench.tasks.tuned import TUNED
 from raycmax.driver.bench.tasks.tuning import CHOICES, TRIPS, tune
+from raycmax.driver.comparison import Estimate
+from raycmax.driver.reports.text import markdown
 
 TASKS = {"point_maze": 10, "fetch_push": 10, "parking": 10, "mountain_car": 5, "acrobot": 5, "depot": 5}
 """The trips of a run: more where each has a new goal than where one task repeats."""
 CONTENDERS = ("memory", "replan", "cmaxpp", "mppi", "mppi-learned", "true-model")
-COLUMNS = {
-    "Arrived, %": {"of": "arrived", "show": "percent"},
-    "Steps a trip": {"of": "cost / trips", "show": "interval", "digits": 1},
-    "Collisions a run": {"of": "collisions", "show": "interval", "digits": 1},
-    "CPU ms a decision": {"of": "cpu_seconds / steps", "show": "interval", "times": 1000, "digits": 1},
-}
-_IN_JSON = ("success_rate", "cost", "collisions", "milliseconds")
+_HEADER = "Task", "Contender", "Arrived, %", "Steps a trip", "Collisions a run", "CPU ms a decision"
 
 
 @dataclass(frozen=True)
 class Suite:
     tasks: Sequence[str]
     contenders: Sequence[str]
-    seeds: str
+    seeds: Sequence[int]
     trips: int | None = None
     depot: Path | None = None
     retune: bool = False
@@ -47,7 +45,7 @@ class Suite:
         for task in self.tasks:
             experiment_of(0, **self._flags(task, "memory", {})).problem().env.close()
 
-    def _flags(self, task: str, contender: str, settings: Table) -> Table:
+    def _flags(self, task: str, contender: str, settings: dict[str, Any]) -> dict[str, Any]:
         flags = {"world": f"raycmax.worlds.tasks:make_{task}", "repetitions": self.trips or TASKS[task]}
         flags |= {"map": str(self.depot)} if task == "depot" else {}
         if contender.startswith("mppi"):
@@ -56,8 +54,8 @@ class Suite:
             flags | ({"true_model": True} if contender == "true-model" else {"agent": contender}) | settings
         )
 
-    def _settings(self, task: str, contender: str, folder: Path) -> Table:
-        def cost(settings: Table, seed: int) -> float:
+    def _settings(self, task: str, contender: str, folder: Path) -> dict[str, Any]:
+        def cost(settings: dict[str, Any], seed: int) -> float:
             job = job_of(seed, **replace(self, trips=TRIPS)._flags(task, contender, settings))
             return float(sum(trip["cost"] for trip in perform([job], folder, 0)[0]))
 
@@ -73,17 +71,30 @@ class Suite:
             for task in self.tasks
             for name in self.contenders
         ]
-        rows = {f"{task} | {name}": self._flags(task, name, settings) for task, name, settings in chosen}
-        study = Study(
-            {"seeds": self.seeds, "rows": {"Task | Contender": rows}, "columns": COLUMNS}, Changes()
-        )
-        measured, scores = study.run(folder, workers), []
-        for (task, name, settings), row in zip(chosen, measured, strict=True):
-            estimates = (column.estimate(row).to_json() for column in study.columns.values())
-            scores.append(
-                {"task": task, "contender": name, "settings": settings}
-                | dict(zip(_IN_JSON, estimates, strict=True))
-                | {"costs": [[trip["cost"] for trip in run] for run in row.runs]}
-                | {"arrived": [[trip["outcome"] == "goal" for trip in run] for run in row.runs]}
+        flags = [self._flags(*each) for each in chosen]
+        runs = perform([job_of(seed, **each) for seed in self.seeds for each in flags], folder, workers)
+        rows, scores = [], []
+        for index, (task, name, settings) in enumerate(chosen):
+            estimates, each = _score(runs[index :: len(chosen)])
+            success, *others = estimates.values()
+            rows.append(
+                [task, name, success.spelt(".0%").replace("%", ""), *(one.spelt(".1f") for one in others)]
             )
-        return study.table(measured), scores
+            described = {"task": task, "contender": name, "settings": settings}
+            scores.append(described | {key: one.to_json() for key, one in estimates.items()} | each)
+        return markdown(_HEADER, rows), scores
+
+
+def _score(runs: Sequence[Sequence[Trip]]) -> tuple[dict[str, Estimate], dict[str, Any]]:
+    """The share of trips that arrive, a trip's cost, a run's collisions and a decision's time."""
+    outcomes, costs, collisions, seconds, steps = (
+        np.array([[trip[name] for trip in run] for run in runs])
+        for name in ("outcome", "cost", "collisions", "cpu_seconds", "steps")
+    )
+    estimates = {
+        "success_rate": Estimate.of_successes((outcomes == "goal").ravel()),
+        "cost": Estimate.of_costs(costs.mean(axis=1)),
+        "collisions": Estimate.of_costs(collisions.sum(axis=1)),
+        "milliseconds": Estimate.of_costs(1000 * seconds.sum(axis=1) / np.maximum(steps.sum(axis=1), 1)),
+    }
+    return estimates, {"costs": costs.tolist(), "arrived": (outcomes == "goal").tolist()}

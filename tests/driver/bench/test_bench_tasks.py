@@ -8,7 +8,7 @@ import pytest
 from typer.testing import CliRunner
 
 from raycmax import InputError
-from raycmax.driver.bench import study
+from raycmax.driver.bench import jobs
 from raycmax.driver.bench.tasks.learned_error import LEARNERS
 from raycmax.driver.bench.tasks.mppi import MppiSettings, run_mppi
 from raycmax.driver.bench.tasks.suite import CONTENDERS, TASKS, Suite
@@ -30,7 +30,7 @@ def test_every_contender_is_scored_and_finished_runs_are_kept(tmp_path, monkeypa
 
     assert all(0 <= score["success_rate"]["mean"] <= 1 for score in scores.values())
 
-    monkeypatch.setattr(study, "_measure", lambda *_: pytest.fail("it was run again"))
+    monkeypatch.setattr(jobs, "_measure", lambda *_: pytest.fail("it was run again"))
     again = " ".join(CliRunner().invoke(bench, arguments, catch_exceptions=False).stdout.split())
     assert f"| mountain_car | memory | 100 (21 to 100) | {scores['memory']['cost']['mean']:.1f} |" in again
 
@@ -91,4 +91,4 @@ def test_every_rival_has_settings_that_the_tuning_could_have_chosen():
 )
 def test_bad_input_is_refused_before_anything_runs(tasks, contenders, depot, message, tmp_path):
     with pytest.raises(InputError, match=message):
-        Suite(tasks, contenders, "0:1", 1, depot and tmp_path / depot)
+        Suite(tasks, contenders, range(1), 1, depot and tmp_path / depot)

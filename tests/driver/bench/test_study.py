@@ -1,4 +1,4 @@
-"""`raycmax bench run`, and the studies in benchmarks/."""
+"""benchmarks/run.py and its studies, and the clock for real steps."""
 
 import json
 import time
@@ -8,16 +8,18 @@ from pathlib import Path
 import pytest
 
 import raycmax
-from raycmax.driver.bench.columns import Column, Measured
 from raycmax.driver.bench.drive import Drive, trips
 from raycmax.driver.bench.scaling_settings import ScalingSettings
-from raycmax.driver.bench.study import Changes, read_studies
+from raycmax.driver.references import resolve
 from raycmax.driver.settings import RunSettings
 from raycmax.driver.training.spec import TrainingSpec
 from raycmax.worlds.grid import make_grid
 from tests.support import Floor, RealFloor
 
 BENCHMARKS = Path(__file__).parents[3] / "benchmarks"
+main = resolve(f"{BENCHMARKS}/run.py:main")
+Changes, read_studies = (resolve(f"{BENCHMARKS}/study.py:{name}") for name in ("Changes", "read_studies"))
+Column, Measured = (resolve(f"{BENCHMARKS}/columns.py:{name}") for name in ("Column", "Measured"))
 MEASURE = """
 def sums(seed, base, extra=0, count=2):
     with open(__file__ + ".calls", "a") as calls:
@@ -42,12 +44,13 @@ RUN = 'seeds = "0:1"\n[a]\nworld = "grid"\ncolumns.Cost = "cost"\n'
 
 
 @pytest.fixture
-def bench(cli, tmp_path):
+def bench(capsys, tmp_path):
     (tmp_path / "measure.py").write_text(MEASURE)
 
     def call(*flags, study=STUDY):
         (tmp_path / "study.toml").write_text(study)
-        return cli("bench", "run", tmp_path / "study.toml", "--out", tmp_path / "out", *flags)
+        status = main(list(map(str, (tmp_path / "study.toml", "--out", tmp_path / "out", *flags))))
+        return status, *capsys.readouterr()
 
     return call
 

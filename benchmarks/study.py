@@ -1,31 +1,26 @@
 """Experiments as data: rows of runs on some seeds, and a table of them. docs/benchmarks.md has the format."""
 
-import inspect
-import sys
 import tomllib
 from collections.abc import Mapping, Sequence
-from contextlib import chdir
 from dataclasses import dataclass, field
-from functools import partial
 from itertools import product, zip_longest
 from pathlib import Path
 from typing import Any
+
+from columns import DERIVED, REFERENCE, Column, Measured, parse_part
 
 from raycmax.common.errors import InputError
 from raycmax.common.settings import unknown_name
 from raycmax.common.text import file_error, read_text
 from raycmax.common.toml import MAX_KIBIBYTES, parse_toml
-from raycmax.driver.agents import DEFAULT_AGENT, make_strategy
-from raycmax.driver.bench.columns import DERIVED, REFERENCE, Column, Measured, parse_part
-from raycmax.driver.bench.drive import FIGURES, Trip, experiment_of
+from raycmax.driver.bench.drive import FIGURES
+from raycmax.driver.bench.jobs import job_of, perform
 from raycmax.driver.comparison import parse_seeds
-from raycmax.driver.references import require_call, resolve_function
+from raycmax.driver.references import resolve_function
 from raycmax.driver.reports.text import markdown
-from raycmax.driver.sweep import Job, run_all
-from raycmax.workers.settings import WorkerSettings
+from raycmax.driver.sweep import Job
 
 Table = dict[str, Any]
-_USUAL = "raycmax.driver.bench.drive:trips"
 _TINY = {"repetitions": 2, "max_steps": 5}
 
 
@@ -118,39 +113,6 @@ def _require_figure(name: str, sides: Sequence[Table]) -> None:
         resolve_function(name)
     elif "measure" not in flags and name not in (*FIGURES, *DERIVED):
         raise unknown_name("figure", name, [*FIGURES, *DERIVED])
-
-
-def job_of(seed: int, /, measure: str = _USUAL, **flags: Any) -> Job:
-    """`measure(seed, **flags)`. The flags that it does not name are checked as a run's, if they are one."""
-    if "seed" in flags:
-        raise InputError("a study takes seeds = FROM:TO, not seed")
-    if measure == _USUAL and "world" not in flags:
-        raise InputError("each row needs a world, or a measure")
-    require_call(function := resolve_function(measure), f"{measure} cannot take its flags", seed, **flags)
-    named = inspect.signature(function).parameters
-    of_run = {name: value for name, value in flags.items() if name not in named}
-    if "world" in of_run:
-        experiment = experiment_of(seed, **of_run)
-        make_strategy(experiment.agent or DEFAULT_AGENT)
-        require_call(
-            experiment.factory(), f"{experiment.world} cannot take its flags", 0, **experiment.options
-        )
-    return Job(
-        {"measure": measure, "seed": seed, **flags}, partial(_measure, Path.cwd(), measure, seed, flags)
-    )
-
-
-def _measure(folder: Path, measure: str, seed: int, flags: Table) -> Any:
-    with chdir(folder):  # a worker's paths are to mean what they do here
-        return resolve_function(measure)(seed, **flags)
-
-
-def perform(jobs: Sequence[Job], folder: Path, workers: int) -> list[list[Trip]]:
-    def announce(job: Job, _: Any) -> None:
-        said = (f"{name} {value}" for name, value in job.description.items() if value != _USUAL)
-        print("done:", ", ".join(said), file=sys.stderr)
-
-    return run_all(jobs, folder, WorkerSettings(workers=workers), announce)
 
 
 def read_studies(path: Path, names: Sequence[str], changes: Changes) -> dict[str, Study]:
