@@ -140,6 +140,15 @@ def pause() -> None:
         background._pause((caller.f_code, caller.f_lineno))
 
 
+def slices(count: int, size: int = 100) -> Iterator[slice]:
+    """Of `count` rows, with a `pause` before each."""
+    for start in range(0, count, size):
+        if background := in_background():
+            caller = sys._getframe(1)
+            background._pause((caller.f_code, caller.f_lineno))
+        yield slice(start, start + size)
+
+
 @contextmanager
 def foreign_call() -> Iterator[None]:
     """In a `Background`'s work, around users' code, which may hang."""

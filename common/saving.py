@@ -1,8 +1,11 @@
 """Objects as plain trees of arrays and JSON values, which can be stored without pickle."""
 
-from typing import Any, ClassVar
+from typing import Any, ClassVar, TypeVar
 
 import numpy as np
+from pydantic import TypeAdapter
+
+Record = TypeVar("Record")
 
 
 class Saved:
@@ -20,6 +23,11 @@ class Saved:
     def load_state_dict(self, state: dict[str, Any]) -> None:
         for name in self.saved:
             setattr(self, name, _restore(getattr(self, name, None), state[name]))
+
+
+def revived(kind: type[Record], stored: Any) -> Record:
+    """A record without arrays, from the JSON values that it was stored as."""
+    return TypeAdapter(kind).validate_python(stored)
 
 
 def _capture(value: Any) -> Any:

@@ -1,11 +1,9 @@
 """The agent as users hold it: checked arguments in, actions and records out."""
 
-import logging
 import os
 from collections.abc import Iterator, Mapping
 from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, nullcontext, suppress
-from dataclasses import replace
-from itertools import chain, count
+from itertools import count
 from numbers import Real
 from pathlib import Path
 from types import EllipsisType
@@ -15,7 +13,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from raycmax.common.arrays import Array
-from raycmax.common.errors import InputError, ModelError, StorageError, Stuck
+from raycmax.common.errors import InputError, StorageError, Stuck
 from raycmax.common.settings import unknown_name
 from raycmax.common.text import StrPath, file_error
 from raycmax.driver.agents import DEFAULT_AGENT, AgentChoice, make_strategy, name_of_choice
@@ -27,25 +25,25 @@ from raycmax.driver.arguments import (
     goals_for,
 )
 from raycmax.driver.core.controller import Controller
-from raycmax.driver.core.senses import Senses
 from raycmax.driver.core.shared_model import send_changed
+from raycmax.driver.intake import Intake, RealStep
 from raycmax.driver.last_seen import LastSeen
 from raycmax.driver.preparation import compile_everything, wake
-from raycmax.driver.real_step import RealStep
 from raycmax.driver.records import Repetition, StepRecord, Tally, Work
 from raycmax.driver.references import resolve_function
 from raycmax.driver.route import Route, route_of
 from raycmax.driver.settings import AgentSettings, LoopSettings
-from raycmax.driver.step_records import Decided, describe_step
+from raycmax.driver.storage import agent_state
 from raycmax.driver.storage.checkpoint import FORMAT, write_checkpoint
 from raycmax.driver.storage.ledger import Ledger
 from raycmax.driver.storage.map_entry import map_entry
+from raycmax.driver.storage.migration import complete_format_1, migrated
 from raycmax.driver.storage.model_change import (
-    capture,
     fingerprint_of,
-    follow_update,
+    probe,
+    require_same_answers,
     require_same_space,
-    restore,
+    require_same_states,
 )
 from raycmax.driver.storage.recorder import Recorder, require_tensorboard
 from raycmax.driver.storage.recovery import Stored
@@ -57,20 +55,20 @@ from raycmax.driver.storage.run_folder import (
     open_folder,
     require_no_run_file,
 )
+from raycmax.driver.storage.sensings import Sensing
+from raycmax.learner.senses import Senses
 from raycmax.planner.agents.strategy import AgentContext
 from raycmax.planner.experience.pairs import Discrepancy
 from raycmax.planner.experience.step import Outcome
 from raycmax.planner.model.adapters.successor_cache import SuccessorCache
 from raycmax.planner.model.calibration import snapped
 from raycmax.planner.model.checked_model import as_points, build_model, builds_model
-from raycmax.planner.model.space import Space
 from raycmax.planner.search.forest import SearchResult
 from raycmax.workers.pool import open_pool
 from raycmax.workers.threads import one_thread
 from raycmax.worlds.problem import checked_optimum
 
 _claims = count()
-_log = logging.getLogger(__name__)
 
 
 class Agent:
@@ -100,12 +98,7 @@ class Agent:
         self.model = build_model(model)
         self._senses = Senses(self.model, self._settings.clearance)
         self.ledger = Ledger(self._knowledge, self._picture, self._moment)
-        self._decided: Decided | None = None
-        self._last_seen = LastSeen()
-        self._pending: RealStep | None = None
-        """The step of an `observe` that was broken off. The next call finishes it."""
-        self._standing: Outcome | None = None
-        """The outcome if the repetition ended now. None leaves it to where the last step ended."""
+        self._intake, self._last_seen = Intake(self.ledger), LastSeen()
         self._controller: Controller | None = None
         """Made for the first state, which shows the model's units."""
         self._provisional: Controller | None = None
@@ -161,62 +154,56 @@ class Agent:
         """Restore the checkpoint, and do again what was logged after it."""
         if not model_changed:
             stored.require_model(self.model)
-        if saved := stored.checkpoint:
+        if saved := stored.checkpoint and migrated(stored.checkpoint, self.strategy):
             self.ledger.restore(saved)
             if saved.get("sensed") is not None:
                 self._senses.restore(saved["sensed"])
         if saved and saved["core"]:
-            self._controller = Controller(
-                self.model,
-                Space(**saved["space"]),
-                saved["origin"],
-                self.strategy,
-                self._settings,
-                self.pool,
-                self._senses,
-            )
             with one_thread():
-                restore(self._controller, saved, stored.path, model_changed)
+                self._restore(saved, stored.path, model_changed)
         self._replaying = True
-        sensings = stored.sensed_from(self.steps, len(self.repetitions))
-        for record in chain(stored.logged_after(self.steps, len(self.repetitions), self.tally.steps), [None]):
-            while sensings and (sensings[0].step, sensings[0].repetition) <= (
-                self.steps,
-                len(self.repetitions),
-            ):
-                sensing = sensings.popleft()
-                self.sense(sensing.blocked, sensing.free)
-            if record is None:
-                break
-            if isinstance(record, Repetition):
-                self.end_repetition(record.outcome)
-                self.repetitions[-1] = record
-                continue
-            if record.search is not None and record.goal is not None:
-                with suppress(Stuck):  # a deadline or a changed model may lead elsewhere
-                    self.act(record.state, record.goal, record.allowed)
-            cost = record.cost if record.cost_measured else None
-            try:
-                again = self.observe(
-                    record.state,
-                    record.action,
-                    cost,
-                    record.next_state,
-                    record.terminated,
-                    goal=record.goal,
-                    collided=record.collision,
-                )
-            except Exception:
-                # A model that cannot judge a step that it once did is another model.
-                if not (real := self._pending) or (record.judged and not real.judged):
-                    raise
-                with self._working(finish_pending=False):
-                    self._finish_pending()
-                again = real.judged[1] if real.judged else record
-            if not model_changed:
-                stored.require_same_prediction(record, again, self.steps)
+        for event in stored.events_after(self.steps, len(self.repetitions), self.tally.steps):
+            if isinstance(event, Sensing):
+                self.sense(event.blocked, event.free)
+            elif isinstance(event, Repetition):
+                self.end_repetition(event.outcome)
+                self.repetitions[-1] = event
+            elif (again := self._do_again(event)) and not model_changed:
+                stored.require_same_prediction(event, again, self.steps)
         self._replaying = False
         self._last_seen.clear()
+
+    def _restore(self, saved: dict[str, Any], path: Path, model_changed: bool) -> None:
+        parts = self.model, self.strategy, self._settings, self.pool, self._senses
+        self._controller = controller = agent_state.blank_controller(saved, *parts)
+        require_same_states(controller, path)
+        agent_state.restore(controller, saved["core"])
+        if saved["format"] == 1:
+            complete_format_1(controller)
+        if model_changed:
+            controller.follow_new_model(in_use=False)
+        else:
+            require_same_answers(controller, saved["probe"], path)
+
+    def _do_again(self, record: StepRecord) -> StepRecord:
+        if record.search is not None and record.goal is not None:
+            with suppress(Stuck):  # a deadline or a changed model may lead elsewhere
+                self.act(record.state, record.goal, record.allowed)
+        move = record.state, record.action, record.cost if record.cost_measured else None, record.next_state
+        try:
+            return self.observe(
+                *move,
+                record.terminated,
+                goal=record.goal,
+                succeeded=record.succeeded,
+                collided=record.collision,
+            )
+        except Exception:
+            # A model that cannot judge a step that it once did is another model.
+            if not (real := self._intake.pending) or (record.judged and not real.judged):
+                raise
+            with self._working():
+                return real.judged[1] if real.judged else record
 
     def begin_new_run(self) -> None:
         """Keep what was learned, and count steps and repetitions from 0."""
@@ -224,7 +211,7 @@ class Agent:
             raise InputError(
                 "an agent that writes to a run folder cannot begin another run; load it with out=..."
             )
-        if self.tally.steps or self._pending:
+        if self.tally.steps or self._intake.pending:
             self.end_repetition("aborted")
         self.ledger.repetitions, self.ledger.steps = [], 0
 
@@ -263,7 +250,7 @@ class Agent:
     def work(self) -> Work:
         if not (controller := self._controller):
             return Work()
-        calls, updates = controller.shared.model_calls, controller.learner.updates
+        calls, updates = controller.shared.model_calls, controller.learner.values.updates
         return Work(calls.on_driver, calls.on_workers, calls.cached, controller.trainer.jobs, updates)
 
     @property
@@ -277,8 +264,6 @@ class Agent:
         if self._controller is None:
             raise InputError("the agent has not been given a state yet")
         return self._controller.context
-
-    mind = context
 
     def prepare(self, state: ArrayLike, goal: ArrayLike, *, compile_all: bool = True) -> None:
         """Measure the model, import, compile and wake the workers, so that the first `act` is on time.
@@ -300,12 +285,12 @@ class Agent:
         with self._acting(), self._working("search_seconds"):
             controller, measured = self._controller_for(state)
             target, mask = self._as_goal(goal), checked_mask(allowed, controller.space.actions)
-            self._decided, self._standing = None, "stuck"
+            self._intake.decided, self._intake.standing = None, "stuck"
             self._last_seen.keep(state, measured)
             if (decision := controller.act(measured, target, mask)) is None:
-                self._standing = "goal"
+                self._intake.standing = "goal"
                 return None
-            self._decided, self._standing = (measured.copy(), decision, mask), "aborted"
+            self._intake.decided, self._intake.standing = (measured.copy(), decision, mask), "aborted"
             return decision.action
 
     def at_goal(self, state: ArrayLike, goal: ArrayLike) -> bool:
@@ -344,9 +329,9 @@ class Agent:
             controller.cycle.begin_observe()
         with self._working("learning_seconds", finish_pending=False):
             measured_next = self._as_state(next_state, "next_state").copy()
+            self._last_seen.require_own_start(state, measured, measured_next)
             real = RealStep(
-                index=self.steps,
-                state=self._last_seen.start_of_step(state, measured, measured_next).copy(),
+                state=measured.copy(),
                 action=checked_action(action, controller.space.actions),
                 cost=checked_cost(cost),
                 next_state=measured_next,
@@ -355,72 +340,10 @@ class Agent:
                 succeeded=None if succeeded is None else checked_flag(succeeded, "succeeded"),
                 collided=None if collided is None else checked_flag(collided, "collided"),
             )
-            if self._pending and self._pending.repeats(real):
-                real = self._pending
-            elif self._pending:
-                self._finish_pending()
-                real.index = self.steps
-            with self._keeping(controller, real):
-                record = self._take_in(controller, real)
-                if not controller.cycle:  # it would take too long, and the log has every step
-                    self.ledger.checkpoint()
+            record = self._intake.take(controller, real)
             self._last_seen.keep(next_state, measured_next)
             controller.use_spare_time()
             return record
-
-    @contextmanager
-    def _keeping(self, controller: Controller, real: RealStep) -> Iterator[None]:
-        """If the block is broken off, the step is logged and stays pending, unless it was refused."""
-        try:
-            self._pending = real
-            yield
-            self._pending = None
-        except BaseException as error:
-            refused = isinstance(error, InputError | StorageError) and not isinstance(error, ModelError)
-            if refused and not real.broken_off and self.steps == real.index:
-                self._pending = None
-                raise
-            real.broken_off = True
-            self.ledger.log(real.index, real.record(controller, len(self.repetitions)), again=True)
-            raise
-
-    def _take_in(self, controller: Controller, real: RealStep) -> StepRecord:
-        """Judge, log and learn a step, or do what is left of that."""
-        if real.judged is None:
-            step = controller.compare(
-                real.state, real.action, real.cost, real.next_state, real.terminated, real.goal
-            )
-            record = describe_step(
-                controller, self.ledger, step, real.state, real.next_state, real.terminated, self._decided
-            )
-            collision = record.collision if real.collided is None else real.collided
-            real.judged = step, replace(record, succeeded=real.succeeded, collision=collision)
-        step, record = real.judged
-        self.ledger.log(real.index, record, real.broken_off)
-        with self.ledger.stepping(real.index, record):
-            self._decided, self._standing = None, "terminated" if step.fell else None
-            controller.learn(step, real.next_state, real.terminated, real.learned)
-        return record
-
-    def _finish_pending(self) -> None:
-        """A step on which the model fails again is passed over, or no later call could succeed."""
-        controller, real = self._controller, self._pending
-        if not (controller and real):
-            return
-        try:
-            self._take_in(controller, real)
-        except StorageError:
-            raise
-        except Exception as error:
-            _log.warning("step %d is counted, but learning from it failed again: %r", real.index + 1, error)
-            record = real.record(controller, len(self.repetitions))
-            self.ledger.log(real.index, record, again=True)
-            with self.ledger.stepping(real.index, record):
-                if not real.judged:
-                    self._decided, self._standing = None, "terminated" if real.terminated else "aborted"
-                    controller.pass_over()
-        self._pending = None
-        self._last_seen.clear()
 
     def end_repetition(
         self, outcome: Outcome | None = None, *, optimal_cost: float | None = None
@@ -434,12 +357,12 @@ class Agent:
             raise unknown_name("outcome", outcome, get_args(Outcome))
         optimal_cost = checked_optimum(optimal_cost)
         with self._working():
-            controller, outcome = self._controller, outcome or self._standing
+            controller, outcome = self._controller, outcome or self._intake.standing
             outcome = outcome or (
                 "goal" if self.tally.steps and controller and controller.last_step_arrived() else "aborted"
             )
             with self.ledger.ending(outcome, optimal_cost) as repetition:
-                self._decided = self._standing = None
+                self._intake.decided = self._intake.standing = None
                 self._last_seen.clear()
                 if controller:
                     controller.end_repetition(outcome)
@@ -455,9 +378,9 @@ class Agent:
             self._heed(*self._senses.changes(blocked, free))
 
     def _heed(self, blocked: Array, freed: Array) -> None:
-        if (sensed := self._senses.sensed) is not None and len(blocked) + len(freed):
+        if len(blocked) + len(freed):
             self.ledger.log_sensing(blocked, freed)
-            sensed.apply(blocked, freed)
+            self._senses.apply(blocked, freed)
             if self._controller:
                 self._controller.heed_senses(len(freed) > 0)
 
@@ -483,7 +406,7 @@ class Agent:
             self._provisional = None
             if controller:
                 controller.shared.replace_model(new, sent)
-                follow_update(controller)
+                controller.follow_new_model(in_use=True)
             if recorder := self.ledger.recorder:
                 recorder.describe_model(new)
                 self.ledger.checkpoint(force=True)
@@ -507,12 +430,12 @@ class Agent:
         with self._working("search_seconds"):
             controller, measured = self._controller_for(state)
             # A step that is yet to be observed keeps its goal.
-            plan = controller.plan(measured, self._as_goal(goal), keep_goal=self._decided is not None)
+            plan = controller.plan(measured, self._as_goal(goal), keep_goal=self._intake.decided is not None)
             return route_of(plan, controller.context)
 
     def discrepancies(self) -> list[Discrepancy]:
         """Where the model was wrong."""
-        return self._controller.experience.discrepancies() if self._controller else []
+        return self._controller.learner.experience.discrepancies() if self._controller else []
 
     def forget(self, near: ArrayLike | None = None, radius: float = 0.0) -> int:
         """Drop what was observed or sensed within `radius` steps (Manhattan) of the state `near`, or all.
@@ -527,7 +450,9 @@ class Agent:
             controller, centre = self._controller, None if near is None else self._as_state(near, "near")
             if centre is not None and not controller and len(self.sensed()):
                 controller = self._controller_for(centre)[0]
-            seen = controller.sensed_near(centre, radius) if controller else self.sensed()
+            seen = self._senses.within(
+                controller.locate(centre) if controller and centre is not None else None, radius
+            )
             self._heed(seen[:0], seen)
             if not controller:
                 return 0
@@ -544,7 +469,7 @@ class Agent:
                 raise file_error(target.parent, None, "it holds another run; choose another place")
             require_no_run_file(target)
         with self._paused(), one_thread():
-            self._finish_pending()
+            self._intake.finish(self._controller)
             write_checkpoint(target, self.ledger.state())
 
     def close(self) -> None:
@@ -569,9 +494,9 @@ class Agent:
 
     def _knowledge(self) -> dict[str, Any]:
         sensed = {"sensed": self.sensed() if self._senses.sensed else None}
-        return (
-            self._description() | sensed | (capture(self._controller) if self._controller else {"core": None})
-        )
+        if not (controller := self._controller):
+            return self._description() | sensed | {"core": None}
+        return self._description() | sensed | agent_state.capture(controller) | {"probe": probe(controller)}
 
     def _picture(self) -> Mapping[str, Array]:
         return self.strategy.learned_picture(self._controller.context) if self._controller else {}
@@ -627,7 +552,7 @@ class Agent:
             if timer == "search_seconds" and self._controller:
                 self._controller.trainer.raise_any_error()
             if finish_pending:
-                self._finish_pending()
+                self._intake.finish(self._controller)
             yield
 
 
@@ -636,6 +561,6 @@ def _require_means(settings: AgentSettings) -> None:
     if settings.tensorboard:
         require_tensorboard()
     if settings.device != "cpu":
-        from raycmax.learner.residual import require_device
+        from raycmax.learner.values.residual import require_device
 
         require_device(settings.device)

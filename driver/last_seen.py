@@ -1,14 +1,11 @@
 """Catches a caller who writes a step's end over the array that held its start."""
 
-import logging
-
 import numpy as np
 from numpy.typing import ArrayLike
 
 from raycmax.common.arrays import Array
+from raycmax.common.errors import InputError
 from raycmax.driver.arguments import same_buffer
-
-_log = logging.getLogger(__name__)
 
 
 class LastSeen:
@@ -16,7 +13,6 @@ class LastSeen:
 
     def __init__(self) -> None:
         self._seen: tuple[ArrayLike, Array] | None = None
-        self._warned = False
 
     def keep(self, given: ArrayLike, measured: Array) -> None:
         self._seen = given, measured.copy()
@@ -24,19 +20,11 @@ class LastSeen:
     def clear(self) -> None:
         self._seen = None
 
-    def start_of_step(self, given: ArrayLike, measured: Array, measured_next: Array) -> Array:
-        """`measured`, unless the caller has written the step's end over its start."""
+    def require_own_start(self, given: ArrayLike, measured: Array, measured_next: Array) -> None:
         if not (self._seen and same_buffer(given, self._seen[0])):
-            return measured
-        before = self._seen[1]
-        if np.array_equal(measured, before) or not np.array_equal(measured, measured_next):
-            return measured
-        if not self._warned:
-            self._warned = True
-            _log.warning(
-                "observe's state was overwritten with next_state %s, so the step is taken to start at %s, "
-                "which that array held before; pass a copy of the state",
-                measured.tolist(),
-                before.tolist(),
+            return
+        if np.array_equal(measured, measured_next) and not np.array_equal(measured, self._seen[1]):
+            raise InputError(
+                f"state was overwritten with next_state {measured.tolist()}, and held "
+                f"{self._seen[1].tolist()} before; pass a copy of the state from before the move"
             )
-        return before

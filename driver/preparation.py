@@ -20,7 +20,7 @@ _CHOICES_OF_CODE = ("values", "q_target", "v_target", "device")
 
 def wake(controller: Controller, goal: Array) -> None:
     """Build the learner, and have each worker call the model."""
-    controller.prepare_learner(controller.scaling.model_for(goal), controller.origin, goal.astype(np.float64))
+    controller.prepare_values(controller.scaling.model_for(goal), controller.origin, goal.astype(np.float64))
     controller.shared.wake_workers(controller.space.native(controller.origin))
 
 
@@ -31,11 +31,12 @@ def compile_everything(
     model, space = controller.scaling.model_for(goal), controller.space
     states, goals = np.tile(controller.origin, (2, 1)), np.tile(goal.astype(np.float64), (2, 1))
     job = replace(controller.strategy.lookahead(controller.context), limits=Limits(2, width=2))
-    snapshot = controller.snapshots.take(frame=controller.scaling.frame_for(goal))
+    snapshot = controller.context.snapshot(frame=controller.scaling.frame_for(goal))
     job(controller.shared, snapshot, (states[:1], goals[:1]))
     model.estimate(states, goals)
     model.is_valid(snapped(model.raw, states))
-    controller.learner.warm_up()
+    controller.learner.values.warm_up()
+    controller.strategy.warm_up(controller.context)
 
     choices = tuple((setting, controller.settings[setting]) for setting in _CHOICES_OF_CODE)
     _rehearse_once(make_agent, name if name in AGENTS else DEFAULT_AGENT, choices, space.axes, space.actions)

@@ -40,6 +40,10 @@ class EpisodeStore(Saved):
     def __len__(self) -> int:
         return self.total - self.oldest
 
+    @property
+    def has_goals(self) -> bool:
+        return "goal" in self.columns
+
     def add(self, new_episode: bool, **columns: Any) -> None:
         """Append steps, each column (N, ...). A column that is new gives its first row to all older steps."""
         steps = len(next(iter(columns.values())))

@@ -7,11 +7,12 @@ import numpy as np
 
 from raycmax.common.arrays import Bools, Floats
 from raycmax.common.errors import Stuck
-from raycmax.learner.neural import NeuralLearner
 from raycmax.learner.settings import LearnerSettings
-from raycmax.learner.tables import TableLearner
-from raycmax.learner.targets import ActionValueTargets, Samples, clipped_residuals
-from raycmax.learner.value_learner import ACTION_VALUES, TrainingStep, ValueLearner
+from raycmax.learner.values.neural import NeuralLearner
+from raycmax.learner.values.replay import Replay
+from raycmax.learner.values.tables import TableLearner
+from raycmax.learner.values.targets import ActionValueTargets, Samples, clipped_residuals
+from raycmax.learner.values.value_learner import ACTION_VALUES, TrainingStep, ValueLearner
 from raycmax.planner.agents.strategy import AgentContext, Decision, Strategy
 from raycmax.planner.experience.step import Step
 from raycmax.planner.search.lockstep import Limits
@@ -94,11 +95,10 @@ class QLearning(Strategy):
     def rules(self) -> tuple[()]:
         return ()
 
-    def make_learner(self, mind: AgentContext) -> ValueLearner:
-        settings = cast(LearnerSettings, mind.settings)
-        if mind.settings.values == "table":
-            return _TableQ(settings, ())
-        learner = _NeuralQ(settings, (), mind.settings.seed)
+    def make_learner(self, settings: Any, replay: Replay) -> ValueLearner:
+        if settings.values == "table":
+            return _TableQ(settings, (), replay)
+        learner = _NeuralQ(settings, (), replay, settings.seed)
         learner.experienced_rule = self.rule
         return learner
 

@@ -1,8 +1,10 @@
-"""A growing array of records, found by key."""
+"""A growing array of records, found by key, and its frozen editions."""
 
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
+from numpy.lib.recfunctions import require_fields
 
 from raycmax.common.arrays import Array, Bools, Ints, compiled, inlined
 from raycmax.planner.snapshot import Growing
@@ -105,7 +107,9 @@ class KeyedRows(Growing):
 
     def split(self) -> tuple[Array, Array]:
         if self._additions is None:
-            if self._base is None or self._edited.sum() > max(_FIRST_CAPACITY, len(self._base) // 8):
+            if self._base is None or np.count_nonzero(self._edited) > max(
+                _FIRST_CAPACITY, len(self._base) // 8
+            ):
                 self._base = self.rows.copy()
                 self._edited[:] = False
             self._additions = self.rows[self._edited[: len(self)]]
@@ -124,4 +128,31 @@ class KeyedRows(Growing):
         return {"rows": self.rows}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        self.replace(state["rows"].astype(self.rows.dtype))
+        self.replace(require_fields(state["rows"], self.rows.dtype))
+
+
+class FrozenRows:
+    """A table as it was when this was made, which later edits do not change.
+
+    It reads the table itself for as long as that is unedited, so only a reader that outlasts an edit pays
+    for a copy.
+    """
+
+    def __init__(self, source: KeyedRows) -> None:
+        self._source = source
+        self.base, self.additions = source.split()
+
+    @property
+    def table(self) -> KeyedRows:
+        """For reading, and not to be kept."""
+        return self._source if self._source._additions is self.additions else self._copy
+
+    @cached_property
+    def _copy(self) -> KeyedRows:
+        return KeyedRows.join(self.base, self.additions)
+
+    def thawed(self) -> KeyedRows:
+        """A table with these rows that may be edited."""
+        table = self.table
+        vars(self).pop("_copy", None)
+        return table

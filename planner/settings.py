@@ -41,7 +41,8 @@ class PlannerSettings(Settings):
     """Learn values as a residual network over the heuristic, or in exact tables only."""
 
     expansions: int = Field(default=5, ge=1, le=sys.maxsize)
-    """K, the most states that one lookahead expands. The papers' agents use 5."""
+    """K, the most states that one lookahead expands. The papers' agents use 5.
+    All the searches of a decision of `memory` share it."""
 
     deadline_ms: float | None = Field(default=None, gt=0)
     """The most milliseconds for an `act` and its `observe`, apart from one state of the model."""

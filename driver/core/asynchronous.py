@@ -17,13 +17,13 @@ from raycmax.common import background
 from raycmax.common.arrays import Array
 from raycmax.common.background import foreign_call, pause
 from raycmax.driver.core.shared_model import SharedModel
-from raycmax.driver.core.snapshots import Snapshots
 from raycmax.driver.core.training import ValueTrainer
 from raycmax.driver.settings import AgentSettings
-from raycmax.learner.targets import Task, perform
-from raycmax.learner.value_learner import TrainingStep, ValueLearner
+from raycmax.learner.values.targets import Task, perform
+from raycmax.learner.values.value_learner import TrainingStep, ValueLearner
 from raycmax.planner.model.adapters.successor_cache import ask
 from raycmax.planner.model.wrapper import ModelWrapper
+from raycmax.planner.snapshot import Snapshot
 from raycmax.workers.pool import Ticket, WorkerPool
 from raycmax.workers.running import as_raycmax_error
 from raycmax.workers.threads import one_thread
@@ -73,11 +73,11 @@ class AsynchronousTrainer(ValueTrainer):
         self,
         learner: ValueLearner,
         pool: WorkerPool,
-        snapshots: Snapshots,
+        snapshot: Callable[[], Snapshot],
         settings: AgentSettings,
         model: SharedModel,
     ) -> None:
-        super().__init__(learner, pool, snapshots)
+        super().__init__(learner, pool, snapshot)
         self.settings, self._model = settings, _Yielding(model)
         self.dropped = 0
         """Training steps whose targets came back too stale."""
@@ -160,10 +160,10 @@ class AsynchronousTrainer(ValueTrainer):
         running.asked_at = self.learner.updates if running.asked_at is None else running.asked_at
         self.jobs += 1
         if self.pool.workers:
-            self._calls[self.pool.submit(perform, task, self.snapshots.take())] = running, index
+            self._calls[self.pool.submit(perform, task, self.snapshot())] = running, index
             return
         try:
-            result = task(self._model, self.snapshots.take())
+            result = task(self._model, self.snapshot())
         except Exception as error:
             raise as_raycmax_error(error, "a job") from error
         self._take(running, index, result)

@@ -32,5 +32,5 @@ def warn_of_goal(model: CheckedModel, goal: Floats) -> None:
 
 
 def _goal_fault(model: CheckedModel, goal: Floats) -> str | None:
-    explain = getattr(model.raw, "goal_fault", None)
+    explain = model.members.goal_fault
     return explain(model.native_goals(goal)) if explain and not model.threshold else None

@@ -1,47 +1,45 @@
-"""The `AgentContext` that strategies and learners are lent."""
+"""The `AgentContext` that strategies and value learners are lent."""
+
+import math
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
 
 import numpy as np
 
-from raycmax.common.arrays import Floats
-from raycmax.common.saving import Saved
-from raycmax.driver.core.deferred import DeferredJobs
+from raycmax.common.arrays import Bools, Floats
 from raycmax.driver.core.scaling import CostScaling
-from raycmax.driver.core.searches import Searches
-from raycmax.driver.core.senses import Senses
-from raycmax.driver.core.snapshots import Snapshots
+from raycmax.driver.core.slices import Slices
 from raycmax.driver.core.training import ValueTrainer
 from raycmax.driver.settings import AgentSettings
-from raycmax.learner.value_learner import ValueLearner
-from raycmax.planner.experience.pairs import Experience
-from raycmax.planner.experience.sensed import Sensed
+from raycmax.learner.learner import Learner
+from raycmax.planner.agents.strategy import Strategy
+from raycmax.planner.belief import Belief
 from raycmax.planner.experience.step import Step
 from raycmax.planner.model.checked_model import CheckedModel
-from raycmax.planner.search.lookahead import Frame
+from raycmax.planner.search.budget import Budget
+from raycmax.planner.search.forest import SearchResult
+from raycmax.planner.search.lockstep import Limits
+from raycmax.planner.search.lookahead import Frame, Rule, View
+from raycmax.planner.snapshot import Snapshot
+from raycmax.planner.solvers.practice import Session
 
 
-class Context(Saved):
-    saved = ("rng", "repetition", "successes")
+class Context:
     trainer: ValueTrainer
-    """Set once the strategy has started, since it may make the learner."""
 
     def __init__(
-        self,
-        settings: AgentSettings,
-        origin: Floats,
-        experience: Experience,
-        scaling: CostScaling,
-        snapshots: Snapshots,
-        searches: Searches,
-        senses: Senses,
+        self, settings: AgentSettings, learner: Learner, scaling: CostScaling, strategy: Strategy
     ) -> None:
-        self.settings, self.origin, self.experience = settings, origin, experience
-        self.measured = origin
-        self.rng = np.random.default_rng([settings.seed, 0])
+        self.settings, self.learner, self.experience = settings, learner, learner.experience
+        self._scaling, self._strategy = scaling, strategy
+        self.rng, self.planning = np.random.default_rng([settings.seed, 0]), Slices()
         self.repetition = self.successes = 0
-        self._scaling, self._searches, self._senses = scaling, searches, senses
-        self.snapshot = snapshots.take
-        self.fitting, self.planning = DeferredJobs(), DeferredJobs()
-        self.view, self.search, self.search_again = searches.view, searches.search, searches.search_again
+        self.budget = self.since_step = Budget()
+        """The second counts the expansions since the last real step."""
+        self.allowance = settings.first_expansions or 0
+        """What `first_expansions` has grown to. 0 is no limit."""
+        self._latest: dict[int, tuple[bytes, SearchResult]] = {}
 
     @property
     def frame(self) -> Frame:
@@ -52,25 +50,53 @@ class Context(Saved):
         return self._scaling.model
 
     @property
-    def out_of_time(self) -> bool:
-        return self._searches.out_of_time
+    def belief(self) -> Belief:
+        return self.learner.belief
 
-    @property
-    def deadline(self) -> float | None:
-        return self._searches.deadline
+    @contextmanager
+    def deciding(self, deadline: float | None) -> Iterator[None]:
+        """Around the choice of an action, with a `time.perf_counter` reading."""
+        allowance = self.allowance if self.allowance and deadline is None else math.inf
+        self.budget = Budget(deadline=deadline, allowance=allowance, whole=self.since_step)
+        try:
+            yield
+            if self.budget.spent >= allowance:
+                self.allowance = 2 * self.allowance * (2 * self.allowance < self.settings.expansions)
+        finally:
+            self.budget = self.since_step
 
-    @property
-    def model_is_slow(self) -> bool:
-        return self._searches.first_expansions > 0
+    def snapshot(self, **overrides: Any) -> Snapshot:
+        return self.belief.snapshot(**{**self._strategy.parts(), **overrides})
 
-    @property
-    def sensed(self) -> Sensed | None:
-        return self._senses.sensed
+    def view(self, rule: Rule) -> View:
+        return View(self._scaling.raw_model, self.snapshot(), rule)
 
-    @property
-    def learner(self) -> ValueLearner:
-        return self.trainer.learner
+    def search(
+        self,
+        rule: Rule,
+        state: Floats,
+        goal: Floats,
+        allowed: Bools | None = None,
+        limits: Limits | None = None,
+    ) -> SearchResult:
+        found = self.budget.search(
+            self.view(rule), state, goal, limits or Limits(self.settings.expansions), allowed
+        )
+        if allowed is None and limits is None:
+            self._latest[id(rule)] = (state.tobytes() + goal.tobytes(), found)
+        return found
 
-    def fit_values(self, step: Step) -> None:
+    def search_again(self, rule: Rule, state: Floats, goal: Floats) -> SearchResult:
+        query, found = self._latest.get(id(rule), (b"", None))
+        return (
+            found if found and query == state.tobytes() + goal.tobytes() else self.search(rule, state, goal)
+        )
+
+    def outdate_searches(self) -> None:
+        """Those that `search_again` remembers."""
+        self._latest.clear()
+
+    def fit_values(self, step: Step, session: Session | None = None) -> None:
         if step.goal is not None:
-            self.trainer.train(lambda: self.learner.training_step(self, step))
+            self.learner.values.schedule(session)
+            self.trainer.train(lambda: self.learner.values.training_step(self, step))

@@ -1,6 +1,8 @@
-"""Acting and learning on checked arrays, once a first state has shown the model's units."""
+"""One robot's side of the flow: a pose to the strategy, a step to the learner, and their turns in a cycle."""
 
+import math
 import time
+from concurrent.futures import Future
 from contextlib import ExitStack
 from dataclasses import replace
 from typing import Any, Self
@@ -9,26 +11,19 @@ import numpy as np
 
 from raycmax.common.arrays import Array, Bools, Floats
 from raycmax.common.errors import Stuck
-from raycmax.common.saving import Saved
 from raycmax.driver.core.asynchronous import AsynchronousTrainer
 from raycmax.driver.core.causes import blame_pose_or_goal, require_within_reach, warn_of_goal
 from raycmax.driver.core.context import Context
-from raycmax.driver.core.cycle import Cycle
+from raycmax.driver.core.cycle import CYCLE, Cycle
 from raycmax.driver.core.scaling import CostScaling
-from raycmax.driver.core.searches import Searches
-from raycmax.driver.core.senses import Senses
 from raycmax.driver.core.shared_model import SharedModel
-from raycmax.driver.core.snapshots import Snapshots
+from raycmax.driver.core.slices import Slices
 from raycmax.driver.core.training import SynchronousTrainer, ValueTrainer
 from raycmax.driver.settings import AgentSettings
-from raycmax.learner.guide import GuideLearner
-from raycmax.learner.neural import NeuralLearner
-from raycmax.learner.tables import TableLearner
-from raycmax.learner.value_learner import ValueLearner
-from raycmax.planner.agents.memory.practice import Practice
+from raycmax.learner.learner import Learner
+from raycmax.learner.senses import Senses
 from raycmax.planner.agents.strategy import Decision, Strategy
 from raycmax.planner.experience.localise import Localiser, has_arrived
-from raycmax.planner.experience.pairs import Experience
 from raycmax.planner.experience.step import Outcome, Step
 from raycmax.planner.model.adapters.step_model import require_fitting_defaults
 from raycmax.planner.model.calibration import calibrate, snapped
@@ -40,57 +35,40 @@ from raycmax.planner.search.lookahead import chunks
 from raycmax.planner.search.plan import Plan
 from raycmax.workers.pool import WorkerPool
 
-_RADIUS = 3.0
-"""The papers', in typical moves."""
 _LOOKAHEAD_CHUNK = 32
-_FIRST_EXPANSIONS, _DEEP_SEARCH = 48, 10_000
-_LONGEST_FETCH = 0.5
-"""Seconds for which workers fetch ahead while the robot moves. The next search may have to wait for them."""
 _ROUTE_LIMITS = Limits.deep(1_000_000)
 
 
-class Controller(Saved):
-    saved = ("experience", "localiser", "learner", "strategy", "endings")
+class Controller:
+    """It works on checked arrays, and exists once a first state has shown the model's units."""
 
     def __init__(
         self,
-        raw_model: Any,
+        shared: SharedModel,
         space: Space,
         origin: Floats,
         strategy: Strategy,
         settings: AgentSettings,
         pool: WorkerPool,
-        senses: Senses | None = None,
+        senses: Senses,
     ) -> None:
-        self.space, self.strategy, self.settings, self.pool = space, strategy, settings, pool
-        shared = raw_model if isinstance(raw_model, SharedModel) else SharedModel(raw_model, pool, settings)
-        self.shared, self.origin = shared, origin
-        """The state around which the model was measured."""
-        radius = _RADIUS * (settings.values == "neural") if settings.radius is None else settings.radius
-        self.experience = Experience(space, radius, settings.max_pairs)
-        self.localiser = Localiser(self.experience, settings.cost_tolerance)
-        self.endings: list[Any] = []
-        """Steps that ended an episode before any goal was given, which will tell falls from arrivals."""
+        self.shared, self.space, self.origin = shared, space, origin
+        self.strategy, self.settings, self.pool = strategy, settings, pool
         self.scaling = CostScaling(shared, space, origin, settings)
-        self.senses = senses or Senses(shared.model, settings.clearance)
-        self.senses.settle(self.model, origin)
-        self.snapshots = Snapshots()
-        self.snapshots.include(self.senses.parts)
-        self.searches = Searches(shared, self.snapshots, settings.expansions)
-        self.searches.first_expansions = self.searches.allowance = settings.first_expansions or 0
+        self.learner = Learner(self.model, self.scaling.frame, origin, strategy, settings, senses)
+        self.localiser = Localiser(
+            self.learner.experience, settings.cost_tolerance, lambda: self.learner.states_repeat
+        )
+        self.context = Context(settings, self.learner, self.scaling, strategy)
+        self.context.trainer = SynchronousTrainer(self.learner.values, pool, self.context.snapshot, shared)
+        self.trip = 0
         self.cycle: Cycle | None = None
         self.intended: Floats | None = None
         """(N, D) the plan behind the latest action or route of this repetition."""
+        self._fitting = Slices()
+        self._fit_under_way: Future[Any] | None = None
         self._acted_at = self._moving_seconds = 0.0
-        self.context = Context(
-            settings, origin, self.experience, self.scaling, self.snapshots, self.searches, self.senses
-        )
         strategy.start(self.context)
-        self.learner: ValueLearner = strategy.make_learner(self.context) or self._default_learner()
-        self.context.trainer = SynchronousTrainer(self.learner, pool, self.snapshots, shared)
-        self.snapshots.include(lambda: {"frame": self.scaling.frame, **self.experience.parts()})
-        self.snapshots.include(lambda: self.learner.parts)
-        self.snapshots.include(strategy.parts)
 
     @classmethod
     def around(
@@ -100,42 +78,39 @@ class Controller(Saved):
         strategy: Strategy,
         settings: AgentSettings,
         pool: WorkerPool,
-        senses: Senses | None = None,
+        senses: Senses,
     ) -> Self:
         """Measure the model around a first state (D,)."""
         shared = SharedModel(raw_model, pool, settings)
         space = calibrate(shared, state, settings.tolerance)
-        slow = shared.judge_cost().is_slow and settings.expansions > _DEEP_SEARCH and not settings.deadline_ms
+        slow = (
+            shared.judge_cost().is_slow
+            and settings.expansions > CYCLE.deep_search
+            and not settings.deadline_ms
+        )
         if settings.first_expansions is None:
-            settings = settings.model_copy(update={"first_expansions": _FIRST_EXPANSIONS * slow})
+            settings = settings.model_copy(update={"first_expansions": CYCLE.first_expansions * slow})
         origin = snapped(raw_model, state[None])[0].astype(np.float64)
         require_fitting_defaults(raw_model, space.native(origin), settings.goal_threshold)
         return cls(shared, space, origin, strategy, settings, pool, senses)
 
-    def _default_learner(self) -> ValueLearner:
-        if self.settings.values == "table":
-            return TableLearner(self.settings, self.strategy.rules())
-        rules = self.strategy.rules()
-        kind = GuideLearner if any(isinstance(rule, Practice) for rule in rules) else NeuralLearner
-        return kind(self.settings, rules, self.settings.seed)
-
     def go_live(self) -> None:
-        """Real steps come next, not logged ones, so training may run beside the robot."""
-        settings = self.settings
+        """Real steps come next, not logged ones, so work may be put off or run beside the robot."""
+        settings, context = self.settings, self.context
         if settings.deadline_ms:
             self.cycle = Cycle(settings.deadline_ms)
-            self.context.fitting.go_live("raycmax fits", self.cycle.piece_seconds)
-            self.context.planning.go_live("raycmax planner", self.cycle.piece_seconds)
+            self._fitting.go_live("raycmax fits", self.cycle.piece_seconds)
+            context.planning.go_live("raycmax planner", self.cycle.piece_seconds)
         if (settings.asynchronous or settings.deadline_ms) and settings.values == "neural":
-            self.context.trainer = AsynchronousTrainer(
-                self.learner, self.pool, self.snapshots, settings, self.shared
+            context.trainer = AsynchronousTrainer(
+                self.learner.values, self.pool, context.snapshot, settings, self.shared
             )
 
     def stop(self) -> None:
         with ExitStack() as stopping:
-            for part in (self.trainer, self.context.fitting, self.context.planning):
+            for part in (self.trainer, self._fitting, self.context.planning):
                 stopping.callback(part.stop)
-            self.context.fitting.finish()  # for the last checkpoint
+            self.fit()  # for the last checkpoint
 
     @property
     def trainer(self) -> ValueTrainer:
@@ -151,15 +126,12 @@ class Controller(Saved):
 
     def settings_in_effect(self) -> AgentSettings:
         frame = self.scaling.frame
-        scaled = {"radius": self.experience.radius, "penalty": frame.penalty, "clip": frame.clip}
-        timed = {"model_batch": self.shared.model_batch, "first_expansions": self.searches.first_expansions}
-        return self.settings.model_copy(update={**scaled, **timed, **self.strategy.settings_in_effect()})
+        scaled = {"radius": self.learner.experience.radius, "penalty": frame.penalty, "clip": frame.clip}
+        derived = {"model_batch": self.shared.model_batch, **self.strategy.settings_in_effect()}
+        return self.settings.model_copy(update=scaled | derived)
 
     def act(self, measured: Array, goal: Array, allowed: Bools | None) -> Decision | None:
         """None at the goal."""
-        if self.cycle:
-            self.context.fitting.run_until(self.cycle.fitting_ends, insist=True)
-            self.localiser.matches = not (self.shared.is_costly and self.strategy.plans_from_measurements)
         self.intended = None
         decision = self._decide(measured, goal, allowed)
         self.intended = decision.route if decision else None
@@ -168,20 +140,18 @@ class Controller(Saved):
         return decision
 
     def _decide(self, measured: Array, goal: Array, allowed: Bools | None) -> Decision | None:
-        state = self._locate(measured, goal)
+        state = self.locate(measured, goal)
         if self.has_arrived(measured, goal):
             return None
         if allowed is not None and not allowed.any():
             raise Stuck("no action is allowed")
-        if self.localiser.has_strayed:
+        if self.localiser.may_have_strayed:
             require_within_reach(self.model, state)
-        if self._at_goal(state, goal):
-            self._pursue(state, goal)
+        before, target = self.goal, self._pursue(state, goal)
+        if self.model.at_goal(state, target):
             return self._step_towards(state, measured, allowed)
-        self.context.measured = measured.astype(np.float64)
-        before = self.goal
-        with self.searches.within(self.cycle.searching_ends if self.cycle else None):
-            target = self._pursue(state, goal)
+        self.fit(self.cycle.fitting_ends if self.cycle else math.inf, urgent=True, insist=True)
+        with self.context.deciding(self.cycle.searching_ends if self.cycle else None):
             try:
                 decision = self.strategy.decide(self.context, state, target, allowed)
             except Stuck:
@@ -201,6 +171,24 @@ class Controller(Saved):
             raise Stuck(f"{measured.tolist()} is beside the goal, but no move of the model leads into it")
         return Decision(action, float(costs[action]), "towards the goal")
 
+    def _pursue(self, state: Floats, goal: Array) -> Floats:
+        """Make `goal` the current one."""
+        if self.goal is not None and np.array_equal(goal, self.goal):
+            return self.goal
+        rows, target = self.learner.log.rows, goal.astype(np.float64)
+        endings = rows[rows["terminated"]] if self.goal is None else rows[:0]
+        self.scaling.scale_to(state, goal)
+        self.prepare_values(self.model, state, target)
+        self.scaling.goal = target
+        self.learner.follow(self.model, self.scaling.frame, target)
+        for row in endings:  # only a goal tells a fall from an arrival
+            start, end = self.space.native(row["matched"])
+            cost = float(row["cost"]) if row["cost_measured"] else None
+            if (step := self.compare(start, int(row["action"]), cost, end, True, None)).fell:
+                self.learn(step)
+        self._end_trip()
+        return target
+
     def compare(
         self,
         measured: Array,
@@ -213,77 +201,82 @@ class Controller(Saved):
         """A real step beside the model's prediction. Without `goal`, it served the current one."""
         if self._acted_at:
             self._moving_seconds, self._acted_at = (
-                min(_LONGEST_FETCH, time.perf_counter() - self._acted_at),
+                min(CYCLE.longest_fetch, time.perf_counter() - self._acted_at),
                 0.0,
             )
         if goal is not None:
-            self._pursue(self._locate(measured), goal)
-        return self.localiser.step(self.model, measured, action, cost, measured_next, self.goal, terminated)
+            self._pursue(self.locate(measured), goal)
+        whose = {"trip": self.trip, "index": self.learner.log.next_index(0)}
+        return self.localiser.step(
+            self.model, measured, action, cost, measured_next, self.goal, terminated, **whose
+        )
 
-    def learn(self, step: Step, measured_next: Array, terminated: bool, done: set[str]) -> None:
-        """`done` gathers the parts that have taken the step in, so that a second call does the rest."""
-        if terminated and step.goal is None and "endings" not in done:
-            cost = step.cost if step.cost_measured else None
-            self.endings.append([step.state.tolist(), step.action, cost, step.next_state.tolist()])
-            done.add("endings")
-        if "strategy" not in done:
-            self._learn(step, None if terminated else step.next_state, measured_next, done)
-            done.add("strategy")
-        self.searches.expansions = 0
+    def learn(self, step: Step) -> None:
+        """If this is broken off, it may be called again."""
+        known = self.learner.experience.incorrect
+        try:
+            self.learner.observe(step)
+            self.localiser.expect(None if step.terminated else step.next_state, step.measured[1])
+            if self.learner.experience.incorrect is not known:
+                self.context.outdate_searches()
+            self.fit(-math.inf if self.cycle else math.inf)
+            self.strategy.learn(self.context, step)
+        finally:
+            self.context.outdate_searches()
+        self.context.since_step.spent = 0
+        if step.arrived:
+            self._end_trip()
 
-    def heed_senses(self, freed: bool) -> None:
-        self.searches.invalidate()
-        if freed and isinstance(self.learner, TableLearner):  # its values only ever rise
-            self.learner.reset_values()
-        self.strategy.sense(self.context, freed)
+    def fit(self, until: float = math.inf, urgent: bool = False, insist: bool = False) -> None:
+        """Fit the outcome model while there is time. Unless `urgent`, a fit that can wait does."""
+        while fit := self._fit_under_way or self._begin_fit(urgent):
+            self._fit_under_way = fit
+            self._fitting.run_until(until, insist)
+            if not fit.done():
+                return
+            self._fit_under_way, insist = None, False
+            self.learner.adopt(fit.result())
+
+    def _begin_fit(self, urgent: bool) -> Future[Any] | None:
+        return self._fitting.submit(job) if (job := self.learner.next_fit(urgent)) else None
 
     def use_spare_time(self) -> None:
-        """At the end of `observe`, learn for as long as the deadline allows."""
+        """At the end of `observe`, learn and plan for as long as the deadline allows."""
         if self.cycle:
             self.cycle.recorded()
-            self.context.fitting.run_until(self.cycle.learning_ends)
+            self.fit(self.cycle.learning_ends, urgent=True)
             self.context.planning.run_until(self.cycle.learning_ends)
             self.trainer.train_until(self.cycle.learning_ends)
 
     def pass_over(self) -> None:
         """A real step was made that cannot be learned from."""
         self.localiser.expect(None)
-        self.searches.invalidate()
-        self.searches.expansions = 0
+        self.context.outdate_searches()
+        self.context.since_step.spent = 0
 
-    def _learn(self, step: Step, standing: Floats | None, measured_next: Array, done: set[str]) -> None:
-        known = None if done else self.experience.incorrect
-        if "experience" not in done:
-            self.experience.record(step, self.context.repetition)
-            done.add("experience")
-        self.localiser.expect(standing, measured_next)
-        if "learner" not in done:
-            self.learner.record(step)
-            done.add("learner")
-        if self.experience.incorrect is not known:
-            self.searches.invalidate()
-        try:
-            self.strategy.learn(self.context, step)
-        finally:
-            self.searches.invalidate()
+    def _end_trip(self) -> None:
+        self.trip += self.learner.end_trip()
+        self.fit(-math.inf if self.cycle else math.inf)
 
     def end_repetition(self, outcome: Outcome) -> None:
         self.intended = None
         self.context.repetition += 1
         self.context.successes += outcome == "goal"
         self.localiser.expect(None)
-        self.context.fitting.finish()
+        self.fit()
         self.strategy.end_repetition(self.context, outcome)
-        self.context.fitting.finish()
-        self.searches.expansions = 0
+        self._end_trip()
+        self.fit(urgent=bool(self.cycle))
+        self.context.since_step.spent = 0
 
-    def _locate(self, measured: Array, goal: Array | None = None) -> Floats:
+    def heed_senses(self, freed: bool) -> None:
+        self.context.outdate_searches()
+        self.learner.heed_senses(freed)
+
+    def locate(self, measured: Array, goal: Array | None = None) -> Floats:
         if goal is None:
             return self.localiser.locate(self.model, measured)
         return self.localiser.locate(self.scaling.model_for(goal), measured, goal.astype(np.float64))
-
-    def _at_goal(self, state: Floats, goal: Array) -> bool:
-        return self.scaling.model_for(goal).at_goal(state, goal.astype(np.float64))
 
     def has_arrived(self, measured: Array, goal: Array) -> bool:
         return has_arrived(self.scaling.model_for(goal), measured, goal.astype(np.float64))
@@ -295,103 +288,77 @@ class Controller(Saved):
             return self.goal is None
         return self.has_arrived(measured, self.model.native_goals(self.goal))
 
-    def _pursue(self, state: Floats, goal: Array) -> Floats:
-        """Make `goal` the current one."""
-        if self.goal is not None and np.array_equal(goal, self.goal):
-            return self.goal
-        self.scaling.scale_to(state, goal)
-        new_goal = goal.astype(np.float64)
-        self.prepare_learner(self.model, state, new_goal)
-        self.scaling.goal = new_goal
-        endings, self.endings = self.endings, []
-        for start, action, cost, end in endings:
-            step = self.compare(np.array(start), action, cost, np.array(end), True, None)
-            if step.fell:
-                self._learn(step, None, step.next_state, set())
-        return new_goal
-
-    def prepare_learner(self, model: CheckedModel, state: Floats, goal: Floats) -> None:
-        features = model.features(state[None], goal[None]).shape[1] if self.settings.values == "neural" else 0
-        self.learner.prepare(features, self.space.actions, self.scaling.cost_scale or 1.0)
+    def prepare_values(self, model: CheckedModel, state: Floats, goal: Floats) -> None:
+        self.learner.prepare_values(model, state, goal, self.scaling.cost_scale or 1.0)
 
     def lookahead(self, states: Floats, goals: Array) -> SearchResult:
         """(B, D), (B, G) -> searches on the workers that change nothing."""
         frame, targets = self.scaling.frame_for(goals), goals.astype(np.float64)
-        if not self.learner.parts:
-            self.prepare_learner(self.scaling.model_for(goals), states[0], targets[0])
+        if not self.learner.values.parts:
+            self.prepare_values(self.scaling.model_for(goals), states[0], targets[0])
         job = self.strategy.lookahead(self.context)
         items = chunks(self.settings.chunk_size or _LOOKAHEAD_CHUNK, states, targets)
-        return SearchResult.concatenate(self.pool.map(job, items, self.snapshots.take(frame=frame)))
+        return SearchResult.concatenate(self.pool.map(job, items, self.context.snapshot(frame=frame)))
 
     def plan(self, measured: Array, goal: Array, keep_goal: bool) -> Plan:
         """The whole way to `goal`, which becomes the current one unless `keep_goal`."""
-        state, model = self._locate(measured, goal), self.scaling.model_for(goal)
-        if self._at_goal(state, goal):
+        state, model, target = (
+            self.locate(measured, goal),
+            self.scaling.model_for(goal),
+            goal.astype(np.float64),
+        )
+        if model.at_goal(state, target):
             return Plan(state[None], np.full(1, -1), np.zeros(1), self.has_arrived(measured, goal))
-        self.context.measured = measured.astype(np.float64)
-        if self.localiser.has_strayed:
+        if self.localiser.may_have_strayed:
             require_within_reach(model, state)
         try:
             plan = self._plan(state, goal, keep_goal)
         except Stuck:
-            blame_pose_or_goal(model, state, goal.astype(np.float64))
+            blame_pose_or_goal(model, state, target)
             raise
         if not plan.complete:
-            blame_pose_or_goal(model, state, goal.astype(np.float64))
+            blame_pose_or_goal(model, state, target)
         if not keep_goal:
             self.intended = plan.states
         return plan
 
     def _plan(self, state: Floats, goal: Array, keep_goal: bool) -> Plan:
-        if not keep_goal or self.goal is None or np.array_equal(goal, self.goal):
-            return self.strategy.route(self.context, state, self._pursue(state, goal), _ROUTE_LIMITS)
-        snapshot = self.snapshots.take(frame=self.scaling.frame_for(goal))
-        job = replace(self.strategy.lookahead(self.context), limits=_ROUTE_LIMITS)
-        return Plan.of(job(self.shared, snapshot, (state[None], goal[None].astype(np.float64))))
+        if keep_goal and self.goal is not None and not np.array_equal(goal, self.goal):
+            snapshot = self.context.snapshot(frame=self.scaling.frame_for(goal))
+            job = replace(self.strategy.lookahead(self.context), limits=_ROUTE_LIMITS)
+            return Plan.of(job(self.shared, snapshot, (state[None], goal[None].astype(np.float64))))
+        target = self._pursue(state, goal)
+        self.fit(urgent=True)
+        return self.strategy.route(self.context, state, target, _ROUTE_LIMITS)
 
     def forget(self, near: Array | None, radius: float) -> int:
         """Drop the experience gathered within `radius` steps of `near`, or all. Returns how many pairs."""
-        self.context.fitting.finish()
-        centre = None if near is None else self._locate(near)
+        centre = None if near is None else self.locate(near)
 
         def wanted(states: Floats) -> Bools:
-            if centre is None:
-                return np.zeros(len(states), bool)
-            return self.space.distance(states, centre) > radius + 1e-9
+            return (
+                np.zeros(len(states), bool)
+                if centre is None
+                else self.space.distance(states, centre) > radius + 1e-9
+            )
 
-        kept, real = wanted(self.experience.pairs["state"]), self.learner.real
-        if not kept.all():
-            self.experience.keep(kept)
-            if len(real):
-                real.keep(wanted(real.read("state", real.newest(len(real)))))
-            self.start_values_afresh()
-        return int((~kept).sum())
+        if dropped := self.learner.forget(wanted):
+            self._call_off_work()
+            self.strategy.forget(self.context)
+        return dropped
 
-    def sensed_near(self, near: Array | None, radius: float) -> Floats:
-        return self.senses.within(None if near is None else self._locate(near), radius)
+    def follow_new_model(self, in_use: bool) -> None:
+        """The model has changed, while the agent was `in_use` or since it was saved."""
+        self._call_off_work()
+        self.scaling.follow_model(self.origin)
+        self.learner.follow_new_model(self.model, self.scaling.frame, self.goal)
+        (self.strategy.update_model if in_use else self.strategy.forget)(self.context)
+        if self.goal is not None:
+            self.prepare_values(self.model, self.origin, self.goal)
 
-    def start_values_afresh(self, model_updated: bool = False) -> None:
-        """Values only ever rose with what was seen, so they are no bound once that no longer holds."""
-        self.intended = None
-        self.searches.invalidate()
+    def _call_off_work(self) -> None:
+        self.intended = self._fit_under_way = None
+        self.context.outdate_searches()
         self.localiser.expect(None)
-        self.trainer.cancel()
-        self.context.planning.cancel()
-        self.learner.reset_values()
-        (self.strategy.update_model if model_updated else self.strategy.forget)(self.context)
-        self.context.fitting.finish()
-
-    def state_dict(self) -> dict[str, Any]:
-        self.context.fitting.finish()
-        timed = {"timed": {"model_batch": self.shared.model_batch, **self.searches.state_dict()}}
-        return super().state_dict() | self.context.state_dict() | self.scaling.state_dict() | timed
-
-    def load_state_dict(self, state: dict[str, Any]) -> None:
-        super().load_state_dict(state)
-        self.context.load_state_dict(state)
-        self.scaling.load_state_dict(state)
-        if timed := state.get("timed"):
-            if self.settings.first_expansions in (None, timed["first_expansions"]):
-                self.searches.load_state_dict(timed)
-            if self.settings.model_batch is None:
-                self.shared.model_batch = timed["model_batch"]
+        for work in (self.trainer, self._fitting, self.context.planning):
+            work.cancel()

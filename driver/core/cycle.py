@@ -2,11 +2,26 @@
 
 import time
 from collections import deque
+from typing import NamedTuple
 
-# Shares of the deadline. What is left covers a search's last steps, and the machine's hiccups.
-_FITTING, _SEARCHING, _LEARNING = 0.5, 0.65, 0.75
-_LEAST_SEARCHING, _PIECE = 0.2, 0.1
-_RECENT = 50
+
+class _Constants(NamedTuple):
+    ends: tuple[float, float, float] = (0.5, 0.65, 0.75)
+    """In deadlines, of fitting, searching and learning. The rest is for last steps and hiccups."""
+    least_searching: float = 0.2
+    """However long `observe` has taken."""
+    piece: float = 0.1
+    """How long work in slices goes on between pauses."""
+    recent: int = 50
+    """The cycles whose slowest `observe` is allowed for."""
+    first_expansions: int = 48
+    deep_search: int = 10_000
+    """Without a deadline, a slow model acts after the first, if a search may take over the second."""
+    longest_fetch: float = 0.5
+    """Seconds for which workers fetch ahead while the robot moves. The next search may wait for them."""
+
+
+CYCLE = _Constants()
 
 
 class Cycle:
@@ -14,11 +29,11 @@ class Cycle:
 
     def __init__(self, deadline_ms: float) -> None:
         self.seconds = deadline_ms / 1000
-        self.piece_seconds = _PIECE * self.seconds
+        self.piece_seconds = CYCLE.piece * self.seconds
         self._began = self._observing = time.perf_counter()
         self._acting = 0.0
         """What `act` has taken of the present cycle."""
-        self._recording: deque[float] = deque([0.0], _RECENT)
+        self._recording: deque[float] = deque([0.0], CYCLE.recent)
         """What `observe` has lately needed before it could learn."""
 
     def begin_act(self) -> None:
@@ -35,17 +50,19 @@ class Cycle:
         self._recording.append(time.perf_counter() - self._observing)
 
     def _until(self, share: float) -> float:
-        return self._began + max(_LEAST_SEARCHING * self.seconds, share * self.seconds - max(self._recording))
+        return self._began + max(
+            CYCLE.least_searching * self.seconds, share * self.seconds - max(self._recording)
+        )
 
     @property
     def fitting_ends(self) -> float:
         """In `act`, for fits that the last `observe` left unfinished."""
-        return self._until(_FITTING)
+        return self._until(CYCLE.ends[0])
 
     @property
     def searching_ends(self) -> float:
-        return self._until(_SEARCHING)
+        return self._until(CYCLE.ends[1])
 
     @property
     def learning_ends(self) -> float:
-        return self._began + _LEARNING * self.seconds
+        return self._began + CYCLE.ends[2] * self.seconds

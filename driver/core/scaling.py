@@ -65,7 +65,7 @@ class CostScaling(Saved):
         return self.frame if integer == self.integer_goals else replace(self.frame, integer_goals=integer)
 
     def model_for(self, goals: Array) -> CheckedModel:
-        return self.frame_for(goals).checked(self.raw_model)
+        return self.model if (frame := self.frame_for(goals)) is self.frame else frame.checked(self.raw_model)
 
     def scale_to(self, state: Floats, goal: Array) -> None:
         """Raise the costs if `goal` is further from `state` than any goal was before."""

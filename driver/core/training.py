@@ -7,15 +7,15 @@ from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 from raycmax.driver.core.shared_model import SharedModel
-from raycmax.driver.core.snapshots import Snapshots
-from raycmax.learner.targets import perform
-from raycmax.learner.value_learner import Request, TrainingStep, ValueLearner
+from raycmax.learner.values.targets import perform
+from raycmax.learner.values.value_learner import Request, TrainingStep, ValueLearner
+from raycmax.planner.snapshot import Snapshot
 from raycmax.workers.pool import WorkerPool
 
 
 class ValueTrainer(ABC):
-    def __init__(self, learner: ValueLearner, pool: WorkerPool, snapshots: Snapshots) -> None:
-        self.learner, self.pool, self.snapshots = learner, pool, snapshots
+    def __init__(self, learner: ValueLearner, pool: WorkerPool, snapshot: Callable[[], Snapshot]) -> None:
+        self.learner, self.pool, self.snapshot = learner, pool, snapshot
         self.jobs = 0
         self.fit_seconds = 0.0
         """The learner's time in drawing batches and fitting them, when the robot waits for it."""
@@ -43,9 +43,9 @@ class ValueTrainer(ABC):
 
 class SynchronousTrainer(ValueTrainer):
     def __init__(
-        self, learner: ValueLearner, pool: WorkerPool, snapshots: Snapshots, model: SharedModel
+        self, learner: ValueLearner, pool: WorkerPool, snapshot: Callable[[], Snapshot], model: SharedModel
     ) -> None:
-        super().__init__(learner, pool, snapshots)
+        super().__init__(learner, pool, snapshot)
         self._model = model
 
     def train(self, begin: Callable[[], TrainingStep]) -> None:
@@ -62,7 +62,7 @@ class SynchronousTrainer(ValueTrainer):
     def _serve(self, request: Request) -> list[Any]:
         if not request.tasks:
             return []
-        snapshot, large = self.snapshots.take(), len(request.tasks) - request.small
+        snapshot, large = self.snapshot(), len(request.tasks) - request.small
         self.jobs += large
         if large == 1 and self._model.is_costly:  # here the workers share its calls
             large = 0

@@ -12,7 +12,7 @@ from raycmax.common.files import replacing
 from raycmax.common.text import file_error, unreadable
 from raycmax.driver.storage.former_names import update_names
 
-FORMAT = 2
+FORMAT = 3
 """Of checkpoints and run folders. Every later version reads every earlier one."""
 _ARRAY = "$array"
 

@@ -124,8 +124,7 @@ class Ledger:
 
     def restore(self, state: dict[str, Any]) -> None:
         self.repetitions = [Repetition(**fields) for fields in state["repetitions"]]
-        uncounted = {"collisions": None if state["tally"]["steps"] else 0}  # in format 1
-        self.tally, self.steps = Tally(**uncounted | state["tally"]), state["steps"]
+        self.tally, self.steps = Tally(**state["tally"]), state["steps"]
 
     def close(self) -> None:
         if self.recorder:

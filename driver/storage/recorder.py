@@ -18,6 +18,7 @@ from raycmax.driver.storage.replay_writer import Moment, ReplayWriter
 from raycmax.driver.storage.run_folder import CHECKPOINT, RunFolder
 from raycmax.driver.storage.scenery_file import SCENERY, write_scenery
 from raycmax.planner.model.checked_model import returned
+from raycmax.planner.model.members import Members
 from raycmax.planner.model.scenery import Scenery
 
 _log = logging.getLogger(__name__)
@@ -43,7 +44,7 @@ class Recorder:
         )
 
     def describe_model(self, model: Any) -> None:
-        workspace = getattr(model, "workspace", None)
+        workspace = Members.of(model).workspace
         self._workspace = workspace if callable(workspace) else None
         if scenery := _scenery_of(model):
             write_scenery(self.folder.path, scenery, in_workspace=self._workspace is not None)
@@ -114,7 +115,7 @@ class Recorder:
 
 
 def _scenery_of(model: Any) -> Scenery | None:
-    if not callable(getattr(model, "scenery", None)):
+    if not callable(Members.of(model).scenery):
         return None
     try:
         scenery = model.scenery()

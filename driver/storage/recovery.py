@@ -128,10 +128,22 @@ class Stored:
                 yield record
                 pending += 1
 
-    def sensed_from(self, steps: int, repetitions: int) -> deque[Sensing]:
-        """Those of the checkpoint's very moment may be in it already, and do no harm a second time."""
-        records = read_sensings(self.path) if self.has_logs else ()
-        return deque(record for record in records if (record.step, record.repetition) >= (steps, repetitions))
+    def events_after(
+        self, steps: int, repetitions: int, pending: int
+    ) -> Iterator[StepRecord | Repetition | Sensing]:
+        """`logged_after`, with what was sensed in between.
+
+        What was sensed at the checkpoint's very moment may be in it already, and does no harm a second time.
+        """
+        sensings = deque(read_sensings(self.path) if self.has_logs else ())
+        first = now = (steps, repetitions)
+        for record in chain(self.logged_after(steps, repetitions, pending), [None]):
+            while sensings and (moment := (sensings[0].step, sensings[0].repetition)) <= now:
+                sensing = sensings.popleft()
+                yield from [sensing] * (moment >= first)
+            if record:
+                yield record
+                now = (now[0], now[1] + 1) if isinstance(record, Repetition) else (now[0] + 1, now[1])
 
     def require_same_prediction(self, logged: StepRecord, again: StepRecord, step: int) -> None:
         if not logged.judged:

@@ -2,7 +2,6 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
-from dataclasses import dataclass
 from typing import Any, ClassVar
 
 import numpy as np
@@ -10,7 +9,6 @@ import numpy as np
 from raycmax.common.arrays import Array, Bools, Floats, Ints
 from raycmax.planner.agents.strategy import AgentContext, Decision, Strategy, follow
 from raycmax.planner.experience.incorrect import IncorrectPairs
-from raycmax.planner.experience.pairs import Experience
 from raycmax.planner.experience.step import Step
 from raycmax.planner.keyed_rows import KeyedRows
 from raycmax.planner.model.calibration import snapped
@@ -18,9 +16,6 @@ from raycmax.planner.model.space import Space
 from raycmax.planner.search.lookahead import Edges, Rule
 from raycmax.planner.search.values import Network
 from raycmax.planner.settings import AGENT_DEFAULTS
-
-_MOST_REPEATS = 100
-"""Of one outcome, when the log is rebuilt from the experience."""
 
 
 class Correcting(Rule, ABC):
@@ -38,7 +33,7 @@ class Correcting(Rule, ABC):
         moved &= edges.costs < np.inf
         if moved.any():
             guesses = edges.next_states[moved] + errors[moved]
-            if hasattr(view.model.raw, "snap"):
+            if view.model.members.snap:
                 edges.next_states[moved] = snapped(view.model.raw, space.native(guesses))
             else:
                 edges.next_states[moved] = _nearest_known(edges, moved, guesses)
@@ -76,19 +71,17 @@ def pair_features(space: Space, states: Floats, actions: Ints) -> Array:
     return np.concatenate([space.embed(states), one_hot], axis=1, dtype=np.float32)
 
 
-@dataclass(frozen=True)
-class Errors:
-    """N real steps, with the real next state less the model's, in steps."""
-
-    states: Floats
-    actions: Ints
-    errors: Floats
+def logged_errors(space: Space, rows: Array) -> tuple[Floats, Ints, Floats]:
+    """Of the logged steps that the model allows: states, actions, and its errors in steps."""
+    rows = rows[rows["model_cost"] < np.inf]
+    states, reached = rows["matched"][:, 0], rows["matched"][:, 1]
+    errors = space.difference(reached, states + rows["model_move"]) / space.scales
+    return states, rows["action"], errors * rows["misplaced"][:, None]
 
 
 class ModelLearning(Strategy, ABC):
-    """Keeps the model's error on each real step, and searches the model that is corrected from them."""
+    """Searches the model as corrected from its error on each logged step."""
 
-    saved: ClassVar[tuple[str, ...]] = ("log", "visited")
     rule: Correcting
 
     def start(self, mind: AgentContext) -> None:
@@ -105,65 +98,36 @@ class ModelLearning(Strategy, ABC):
         return {"corrections": self.corrections(), "visited": self.visited}
 
     def learn(self, mind: AgentContext, step: Step) -> None:
+        log = mind.belief.log
+        if len(log) != self._indexed + 1:  # it has made room
+            self._index_afresh(log[:-1])
+        self._index(log[-1:])
         if step.predicted_cost < np.inf:
-            if len(self.log) >= mind.settings.max_pairs:
-                self.log.keep(np.arange(len(self.log) // 4, len(self.log)))
-                self.reindex()
-            reached = step.next_state if step.misplaced else step.predicted
-            self.fit(
-                self._record(step.state[None], np.array([step.action]), step.predicted[None], reached[None])
-            )
+            self.fit(log)
         mind.fit_values(step)
 
     def forget(self, mind: AgentContext) -> None:
-        axes = (self.space.axes,)
-        self.log = KeyedRows([("states", "f8", axes), ("actions", "i8"), ("errors", "f8", axes)])
-        self.visited = KeyedRows([("state", "f8", axes)])
-        self._record(*_steps_of(mind.experience))
-        self.reindex()
+        self.follow_log(mind)
 
-    def _record(self, states: Floats, actions: Ints, predicted: Floats, reached: Floats) -> Errors:
-        new = Errors(states, actions, self.space.difference(reached, predicted) / self.space.scales)
-        rows = self.log.edit(np.arange(len(states)) + (self.log["key"][-1] + 1 if len(self.log) else 0))
-        for name, column in vars(new).items():
-            self.log[name][rows] = column
-        rows = self.visited.edit(self.space.keys(reached))
-        self.visited["state"][rows] = reached
-        return new
+    def follow_log(self, mind: AgentContext) -> None:
+        self._index_afresh(mind.belief.log)
 
-    def logged(self, rows: Ints) -> Errors:
-        return Errors(*(self.log[name][rows] for name in ("states", "actions", "errors")))
+    def _index_afresh(self, log: Array) -> None:
+        self.visited, self._indexed = KeyedRows([("state", "f8", (self.space.axes,))]), 0
+        self._index(log)
+
+    def _index(self, rows: Array) -> None:
+        self._indexed += len(rows)
+        reached = rows["matched"][rows["model_cost"] < np.inf, 1]
+        places = self.visited.edit(self.space.keys(reached))
+        self.visited["state"][places] = reached
 
     @abstractmethod
     def corrections(self) -> Any:
         """What the rule reads."""
 
-    @abstractmethod
-    def fit(self, newest: Errors) -> None:
-        """Take in the step that was just logged."""
-
-    @abstractmethod
-    def reindex(self) -> None:
-        """The log has been replaced."""
-
-    def load_state_dict(self, state: dict[str, Any]) -> None:
-        super().load_state_dict(state)
-        self.reindex()
-
-
-def _steps_of(experience: Experience) -> tuple[Floats, Ints, Floats, Floats]:
-    """States, actions, predicted and real next states, each outcome about as often as it came up."""
-    pairs = experience.pairs.rows[experience.pairs["predicted_cost"] < np.inf]
-    rows, slots = np.nonzero(pairs["weights"])
-    shares = pairs["weights"][rows, slots] / pairs["weights"].sum(axis=1)[rows]
-    repeats = np.clip(np.round(shares * pairs["tries"][rows]), 1, _MOST_REPEATS).astype(np.int64)
-    rows, slots = rows.repeat(repeats), slots.repeat(repeats)
-    return (
-        pairs["state"][rows],
-        pairs["action"][rows],
-        pairs["predicted"][rows],
-        pairs["next_states"][rows, slots],
-    )
+    def fit(self, log: Array) -> None:
+        """After a step that the model allows."""
 
 
 class ModelKnn(ModelLearning):
@@ -178,11 +142,12 @@ class ModelKnn(ModelLearning):
         super().start(mind)
 
     def corrections(self) -> IncorrectPairs:
-        return self.index
+        return self.neighbours
 
-    def fit(self, newest: Errors) -> None:
-        self.index: IncorrectPairs = self.index.added(newest.states, newest.actions, newest.errors)
+    def _index_afresh(self, log: Array) -> None:
+        self.neighbours = IncorrectPairs.empty(self.space, self.radius, self.space.axes)
+        super()._index_afresh(log)
 
-    def reindex(self) -> None:
-        self.index = IncorrectPairs.empty(self.space, self.radius, self.space.axes)
-        self.fit(self.logged(np.arange(len(self.log))))
+    def _index(self, rows: Array) -> None:
+        super()._index(rows)
+        self.neighbours = self.neighbours.added(*logged_errors(self.space, rows))

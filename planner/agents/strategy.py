@@ -1,33 +1,35 @@
 """What makes one agent differ from another."""
 
 from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import Future
 from dataclasses import dataclass, field
-from typing import Any, ClassVar, Protocol
+from typing import Any, ClassVar, Literal, Protocol, TypeVar
 
 import numpy as np
 
 from raycmax.common.arrays import Array, Bools, Floats
 from raycmax.common.errors import Stuck
 from raycmax.common.saving import Saved
+from raycmax.planner.belief import Belief
 from raycmax.planner.experience.marks import Held, held_pairs
 from raycmax.planner.experience.pairs import Experience
-from raycmax.planner.experience.sensed import Sensed
 from raycmax.planner.experience.step import Outcome, Step
 from raycmax.planner.model.checked_model import CheckedModel
+from raycmax.planner.search.budget import Budget
 from raycmax.planner.search.forest import SearchResult
 from raycmax.planner.search.lockstep import Limits
 from raycmax.planner.search.lookahead import Frame, Lookahead, Rule, View
 from raycmax.planner.search.plan import Plan
 from raycmax.planner.settings import PlannerSettings
+from raycmax.planner.solvers.practice import Session
+
+Result = TypeVar("Result")
 
 
-class Jobs(Protocol):
-    """Functions that are run at once, or under a deadline in slices, from one `pause` to another."""
+class Slices(Protocol):
+    """Runs one job at a time: at once, or under a deadline in slices, from one `pause` to another."""
 
-    def __len__(self) -> int:
-        """How many are unfinished."""
-
-    def add(self, job: Callable[[], None]) -> None: ...
+    def submit(self, job: Callable[[], Result]) -> Future[Result]: ...
     def run_until(self, deadline: float) -> None: ...
     def cancel(self) -> None: ...
 
@@ -44,16 +46,8 @@ class AgentContext(Protocol):
     @property
     def experience(self) -> Experience: ...
     @property
-    def sensed(self) -> Sensed | None:
-        """What sensors have seen blocked, if they ever have."""
-
-    @property
-    def origin(self) -> Floats:
-        """The first state that the agent was given."""
-
-    @property
-    def measured(self) -> Floats:
-        """What the sensors gave for the state that the strategy is asked about."""
+    def belief(self) -> Belief:
+        """The learner's latest."""
 
     @property
     def rng(self) -> np.random.Generator: ...
@@ -66,23 +60,11 @@ class AgentContext(Protocol):
         """How many of them reached their goal."""
 
     @property
-    def out_of_time(self) -> bool:
-        """Whether the deadline for this action has passed."""
+    def budget(self) -> Budget:
+        """That of the decision at hand, which `search` keeps to."""
 
     @property
-    def deadline(self) -> float | None:
-        """When it does, as a `time.perf_counter` reading."""
-
-    @property
-    def model_is_slow(self) -> bool:
-        """Whether `first_expansions` is in effect."""
-
-    @property
-    def fitting(self) -> Jobs:
-        """For fits, which go ahead of all else that a deadline leaves time for."""
-
-    @property
-    def planning(self) -> Jobs:
+    def planning(self) -> Slices:
         """For searches that may last several cycles."""
 
     def view(self, rule: Rule) -> View:
@@ -101,7 +83,7 @@ class AgentContext(Protocol):
     def search_again(self, rule: Rule, state: Floats, goal: Floats) -> SearchResult:
         """The lookahead that chose the last action if it still holds, else a new one."""
 
-    def fit_values(self, step: Step) -> None:
+    def fit_values(self, step: Step, session: Session | None = None) -> None:
         """Update the tables or residuals of the strategy's rules after a real step."""
 
 
@@ -134,10 +116,8 @@ class Strategy(Rule, Saved):
     defaults: ClassVar[Mapping[str, Any]] = {}
     """Settings that this agent prefers. The user's own win."""
 
-    @property
-    def plans_from_measurements(self) -> bool:
-        """Whether its searches start at `mind.measured`, and not at the state that this was matched to."""
-        return False
+    outcome_model: ClassVar[Literal["latest", "fitted"] | None] = None
+    """What the learner puts in the belief: each pair's latest outcome, a model that generalises, or none."""
 
     @property
     def name(self) -> str:
@@ -150,7 +130,7 @@ class Strategy(Rule, Saved):
         """The searches whose values are learned."""
         return (self,)
 
-    def make_learner(self, mind: AgentContext) -> Any:
+    def make_learner(self, settings: Any, replay: Any) -> Any:
         """A `ValueLearner` in place of the one that the `values` setting names, or None."""
 
     def parts(self) -> Mapping[str, Any]:
@@ -185,8 +165,8 @@ class Strategy(Rule, Saved):
         """Called after each real step, once `mind.experience` holds it."""
         mind.fit_values(step)
 
-    def sense(self, mind: AgentContext, freed: bool) -> None:
-        """Called when `mind.sensed` has changed, perhaps with places `freed`. Searches heed it already."""
+    def warm_up(self, mind: AgentContext) -> None:
+        """Compile now what only a surprise would otherwise reach."""
 
     def update_model(self, mind: AgentContext) -> None:
         """Called when the user has changed the model in the middle of a run."""
@@ -197,3 +177,13 @@ class Strategy(Rule, Saved):
 
     def forget(self, mind: AgentContext) -> None:
         """Called when experience was dropped or the model has changed: discard what was derived."""
+
+    def follow_log(self, mind: AgentContext) -> None:
+        """Called when the log has been loaded, before the strategy's own state is."""
+
+    def derived(self) -> dict[str, Any]:
+        """What a checkpoint holds besides `saved`. Another version drops it, and skips `restore`."""
+        return {}
+
+    def restore(self, derived: dict[str, Any]) -> None:
+        pass

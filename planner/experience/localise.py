@@ -1,24 +1,30 @@
 """Match measured states to the states that the agent plans over."""
 
+from collections.abc import Callable
+from typing import NamedTuple
+
 import numpy as np
 
 from raycmax.common.arrays import Array, Bools, Floats
 from raycmax.common.errors import InputError, OutOfReach
-from raycmax.common.saving import Saved
 from raycmax.planner.experience.pairs import Experience
-from raycmax.planner.experience.step import Step
+from raycmax.planner.experience.step import STALLED, Step
 from raycmax.planner.model.checked_model import CheckedModel
 from raycmax.planner.model.reach import placed, steps_between
 
-# In tolerances, which on a map are half a cell.
-_MARGIN = 1.5
-"""How far a pose may stray from the expected state, if the measured move speaks for that state."""
-_SAME_MOVE = 0.7
-"""Errors in the measured move up to this are jitter."""
-_NO_MOVE = 0.2
-"""Stricter, since this can make a discrepancy of a pose that lies where it should."""
-_HAIR = 0.1
-"""The share of the way from a state to a pose at which a goal test is tried for having any slack."""
+
+class _Constants(NamedTuple):
+    """In tolerances, which on a map are half a cell."""
+
+    margin: float = 1.5
+    """How far a pose may stray from the expected state, if the measured move speaks for that state."""
+    same_move: float = 0.7
+    """Errors in the measured move up to this are jitter."""
+    no_move: float = 0.2
+    """Stricter, since this can make a discrepancy of a pose that lies where it should."""
+
+
+JITTER = _Constants()
 
 
 def _placed_or_left(model: CheckedModel, measured: Array) -> tuple[Floats, bool]:
@@ -37,38 +43,41 @@ def has_arrived(model: CheckedModel, measured: Array, goal: Floats) -> bool:
         return model.at_goal(np.round(_placed_or_left(model, pose)[0]), goal)
     if model.at_goal(pose, goal):
         return True
-    if model.space.integer or not hasattr(model.raw, "snap"):
+    if model.space.integer or not model.members.snap:
         return False
     # A test for equality says nothing about a pose between the model's states, so there `snap` decides.
     state = _placed_or_left(model, pose)[0]
     if not model.at_goal(state, goal):
         return False
-    hair = _HAIR * (pose - state) / max(1.0, steps_between(model.space, pose, state))
+    hair = 0.1 * (pose - state) / max(1.0, steps_between(model.space, pose, state))
     return not (model.at_goal(state + hair, goal) or model.at_goal(state - hair, goal))
 
 
-class Localiser(Saved):
-    """A pose that jitters across a cell's boundary stays the state that was expected, or seen before."""
+class Localiser:
+    """A pose that jitters across a cell's boundary stays the state that was expected, or seen before.
 
-    saved = ("expected", "measured")
+    That helps only while `states_repeat`. Otherwise a pose is its own state.
+    """
 
-    def __init__(self, experience: Experience, cost_tolerance: float) -> None:
-        self.experience = experience
-        self.cost_tolerance = cost_tolerance
+    def __init__(
+        self, experience: Experience, cost_tolerance: float, states_repeat: Callable[[], bool] = lambda: True
+    ) -> None:
+        self.experience, self.cost_tolerance, self._states_repeat = experience, cost_tolerance, states_repeat
         self.expected: Floats | None = None
         """Where the last step ended."""
         self.measured: Floats | None = None
         """The same, as the sensors gave it."""
-        self.has_strayed = False
-        """Some pose was beyond the reach of `snap`, so not every state that is located is valid."""
-        self.matches = True
-        """Without matching, a pose is its own state, so the model is asked about one state and not two."""
+        self._strays = 0
+
+    @property
+    def may_have_strayed(self) -> bool:
+        """Whether a state that was located may be beyond the reach of `snap`."""
+        return bool(self._strays) or not self._states_repeat()
 
     def locate(self, model: CheckedModel, measured: Array, goal: Floats | None = None) -> Floats:
         """The state (D,) that a measurement stands for."""
-        if not self.matches:
-            same = self.expected is not None and (measured == self.expected).all()
-            return self.expected if same and self.expected is not None else measured.astype(np.float64)
+        if not self._states_repeat():
+            return measured.astype(np.float64)
         return self._on_its_side(model, self._match(model, measured), measured, goal)
 
     def _on_its_side(
@@ -85,8 +94,8 @@ class Localiser(Saved):
             space = model.space
             if (measured == self.measured).all() or space.is_close(measured, self.expected):
                 return self.expected
-            jitter = space.is_close(measured, self.measured, _SAME_MOVE)
-            if jitter and space.is_close(measured, self.expected, _MARGIN):
+            jitter = space.is_close(measured, self.measured, JITTER.same_move)
+            if jitter and space.is_close(measured, self.expected, JITTER.margin):
                 return self.expected
         return self._place(model, measured)
 
@@ -99,6 +108,8 @@ class Localiser(Saved):
         measured_next: Array,
         goal: Floats | None,
         terminated: bool,
+        trip: int = 0,
+        index: int = 0,
     ) -> Step:
         """Compare a real step with the model's prediction."""
         space = model.space
@@ -108,11 +119,11 @@ class Localiser(Saved):
         predicted = next_states[action] if allowed[action] else state
         # Where the measured move alone would put the robot: near a boundary, it tells more than the pose.
         reckoned = measured_next + (state - measured)
-        moved_right = space.is_close(reckoned, predicted, _SAME_MOVE)
-        margin = 1.0 if terminated else _MARGIN  # the world has judged by the pose
+        moved_right = space.is_close(reckoned, predicted, JITTER.same_move)
+        margin = 1.0 if terminated else JITTER.margin  # the world has judged by the pose
         stood = (
             not moved_right
-            and space.is_close(reckoned, state, _NO_MOVE)
+            and space.is_close(reckoned, state, JITTER.no_move)
             and not space.is_close(state, predicted)
         )
         if stood and space.is_close(measured_next, state, margin):
@@ -126,14 +137,14 @@ class Localiser(Saved):
         next_state = self._on_its_side(model, next_state, measured_next, goal)
 
         same = self._ending_in(model, next_state, state, next_states, allowed)
-        if not same.any() and not hasattr(model.raw, "snap"):
+        if not same.any() and not model.members.snap:
             moved_right = space.is_close(reckoned, predicted)
         if moved_right and not same[action]:
             # Small errors add up until the pose has left the expected state, with no step at fault.
             same = self._ending_in(model, predicted, state, next_states, allowed)
 
         own_cost = float(costs[action]) if allowed[action] else space.unit_cost
-        at_goal = goal is not None and (terminated or cost == 0) and has_arrived(model, measured_next, goal)
+        at_goal = goal is not None and has_arrived(model, measured_next, goal)
         if cost == 0 and own_cost > 0 and not at_goal and goal is not None:
             raise InputError(
                 "cost is 0, but costs off the goal must be positive; pass None to take the model's"
@@ -145,6 +156,19 @@ class Localiser(Saved):
         unforeseen_fall = fell and bool(np.isfinite(model.successors(next_state[None])[1]).any())
         if unforeseen_fall:
             resembles[:] = False
+        misplaced = not same[action] or unforeseen_fall
+        contact = blocked = misplaced and space.key(next_state) == space.key(state)
+        if misplaced and not space.integer:
+            # Noisy poses never stay quite where they were, and a short move may stay in its cell.
+            ways = space.difference(np.array([predicted, measured_next]), np.array([state, measured]))
+            meant, made = np.linalg.norm(ways / space.scales, axis=1)
+            contact = bool(made < STALLED * meant)
+        moves, drifts = space.moves(state[None], next_states[None], costs[None])
+        resumed = (
+            self.expected is not None
+            and self.measured is not None
+            and space.is_close(measured, self.measured)
+        )
         return Step(
             state=state,
             action=action,
@@ -156,9 +180,17 @@ class Localiser(Saved):
             predicted=predicted,
             predicted_cost=float(costs[action]),
             resembles=resembles,
-            misplaced=not same[action] or unforeseen_fall,
-            follows=state is self.expected,
+            misplaced=misplaced,
+            blocked=blocked,
             measured=np.array([measured, measured_next], np.float64),
+            drift=drifts[0],
+            reach=np.abs(moves[0]).max(axis=0),
+            terminated=terminated,
+            arrived=at_goal,
+            contact=contact,
+            trip=trip,
+            index=index,
+            follows=state is self.expected or (resumed and not self._states_repeat()),
         )
 
     @staticmethod
@@ -172,8 +204,6 @@ class Localiser(Saved):
 
     def expect(self, state: Floats | None, measured: Array | None = None) -> None:
         self.expected, self.measured = state, None if measured is None else measured.astype(np.float64)
-        if state is not None and not self.matches:
-            self.expected = self.measured
 
     def _costs_agree(self, cost: float, costs: Floats, own_cost: float) -> Bools:
         slack = self.cost_tolerance + 1e-6  # float32 rewards
@@ -182,6 +212,8 @@ class Localiser(Saved):
         )
 
     def _place(self, model: CheckedModel, measured: Array) -> Floats:
+        if not self._states_repeat():
+            return measured.astype(np.float64)
         space = model.space
         exact = space.integer and measured.dtype.kind in "biu" and space.tolerance.max() < 1
         known = None if exact else self._nearest(model, measured, self.experience.pairs["state"])
@@ -189,7 +221,7 @@ class Localiser(Saved):
 
     def _as_state(self, model: CheckedModel, measured: Array) -> Floats:
         state, within_reach = _placed_or_left(model, measured)
-        self.has_strayed |= not within_reach
+        self._strays += not within_reach
         if model.space.integer:
             if np.abs(state - np.round(state)).max() > 1e-6:
                 raise InputError(

@@ -1,27 +1,31 @@
 """What really happened, pair by pair. It holds for every goal."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from raycmax.common.arrays import Array, Bools, Floats, Ints
-from raycmax.common.saving import Saved
 from raycmax.planner.experience.incorrect import IncorrectPairs
 from raycmax.planner.experience.step import Step
 from raycmax.planner.keyed_rows import KeyedRows
 from raycmax.planner.model.keys import combine
 from raycmax.planner.model.space import Space
 
-OUTCOMES = 6
-"""Outcomes kept for each pair. A further one replaces the rarest."""
-_KEPT_WEIGHT = 0.99
-"""What each new try of a pair leaves of the weight of its earlier ones."""
-_COST_MEMORY = 10
-"""An outcome's cost is the mean of about this many tries."""
-_TOO_UNLIKELY = 1e-3
-"""A run of one outcome means that the world changed if noise would give it less often than this, among all
-the runs so far: a long noisy life holds some very long ones."""
+
+class _Constants(NamedTuple):
+    outcomes: int = 6
+    """Kept for each pair. A further one replaces the rarest."""
+    kept_weight: float = 0.99
+    """What each new try of a pair leaves of the weight of its earlier ones."""
+    cost_memory: int = 10
+    """An outcome's cost is the mean of about this many tries."""
+    too_unlikely: float = 1e-3
+    """A run of one outcome means that the world changed if noise would give it less often than this, among
+    all the runs so far: a long noisy life holds some very long ones."""
+
+
+PAIRS = _Constants()
 
 
 @dataclass(frozen=True)
@@ -39,10 +43,12 @@ class Discrepancy:
     tries: int
 
 
-class Experience(Saved):
-    """`pairs` has a row for each tried pair, with its outcomes weighted by recent frequency."""
+class Experience:
+    """The log's totals, which outlast its steps. Only the learner writes to it.
 
-    saved = ("pairs", "steps", "repeats", "contradictions")
+    `pairs` has a row for each tried pair, with its outcomes weighted by recent frequency. Its columns are
+    part of the checkpoint format.
+    """
 
     def __init__(self, space: Space, radius: float, most_pairs: int) -> None:
         self.space, self.radius, self.most_pairs = space, radius, most_pairs
@@ -60,16 +66,15 @@ class Experience(Saved):
                 ("misplaced", "?"),
                 ("cost_measured", "?"),
                 ("step", "i8"),  # when it was last tried
-                ("repetition", "i8"),
                 ("latest", "i8"),  # the index of the last outcome
                 ("run", "i8"),  # how many times in a row that came up
                 ("flips", "i8"),
-                ("weights", "f8", (OUTCOMES,)),
-                ("next_states", "f8", (OUTCOMES, space.axes)),
-                ("next_keys", "i8", (OUTCOMES,)),
-                ("costs", "f8", (OUTCOMES,)),
-                ("falls", "?", (OUTCOMES,)),
-                ("resembles", "?", (OUTCOMES, space.actions + 1)),
+                ("weights", "f8", (PAIRS.outcomes,)),
+                ("next_states", "f8", (PAIRS.outcomes, space.axes)),
+                ("next_keys", "i8", (PAIRS.outcomes,)),
+                ("costs", "f8", (PAIRS.outcomes,)),
+                ("falls", "?", (PAIRS.outcomes,)),
+                ("resembles", "?", (PAIRS.outcomes, space.actions + 1)),
             ]
         )
         self.incorrect = IncorrectPairs.empty(space, radius)
@@ -103,16 +108,16 @@ class Experience(Saved):
             return np.empty((0, self.space.axes))
         return np.asarray(self.pairs["next_states"][row][self.pairs["weights"][row] > 0])
 
-    def record(self, step: Step, repetition: int) -> None:
+    def record(self, step: Step, number: int) -> None:
+        """Count the step that has this number in the log."""
         if len(self.pairs) >= self.most_pairs:
             self._make_room()
         action = np.array([step.action])
         row = self.pairs.edit(self.keys(step.state[None], action))[0]
         pair = self.pairs.rows[row]
-        self.steps += 1
+        self.steps = pair["step"] = number
         pair["state"], pair["action"] = step.state, step.action
         pair["predicted"], pair["predicted_cost"] = step.predicted, step.predicted_cost
-        pair["step"], pair["repetition"] = self.steps, repetition
         self._count_outcome(pair, step)
         pair["tries"] += 1
         pair["cost_measured"] |= step.cost_measured
@@ -139,16 +144,18 @@ class Experience(Saved):
         pair["run"] = 1 if flipped else pair["run"] + 1
         pair["flips"] += flipped
         pair["latest"] = slot
-        weights *= _KEPT_WEIGHT
+        weights *= PAIRS.kept_weight
         weights[slot] += 1
-        pair["costs"][slot] += (step.cost - pair["costs"][slot]) / min(weights[slot], _COST_MEMORY)
+        pair["costs"][slot] += (step.cost - pair["costs"][slot]) / min(weights[slot], PAIRS.cost_memory)
 
         run, total = int(pair["run"]), weights.sum()
         if total > weights[slot] and run > 1:
             earlier_share = max(0.0, weights[slot] - run) / max(1.0, total - run)
             own_noise = (pair["flips"] - 1) / pair["tries"]
-            if max(earlier_share, own_noise, self.noise) ** run < _TOO_UNLIKELY / max(1, self.contradictions):
-                weights[np.arange(OUTCOMES) != slot] = 0
+            if max(earlier_share, own_noise, self.noise) ** run < PAIRS.too_unlikely / max(
+                1, self.contradictions
+            ):
+                weights[np.arange(PAIRS.outcomes) != slot] = 0
         if pair["tries"] > 0:
             self.repeats += 1
             self.contradictions += float(flipped)
@@ -189,6 +196,7 @@ class Experience(Saved):
             misplaced["state"], misplaced["action"]
         )
 
-    def load_state_dict(self, state: dict[str, Any]) -> None:
-        super().load_state_dict(state)
+    def restore(self, steps: int, rows: Array, repeats: float, contradictions: float) -> None:
+        self.pairs.load_state_dict({"rows": rows})
+        self.steps, self.repeats, self.contradictions = steps, repeats, contradictions
         self._index_incorrect()

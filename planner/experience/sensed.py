@@ -2,13 +2,13 @@
 
 import math
 from dataclasses import dataclass
-from itertools import count
 from typing import Any, Self
 
 import numpy as np
 
 from raycmax.common.arrays import Array, Bools, Floats, Ints
-from raycmax.planner.keyed_rows import KeyedRows
+from raycmax.common.errors import InputError
+from raycmax.planner.keyed_rows import FrozenRows, KeyedRows
 from raycmax.planner.model.checked_model import CheckedModel
 from raycmax.planner.model.keys import goal_keys
 from raycmax.planner.model.raster import Raster
@@ -17,7 +17,6 @@ from raycmax.planner.snapshot import Growing
 _MOST_SAMPLES = 32
 """Along a move."""
 _CHUNK = 2**20
-_versions = count(1)
 
 
 @dataclass(frozen=True)
@@ -35,22 +34,33 @@ class Geometry:
             return np.asarray(np.floor(points / self.clearance + 0.5))
         return np.asarray(np.floor(raster.in_cells(points) * raster.grains_per_cell))
 
+    def places(self, model: CheckedModel, states: Floats) -> Floats:
+        """(..., D) -> (..., W) the robot's positions, on the axes of the sensed points."""
+        places = model.positions(states)
+        if (axes := places.shape[-1]) < self.axes or (model.members.workspace and axes > self.axes):
+            raise InputError(f"sensed points have {self.axes} axes, but the model's workspace has {axes}")
+        return places[..., : self.axes]
+
 
 class Sensed(Growing):
-    """The snapshot part. It is true while anything is blocked."""
+    """Never modified. It is true while anything is blocked."""
 
     def __init__(self, geometry: Geometry, table: KeyedRows | None = None) -> None:
         self.geometry = geometry
         fields: list[Any] = [("point", "f8", (geometry.axes,)), ("blocked", "?")]
-        self.table = KeyedRows(fields) if table is None else table
-        self.version, self._blocked = next(_versions), int(self.table["blocked"].sum())
+        self._rows = FrozenRows(KeyedRows(fields) if table is None else table)
+        self._blocked = np.count_nonzero(self.table["blocked"])
         self._base: tuple[Geometry, Array] | None = None
         self._tree: Any = None
         self._counts: Array | None = None
         self._marked = np.zeros((0, 0), bool)
 
     def __bool__(self) -> bool:
-        return self._blocked > 0
+        return bool(self._blocked)
+
+    @property
+    def table(self) -> KeyedRows:
+        return self._rows.table
 
     @property
     def points(self) -> Floats:
@@ -68,15 +78,19 @@ class Sensed(Growing):
         new[~new] = ~table["blocked"][held[~new]]
         return blocked[firsts[new]], table["point"][rows[table["blocked"][rows]]]
 
-    def apply(self, blocked: Floats, freed: Floats) -> None:
-        """What `changes` has given."""
-        for points, sign in ((blocked, 1), (freed, -1)):
-            rows = self.table.edit(self._keys(points))
-            self.table["point"][rows], self.table["blocked"][rows] = points, sign > 0
-            self._blocked += sign * len(points)
-            if self._counts is not None:
-                self._mark(points, sign)
-        self.version, self._tree = next(_versions), None
+    def after(self, blocked: Floats, freed: Floats) -> Self:
+        """The same with what `changes` has given."""
+        table = self._rows.thawed()
+        for points, is_blocked in ((blocked, True), (freed, False)):
+            rows = table.edit(self._keys(points))
+            table["point"][rows], table["blocked"][rows] = points, is_blocked
+        later = type(self)(self.geometry, table)
+        later._base = self._base
+        if self._counts is not None:  # the marks move on, and are drawn anew if this one is asked again
+            later._counts, later._marked, self._counts = self._counts, self._marked, None
+            later._mark(blocked, 1)
+            later._mark(freed, -1)
+        return later
 
     def _keys(self, points: Floats) -> Ints:
         return goal_keys(np.ascontiguousarray(self.geometry.cells(points)))
@@ -111,7 +125,7 @@ class Sensed(Growing):
 
     def covers(self, model: CheckedModel, states: Floats) -> Bools:
         """(..., D) -> (...) whether the robot's centre is too near a blocked point."""
-        places, raster = model.positions(states, self.geometry.axes), self.geometry.raster
+        places, raster = self.geometry.places(model, states), self.geometry.raster
         if raster is None:
             return self._clearances(places, self.geometry.clearance) < self.geometry.clearance
         cells, inside = raster.on_map(raster.in_cells(places.reshape(-1, 2)))
@@ -157,7 +171,7 @@ class Sensed(Growing):
 
     def _along(self, model: CheckedModel, states: Floats, next_states: Floats, spacing: float) -> Floats:
         """(B, A, T, W) places on the straight way of each move, from its start to its end."""
-        starts, ends = (model.positions(part, self.geometry.axes) for part in (states[:, None], next_states))
+        starts, ends = (self.geometry.places(model, part) for part in (states[:, None], next_states))
         longest = np.linalg.norm(ends - starts, axis=2).max(initial=0)
         samples = min(_MOST_SAMPLES, 2 + int(longest / spacing)) if spacing else _MOST_SAMPLES // 4
         return np.asarray(
@@ -165,7 +179,7 @@ class Sensed(Growing):
         )
 
     def split(self) -> tuple[tuple[Geometry, Array], Array]:
-        base, additions = self.table.split()
+        base, additions = self._rows.base, self._rows.additions
         if self._base is None or self._base[1] is not base:
             self._base = self.geometry, base
         return self._base, additions

@@ -3,15 +3,19 @@
 from dataclasses import dataclass
 from typing import Literal
 
+import numpy as np
+
 from raycmax.common.arrays import Bools, Floats
 
 Outcome = Literal["goal", "step-limit", "stuck", "terminated", "aborted"]
 """How a repetition ended."""
+STALLED = 0.25
+"""A move that makes less than this share of its length has been stopped."""
 
 
 @dataclass(frozen=True)
 class Step:
-    """States are (D,), with sensor jitter taken out."""
+    """States are (D,). Where they repeat, they are the model's, with sensor jitter taken out."""
 
     state: Floats
     action: int
@@ -31,12 +35,44 @@ class Step:
     which is also what a forbidden one is taken to do."""
     misplaced: bool
     """The robot is not where the model said: the papers' incorrect pair."""
-    follows: bool
-    """It starts where the previous step of this repetition ended."""
-    measured: Floats | None = None
+    blocked: bool
+    """The model predicted a move, and the robot stayed where it was."""
+    measured: Floats
     """(2, D) the state and the next state as the sensors gave them."""
+    drift: Floats
+    """The mean of the model's moves from `state`."""
+    reach: Floats
+    """The longest of them along each axis."""
+    terminated: bool = False
+    arrived: bool = False
+    contact: bool = False
+    """A bumper's word, or else whether a predicted move was not made."""
+    succeeded: bool | None = None
+    """The world's own verdict on `next_state`."""
+    robot: int = 0
+    trip: int = 0
+    index: int = 0
+    """Each robot counts its own trips from 0, and its steps from 1."""
+    follows: bool = False
+    """It starts where that robot's previous step of this repetition ended."""
 
     @property
     def discrepancy(self) -> bool:
         """The next state or the cost is not the model's."""
         return not self.resembles[self.action]
+
+
+def logged_step(axes: int, goal_axes: int) -> np.dtype[np.void]:
+    """A row of the log. docs/runs.md describes the columns, which are part of the checkpoint format."""
+    numbers = [(name, "i8") for name in ("number", "robot", "trip", "previous", "action")]
+    points = [(name, "f8", (axes,)) for name in ("state", "next_state", "model_move", "drift", "reach")]
+    flags = [
+        (name, "?") for name in ("cost_measured", "terminated", "arrived", "fell", "contact", "misplaced")
+    ]
+    others = [
+        ("matched", "f8", (2, axes)),
+        ("goal", "f8", (goal_axes,)),
+        ("cost", "f8"),
+        ("model_cost", "f8"),
+    ]
+    return np.dtype([*numbers, *points, *others, *flags, ("verdict", "i1")], align=True)

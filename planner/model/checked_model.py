@@ -2,12 +2,14 @@
 
 import logging
 from collections.abc import Callable
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from raycmax.common.arrays import Array, Bools, Floats, inlined
 from raycmax.common.errors import InputError, ModelError
+from raycmax.planner.model.members import Members
 from raycmax.planner.model.source import SuccessorSource
 from raycmax.planner.model.space import Space
 
@@ -144,7 +146,7 @@ def check_edges(states: Array, next_states: Floats, costs: Floats, off_goal: boo
 
 def tests_validity(model: Any, state: Array) -> bool:
     """Whether `model.is_valid` is the optional member, and not a helper of the model's own by that name."""
-    if not hasattr(model, "is_valid"):
+    if not Members.of(model).is_valid:
         return False
     batch = np.tile(state, (len(state) + 1, 1))
     try:
@@ -177,6 +179,10 @@ class CheckedModel:
     @property
     def raw(self) -> Any:
         return self._model if self.source is None else self.source.model
+
+    @cached_property
+    def members(self) -> Members:
+        return Members.of(self.raw)
 
     def successors(self, states: Floats, off_goal: bool = False) -> tuple[Floats, Floats]:
         """(B, D) -> next states (B, A, D) and costs (B, A), which the caller may change."""
@@ -233,15 +239,14 @@ class CheckedModel:
         flat = self.space.native(states).reshape(-1, self.space.axes)
         return returned(self.raw.is_valid(flat), "is_valid", (len(flat),), bool).reshape(states.shape[:-1])
 
-    def positions(self, states: Floats, axes: int) -> Floats:
-        """(..., D) -> (..., W) by `workspace`, or else what a goal covers, for points that have W `axes`."""
-        flat = states.reshape(-1, self.space.axes)
-        name = next((name for name in ("workspace", "achieved_goal") if hasattr(self.raw, name)), None)
-        if name:
-            flat = returned(getattr(self.raw, name)(self.space.native(flat)), name, (len(flat), "W"))
-        if flat.shape[1] < axes or (name == "workspace" and flat.shape[1] > axes):
-            raise InputError(f"sensed points have {axes} axes, but the model's workspace has {flat.shape[1]}")
-        return flat[:, :axes].reshape(*states.shape[:-1], axes)
+    def positions(self, states: Floats) -> Floats:
+        """(..., D) -> (..., W) where the robot is: its `workspace`, else its goal, else the state itself."""
+        name = "workspace" if self.members.workspace else "achieved_goal"
+        if not (locate := getattr(self.members, name)):
+            return states
+        flat = self.space.native(states).reshape(-1, self.space.axes)
+        places = returned(locate(flat), name, (len(flat), "W"))
+        return places.reshape(*states.shape[:-1], places.shape[1])
 
     def crosses(self, states: Floats, marked: Bools) -> Bools:
         """See `Raster`."""
@@ -250,7 +255,7 @@ class CheckedModel:
 
     def features(self, states: Floats, goals: Floats) -> Array:
         """(B, D), (B, G) -> (B, F) float32, which may be the model's own array."""
-        if not hasattr(self.raw, "features"):
+        if not self.members.features:
             return self._default_features(states, goals)
         given = self.raw.features(*self._native(states, goals))
         features = returned(given, "features", (len(states), self._feature_count), np.float32, None)
@@ -270,7 +275,7 @@ class CheckedModel:
 
     def achieved_goal(self, states: Floats, goal_axes: int) -> Floats:
         """(B, D) -> (B, G). By default a state's first G axes, which hindsight tests before it trusts."""
-        if not hasattr(self.raw, "achieved_goal"):
+        if not self.members.achieved_goal:
             return np.pad(states[:, :goal_axes], ((0, 0), (0, max(0, goal_axes - states.shape[1]))))
         achieved = self.raw.achieved_goal(self.space.native(states))
         return returned(achieved, "achieved_goal", (len(states), goal_axes))

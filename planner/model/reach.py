@@ -7,6 +7,7 @@ import numpy as np
 from raycmax.common.arrays import Floats
 from raycmax.common.errors import OutOfReach
 from raycmax.planner.model.calibration import snapped
+from raycmax.planner.model.members import Members
 from raycmax.planner.model.space import Space
 
 _REACH = 10.0
@@ -24,8 +25,9 @@ def steps_between(space: Space, first: Floats, second: Floats) -> float:
 def placed(model: Any, space: Space, pose: Floats) -> Floats:
     """The valid state (D,) that a measured pose stands for. Raises `OutOfReach` if none is near."""
     state: Floats = snapped(model, pose[None], guessing=False)[0].astype(np.float64)
-    reach = getattr(model, "snap_reach", _REACH)
-    if not hasattr(model, "snap") or (steps := steps_between(space, pose, state)) <= reach:
+    members = Members.of(model)
+    reach = _REACH if members.snap_reach is None else members.snap_reach
+    if not members.snap or (steps := steps_between(space, pose, state)) <= reach:
         return state
     # A snap that only wraps an angle takes the points in between elsewhere.
     between = (state + _PART_WAY * (pose - state)).astype(pose.dtype)

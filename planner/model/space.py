@@ -73,13 +73,32 @@ class Space:
         """`close` for one pair of states (D,), at a fraction of the cost."""
         return _is_close(first - second, self.periods, self.tolerance, tolerances)
 
-    def embed(self, states: Floats) -> Floats:
-        """(B, D) -> (B, E), a network's view: straight axes in steps, and angles as sine and cosine."""
+    def on_circle(self, states: Floats) -> Floats:
+        """(..., D) -> (..., 2 W) the sines and then the cosines of the W axes that wrap."""
+        angles = 2 * np.pi * states[..., self.periods > 0] / self.periods[self.periods > 0]
+        return np.concatenate([np.sin(angles), np.cos(angles)], axis=-1)
+
+    def embed(self, states: Floats, steps: Floats | None = None) -> Floats:
+        """(..., D) -> (..., E) straight axes in steps, and angles on a circle.
+
+        For a network, its radius is 1. Given a step's length (D,), distances along it are in steps too.
+        """
+        points = states / (self.scales if steps is None else steps)
         if not self.wraps:
-            return states / self.scales
-        angles = 2 * np.pi * states[:, self.periods > 0] / self.periods[self.periods > 0]
-        straight = (states / self.scales)[:, self.periods == 0]
-        return np.concatenate([straight, np.sin(angles), np.cos(angles)], axis=1)
+            return points
+        radii = 1.0 if steps is None else np.tile((self.periods / steps)[self.periods > 0] / (2 * np.pi), 2)
+        return np.concatenate([points[..., self.periods == 0], radii * self.on_circle(states)], axis=-1)
+
+    def moves(self, states: Floats, next_states: Floats, costs: Floats) -> tuple[Floats, Floats]:
+        """(B, A, D) each allowed action's displacement, else 0; and (B, D) their mean, the model's drift."""
+        allowed = (costs < np.inf)[..., None]
+        moves = self.difference(next_states, states[:, None]) * allowed
+        return moves, moves.sum(axis=1) / np.maximum(allowed.sum(axis=1), 1)
+
+    def typical_steps(self, reaches: Floats) -> Floats:
+        """(N, D) the longest move along each axis from N states -> (D,) the length of a step."""
+        steps = np.sqrt((reaches**2).mean(axis=0))
+        return np.where(steps > 1e-6 * self.scales, steps, self.scales)
 
     def native(self, states: Floats) -> Array:
         """A copy in the model's own number type."""

@@ -205,9 +205,6 @@ class View:
             Overlay(self, self.model.raw.compiled(), goal[None], tables.goal_threshold, tables.affects)
         )
 
-    def _can_be_compiled(self) -> bool:
-        return self._tables() is not None
-
     def _tables(self) -> Tables | None:
         tables = self.rule.tables(self) if has_compiled_form(self.model.raw) else None
         if tables is None or not (sensed := self.parts.get("sensed")):

@@ -1,26 +1,34 @@
 """A route that is followed, without searching, for as long as nothing surprising happens."""
 
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
 
 from raycmax.common.arrays import Floats, Ints
-from raycmax.common.saving import Saved
-from raycmax.planner.experience.step import Step
+from raycmax.common.saving import revived
 from raycmax.planner.model.space import Space
+from raycmax.planner.outcomes.model import CAREFUL, Boldness
 from raycmax.planner.search.forest import SearchResult
 
 
-class Plan(Saved):
+@dataclass(frozen=True, eq=False)
+class Plan:
     """N states (N, D), the action in each but the last, and the expected cost to go from each."""
 
-    saved = ("states", "actions", "values", "complete")
-
-    def __init__(self, states: Floats, actions: Ints, values: Floats, complete: bool) -> None:
-        self.states, self.actions, self.values = states, actions, values
-        self.complete = complete
-        """It ends at the goal."""
-        self._places: dict[int, int] | None = None
+    states: Floats
+    actions: Ints
+    values: Floats
+    complete: bool
+    """It ends at the goal."""
+    source: str = ""
+    """Its name in a step's record, unless it comes from a search."""
+    version: int = -1
+    sensings: int = 0
+    """Those of the belief that it was made with, or last checked against."""
+    boldness: Boldness = CAREFUL
+    slack: float = 0.0
+    """What repairs may still add to its cost."""
 
     @classmethod
     def none(cls) -> Self:
@@ -36,6 +44,10 @@ class Plan(Saved):
         """The way through N + 1 states, by N actions with these costs."""
         return cls(states, np.append(actions, -1), np.append(np.cumsum(costs[::-1])[::-1], 0.0), complete)
 
+    @classmethod
+    def restored(cls, state: dict[str, Any]) -> Self:
+        return replace(cls(**state), boldness=revived(Boldness, state["boldness"]))
+
     @property
     def cost(self) -> float:
         return float(self.values[0]) if len(self.values) else np.inf
@@ -43,26 +55,22 @@ class Plan(Saved):
     def rest(self, place: int) -> Self:
         if not place:
             return self
-        return type(self)(self.states[place:], self.actions[place:], self.values[place:], self.complete)
+        return replace(
+            self, states=self.states[place:], actions=self.actions[place:], values=self.values[place:]
+        )
+
+    def after(self, action: int) -> Self:
+        """What is left once the robot has taken this action: nothing, if it was another than the plan's."""
+        return self.rest(1 if len(self.actions) and self.actions[0] == action else len(self.actions))
 
     def beats(self, other: "Plan") -> bool:
         return self.cost < other.cost * (1 - 1e-9)
 
-    def place(self, space: Space, state: Floats) -> int | None:
-        """Where on the route the state is, if the plan has an action for it."""
-        key = space.key(state)
-        for place in range(min(2, len(self.states) - 1)):  # spares a plan that is being followed its index
-            if space.key(self.states[place]) == key:
-                return place
-        if self._places is None:
-            keys = space.keys(self.states[:-1]).tolist() if len(self.states) else []
-            self._places = {key: place for place, key in enumerate(keys)}
-        return self._places.get(key)
-
-    def foresees(self, space: Space, step: Step) -> bool:
-        place = self.place(space, step.state)
-        return place is not None and space.key(self.states[place + 1]) == space.key(step.next_state)
-
-    def load_state_dict(self, state: dict[str, Any]) -> None:
-        super().load_state_dict(state)
-        self._places = None
+    def from_state(self, space: Space, state: Floats) -> Self | None:
+        """The rest, if the plan has an action for this state."""
+        if len(self.states) < 2:
+            return None
+        if (key := space.key(state)) == space.key(self.states[0]):
+            return self
+        places = np.flatnonzero(space.keys(self.states[:-1]) == key)
+        return self.rest(int(places[-1])) if len(places) else None

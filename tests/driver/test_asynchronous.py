@@ -25,7 +25,7 @@ def test_the_learner_trains_beside_the_robot_within_its_bounds(shared_ray, tmp_p
         state = env.start
         # How soon it arrives depends on the threads' timing, so that is left to the benchmark.
         while agent.steps < 20 and (action := agent.act(state, env.goal)) is not None:
-            learner = agent.context.learner
+            learner = agent.context.learner.values
             reached, cost = env.move(state, action)
             agent.observe(state, action, cost, reached)
             state, wanted = reached, learner.updates + 6
@@ -41,7 +41,7 @@ def test_the_default_agent_reaches_its_goal_while_it_trains_in_the_background():
     """It arrives whatever its network says, so the threads' timing can change only the route."""
     with Agent(Yard(), asynchronous=True, expansions=20) as agent:
         drive(agent)
-        wait_until(lambda: agent.context.learner.updates > 0)
+        wait_until(lambda: agent.context.learner.values.updates > 0)
         assert "raycmax learner" in [thread.name for thread in threading.enumerate()]
         assert [done.outcome for done in agent.repetitions] == ["goal"] * 2
 

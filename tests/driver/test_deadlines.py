@@ -72,7 +72,9 @@ def test_a_cycle_without_any_time_asks_the_model_about_one_state(problem):
                 break
             seen, reward, *_ = problem.env.step(action)
             agent.observe(state, action, -reward, seen["observation"])
-            most = max(most, model.calls)
+            # A pose that noise has put where no move is allowed needs a second one, to plan from.
+            trapped = np.isinf(problem.model.successors(state[None])[1]).all()
+            most = max(most, model.calls - trapped)
     assert most == 1
 
 
@@ -110,7 +112,7 @@ def test_a_model_that_hangs_in_the_learners_thread_does_not_stall_the_robot(sett
             agent.observe(state, action, cost, reached)
             state = reached
             assert entered.wait(60)
-        assert agent.context.learner.updates == 0
+        assert agent.context.learner.values.updates == 0
     released.set()
 
 

@@ -107,7 +107,7 @@ def test_a_noisy_world_keeps_off_sensed_places():
     with Agent(floor(), values="table") as agent:
         for action in rng.choice([0, 0, 2, 6], 40):
             agent.observe(START, 0, None, real.successors(START[None])[0][0, action], goal=GOAL)
-        assert agent.strategy.outcomes.noisy
+        assert agent.context.belief.outcomes.noise
         agent.act(START, GOAL)
         agent.sense(blocked=WALL)
         assert trip(agent, real).collisions == 0

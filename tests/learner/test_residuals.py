@@ -3,9 +3,9 @@ import pytest
 import torch
 
 from raycmax import Agent
-from raycmax.learner.residual import ResidualTrainer
 from raycmax.learner.settings import LearnerSettings
-from raycmax.learner.targets import ActionValueTargets, Goals, Rollout, Samples, ValueTargets
+from raycmax.learner.values.residual import ResidualTrainer
+from raycmax.learner.values.targets import ActionValueTargets, Goals, Rollout, Samples, ValueTargets
 from raycmax.planner.search.lockstep import Limits
 from tests.support import DETOUR, RIGHT, Floor, run_floor
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from raycmax import Agent, Stuck
-from raycmax.learner.scouts import Survey, draw_detours, wander
+from raycmax.learner.values.scouts import Survey, draw_detours, wander
 from raycmax.planner.agents.papers import penalty_of
 from tests.support import LEFT, RIGHT, Floor
 
@@ -72,25 +72,25 @@ def test_the_clip_and_the_penalty_grow_to_a_route_that_the_heuristic_underrates(
 @pytest.mark.parametrize("given", [{"clip": 5}, {"penalty": 100}])
 def test_a_given_clip_or_penalty_stays(given):
     agent = practised(Blind(CORRIDOR), 40, **given)
-    assert agent.context.learner.headroom == 1
+    assert agent.context.learner.values.headroom == 1
 
 
 def test_a_barred_way_is_stuck_and_does_not_raise_the_clip():
     agent = Agent(Floor("S.G"), "cmax", radius=0)
     for _ in range(3):
         agent.observe([0, 0], RIGHT, 1.0, [0, 0], goal=[2, 0])
-    assert agent.context.learner.headroom == 1
+    assert agent.context.learner.values.headroom == 1
     with pytest.raises(Stuck):
         agent.act([0, 0], [2, 0])
 
 
 def test_scouts_and_headroom_are_saved_and_a_checkpoint_may_lack_them(far_from_the_goal, tmp_path):
     far_from_the_goal.save(tmp_path / "agent.npz")
-    old, new = far_from_the_goal.context.learner, Agent.load(tmp_path / "agent.npz", Blind(CORRIDOR))
-    learner = new.context.learner
+    old, new = far_from_the_goal.context.learner.values, Agent.load(tmp_path / "agent.npz", Blind(CORRIDOR))
+    learner = new.context.learner.values
     np.testing.assert_equal(learner.state_dict()["scouts"], old.state_dict()["scouts"])
     assert learner.headroom == old.headroom > 1
-    assert Agent.load(tmp_path / "agent.npz", Blind(CORRIDOR), clip=7).context.learner.headroom == 1
+    assert Agent.load(tmp_path / "agent.npz", Blind(CORRIDOR), clip=7).context.learner.values.headroom == 1
 
     learner.load_state_dict({name: old.state_dict()[name] for name in old.saved})
     assert value_of_start(new, Blind(CORRIDOR)) == value_of_start(far_from_the_goal, Blind(CORRIDOR))
@@ -113,4 +113,4 @@ def test_detours_get_far_but_stop_at_walls_and_short_of_the_goal():
 def test_scouts_share_the_batchs_chunks(scouts, chunk_size, jobs):
     agent = practised(Floor(POCKET), 1, scouts=scouts, chunk_size=chunk_size)
     assert agent.context.trainer.jobs == 3 * jobs
-    assert len(agent.context.learner.scouts["penalised values"].states) == int(32 * scouts)
+    assert len(agent.context.learner.values.scouts["penalised values"].states) == int(32 * scouts)

@@ -1,232 +1,273 @@
-"""The default agent, which joins four parts. docs/agents.md says what it does and what it guarantees."""
+"""The default agent. It owns the plan and the accounts, and only reads the belief. See docs/agents.md."""
 
+import time
 from collections.abc import Mapping
-from dataclasses import replace
+from concurrent.futures import Future
+from dataclasses import asdict, dataclass, replace
 from typing import Any, ClassVar
 
 import numpy as np
 
 from raycmax.common.arrays import Array, Bools, Floats
 from raycmax.common.errors import Stuck
-from raycmax.planner.agents.memory.accounts import SLACK
-from raycmax.planner.agents.memory.expectation import Expectation
-from raycmax.planner.agents.memory.exploration import Exploration, Mode
-from raycmax.planner.agents.memory.planner import RoutePlanner
-from raycmax.planner.agents.memory.practice import Practice
-from raycmax.planner.agents.memory.real_time import RealTime
-from raycmax.planner.agents.memory.region import Region
-from raycmax.planner.agents.strategy import AgentContext, Decision, Strategy, follow
+from raycmax.common.saving import revived
+from raycmax.planner.agents.memory import exploration
+from raycmax.planner.agents.memory.accounts import Accounts
+from raycmax.planner.agents.memory.deliberation import Deliberation
+from raycmax.planner.agents.memory.exploration import SLACK, Retries, Trip
+from raycmax.planner.agents.memory.steering import Steering
+from raycmax.planner.agents.strategy import AgentContext, Decision, Strategy
 from raycmax.planner.experience.marks import Held
-from raycmax.planner.experience.outcomes.learning import OutcomeLearner
-from raycmax.planner.experience.outcomes.marks import held_outcomes
-from raycmax.planner.experience.outcomes.model import Stance
-from raycmax.planner.experience.outcomes.picture import picture_of
 from raycmax.planner.experience.step import Outcome, Step
+from raycmax.planner.outcomes.marks import marks_of
+from raycmax.planner.outcomes.model import CAREFUL
+from raycmax.planner.outcomes.picture import picture_of
+from raycmax.planner.search.budget import Budget
 from raycmax.planner.search.lockstep import Limits
 from raycmax.planner.search.lookahead import Lookahead
 from raycmax.planner.search.plan import Plan
 from raycmax.planner.settings import AGENT_DEFAULTS
+from raycmax.planner.solvers.choice import solver_for
+from raycmax.planner.solvers.merging import MergingSolver
+from raycmax.planner.solvers.near_miss import warn_of_near_miss
+from raycmax.planner.solvers.notes import Notes
+from raycmax.planner.solvers.practice import Practice
+from raycmax.planner.solvers.solver import Aim, Solver
+
+
+@dataclass
+class Task:
+    """The one in progress. The fields are part of the checkpoint format."""
+
+    key: str
+    origin: Floats
+    goal: Floats
+    novel: bool
+    """It is new, and a residual may learn from it."""
+    far: bool = False
+    """A search has run out of expansions before the goal."""
+    steps: tuple[int, ...] = ()
+    """As `Account.best_steps`."""
+    retried_action: int = -1
+    """The one that was last chosen, if it is believed to fail."""
 
 
 class Memory(Strategy):
-    """Learns what its actions really do, plans deeply through that, and keeps its best route."""
+    """Plans deeply through what its actions really do, and keeps its best route."""
 
     defaults: ClassVar[Mapping[str, Any]] = AGENT_DEFAULTS["memory"]
-    saved = ("outcomes", "planner", "exploration", "expectation", "practising", "practice")
+    outcome_model = "fitted"
+    _late: Future[Deliberation] | None
+    """The one that is being run in slices."""
 
     def start(self, mind: AgentContext) -> None:
-        self.outcomes = OutcomeLearner(
-            mind.model, mind.experience, mind.origin, mind.settings, mind.fitting.add
-        )
-        self.practising = False
-        """Searches have lately run out of expansions."""
-        self.practice = Practice()
-        self._start_planning(mind, trusting=False)
+        self._mind = mind
+        self._start_afresh(mind, Retries())
+
+    def _start_afresh(self, mind: AgentContext, retries: Retries) -> None:
+        self.accounts, self.practice = Accounts(), Practice()
+        self.notes = Notes(mind.frame.space, mind.settings.max_values)
+        self._between_trips(mind, retries)
+
+    def _between_trips(self, mind: AgentContext, retries: Retries) -> None:
+        self.task: Task | None = None
+        self.trip, self.plan = Trip(retries=retries), Plan.none()
+        self._steering: Steering | None = None
+        self._call_off_planning(mind)
 
     def forget(self, mind: AgentContext) -> None:
-        self.outcomes.start_afresh()
-        self.practice.reset()
-        self._start_planning(mind, trusting=not self.outcomes.continuous)
+        self._start_afresh(mind, Retries(most_caution=self.solver(mind).caution_after_forgetting))
 
     def update_model(self, mind: AgentContext) -> None:
-        self.forget(mind)
-        self.exploration.trusting = False
+        self._start_afresh(mind, Retries())
 
-    def sense(self, mind: AgentContext, freed: bool) -> None:
-        planner, self.expectation.stale = self.planner, True
-        current = planner.values if len(planner.goal) and not freed else None
-        for memory in planner.goals.by_key.values():
-            if memory is current and mind.sensed:
-                memory.region.forbid(mind.model, mind.sensed)
-            elif len(memory.region):
-                memory.region = Region(mind.frame.space)
-        if freed:
-            planner.goals.drop_exact()
-            self.outcomes.changes += 1
-        # Where poses are noisy, so is an obstacle's outline, and no plan would last.
-        if self._is_blocked(planner.plan) or (freed and not self.outcomes.continuous):
-            planner.drop_plan()
-        self.real_time.news += self._is_blocked(self.real_time.route)
-
-    def _is_blocked(self, plan: Plan) -> bool:
-        sensed, model = self.planner.context.sensed, self.planner.context.model
-        return bool(sensed and sensed.forbids_route(model, plan.states, plan.actions).any())
-
-    def _start_planning(self, mind: AgentContext, trusting: bool) -> None:
-        self.planner = RoutePlanner(mind, self.outcomes, self.practice)
-        self.exploration, self.expectation = Exploration(self.planner, trusting), Expectation()
-        self.real_time = RealTime(self.planner)
-
-    @property
-    def plans_from_measurements(self) -> bool:
-        return self.outcomes.continuous
-
-    def rules(self) -> tuple[Practice]:
-        return (self.practice,)
-
-    def parts(self) -> Mapping[str, Any]:
-        return self.outcomes.parts() | {
-            "exact": self.planner.values.exact if len(self.planner.goal) else None
-        }
-
-    def settings_in_effect(self) -> Mapping[str, Any]:
-        derived: dict[str, Any] = {"search_weight": self.planner.search_weight}
-        derived["residual_bound"] = self.planner.residual_bound
-        derived["collision_cost"] = self.planner.prices.collision
-        if self.outcomes.continuous:
-            derived["resolution"] = tuple(self.planner.cells.size.tolist())
-            derived["noise"] = None if self.outcomes.noise is None else tuple(self.outcomes.noise.tolist())
-        return derived
-
-    def learned_picture(self, mind: AgentContext) -> Mapping[str, Array]:
-        fitted = self.outcomes.outcomes.continuous
-        return picture_of(mind.model, fitted, self.outcomes.steps.rows) if fitted else {}
-
-    def learned_marks(self, mind: AgentContext) -> Held:
-        return held_outcomes(self.outcomes)
-
-    def lookahead(self, mind: AgentContext) -> Lookahead:
-        self.planner.compile_kernels()  # `Agent.prepare` comes this way
-        rule = self.planner.rule(Stance())
-        rule = replace(rule, residual_share=1.0, bound=None) if self.practising else rule
-        return Lookahead(rule, self.planner.limits)
+    def solver(self, mind: AgentContext) -> Solver:
+        """For one decision, with a budget of `expansions` for all its searches."""
+        belief, task, practice = mind.belief, self.task, self.practice
+        aim = Aim(np.empty(0))
+        if task:
+            guided, traced = task.novel and practice.trusted, task.novel and practice.new_tasks > 1
+            aim = Aim(task.goal, self.trip.account.trips, guided, task.far, traced)
+        budget = mind.budget.part(mind.settings.expansions)
+        return solver_for(belief)(belief, mind.model, mind.settings, aim, self.notes, budget)
 
     def decide(self, mind: AgentContext, state: Floats, goal: Floats, allowed: Bools | None) -> Decision:
-        planner, exploration = self.planner, self.exploration
-        if self.outcomes.continuous:
-            state = self.outcomes.movable(mind.measured)
-        if self.outcomes.has_late_news:
-            self.outcomes.has_late_news, self.expectation.stale = False, True
-            planner.outdate()
-            self.real_time.news += 1
-        if not np.array_equal(goal, planner.goal):
-            self._end_trip(None)
-            learns = mind.settings.values == "neural" and not planner.searches_quickly
-            planner.novel = learns and self._is_new_task(mind, state, goal)
-            if planner.novel:
-                self.practice.begin_new_task(goal)
-            exploration.begin_trip(state, goal, self.practising)
-            if mind.deadline is not None and self.outcomes.continuous:
-                self.real_time.begin_trip(exploration.best_trip())
-        if self.outcomes.noisy and exploration.mode != Mode.LAST_RESORT:
-            decision = self.expectation.decide(planner, exploration.stance, state, allowed)
-            if decision is not None:
-                return decision
-        if mind.deadline is None or not self.outcomes.continuous:
-            mind.planning.cancel()
-            plan: Plan | None = self._plan_from(state)
+        if not (self.task and np.array_equal(goal, self.task.goal)):
+            self._end_trip(mind, None)
+            self._begin_trip(mind, state, goal)
+        assert self.task
+        solver = self.solver(mind)
+        state = solver.start_for(state)
+        if isinstance(solver, MergingSolver) and solver.budget.deadline is not None:
+            plan = self._plan_in_slices(mind, solver, state) or self._steer(solver, state, allowed)
         else:
-            plan = self.real_time.plan(self._plan_from, state)
-        if plan is None:
-            return self.real_time.steer(exploration.stance, state, allowed)
+            self._call_off_planning(mind)
+            plan = self._adopt(Deliberation(solver, state, self.trip, self.plan).run())
         if allowed is not None and not allowed[plan.actions[0]]:
-            rule = planner.informed_rule(exploration.stance, state)
-            return follow(mind.search(rule, state, goal, allowed, planner.limits), self.name)
-        search = Mode.EXPLOIT if exploration.trip.on_known else self.name
-        name = str(exploration.mode if any(exploration.doubt) else search)
-        return Decision(int(plan.actions[0]), plan.cost, name, plan.states)
-
-    def _is_new_task(self, mind: AgentContext, start: Floats, goal: Floats) -> bool:
-        """Starts that share an account may still lie in different cells, and then each needs its search."""
-        accounts, fitted = self.exploration.accounts, self.outcomes.outcomes.continuous
-        account = accounts[accounts.task(mind.frame.space, start, goal, fitted.steps if fitted else None)]
-        if not (account.trips and fitted and account.start):
-            return not account.trips
-        gaps = mind.frame.space.difference(start, np.array(account.start))
-        return bool((np.abs(gaps) > self.planner.cells.size).any())
-
-    def _plan_from(self, state: Floats) -> Plan:
-        planner = self.planner
-        plan = planner.resume(state, self.exploration.stance)
-        if plan is None:
-            mended, plan = planner.plan, self.exploration.plan(state)
-            if self._is_blocked(plan):  # a route that was travelled before
-                self.exploration.trip.on_known = False
-                plan = planner.search(state, self.exploration.stance)
-            self.practising |= planner.far
-            # A weighted search may well do worse than the plan that it was to replace.
-            if self.outcomes.continuous and planner.broken and planner.plan is mended and mended.complete:
-                plan = plan if plan.complete and plan.beats(mended) else mended
+            plan = solver.step_aside(state, self.trip.boldness, allowed)
         if plan.cost == np.inf:
-            planner.drop_plan()
+            raise Stuck("every way on ends in a dead end")
+        action, doubt = int(plan.actions[0]), self.trip.boldness.doubt
+        retries = any(doubt) and solver.outcomes.retries(mind.model, state, action, doubt)
+        self.task.retried_action = action if retries else -1
+        name = plan.source or (self.trip.mode.value if any(doubt) else self.name)
+        return Decision(action, plan.cost, name, plan.states if len(plan.states) > 1 else None)
+
+    def _begin_trip(self, mind: AgentContext, state: Floats, goal: Floats) -> None:
+        solver = self.solver(mind)
+        key, account = self.accounts.find(mind.frame.space, state, goal, solver.start_cell)
+        novel = solver.needs_guidance and (
+            not account.trips or solver.are_apart(state, np.array(account.start))
+        )
+        if novel:
+            self.practice.begin_new_task(goal)
+        self.task, self.trip = Task(key, state, goal, novel), Trip(account, self.trip.retries)
+
+    def _adopt(self, done: Deliberation) -> Plan:
+        """The one place where a plan is taken on."""
+        assert self.task
+        solver, task, plan = done.solver, self.task, done.plan
+        self.trip = replace(done.trip, spent=self.trip.spent, wasted=self.trip.wasted)
+        if task.novel or task.far:
+            self.practice.take_in(solver)
+        if solver.searches and not (found := solver.searches[-1][1]).reached_goal[0]:
+            warn_of_near_miss(solver, found)
+            # After an early action, the next search goes further.
+            if not task.far and found.values[0] < np.inf and solver.budget.spent < solver.budget.allowance:
+                task.far, self.practice.shortfalls = True, self.practice.shortfalls + 1
+        # The search goes on at the next decision, with what it has noted.
+        unfinished = plan.cost == np.inf or (
+            solver.searches and not plan.complete and solver.budget.out_of_time
+        )
+        self.plan = replace(plan, version=-1) if unfinished else plan
+        if plan.cost == np.inf:
             raise Stuck("every way on is blocked or ends in a dead end")
-        planner.plan, planner.broken = plan, False
         return plan
+
+    def _plan_in_slices(self, mind: AgentContext, solver: MergingSolver, state: Floats) -> Plan | None:
+        """A plan from this very state, if there is one within the first half of the time that is left."""
+        assert solver.budget.deadline is not None
+        mind.model.fetch(state[None], None, None)  # a costly call that cannot be left out goes first
+        ends = (time.perf_counter() + solver.budget.deadline) / 2
+        self._steering = self._steering or Steering(
+            solver.best_trip(self.trip.account.best_steps) or Plan.none()
+        )
+        held = self.plan
+        if self._late:
+            if not (plan := self._collect(mind, ends)):
+                return None
+            self._steering = self._steering.after_late(plan, solver, state)
+            if (held := self._steering.route).complete:  # for the solver to mend
+                held = replace(solver.nearest_rest(held, state), boldness=plan.boldness, slack=plan.slack)
+        unhurried = replace(self.solver(mind), budget=Budget(mind.settings.expansions, whole=mind.budget))
+        self._late = mind.planning.submit(Deliberation(unhurried, state, self.trip, held).run)
+        if (plan := self._collect(mind, ends)) and plan.complete:
+            self._steering = Steering(plan)
+        return plan
+
+    def _collect(self, mind: AgentContext, ends: float) -> Plan | None:
+        mind.planning.run_until(ends)
+        if not (self._late and self._late.done()):
+            return None
+        late, self._late = self._late, None
+        return self._adopt(late.result())
+
+    def _steer(self, solver: MergingSolver, state: Floats, allowed: Bools | None) -> Plan:
+        assert self._steering
+        return self._steering.steer(solver, self.trip.boldness, state, allowed)
+
+    def _call_off_planning(self, mind: AgentContext) -> None:
+        mind.planning.cancel()
+        self._late = None
 
     def route(self, mind: AgentContext, state: Floats, goal: Floats, limits: Limits) -> Plan:
         self.decide(mind, state, goal, None)
-        if self.planner.plan.complete and not self.outcomes.noisy:
-            return self.planner.plan
-        return Plan.of(mind.search(self.planner.rule(self.exploration.stance), state, goal, limits=limits))
+        if self.plan.complete:
+            return self.plan
+        return replace(self.solver(mind), budget=mind.budget).probe(state, self.trip.boldness, limits)
 
     def learn(self, mind: AgentContext, step: Step) -> None:
-        outcomes, planner, exploration = self.outcomes, self.planner, self.exploration
-        was_wrong, retried = outcomes.knew_to_fail(step, exploration.stance.doubt)
-        news = outcomes.observe(step)
-        if news and (was_wrong or outcomes.noisy or outcomes.continuous or _is_a_shortcut(mind, step)):
-            planner.goals.drop_exact()
-        exploration.observe(
-            step, retried, news, outcomes.collided() if outcomes.continuous else step.discrepancy
+        """The belief has taken the step in already."""
+        if not (task := self.task):
+            return
+        solver, belief, mode = self.solver(mind), mind.belief, self.trip.mode
+        failed, retried = solver.outcomes.failed(step, belief.steps), step.action == task.retried_action
+        in_vain = failed and (retried or belief.version != self.plan.version)
+        self.trip = exploration.after_step(
+            self.trip, solver.cost_of(step, failed), in_vain, retried and not failed
         )
-        planner.follow(step, news)
-        if retried:
-            planner.drop_plan()
-        self.expectation.stale |= news or retried
-        self.real_time.news += news or retried
-        if exploration.trip.task:
-            if news:
-                outcomes.generalise()
-            arrived, far = mind.model.at_goal(step.next_state, planner.goal), planner.far
-            self.practice.steps += planner.novel and not planner.guided
-            due = (planner.novel or far) and self.practice.is_due(arrived, far)
-            if arrived:
-                self._end_trip("goal")
-            if due and mind.settings.values == "neural":
-                unguided = planner.rule(Stance(), weight=1.0, residual_share=0.0, bound=None)
-                self.practice.schedule(unguided, under_way=not arrived)
-                mind.fit_values(step)
+        self.plan, task.retried_action = Plan.none() if retried else self.plan.after(step.action), -1
+        first, _, count = task.steps or (belief.steps, 0, 0)
+        task.steps = first, belief.steps, count + 1
+        if self.trip.mode != mode:
+            self._call_off_planning(mind)
+        session = self.practice.session(solver, step.arrived) if task.novel or task.far else None
+        if step.arrived:
+            self._end_trip(mind, "goal")
+        if session and mind.settings.values == "neural":
+            mind.fit_values(step, session)
 
     def end_repetition(self, mind: AgentContext, outcome: Outcome) -> None:
-        self._end_trip(None if outcome == "aborted" else outcome)
-        self.exploration.end_last_resorts()
+        self._end_trip(mind, None if outcome == "aborted" else outcome)
+        self.trip = Trip(retries=replace(self.trip.retries, last_resorts=()))
 
-    def _end_trip(self, outcome: Outcome | None) -> None:
-        trip = self.exploration.trip
-        self.real_time.begin_trip(None)
-        if trip.task and outcome is not None:
-            self.practising = self.planner.far or (self.practising and trip.on_known)
-            self.outcomes.generalise()
-        self.exploration.end_trip(outcome)
-        self.planner.aim(np.empty(0), 0)
-        self.planner.novel = False
-        self.planner.goals.trim()
-        self.expectation.stale = True
+    def _end_trip(self, mind: AgentContext, outcome: Outcome | None) -> None:
+        """Settle the accounts. None stands for a trip that was called off."""
+        if not (task := self.task):
+            return
+        trip, settings = self.trip, mind.settings
+        account, retries = trip.account, trip.retries
+        if outcome is not None:
+            solver, spent = self.solver(mind), trip.spent if outcome == "goal" else np.inf
+            best, known = solver.best_trip(account.best_steps), trip.known_cost
+            after = solver.best_after(task.origin, min(known, spent)) if known else None
+            account = exploration.settled_account(trip, after, solver.exploration_budget)
+            retries = exploration.settled_retries(trip, settings.retry_budget)
+            # A trip also takes over if the best one's way has since become dearer than it.
+            if task.steps and spent < (max(best.cost * SLACK, (known or np.inf) / SLACK) if best else np.inf):
+                account = replace(account, best_steps=task.steps)
+            if not solver.repeatable and solver.belief.version == trip.version:
+                account = exploration.faded(account) or account
+        self.accounts.keep(task.key, account)
+        self.notes.trim()
+        self._between_trips(mind, retries)
 
+    def settings_in_effect(self) -> Mapping[str, Any]:
+        return self.solver(self._mind).settings_in_effect()
 
-def _is_a_shortcut(context: AgentContext, step: Step) -> bool:
-    """Whether the step cost less than expected, or got further than the heuristic allows for its cost."""
-    if step.goal is None or step.cost < step.predicted_cost * (1 - context.settings.cost_tolerance):
-        return True
-    ends = np.stack([step.state, step.next_state])
-    before, after = context.model.estimate(ends, np.tile(step.goal, (2, 1)))[0]
-    return bool(before > (step.cost + after) * SLACK)
+    def learned_picture(self, mind: AgentContext) -> Mapping[str, Array]:
+        return picture_of(mind.model, mind.belief.outcomes, mind.belief.log)
+
+    def learned_marks(self, mind: AgentContext) -> Held:
+        belief = mind.belief
+        return marks_of(mind.model, belief.outcomes, belief.version, belief.log)
+
+    def lookahead(self, mind: AgentContext) -> Lookahead:
+        rule = self.solver(mind).rule(CAREFUL)
+        rule = replace(rule, residual_share=1.0, bound=None) if self.practice.shortfalls else rule
+        return Lookahead(rule, Limits.deep(mind.settings.expansions))
+
+    def warm_up(self, mind: AgentContext) -> None:
+        self.solver(mind).compile_kernels()
+
+    def state_dict(self) -> dict[str, Any]:
+        under_way = {
+            "task": self.task and asdict(self.task),
+            "trip": asdict(self.trip),
+            "plan": asdict(self.plan),
+        }
+        kept = {"accounts": self.accounts.state_dict(), "practice": self.practice.state_dict()}
+        return super().state_dict() | under_way | kept
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        super().load_state_dict(state)
+        self.accounts.load_state_dict(state["accounts"])
+        self.practice.load_state_dict(state["practice"])
+        self.task = state["task"] and Task(**state["task"] | {"steps": tuple(state["task"]["steps"])})
+        self.trip, self.plan = revived(Trip, state["trip"]), Plan.restored(state["plan"])
+
+    def derived(self) -> dict[str, Any]:
+        return self.notes.state_dict()
+
+    def restore(self, derived: dict[str, Any]) -> None:
+        self.notes.load_state_dict(derived)

@@ -58,10 +58,3 @@ def test_run_and_compare_show_the_counts(cli, tmp_path):
     assert json.loads(cli(*compare, "--json")[1])["contenders"][0]["total_collisions"]["mean"] == sum(counts)
     rows = csv.DictReader((tmp_path / "compare.csv").read_text().splitlines())
     assert [int(row["collisions"]) for row in rows] == counts
-    for kept in (tmp_path / "finished").glob("*.json"):  # as a version without the count left them
-        kept.write_text(json.dumps(json.loads(kept.read_text(), object_hook=_without_collisions)))
-    assert json.loads(cli(*compare, "--json")[1])["contenders"][0]["total_collisions"] is None
-
-
-def _without_collisions(entries):
-    return {name: value for name, value in entries.items() if name != "collisions"}

@@ -43,14 +43,15 @@ def started(model, out=None):
 
 
 @pytest.mark.parametrize("kind", [np.array, list])
-def test_a_state_that_was_overwritten_is_learned_as_it_was(kind, caplog):
+def test_a_state_that_was_overwritten_is_refused_and_can_be_given_again(kind):
     agent, pose = Agent(Floor(ROW), values="table"), kind([0, 0])
     for x in range(3):
         action = agent.act(pose, GOAL) if x < 2 else RIGHT
         pose[0] += 1
-        record = agent.observe(pose, action, 1.0, pose)
-        assert (record.state, record.next_state, record.discrepancy) == ([x, 0], [x + 1, 0], False)
-    assert caplog.text.count("overwritten") == 1
+        with pytest.raises(InputError, match=rf"overwritten .* held \[{x}, 0\]"):
+            agent.observe(pose, action, 1.0, pose)
+        assert not agent.observe([x, 0], action, 1.0, pose).discrepancy
+    assert counts(agent) == (3, 3, 3)
 
 
 def test_a_carried_or_blocked_robot_may_reuse_its_array(caplog):

@@ -248,7 +248,7 @@ def flip_middle(data):
         ("steps.jsonl", lambda data: data[: len(data) // 2], "shorter than its checkpoint"),
         ("repetitions.jsonl", lambda data: b"[]\n" + data, "repetitions.jsonl, line 1"),
         ("run.json", lambda data: data[:50], "run.json, line"),
-        ("run.json", lambda data: data.replace(b'"format": 2', b'"format": 99'), "format is 99"),
+        ("run.json", lambda data: data.replace(b'"format": 3', b'"format": 99'), "format is 99"),
     ],
 )
 def test_damage_is_named_and_nothing_is_spoilt(cli, finished, name, damage, message):
@@ -324,7 +324,7 @@ def test_the_experience_in_memory_is_bounded_and_keeps_the_discrepancies():
     for x in range(1, 400):
         agent.observe([x, 0], agent.act([x, 0], [401, 0]), 1, [x + 1, 0])
     assert len(agent.context.experience.pairs) <= 100
-    assert len(agent.context.learner.real) == 50
+    assert len(agent.context.learner.values.real) == 50
     assert [found.state.tolist() for found in agent.discrepancies()] == [[0, 0]]
 
 
@@ -339,7 +339,7 @@ def test_a_checkpoint_keeps_every_kind_of_value(tmp_path):
         }
     }
     write_checkpoint(tmp_path / "file", content)
-    np.testing.assert_equal(read_checkpoint(tmp_path / "file"), {"format": 2, **content})
+    np.testing.assert_equal(read_checkpoint(tmp_path / "file"), {"format": 3, **content})
 
 
 def test_a_run_saved_in_format_1_opens_whole_and_goes_on(cli, tmp_path):

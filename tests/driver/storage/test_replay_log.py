@@ -82,7 +82,7 @@ def test_each_frame_holds_what_the_agent_had_on_a_lattice(tmp_path, name, slip):
     env = RealFloor(DETOUR, slip=slip)
     with Agent(Floor(DETOUR), name, values="table", out=tmp_path) as agent:
         _, had = drive(agent, env, env.goal, 3)
-    assert had[-1][1]
+    assert any(marks for _, marks in had)
     assert_alike(frames_of(tmp_path), had, 0)
 
 

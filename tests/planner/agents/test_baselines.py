@@ -5,7 +5,7 @@ import pytest
 
 from raycmax import Agent, GridModel, StepModel
 from raycmax.learner.qlearning import DoubleQTargets, Greedy, q_values
-from raycmax.learner.targets import Goals
+from raycmax.learner.values.targets import Goals
 from raycmax.planner.search.values import Layers, Network, Residual
 from tests.support import DETOUR, DOWN, LEFT, RIGHT, Floor, costs, run_floor
 
@@ -114,7 +114,7 @@ def test_update_every_sets_how_often_the_network_is_fitted():
     agent = Agent(Floor(DETOUR), "qlearning", update_every=4, updates_per_step=2)
     for _ in range(9):
         agent.observe([1, 1], RIGHT, 1.0, [1, 1], goal=[6, 1])
-    assert agent.context.learner.updates == 4
+    assert agent.context.learner.values.updates == 4
 
 
 def test_the_online_network_chooses_the_next_action_and_the_target_network_values_it():

@@ -6,10 +6,7 @@ import pytest
 
 import raycmax
 from raycmax import Agent, InputError
-from raycmax.planner.experience.outcomes.dynamics import DynamicsResidual, Moves
-from raycmax.planner.model.calibration import calibrate
-from raycmax.worlds.rover import make_rover
-from tests.support import DETOUR, MOVES, Floor, RealFloor, costs
+from tests.support import MOVES, Floor, RealFloor, costs
 
 ANGLES = np.arange(8) * np.pi / 4
 STRIDES = 0.5 * np.column_stack([np.cos(ANGLES), np.sin(ANGLES)])
@@ -257,28 +254,3 @@ def test_a_helper_that_happens_to_be_called_is_valid_is_left_alone(caplog):
 
     assert run(RealPlane(gain=lambda pose: 0.8), Own(), repetitions=2).succeeded
     assert "model.is_valid is not used" in caplog.text
-
-
-def test_a_move_unlike_any_so_far_is_not_corrected_to_a_great_distance():
-    """A second axis has barely moved, in step with the first one's error."""
-    rng, space = np.random.default_rng(0), calibrate(Floor(DETOUR), np.array([0, 1]))
-    moves = rng.normal(size=(50, 2))
-    errors = np.column_stack([0.2 * moves[:, 1], np.zeros((50, 2))])
-    pairs = Moves(space, moves, np.zeros(50, int), moves, 0 * moves)
-    residual = DynamicsResidual.fit(pairs, errors, np.ones(50))[0]
-    np.testing.assert_allclose(residual(pairs), errors, atol=0.02)
-    push = np.array([[0.5, 1000.0]])
-    assert abs(residual(Moves(space, push, np.zeros(1, int), push, 0 * push))[0, 0]) <= 2 * abs(errors).max()
-
-
-def test_a_sensor_that_sits_off_the_pivot_is_learned_from_a_few_turns():
-    rng, space = np.random.default_rng(0), calibrate(make_rover(0).model, np.array([1.0, 1.0, 0.0]))
-    states, moves = rng.uniform(0, 2 * np.pi, (40, 3)), rng.uniform(-1, 1, (40, 3))
-    swing = 0.8 * (np.exp(1j * (states[:, 2] + moves[:, 2])) - np.exp(1j * states[:, 2]))
-    errors, actions = np.column_stack([swing.real, swing.imag, np.zeros((40, 2))]), rng.integers(6, size=40)
-    seen, unseen = (
-        Moves(space, states[rows], actions[rows], moves[rows], 0 * moves[rows])
-        for rows in (slice(15), slice(15, None))
-    )
-    residual = DynamicsResidual.fit(seen, errors[:15], np.ones(15))[0]
-    np.testing.assert_allclose(residual(unseen), errors[15:], atol=0.03)

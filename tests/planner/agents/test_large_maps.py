@@ -1,4 +1,4 @@
-"""What lets the default agent cross large maps: the compiled loop, sweeps, and a risk fitted in patches."""
+"""What lets the default agent cross large maps: the compiled loop and sweeps."""
 
 from dataclasses import replace
 
@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 
 import raycmax
-from raycmax.planner.agents.memory import sweeps
-from raycmax.planner.experience.outcomes.model import Stance
-from raycmax.planner.experience.outcomes.patches import Kernel, Pairs, patched
+from raycmax.planner.outcomes.model import CAREFUL
 from raycmax.planner.search.lockstep import Limits, search
+from raycmax.planner.search.plan import Plan
+from raycmax.planner.solvers import lattice
 from raycmax.worlds.grid.world import make_grid
 
 DEEP = Limits(100_000, targets=False)
@@ -17,7 +17,11 @@ DEEP = Limits(100_000, targets=False)
 
 @pytest.fixture
 def eager_sweeps(monkeypatch):
-    monkeypatch.setattr(sweeps, "_LEAST_WASTE", 10)
+    monkeypatch.setattr(lattice, "SWEEPS", lattice.SWEEPS._replace(least_waste=10))
+
+
+def has_swept(agent):
+    return any(len(notes.swept) for notes in agent.strategy.notes.goals.values())
 
 
 def drive(agent, problem, steps):
@@ -46,7 +50,7 @@ def test_the_compiled_loop_costs_what_the_lockstep_one_does(agent_name, sensing)
         if sensing:
             agent.sense(blocked=rng.integers(40, size=(1, 2)))
         view = agent.context.view(agent.strategy.lookahead(agent.context).rule)
-        assert view._can_be_compiled()
+        assert view._tables()
         query = (state[None] * 1.0, goal[None] * 1.0, DEEP, np.arange(8) != step % 9)
         assert view.search(*query).values == pytest.approx(search(view, *query).values)
     assert agent.discrepancies()
@@ -56,7 +60,7 @@ def test_a_sweep_gives_the_costs_that_searches_find_and_spares_them_their_work()
     problem = make_grid(3, size=40, ice=0.15, hidden_walls=0.05)
     agent = raycmax.Agent(problem.model, values="table")
     goal = list(drive(agent, problem, 80))[-1][1] * 1.0
-    rule = agent.strategy.planner.rule(Stance())
+    rule = agent.strategy.solver(agent.context).rule(CAREFUL)
     swept = agent.context.view(rule).sweep(goal)
     for start in np.argwhere(problem.model.free)[::150, None, ::-1].astype(float, order="C"):
         plain = search(agent.context.view(rule), start, goal[None], DEEP)
@@ -72,9 +76,9 @@ def test_sweeps_save_expansions(monkeypatch):
         assert result.succeeded
         return result.repetitions[0].expansions
 
-    monkeypatch.setattr(sweeps, "_LEAST_WASTE", 10**9)
+    monkeypatch.setattr(lattice, "SWEEPS", lattice.SWEEPS._replace(least_waste=10**9))
     without = expansions()
-    monkeypatch.setattr(sweeps, "_LEAST_WASTE", 10)
+    monkeypatch.setattr(lattice, "SWEEPS", lattice.SWEEPS._replace(least_waste=10))
     assert expansions() < 0.7 * without
 
 
@@ -89,10 +93,10 @@ def test_an_agent_saved_with_a_sweep_goes_on_as_it_would_have(eager_sweeps, tmp_
         for each in filter(None, (agent, twin)):
             each.observe(state, action, -reward, observation["observation"])
         state = observation["observation"]
-        if not twin and len(agent.strategy.planner.values.sweeps.latest):
+        if not twin and has_swept(agent):
             agent.save(tmp_path / "agent")
             twin = raycmax.Agent.load(tmp_path / "agent", problem.model)
-            assert len(twin.strategy.planner.values.sweeps.latest)
+            assert has_swept(twin)
     assert twin
 
 
@@ -103,28 +107,8 @@ def test_a_sweep_does_not_hide_a_place_that_is_seen_free_again(eager_sweeps):
     short = agent.route([0, 0], [29, 0]).cost
     for blocked in ([15, 0], [15, 0], [14, 28], [13, 26], [16, 28]):
         agent.sense(blocked=[blocked])
-        agent.strategy.planner.drop_plan()
+        agent.strategy.plan = Plan.none()
         assert agent.route([0, 0], [29, 0]).cost > 2 * short
-    assert len(agent.strategy.planner.values.sweeps.latest)
+    assert has_swept(agent)
     agent.sense(free=[[15, 0]])
     assert agent.route([0, 0], [29, 0]).cost == short
-
-
-def test_patches_agree_with_one_solve_and_forget_what_is_no_longer_wrong():
-    along = np.arange(400) * 0.7
-    points = np.column_stack([np.repeat(along, 2), np.tile([0.0, 1.0], len(along))])
-    pairs = Pairs(points, np.zeros(800, np.int64), points[:, 1] == 0, 1 + np.arange(800))
-    kernel = Kernel(np.full((1, 1), 0.25), 0.02)
-
-    def predictions(centres, weights, **_):
-        return np.exp(-((points[:, None] - centres) ** 2).sum(axis=2) / 2) @ weights[:, 0]
-
-    fitted = {}
-    for count in range(10, 801, 10):
-        fitted = patched(fitted, Pairs(*(column[:count] for column in pairs)), kernel)
-    exact = predictions(points, kernel.weights(points, pairs.actions, 1.0 * pairs.wrong))
-    np.testing.assert_allclose(predictions(**fitted), exact, atol=0.05)
-
-    mended = patched(fitted, pairs._replace(wrong=pairs.wrong & (points[:, 0] > 100)), kernel)
-    assert np.abs(predictions(**mended)[points[:, 0] < 90]).max() < 0.05
-    np.testing.assert_allclose(predictions(**mended)[400:], exact[400:], atol=0.05)

@@ -2,12 +2,9 @@ import numpy as np
 import pytest
 
 import raycmax
-from raycmax.planner.agents.memory import rule
 from raycmax.planner.agents.memory.agent import Memory
-from raycmax.planner.experience.outcomes.risk import RiskEstimator
-from raycmax.planner.model.checked_model import CheckedModel
-from raycmax.planner.model.space import Space
 from raycmax.planner.search.values import Layers, Network, Residual
+from raycmax.planner.solvers import rule
 from raycmax.worlds.grid.world import make_grid
 from raycmax.worlds.lift.world import make_lift
 from tests.support import DETOUR, RIGHT, Floor, RealFloor, costs, random_floor, run_floor
@@ -66,10 +63,11 @@ def test_a_route_that_worked_is_never_lost(seed):
 @pytest.mark.parametrize("spoil", [np.nan, 1e6, -1e6])
 def test_a_bad_network_cannot_trap_it(spoil):
     class Misled(Memory):
-        def parts(self):
-            weights = np.random.default_rng(len(self.outcomes.trip_starts)).normal(size=(6, 1)) * spoil
+        def decide(self, mind, *query):
+            weights = np.random.default_rng(mind.repetition).normal(size=(6, 1)) * spoil
             network = Network(np.zeros(6), np.ones(6), 5.0, Layers(((weights, np.zeros(1)),)))
-            return {**super().parts(), "values": Residual(network, 1.0)}
+            mind.learner.values.parts = {"values": Residual(network, 1.0)}
+            return super().decide(mind, *query)
 
     assert run_floor(DETOUR, Misled, expansions=2, repetitions=5).succeeded
 
@@ -97,19 +95,6 @@ def test_with_neural_values_a_short_search_reads_the_network_and_ends_at_the_opt
     assert np.concatenate(outputs).max() > 0.1
     assert result.succeeded
     assert min(costs(result)[-3:]) == RealFloor(pocket).optimum()
-
-
-def test_a_few_stalls_mark_a_region_for_that_action_only():
-    space = Space(2, True, np.ones(2), np.zeros(2), np.ones(2), np.zeros(2), 1.0)
-    estimator = RiskEstimator(model := CheckedModel(None, space), np.zeros(2))
-    states = np.array([[0.0, 0], [2, 0], [0, 2], [1, 1], [9, 9]])
-    actions, moves = np.array([0, 0, 0, 1, 0]), np.array([[1.0, 0], [-1, 0]])
-    estimator.fit(states, actions, states + moves[actions], np.arange(5) < 3, np.arange(5))
-    queries = np.array([[1.0, 0], [9, 8], [50, 50]])
-    chances = estimator.map.chances(model, queries, queries[:, None] + moves, np.ones((3, 2), bool))
-    assert chances[0, 0] > 0.8
-    assert chances[0, 1] < 0.2
-    assert not chances[1:].any()
 
 
 def test_a_wrong_cost_is_a_discrepancy_only_beyond_the_tolerance():
@@ -163,7 +148,7 @@ def test_exact_values_stay_within_their_bound():
 
         class Counting(raycmax.Watcher):
             def repetition(self, index, repetition):
-                seen.append(sum(memory.size for memory in strategy.planner.goals.by_key.values()))
+                seen.append(sum(notes.size for notes in strategy.notes.goals.values()))
 
         settings = {"values": "table", "expansions": 3, "max_values": max_values}
         raycmax.run(make_grid(0, size=16, stations=8), agent=strategy, watcher=Counting(), **settings)

@@ -8,13 +8,13 @@ import numpy as np
 import pytest
 
 import raycmax
-from raycmax.learner.route_costs import Labelling
+from raycmax.learner.values.route_costs import Labelling
 from raycmax.planner.agents.memory.agent import Memory
-from raycmax.planner.agents.memory.explored import Explored, Trace
-from raycmax.planner.agents.memory.practice import Practice
-from raycmax.planner.experience.outcomes.model import Stance
+from raycmax.planner.outcomes.model import CAREFUL
 from raycmax.planner.search.lockstep import Limits
 from raycmax.planner.search.values import Network, Residual
+from raycmax.planner.solvers.explored import Explored, Trace
+from raycmax.planner.solvers.practice import Practice
 from tests.support import DETOUR, Floor, RealFloor, random_floor
 
 HALL = " ".join(["." * 24] * 24)
@@ -24,6 +24,10 @@ QUICK = {"route_fits": 60, "hidden_layers": (32, 32)}
 class Blind(Floor):
     def heuristic(self, states, goals):
         return np.zeros(len(states))
+
+
+def rule_of(agent):
+    return agent.strategy.solver(agent.context).rule(CAREFUL)
 
 
 def network_of(forward):
@@ -52,7 +56,7 @@ def test_no_network_breaks_the_bound(spoil, kind, width):
         real, rng = RealFloor(picture), np.random.default_rng(seed)
         agent = raycmax.Agent(kind(picture), values="table")
         agent.act(real.start, real.goal)
-        view = agent.context.view(agent.strategy.planner.rule(Stance(), residual_share=1.0, bound=1.2))
+        view = agent.context.view(replace(rule_of(agent), residual_share=1.0, bound=1.2))
         noise = network_of(lambda inputs, rng=rng: spoil * rng.random((len(inputs), 1)))
         view.parts = {**view.parts, "values": noise}
         found = view.search(1.0 * real.start[None], 1.0 * real.goal[None], Limits(10**5, width))
@@ -66,7 +70,7 @@ def test_the_bound_is_what_stops_a_network_that_shuns_the_best_way():
     agent.act(real.start, real.goal)
 
     def cost(bound):
-        view = agent.context.view(agent.strategy.planner.rule(Stance(), residual_share=1.0, bound=bound))
+        view = agent.context.view(replace(rule_of(agent), residual_share=1.0, bound=bound))
         view.parts = {**view.parts, "values": network_of(lambda inputs: 99.0 * (inputs[:, 1:2] == 0))}
         return view.search(1.0 * real.start[None], 1.0 * real.goal[None], Limits(1000)).values[0]
 
@@ -76,7 +80,7 @@ def test_the_bound_is_what_stops_a_network_that_shuns_the_best_way():
 def test_a_search_gives_the_cost_to_go_of_every_state_that_it_expanded():
     agent, goal = raycmax.Agent(Blind(HALL), values="table"), np.array([20.0, 20.0])
     agent.act([0, 0], goal)
-    rule = replace(agent.strategy.planner.rule(Stance()), trace=Trace())
+    rule = replace(rule_of(agent), trace=Trace())
     agent.context.search(rule, np.zeros(2), goal, limits=Limits(10**4))
     explored = Explored.of(rule.trace, goal, agent.context.frame.space.lattice)
     own, *hindsight = Labelling(explored, True, None, 0)(Blind(HALL), agent.context.snapshot()).samples
@@ -100,14 +104,14 @@ def test_it_saves_expansions_on_new_tasks():
 def test_training_expands_a_quarter_of_what_the_robot_does_at_most():
     agent = raycmax.Agent(floor := Blind(HALL), route_fits=1)
     own = make_trips(agent, floor, range(20))[:, 0].sum()
-    assert 0 < agent.context.learner.expansions <= own / 4
+    assert 0 < agent.context.learner.values.expansions <= own / 4
 
 
 def test_trivial_and_repeated_tasks_train_nothing():
     for floor, numbers in ((Floor(HALL), range(40)), (Blind(HALL), [3] * 12)):
         agent = raycmax.Agent(floor)
         make_trips(agent, floor, numbers)
-        assert (agent.context.learner.updates, agent.context.learner.expansions) == (0, 0)
+        assert (agent.context.learner.values.updates, agent.context.learner.values.expansions) == (0, 0)
 
 
 @pytest.mark.slow
@@ -118,7 +122,7 @@ from tests.support import Floor, RealFloor
 agent = raycmax.Agent(Floor({DETOUR!r}))
 agent.act([0, 1], [6, 1])
 assert "torch" not in sys.modules
-agent.context.learner.warm_up()
+agent.context.learner.values.warm_up()
 assert "torch" in sys.modules
 """
     subprocess.run([sys.executable, "-c", script], check=True)
@@ -126,8 +130,9 @@ assert "torch" in sys.modules
 
 def test_a_network_that_does_not_predict_is_not_trusted():
     class Misled(Memory):
-        def parts(self):
-            return {**super().parts(), "values": network_of(lambda inputs: 50 * np.sin(7 * inputs[:, :1]))}
+        def decide(self, mind, *query):
+            mind.learner.values.parts = {"values": network_of(lambda inputs: 50 * np.sin(7 * inputs[:, :1]))}
+            return super().decide(mind, *query)
 
     floor = Floor(random_floor(0, 16, ".#", (0.95, 0.05)))
     ours, plain = (
@@ -153,4 +158,4 @@ def test_a_saved_agent_goes_on_as_an_undisturbed_one(tmp_path):
     agent.save(tmp_path / "saved")
     both = agent, raycmax.Agent.load(tmp_path / "saved", floor)
     np.testing.assert_array_equal(*(make_trips(each, floor, range(14, 18))[1:] for each in both))
-    np.testing.assert_equal(*(each.context.learner.state_dict() for each in both))
+    np.testing.assert_equal(*(each.context.learner.values.state_dict() for each in both))

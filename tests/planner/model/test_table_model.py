@@ -4,8 +4,8 @@ import pytest
 
 import raycmax
 from raycmax import Agent, InputError, TableModel
-from raycmax.planner import lookahead
 from raycmax.planner.model.adapters.transitions import Transitions
+from raycmax.planner.search import lookahead
 
 
 def chain(states, reward=-1):

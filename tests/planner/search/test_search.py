@@ -104,7 +104,7 @@ def test_the_compiled_loop_matches_the_lockstep_one(name):
         if action is None:
             break
         view = agent.context.view(agent.strategy)
-        assert view._can_be_compiled()
+        assert view._tables()
         query = (state[None] * 1.0, goal[None] * 1.0, Limits(1 + 40 * step), np.arange(8) != step % 9)
         compiled, lockstep = view.search(*query), search(view, *query)
         for field in fields(compiled):

@@ -1,0 +1,59 @@
+"""Carries the real steps over to a model that has changed."""
+
+from typing import Any
+
+import numpy as np
+
+from raycmax.common.arrays import Floats
+from raycmax.learner.outcomes.fitter import Evidence
+from raycmax.planner.experience.localise import Localiser
+from raycmax.planner.experience.step import Step
+
+
+def judge_again(evidence: Evidence, goal: Floats | None) -> None:
+    """Compare each real outcome with the model."""
+    model, log, experience = evidence.model, evidence.log, evidence.experience
+    log.consult(model)
+    if not len(pairs := experience.pairs):
+        return
+    next_states, costs = model.successors(pairs["state"].copy())
+    tried = np.arange(len(pairs)), pairs["action"]
+    moved = (next_states[tried] != pairs["predicted"]).any(axis=1) & (costs[tried] < np.inf)
+    # A fall is no discrepancy if the model sees no way on from there either.
+    if not (moved.any() or (costs[tried] != pairs["predicted_cost"]).any() or pairs["falls"].any()):
+        return
+    _judge_pairs(evidence, goal)
+    rows = log.rows.copy()
+    held = experience.pairs.find(experience.keys(rows["matched"][:, 0], rows["action"].copy()))
+    rows["misplaced"] = np.append(experience.pairs["misplaced"], False)[held]
+    log.replace(rows)
+
+
+def _judge_pairs(evidence: Evidence, goal: Floats | None) -> None:
+    """They may hold outcomes whose steps the log has dropped."""
+    model, experience, native = evidence.model, evidence.experience, evidence.model.space.native
+    old, localiser = experience.pairs.rows.copy(), Localiser(experience, evidence.settings.cost_tolerance)
+    counters = experience.steps, experience.repeats, experience.contradictions
+
+    def judge(pair: Any, slot: int) -> Step:
+        cost, fell = float(pair["costs"][slot]) if pair["cost_measured"] else None, bool(pair["falls"][slot])
+        state, end = native(pair["state"]), native(pair["next_states"][slot])
+        return localiser.step(model, state, int(pair["action"]), cost, end, goal if fell else None, fell)
+
+    judged = [
+        (pair, slot, judge(pair, int(slot)))
+        for pair in old
+        for slot in sorted(np.flatnonzero(pair["weights"]), key=lambda slot: slot == pair["latest"])
+    ]
+    experience.keep(np.zeros(len(old), bool))
+    for pair, slot, step in judged:
+        if model.space.key(step.state) != model.space.key(pair["state"]):
+            continue  # the new model has no such state
+        experience.record(step, int(pair["step"]))
+        new = experience.pairs.rows[experience.row(step.state, step.action)]
+        tries = max(1, round(pair["tries"] * pair["weights"][slot] / pair["weights"].sum()))
+        new["weights"][new["latest"]] = pair["weights"][slot]
+        new["tries"] += tries - 1
+        new["discrepancies"] += step.discrepancy * (tries - 1)
+        new["flips"], new["run"] = pair["flips"], pair["run"]
+    experience.steps, experience.repeats, experience.contradictions = counters

@@ -1,0 +1,169 @@
+"""The central learner: real steps, sensed points and targets in, beliefs out. It knows no robot's plan."""
+
+from collections.abc import Callable
+from typing import Any, cast
+
+import numpy as np
+
+from raycmax.common.arrays import Bools, Floats
+from raycmax.learner.judging import judge_again
+from raycmax.learner.log import Log
+from raycmax.learner.outcomes.choice import fitter_for
+from raycmax.learner.outcomes.fitter import Evidence, Fitter, News
+from raycmax.learner.outcomes.smooth import SMOOTH
+from raycmax.learner.senses import Senses
+from raycmax.learner.settings import LearnerSettings
+from raycmax.learner.values.guide import GuideLearner
+from raycmax.learner.values.neural import NeuralLearner
+from raycmax.learner.values.replay import Replay
+from raycmax.learner.values.tables import TableLearner
+from raycmax.learner.values.value_learner import ValueLearner
+from raycmax.planner.agents.strategy import Strategy
+from raycmax.planner.belief import Belief
+from raycmax.planner.experience.pairs import Experience
+from raycmax.planner.experience.step import Step
+from raycmax.planner.model.checked_model import CheckedModel
+from raycmax.planner.search.lookahead import Frame
+from raycmax.planner.settings import PlannerSettings
+
+_RADIUS = 3.0
+"""The papers', in typical moves."""
+Fit = Callable[[], tuple[Fitter, int, Any]]
+
+
+class Learner:
+    """`strategy` says what to learn: which outcome model, and the values of which searches."""
+
+    fitter: Fitter | None
+
+    def __init__(
+        self,
+        model: CheckedModel,
+        frame: Frame,
+        origin: Floats,
+        strategy: Strategy,
+        settings: PlannerSettings,
+        senses: Senses,
+    ) -> None:
+        own, self.frame, self.senses = cast(LearnerSettings, settings), frame, senses
+        radius = _RADIUS * (settings.values == "neural") if settings.radius is None else settings.radius
+        self.log = Log(frame.space, max(own.max_transitions, 2 * SMOOTH.window))
+        self.experience = Experience(frame.space, radius, settings.max_pairs)
+        self.version = self.reliefs = self.sensings = 0
+        self.evidence, self._kind = (
+            Evidence(model, origin, settings, self.log, self.experience),
+            strategy.outcome_model,
+        )
+        self.start_fitting(may_repeat=True)
+        replay = Replay(self.log, own.max_transitions)
+        self.values: ValueLearner = strategy.make_learner(own, replay) or _value_learner(
+            strategy, settings, replay
+        )
+        senses.settle(model, origin)
+
+    @property
+    def belief(self) -> Belief:
+        return Belief(
+            version=self.version,
+            reliefs=self.reliefs,
+            sensings=self.sensings,
+            steps=self.log.count,
+            log=self.log.rows,
+            trip_starts=self.log.trip_starts,
+            origin=self.evidence.origin,
+            frame=self.frame,
+            outcomes=self.fitter.outcomes if self.fitter else None,
+            sensed=self.senses.sensed,
+            parts={**self.experience.parts(), **self.values.parts},
+        )
+
+    @property
+    def states_repeat(self) -> bool:
+        return self.fitter is None or self.fitter.states_repeat
+
+    def start_fitting(self, may_repeat: bool) -> None:
+        """Conclude everything anew from the evidence."""
+        self.fitter = fitter_for(self._kind, self.evidence, may_repeat) if self._kind else None
+
+    def _publish(self, news: News) -> None:
+        self.version += news >= News.DEARER
+        self.reliefs += news == News.CHEAPER
+
+    def observe(self, step: Step) -> None:
+        """If this is broken off, it may be called again."""
+        self.log.add(step)
+        if self.experience.steps < self.log.count:
+            self.experience.record(step, self.log.count)
+        if self.fitter and not self.fitter.suits(step):
+            self.start_fitting(may_repeat=False)
+            self._publish(News.CHEAPER)
+        elif self.fitter:
+            self._publish(self.fitter.observe(step))
+
+    def end_trip(self) -> bool:
+        """Returns whether there was one."""
+        if (made := self.log.end_trip()) and self.fitter:
+            self._publish(self.fitter.end_trip())
+        return made
+
+    def next_fit(self, urgent: bool) -> Fit | None:
+        """The fit of the outcome model that is due, to be run anywhere and given to `adopt`."""
+        if not ((fitter := self.fitter) and fitter.due and (urgent or not fitter.can_wait)):
+            return None
+        job, changes = fitter.job(), fitter.changes
+        return lambda: (fitter, changes, job())
+
+    def adopt(self, result: tuple[Fitter, int, Any]) -> None:
+        fitter, fitter.fitted_changes, fitted = result
+        if fitter is self.fitter:
+            self._publish(fitter.adopt(fitted))
+
+    def follow(self, model: CheckedModel, frame: Frame, goal: Floats | None = None) -> None:
+        """The costs have been scaled anew, perhaps for a goal that a robot now pursues."""
+        self.evidence.model, self.frame = model, frame
+        if goal is not None and not self.log.goal_axes:
+            self.log.aim(goal)
+            if self.fitter:  # a goal's axes may tell where the robot is
+                self.fitter.changes += 1
+
+    def prepare_values(self, model: CheckedModel, state: Floats, goal: Floats, cost_scale: float) -> None:
+        neural = self.evidence.settings.values == "neural"
+        features = model.features(state[None], goal[None]).shape[1] if neural else 0
+        self.values.prepare(features, model.space.actions, cost_scale)
+
+    def heed_senses(self, freed: bool) -> None:
+        """After `senses` has changed. A plan that a new point blocks is found out by its owner."""
+        self.sensings += 1
+        if freed:
+            # Where poses are noisy, so is an obstacle's outline, and no plan would last.
+            self.version, self.reliefs = self.version + self.states_repeat, self.reliefs + 1
+            if isinstance(self.values, TableLearner):  # its values only ever rise
+                self.values.reset_values()
+
+    def forget(self, wanted: Callable[[Floats], Bools]) -> int:
+        """Keep only the steps from the states (N, D) that are `wanted`. Returns how many pairs have gone."""
+        if dropped := int(np.count_nonzero(~(kept := wanted(self.experience.pairs["state"])))):
+            self.experience.keep(kept)
+            self.log.keep(wanted(self.log.rows["matched"][:, 0]))
+            self._start_afresh()
+        return dropped
+
+    def follow_new_model(self, model: CheckedModel, frame: Frame, goal: Floats | None) -> None:
+        """The model's answers have changed. Every real step is judged by them."""
+        self.follow(model, frame)
+        self.senses.settle(model, self.evidence.origin)
+        judge_again(self.evidence, goal)
+        self._start_afresh()
+
+    def _start_afresh(self) -> None:
+        """Values only ever rose with what was seen, so they are no bound once that no longer holds."""
+        self.values.reset_values()
+        self.start_fitting(self.states_repeat)
+        self._publish(News.CHEAPER)
+
+
+def _value_learner(strategy: Strategy, settings: Any, replay: Replay) -> ValueLearner:
+    if settings.values == "table":
+        return TableLearner(settings, strategy.rules(), replay)
+    kind = GuideLearner if strategy.outcome_model == "fitted" else NeuralLearner
+    return kind(settings, strategy.rules(), replay, settings.seed)

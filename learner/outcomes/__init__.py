@@ -1,0 +1,1 @@
+"""Fitting outcome models to the log."""

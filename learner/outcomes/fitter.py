@@ -1,0 +1,84 @@
+"""What the two kinds of outcome model have in common while they are fitted."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
+from enum import IntEnum
+from typing import Any, ClassVar
+
+from raycmax.common.arrays import Floats
+from raycmax.learner.log import Log
+from raycmax.planner.experience.pairs import Experience
+from raycmax.planner.experience.step import Step
+from raycmax.planner.model.checked_model import CheckedModel
+from raycmax.planner.outcomes.model import OutcomeModel
+from raycmax.planner.settings import PlannerSettings
+
+
+class News(IntEnum):
+    """What a change of belief outdates."""
+
+    NONE = 0
+    DEARER = 1
+    """Plans."""
+    CHEAPER = 2
+    """Plans, and learned lower bounds too."""
+
+
+@dataclass
+class Evidence:
+    """What the learner lends its fitter, and what outlasts one."""
+
+    model: CheckedModel
+    origin: Floats
+    settings: PlannerSettings
+    log: Log
+    experience: Experience
+    noise_shares: Floats | None = None
+    """`Noise.shares` so far. Fitted afresh to many steps, they would take a wall's bumps for noise."""
+
+
+class Fitter(ABC):
+    """Follows the log cheaply, step by step, and says when a real fit is due."""
+
+    states_repeat: ClassVar[bool]
+    can_wait: ClassVar[bool]
+    """Whether a fit that is due may be left until the next decision."""
+
+    def __init__(self, evidence: Evidence) -> None:
+        self.evidence = evidence
+        self.changes, self.fitted_changes = 1, 0
+        """How many have called for a fit, and how many of them the last one knew of."""
+
+    @property
+    def due(self) -> bool:
+        return self.changes > self.fitted_changes
+
+    @property
+    @abstractmethod
+    def outcomes(self) -> OutcomeModel: ...
+
+    def suits(self, step: Step) -> bool:
+        return True
+
+    @abstractmethod
+    def observe(self, step: Step) -> News:
+        """Take in the log's latest step."""
+
+    @abstractmethod
+    def end_trip(self) -> News: ...
+
+    @abstractmethod
+    def job(self) -> Callable[[], Any]:
+        """The fit, as a function of frozen inputs. More steps may be observed while it runs."""
+
+    @abstractmethod
+    def adopt(self, fitted: Any) -> News:
+        """Take what a `job` has returned."""
+
+    @abstractmethod
+    def derived(self) -> dict[str, Any]:
+        """What makes `restore` exact. Without it, a new fitter concludes much the same from the evidence."""
+
+    @abstractmethod
+    def restore(self, derived: dict[str, Any]) -> None: ...

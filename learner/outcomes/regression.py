@@ -1,0 +1,156 @@
+"""The two regressions of the model's errors. Each corrects only as far as it predicts unseen steps.
+
+Lengths are in typical steps. K is the number of outputs: the D axes, and the logarithm of the cost.
+"""
+
+from dataclasses import replace
+from itertools import product
+from typing import NamedTuple
+
+import numpy as np
+from scipy.spatial import cKDTree
+
+from raycmax.common.arrays import Bools, Floats, Ints
+from raycmax.common.background import pause, slices
+from raycmax.planner.outcomes.dynamics import DynamicsResidual, Pairs
+from raycmax.planner.outcomes.local import LOCAL, LocalResidual
+from raycmax.planner.outcomes.obstacles import OBSTACLES
+
+
+class _Constants(NamedTuple):
+    first_variance: float = 0.01
+    """Of a weight. The model is taken to be roughly right, so a large correction needs many steps."""
+    most_variance: float = 0.05
+    first_error: float = 0.05
+    """The unexplained error that is expected before any step."""
+    rounds: int = 3
+    """Of weighting the steps anew, and within each, of following the evidence."""
+    lengths: tuple[float, ...] = (0.7, 1.5, 3.0)
+    noise_shares: tuple[float, ...] = (0.02, 0.5)
+    """The local residual's choices, among which leaving each step out decides."""
+    validated: int = 300
+    """How many of the latest steps that is done for."""
+    least_gain: float = 0.1
+    """The share of the errors that it must explain to be worth its time in every search."""
+
+
+REGRESSION = _Constants()
+
+
+def fit_dynamics(pairs: Pairs, errors: Floats, trust: Floats) -> tuple[DynamicsResidual, Floats]:
+    """A robust Bayesian linear regression, and (N, K) its prediction for each step when that is left out.
+
+    Each group of features has a prior variance of its own, set by the evidence (MacKay, 1992), so a few steps
+    suffice for a simple error and groups that explain nothing drop out.
+    `trust` (N,) weights the steps at first.
+    """
+    groups, idle, outputs = pairs.feature_groups(), pairs.idle, errors.shape[1]
+    features, left_out = np.hstack(groups), np.zeros_like(errors)
+    labels = np.repeat(np.arange(len(groups)), [group.shape[1] for group in groups])
+    weights, covariances = (
+        np.zeros((2, len(labels), outputs)),
+        np.zeros((2, outputs, len(labels), len(labels))),
+    )
+    parts = [
+        (kind, output, rows, _Regression(_own_axis_apart(labels, output, pairs.space.axes)))
+        for kind, output in np.ndindex(2, outputs)
+        if np.abs(errors[rows := (idle[:, output] == kind) & (trust > 0), output]).max(initial=0) > 1e-4
+    ]
+    for _ in range(REGRESSION.rounds):
+        worst = np.zeros(len(errors))
+        for kind, output, rows, regression in parts:
+            fitted = regression.fit(features[rows], errors[rows, output], trust[rows])
+            weights[kind, :, output], covariances[kind, output], left_out[rows, output] = fitted
+            misses = np.abs(errors[rows, output] - left_out[rows, output])
+            spread = max(float(robust_spread(misses)), REGRESSION.first_error / len(misses) ** 0.5)
+            worst[rows] = np.maximum(worst[rows], misses / spread)
+        trust = (trust > 0) / (1 + (worst / OBSTACLES.deviations) ** 4)
+    pause()
+    shares = _useful_shares(errors, left_out, trust, idle)
+    residual = DynamicsResidual(weights * shares[:, None], covariances, np.abs(errors).max(axis=0))
+    return residual, left_out * np.where(idle, shares[1], shares[0])
+
+
+def fit_local(
+    kinds_of_place: list[Floats], pairs: Pairs, errors: Floats
+) -> tuple[LocalResidual, Floats] | None:
+    """From N steps, as whole states and perhaps as positions, each (N, E). None unless it predicts any.
+
+    Also returns (M, K) what it predicts for each of the latest steps from the others.
+    """
+    checked = np.arange(len(errors))[-REGRESSION.validated :]
+    wanted, idle, best, least = errors[checked], pairs.idle[checked], None, 1 - REGRESSION.least_gain
+    if (total := (wanted**2).sum()) <= 1e-8 * len(wanted):
+        return None
+    directions, errors = np.ascontiguousarray(pairs.directions), np.ascontiguousarray(errors)
+    for kind, places in enumerate(kinds_of_place):
+        pause()
+        tree = cKDTree(places)
+        pause()
+        rows = np.asarray(tree.query(places[checked], LOCAL.neighbours + 1)[1])
+        rows[rows == checked[:, None]] = len(errors)
+        for length, noise_share in product(REGRESSION.lengths, REGRESSION.noise_shares):
+            local = LocalResidual(bool(kind), tree, directions, errors, length, noise_share, np.empty(0))
+            left_out = np.empty_like(wanted)
+            for part in slices(len(checked)):
+                left_out[part] = local.posterior(
+                    places[checked[part]], directions[checked[part]], rows[part]
+                )[0]
+            shares = _useful_shares(wanted, left_out, np.ones(len(checked)), idle)
+            left_out *= np.where(idle, shares[1], shares[0])
+            if (left := ((wanted - left_out) ** 2).sum() / total) < least:
+                best, least = (replace(local, shares=shares), left_out), left
+    return best
+
+
+def robust_spread(errors: Floats) -> Floats:
+    """(N, K) -> (K,) the standard deviation about 0, were there no outliers."""
+    return np.asarray(1.4826 * np.median(np.abs(errors), axis=0))
+
+
+def _useful_shares(errors: Floats, left_out: Floats, trust: Floats, idle: Bools) -> Floats:
+    """(2, K) how much of a correction to apply to moving and to idle axes: 0 unless it predicts steps that
+    were left out better than chance would."""
+    trust = trust[:, None] * np.stack([~idle, idle])
+    agreement, size, total = (
+        (trust * term).sum(axis=1) for term in (errors * left_out, left_out**2, errors**2)
+    )
+    shares = np.clip(agreement / np.maximum(size, 1e-300), 0, 1)
+    explained = shares * (2 * agreement - shares * size)
+    return np.asarray(shares * (explained > total * 4 / (trust.sum(axis=1) + 4)))
+
+
+def _own_axis_apart(labels: Ints, output: int, axes: int) -> Ints:
+    """An axis's error most often follows that axis's own move, so those features get groups of their own."""
+    labels = labels.copy()
+    if output < axes:
+        labels[output + axes * np.arange(3)] = labels.max() + 1 + np.arange(3)
+    return labels
+
+
+class _Regression:
+    """One output. The variances carry over from one `fit` to the next."""
+
+    def __init__(self, labels: Ints) -> None:
+        self.labels = labels
+        self.variances = REGRESSION.first_variance / np.maximum(np.bincount(labels), 1)
+        self.noise = REGRESSION.first_error**2
+
+    def fit(self, features: Floats, errors: Floats, trust: Floats) -> tuple[Floats, Floats, Floats]:
+        """The weights (F,), their covariance (F, F), and the leave-one-out predictions (N,)."""
+        gram = (features.T * trust) @ features
+        moments, count = (trust * errors) @ features, trust.sum()
+        for _ in range(REGRESSION.rounds):
+            pause()
+            penalties = self.noise / self.variances[self.labels]
+            inverse = np.linalg.inv(gram + np.diag(penalties))
+            weights, covariance = inverse @ moments, self.noise * inverse
+            misses = errors - features @ weights
+            determined = np.bincount(self.labels, np.clip(1 - penalties * np.diag(inverse), 0, 1))
+            # The added half makes a group earn its place: without evidence its variance keeps falling.
+            variances = np.bincount(self.labels, weights**2) / (determined + 0.5)
+            self.variances = np.clip(variances, 1e-12, REGRESSION.most_variance)
+            leverage = trust * ((features @ inverse) * features).sum(axis=1)
+            misses /= np.maximum(1 - leverage, 1e-9)
+            self.noise = (trust @ misses**2 + REGRESSION.first_error**2 / (1 + count)) / (1 + count)
+        return weights, covariance, errors - misses

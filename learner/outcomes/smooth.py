@@ -1,0 +1,214 @@
+"""Keeps the outcome model up to date where states do not repeat."""
+
+from bisect import bisect_right
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from raycmax.common.arrays import Array, Bools, Floats
+from raycmax.common.background import pause
+from raycmax.common.saving import revived
+from raycmax.learner.log import links
+from raycmax.learner.outcomes.contacts import CONTACTS, ContactSearch
+from raycmax.learner.outcomes.fitter import Evidence, Fitter, News
+from raycmax.learner.outcomes.regression import REGRESSION, fit_dynamics, fit_local, robust_spread
+from raycmax.planner.experience.step import STALLED, Step
+from raycmax.planner.model.checked_model import CheckedModel
+from raycmax.planner.outcomes.dynamics import Pairs
+from raycmax.planner.outcomes.margin import Margin
+from raycmax.planner.outcomes.model import NO_DOUBT
+from raycmax.planner.outcomes.obstacles import OBSTACLES
+from raycmax.planner.outcomes.places import Workspace
+from raycmax.planner.outcomes.smooth import SmoothOutcomes, model_errors
+from raycmax.planner.settings import PlannerSettings
+
+
+class _Constants(NamedTuple):
+    window: int = 10_000
+    """The latest steps, which are fitted with all older contacts and falls. It keeps a fit's time flat."""
+    regressed: int = 1000
+    """The latest of those, to which the dynamics residual is fitted."""
+    growth: float = 0.1
+    longest_wait: int = 50
+    """Without a surprise, a new fit waits for that share of further steps, or for this many."""
+    refuting: float = 0.2
+    """A step that had this chance of a collision may have passed where one was."""
+
+
+SMOOTH = _Constants()
+
+
+class _Moment(NamedTuple):
+    """The part of the log that a fit is of."""
+
+    steps: int
+    trip_starts: tuple[int, ...]
+    goal_axes: int
+
+
+class SmoothFitter(Fitter):
+    states_repeat = can_wait = False
+
+    def __init__(self, evidence: Evidence) -> None:
+        super().__init__(evidence)
+        self._moment, self._outcomes = self.job()()  # nothing can be planned without one
+        self.changes = 0
+
+    @property
+    def outcomes(self) -> SmoothOutcomes:
+        return self._outcomes
+
+    def observe(self, step: Step) -> News:
+        log, fitted = self.evidence.log, self._outcomes
+        row, waited = log.rows[-1:], log.count - self._moment.steps
+        due = step.fell or waited >= min(SMOOTH.longest_wait, SMOOTH.growth * len(log.rows))
+        self.changes += due or (step.predicted_cost < np.inf and self._is_a_surprise(row))
+        if (
+            self.due
+            and self.evidence.settings.deadline_ms
+            and _still(self.evidence.model, row, fitted.steps)[0]
+        ):
+            # The fit may take several cycles, and until then a stall must not be repeated.
+            stalls = row if fitted.stalls is None else np.concatenate([fitted.stalls, row])
+            self._outcomes = replace(fitted, stalls=stalls)
+            return News.DEARER
+        return News.NONE
+
+    def _is_a_surprise(self, row: Array) -> bool:
+        model, fitted = self.evidence.model, self._outcomes
+        explained = np.append(OBSTACLES.deviations * fitted.spread / fitted.steps, 0) + REGRESSION.first_error
+        if (np.abs(fitted.misses(model, row)[0]) > explained).any():
+            return True
+        return sum(fitted.hazard_of(model, row["state"][0], row["action"][0], NO_DOUBT)) > SMOOTH.refuting
+
+    def end_trip(self) -> News:
+        self.changes += bool(len(self._outcomes.failures.steps))  # they may have expired
+        return News.NONE
+
+    def job(self) -> Callable[[], tuple[_Moment, SmoothOutcomes]]:
+        log = self.evidence.log
+        return self._job_for(_Moment(log.count, log.trip_starts, log.goal_axes or log.space.axes))
+
+    def _job_for(self, moment: _Moment) -> Callable[[], tuple[_Moment, SmoothOutcomes]]:
+        rows, model = self.evidence.log.rows, self.evidence.model
+        rows = rows[: bisect_right(rows["number"], moment.steps)]
+        fit = partial(fit_smooth, model, self.evidence.settings, rows, moment.goal_axes, moment.trip_starts)
+        return lambda: (moment, fit())
+
+    def adopt(self, fitted: tuple[_Moment, SmoothOutcomes]) -> News:
+        failed = self._outcomes.failures.steps
+        self._moment, self._outcomes = fitted
+        return News.NONE if np.array_equal(failed, self._outcomes.failures.steps) else News.CHEAPER
+
+    def derived(self) -> dict[str, Any]:
+        return self._moment._asdict()
+
+    def restore(self, derived: dict[str, Any]) -> None:
+        if (moment := revived(_Moment, derived)) != self._moment:
+            self.adopt(self._job_for(moment)())
+
+
+def fit_smooth(
+    model: CheckedModel, settings: PlannerSettings, rows: Array, goal_axes: int, trip_starts: tuple[int, ...]
+) -> SmoothOutcomes:
+    """From the rows of a log."""
+    space, zero, off = model.space, np.zeros(model.space.axes), settings.switch_off
+    recent = np.arange(len(rows)) >= len(rows) - SMOOTH.window
+    rows = rows[(recent | rows["contact"] | rows["fell"]) & (rows["model_cost"] < np.inf)]
+    fitted = SmoothOutcomes(space.scales, Workspace(goal_axes), zero, zero)
+    if len(rows):
+        workspace = Workspace.measure(model, rows["state"], rows["state"] + rows["model_move"], goal_axes)
+        fitted = SmoothOutcomes(
+            space.typical_steps(rows["reach"]), workspace, zero, zero, newest=rows["number"][-1]
+        )
+        fitted = _with_errors(fitted, model, rows, () if "change" in off else trip_starts, off)
+    if settings.noise is not None:
+        noise = np.broadcast_to(settings.noise, fitted.steps.shape)
+        fitted = replace(fitted, noise=noise, spread=np.maximum(np.sqrt(2) * noise, fitted.spread))
+    return (
+        fitted if "margin" in off else replace(fitted, margin=Margin.of(model, fitted.spread, fitted.steps))
+    )
+
+
+def _with_errors(
+    fitted: SmoothOutcomes,
+    model: CheckedModel,
+    rows: Array,
+    trip_starts: tuple[int, ...],
+    off: tuple[str, ...],
+) -> SmoothOutcomes:
+    """Each kind of error is fitted to what the ones before it leave: dynamics, regions, obstacles, stalls."""
+    pause()
+    steps, latest = fitted.steps, slice(-SMOOTH.regressed, None)
+    errors, pairs = model_errors(model, rows, steps), Pairs.logged(model.space, rows, steps)
+    still = _still(model, rows, steps)
+    usable = ~(still | rows["fell"])
+    residual, left_out = fit_dynamics(pairs[latest], errors[latest], 1.0 * usable[latest])
+    fitted = _uncertain_by(fitted, rows[latest][usable[latest]], (errors[latest] - left_out)[usable[latest]])
+    pause()
+    if "dynamics" not in off:
+        fitted, errors = replace(fitted, residual=residual), errors - (residual(pairs) if residual else 0)
+
+    pause()
+    search = ContactSearch(model, rows, steps, fitted.workspace, fitted.spread)
+    short, stopped = search.judge(errors)
+    pause()
+    passed = search.passed_later(short) | search.slowed(short & ~stopped)
+    samples = usable & (~short | (passed & ~stopped))
+    pause()
+    if "local" not in off and samples.sum() > 2:
+        kinds = [fitted.places(model, rows["state"][samples], kind) for kind in (False, True)]
+        if found := fit_local(kinds[: 1 + fitted.workspace.exists], pairs[samples], errors[samples]):
+            checked = np.flatnonzero(samples)[-len(found[1]) :]
+            fitted = _uncertain_by(replace(fitted, local=found[0]), rows[checked], errors[checked] - found[1])
+    pause()
+    if fitted.local and short.any():  # it may explain them
+        errors[short] = fitted.misses(model, rows[short])
+        short &= search.judge(errors)[0]
+    if "obstacles" in off:
+        return fitted
+
+    pause()
+    contact = short & ~rows["arrived"]
+    fresh = rows["number"] > search.expired(contact & stopped, trip_starts)
+    obstacles = search.obstacles((contact & ~passed) | rows["fell"], stopped, contact & passed, fresh)
+    pause()
+    least = OBSTACLES.deviations * np.linalg.norm(fitted.spread / steps) + STALLED
+    stalled = ((still & ~short & (np.linalg.norm(pairs.moves, axis=1) > least)) | rows["fell"]) & fresh
+    stalls = rows[stalled & ~_worked_later(model, rows, stalled, usable, steps)][-CONTACTS.most :]
+    return replace(fitted, obstacles=obstacles, stalls=stalls if len(stalls) else None)
+
+
+def _still(model: CheckedModel, rows: Array, steps: Floats) -> Bools:
+    made = np.linalg.norm(model.space.difference(rows["next_state"], rows["state"]) / steps, axis=1)
+    return np.asarray(made < STALLED * np.linalg.norm(rows["model_move"] / steps, axis=1))
+
+
+def _uncertain_by(fitted: SmoothOutcomes, rows: Array, misses: Floats) -> SmoothOutcomes:
+    """`misses` (N, K) are those on the `rows` when each was left out of a fit."""
+    if not len(misses):
+        return fitted
+    misses, previous = misses[:, :-1], links(rows)
+    spread = robust_spread(misses)
+    variance = spread**2 / 2
+    if (follows := previous >= 0).any():
+        # A measurement's error enters two steps in a row, with opposite signs. The world's own does not.
+        apart, together = (
+            robust_spread(misses[follows] + sign * misses[previous[follows]]) for sign in (-1, 1)
+        )
+        variance = np.clip((apart**2 - together**2) / 4, 0, variance)
+    # On a path that repeats, the local residual explains some of the noise, which is there all the same.
+    noise = np.maximum(fitted.noise, np.sqrt(variance) * fitted.steps)
+    return replace(fitted, spread=np.maximum(spread * fitted.steps, 2**0.5 * noise), noise=noise)
+
+
+def _worked_later(model: CheckedModel, rows: Array, stalled: Bools, moved: Bools, steps: Floats) -> Bools:
+    worked = np.zeros(len(rows), bool)
+    for row in np.flatnonzero(stalled)[-CONTACTS.most :]:
+        later = rows[row:][moved[row:] & (rows["action"][row:] == rows["action"][row])]
+        gaps = np.abs(model.space.difference(later["state"], rows["state"][row]))
+        worked[row] = (gaps < STALLED * steps).all(axis=1).any()
+    return worked

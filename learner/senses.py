@@ -1,0 +1,89 @@
+"""What an agent's sensors have seen. It may be told before any state has shown the model's units."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from raycmax.common.arrays import Floats
+from raycmax.common.errors import InputError, ModelError
+from raycmax.planner.experience.sensed import Geometry, Sensed
+from raycmax.planner.model.checked_model import CheckedModel, as_points
+from raycmax.planner.model.members import Members
+from raycmax.planner.model.raster import Raster
+
+
+class Senses:
+    def __init__(self, model: Any, clearance: float | None) -> None:
+        self.raw_model, self._clearance = model, clearance
+        self.sensed: Sensed | None = None
+        """None until a first point has shown the workspace's axes."""
+        self._surroundings: tuple[CheckedModel, Floats] | None = None
+
+    @property
+    def points(self) -> Floats:
+        return np.empty((0, 2)) if self.sensed is None else self.sensed.points
+
+    def settle(self, model: CheckedModel, origin: Floats) -> None:
+        """Bin the points anew, for a model that has been measured or replaced."""
+        self.raw_model, self._surroundings = model.raw, (model, origin)
+        if self.sensed:
+            self.restore(self.sensed.points)
+        else:
+            self.sensed = None
+
+    def restore(self, points: Floats) -> None:
+        sensed = Sensed(self._geometry(points.shape[1]))
+        self.sensed = sensed.after(*sensed.changes(points, points[:0]))
+
+    def changes(self, blocked: ArrayLike | None, free: ArrayLike | None) -> tuple[Floats, Floats]:
+        """As `Sensed.changes`, from a user's arguments."""
+        axes, given = self.sensed.geometry.axes if self.sensed is not None else None, {}
+        for name, values in (("blocked", blocked), ("free", free)):
+            if values is not None and not (hasattr(values, "__len__") and not len(values)):  # type: ignore[arg-type]
+                given[name] = as_points(values, name, 2, axes).astype(np.float64)
+                axes = given[name].shape[1]
+        none = np.empty((0, axes or 2))
+        if not given:
+            return none, none
+        if self.sensed is None:
+            self.restore(none)
+        assert self.sensed is not None
+        return self.sensed.changes(given.get("blocked", none), given.get("free", none))
+
+    def apply(self, blocked: Floats, freed: Floats) -> None:
+        """What `changes` has given."""
+        assert self.sensed is not None
+        self.sensed = self.sensed.after(blocked, freed)
+
+    def within(self, centre: Floats | None, steps: float) -> Floats:
+        """(N, W) the blocked points within so many steps of a state, or all."""
+        points = self.points
+        if centre is None or not (len(points) and self._surroundings):
+            return points
+        gaps = np.abs(points - Geometry(points.shape[1]).places(self._surroundings[0], centre)).sum(axis=1)
+        return np.asarray(points[gaps <= (steps + 0.5) * self._step(points.shape[1])])
+
+    def _geometry(self, axes: int) -> Geometry:
+        members = Members.of(self.raw_model)
+        if callable(members.raster) and members.crosses:
+            if not isinstance(raster := members.raster(), Raster):
+                raise ModelError(f"model.raster must return a Raster, not {raster!r:.80}")
+            if axes != 2:
+                raise InputError(f"sensed points on a map must have shape (N, 2), not (N, {axes})")
+            return Geometry(axes, raster)
+        if self._surroundings is None:
+            return Geometry(axes)
+        step = self._step(axes)
+        return Geometry(axes, clearance=self._clearance or step / 2)
+
+    def _step(self, axes: int) -> float:
+        """The length of a move in the workspace: a typical one, or among integers the shortest."""
+        assert self._surroundings
+        model, origin = self._surroundings
+        next_states, costs = model.successors(origin[None])
+        places = Geometry(axes).places(model, np.concatenate([origin[None], next_states[costs < np.inf]]))
+        lengths = np.linalg.norm(places - places[0], axis=1)
+        if not len(lengths := lengths[lengths > 1e-6 * lengths.max()]):
+            return float(model.space.scales[:axes].min())
+        return float(np.quantile(lengths, 0 if model.space.integer else 0.5, method="lower"))

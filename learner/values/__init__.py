@@ -1,0 +1,1 @@
+"""Value residuals and tables, and the targets that they are fitted to."""

@@ -1,1 +1,0 @@
-"""The outcome model: what an action will really do here, and how likely it is to go wrong."""

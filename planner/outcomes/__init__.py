@@ -1,0 +1,1 @@
+"""Outcome models as a search reads them: frozen, and only ever asked to predict."""

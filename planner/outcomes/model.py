@@ -1,0 +1,107 @@
+"""What every outcome model answers, and the terms on which it is asked."""
+
+from dataclasses import dataclass
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+from raycmax.common.arrays import Bools, Floats, Ints
+from raycmax.planner.experience.step import Step
+from raycmax.planner.model.checked_model import CheckedModel
+
+
+class Failures(NamedTuple):
+    """The N ways that are believed to fail."""
+
+    steps: Ints
+    """The number of the step on which each last did."""
+    worked: Bools
+    """Whether it has also been seen to work."""
+    fell: Bools
+
+
+class Doubt(NamedTuple):
+    """Ways that last failed at or before these steps are searched as the model has them."""
+
+    once_worked: int = 0
+    blocked: int = 0
+    falls: int = 0
+
+    def covers(self, failures: Failures) -> Bools:
+        blocked = np.maximum(self.once_worked * failures.worked, self.blocked)
+        return np.asarray(failures.steps <= np.where(failures.fell, self.falls, blocked))
+
+
+NO_DOUBT = Doubt()
+
+
+class Boldness(NamedTuple):
+    """How far a plan may disregard what has gone wrong."""
+
+    caution: float = 1.0
+    """From 1 down to 0, the share that is charged of the price of what is only suspected."""
+    doubt: Doubt = NO_DOUBT
+
+
+CAREFUL = Boldness()
+
+
+@dataclass(frozen=True)
+class Prices:
+    """What a search pays for what may go wrong."""
+
+    surcharge: float
+    """For an untried pair of a lattice that is as likely to go wrong as right."""
+    collision: float
+    repeat: float
+    """For a move like one that was stopped. It exceeds any likely detour."""
+    shallow: bool = False
+    """Such a search would walk through everything cheaper before it paid a large surcharge."""
+    frugal: bool = False
+    """The model is slow, so a margin that needs further calls of it is kept on the next move alone."""
+
+
+class Moves(NamedTuple):
+    """B states with all their A moves."""
+
+    states: Floats
+    """(B, D)"""
+    next_states: Floats
+    """(B, A, D)"""
+    costs: Floats
+    """(B, A)"""
+
+    @classmethod
+    def of(cls, model: CheckedModel, states: Floats) -> "Moves":
+        return cls(states, *model.successors(states))
+
+
+class OutcomeModel(Protocol):
+    """What the moves really do. It never changes and never fits: the learner publishes another."""
+
+    @property
+    def failures(self) -> Failures: ...
+
+    @property
+    def suspects(self) -> bool:
+        """Whether caution makes any difference."""
+
+    def predict(
+        self,
+        model: CheckedModel,
+        moves: Moves,
+        goals: Floats,
+        prices: Prices,
+        boldness: Boldness,
+        robot: Floats | None = None,
+    ) -> None:
+        """Turn the model's next states and costs into the expected ones, with their prices, in place."""
+
+    def uncertainty(self, model: CheckedModel, moves: Moves) -> Floats:
+        """(B, A, D) the standard deviation of the real next state about the expected one."""
+
+    def retries(self, model: CheckedModel, state: Floats, action: int, doubt: Doubt) -> bool:
+        """Whether this move is believed to fail, and is open only through `doubt`."""
+
+    def failed(self, step: Step, number: int) -> bool:
+        """Whether it holds that this real step, which it has been fitted to, went wrong."""

@@ -1,0 +1,158 @@
+"""The outcome model where states do not repeat: residuals, obstacles, and a margin for the rest.
+
+K is the number of the residuals' outputs: the D axes, and the logarithm of the cost.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from raycmax.common.arrays import Array, Floats, Ints
+from raycmax.planner.experience.step import STALLED, Step
+from raycmax.planner.model.calibration import snapped
+from raycmax.planner.model.checked_model import CheckedModel
+from raycmax.planner.outcomes.dynamics import DynamicsResidual, Pairs
+from raycmax.planner.outcomes.local import LocalResidual
+from raycmax.planner.outcomes.margin import Margin
+from raycmax.planner.outcomes.model import NO_DOUBT, Boldness, Doubt, Failures, Moves, Prices
+from raycmax.planner.outcomes.obstacles import OBSTACLES, Obstacles
+from raycmax.planner.outcomes.places import Workspace
+
+
+@dataclass(frozen=True, eq=False)
+class SmoothOutcomes:
+    steps: Floats
+    """(D,) the length of a typical step along each axis."""
+    workspace: Workspace
+    spread: Floats
+    """(D,) the standard deviation of what no residual explains."""
+    noise: Floats
+    """(D,) the sensor's."""
+    residual: DynamicsResidual | None = None
+    local: LocalResidual | None = None
+    obstacles: Obstacles | None = None
+    stalls: Array | None = None
+    """The logged steps on which nothing moved, or the robot fell."""
+    margin: Margin | None = None
+    newest: int = 0
+    """The number of the last step that it was fitted to."""
+
+    @cached_property
+    def failures(self) -> Failures:
+        found = [Failures(np.zeros(0, np.int64), np.zeros(0, bool), np.zeros(0, bool))]
+        if self.obstacles:
+            found.append(self.obstacles.failures)
+        if self.stalls is not None:
+            found.append(_as_failures(self.stalls))
+        return Failures(*map(np.concatenate, zip(*found, strict=True)))
+
+    @property
+    def suspects(self) -> bool:
+        return self.obstacles is not None
+
+    def predict(
+        self,
+        model: CheckedModel,
+        moves: Moves,
+        goals: Floats,
+        prices: Prices,
+        boldness: Boldness,
+        robot: Floats | None = None,
+    ) -> None:
+        self.correct(model, moves)
+        chances, repeats = self.hazards(model, moves, boldness.doubt)
+        moves.costs[:] += prices.collision * boldness.caution * chances / (1 - chances)
+        moves.costs[:] += np.where(repeats < OBSTACLES.most_repeats, prices.repeat * repeats, np.inf)
+        if self.margin:
+            self.margin.charge(model, moves, goals, prices, robot)
+
+    def correct(self, model: CheckedModel, moves: Moves) -> None:
+        """Change the model's next states and costs to the expected ones."""
+        if self.residual or self.local:
+            states, next_states, costs = moves
+            errors = self._errors(model, states, self._pairs(model, moves)).reshape(*costs.shape, -1)
+            next_states += errors[..., :-1] * self.steps
+            costs *= np.exp(errors[..., -1])
+            flat = snapped(model.raw, next_states.reshape(-1, len(self.steps)))
+            next_states[:] = flat.reshape(next_states.shape)
+            costs[~model.is_valid(next_states)] = np.inf
+
+    def uncertainty(self, model: CheckedModel, moves: Moves) -> Floats:
+        pairs, variances = self._pairs(model, moves), np.zeros((moves.costs.size, len(self.steps) + 1))
+        if self.residual is not None:
+            variances += self.residual.variances(pairs)
+        if self.local:
+            variances += self.local.variances(self.places(model, moves.states, self.local.by_position), pairs)
+        return np.asarray(
+            np.sqrt(variances[:, :-1] * self.steps**2 + self.spread**2).reshape(moves.next_states.shape)
+        )
+
+    def hazards(self, model: CheckedModel, moves: Moves, doubt: Doubt) -> tuple[Floats, Floats]:
+        """(B, A) each: the chance of meeting an obstacle, and how many failures the move would repeat."""
+        states, next_states, costs = moves
+        chances, repeats = np.zeros(costs.shape), np.zeros(costs.shape)
+        if known := self.obstacles:
+            ends = np.where((costs < np.inf)[..., None], next_states, states[:, None])
+            heeded = ~doubt.covers(known.failures)
+            chances, repeats = known.meet(self.workspace(model, states), self.workspace(model, ends), heeded)
+        if self.stalls is not None:
+            stalls = self.stalls[~doubt.covers(_as_failures(self.stalls))]
+            gaps = np.abs(model.space.difference(states[:, None], stalls["state"]))
+            near = (gaps < STALLED * self.steps + OBSTACLES.deviations * self.spread).all(axis=2)
+            repeats = np.maximum(repeats, near @ np.eye(costs.shape[1])[stalls["action"]])
+        return chances, repeats
+
+    def hazard_of(self, model: CheckedModel, state: Floats, action: int, doubt: Doubt) -> tuple[float, float]:
+        """`hazards` for one move."""
+        if not len(self.failures.steps):
+            return 0.0, 0.0
+        self.correct(model, moves := Moves.of(model, state[None]))
+        chances, repeats = self.hazards(model, moves, doubt)
+        return float(chances[0, action]), float(repeats[0, action])
+
+    def retries(self, model: CheckedModel, state: Floats, action: int, doubt: Doubt) -> bool:
+        believed, heeded = (self.hazard_of(model, state, action, each)[1] > 0 for each in (NO_DOUBT, doubt))
+        return believed and not heeded
+
+    def failed(self, step: Step, number: int) -> bool:
+        return bool(number in self.failures.steps)
+
+    def misses(self, model: CheckedModel, rows: Array) -> Floats:
+        """(N, K) in steps, what it fails to predict of logged steps that the model allows."""
+        pairs = Pairs.logged(model.space, rows, self.steps)
+        return model_errors(model, rows, self.steps) - self._errors(model, rows["state"], pairs)
+
+    def places(self, model: CheckedModel, states: Floats, by_position: bool) -> Floats:
+        """Errors may belong to a whole state, or to a place in the workspace."""
+        return self.workspace(model, states) if by_position else model.space.embed(states, self.steps)
+
+    def _pairs(self, model: CheckedModel, moves: Moves) -> Pairs:
+        count, (displacements, drifts) = model.space.actions, model.space.moves(*moves)
+        actions: Ints = np.tile(np.arange(count), len(moves.states))
+        scaled = (
+            displacements.reshape(-1, len(self.steps)) / self.steps,
+            (drifts / self.steps).repeat(count, 0),
+        )
+        return Pairs(model.space, moves.states.repeat(count, axis=0), actions, *scaled, self.steps)
+
+    def _errors(self, model: CheckedModel, states: Floats, pairs: Pairs) -> Floats:
+        """(N, K) in steps, for the same number of pairs from each of the `states`."""
+        errors = (
+            self.residual(pairs) if self.residual else np.zeros((len(pairs.actions), len(self.steps) + 1))
+        )
+        if self.local:
+            errors += self.local(self.places(model, states, self.local.by_position), pairs)
+        return errors
+
+
+def model_errors(model: CheckedModel, rows: Array, steps: Floats) -> Floats:
+    """(N, K) in steps, of logged steps that the model allows."""
+    errors = model.space.difference(rows["next_state"], rows["state"] + rows["model_move"]) / steps
+    measured = rows["cost_measured"] & (rows["model_cost"] > 0)
+    ratios = np.divide(rows["cost"], rows["model_cost"], out=np.ones(len(rows)), where=measured)
+    return np.column_stack([errors, np.log(ratios)])
+
+
+def _as_failures(stalls: Array) -> Failures:
+    return Failures(stalls["number"], np.zeros(len(stalls), bool), stalls["fell"])

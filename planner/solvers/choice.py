@@ -1,0 +1,14 @@
+"""The one place that tells which solver suits a robot."""
+
+from raycmax.planner.belief import Belief
+from raycmax.planner.outcomes.table import TableOutcomes
+from raycmax.planner.solvers.lattice import LatticeSolver
+from raycmax.planner.solvers.merging import MergingSolver
+from raycmax.planner.solvers.solver import Solver
+from raycmax.planner.solvers.value_iteration import ValueIteration
+
+
+def solver_for(belief: Belief) -> type[Solver]:
+    if not isinstance(belief.outcomes, TableOutcomes):
+        return MergingSolver
+    return ValueIteration if belief.outcomes.noise else LatticeSolver

@@ -1,0 +1,48 @@
+import numpy as np
+
+from raycmax.learner.outcomes.change import Volatility
+from raycmax.planner.outcomes.model import Moves
+from tests.parts import Bench
+from tests.support import DOWN, MOVES, RIGHT, Floor
+
+HALL = " ".join(["." * 60] * 60)
+
+
+def chances(bench, *states):
+    moves = Moves.of(bench.model, np.array(states, float))
+    return bench.belief.outcomes.risk.chances(bench.model.space, *moves[:2], moves.costs < np.inf)
+
+
+def test_a_few_stalls_mark_a_region_for_that_action_only():
+    bench = Bench(Floor(HALL), [0, 0], [59, 59])
+    for state in ([0, 0], [2, 0], [0, 2]):
+        bench.observe(state, RIGHT, state)
+    bench.observe([1, 1], DOWN, [1, 2])
+    bench.observe([9, 9], RIGHT, [10, 9])
+    near, beside_a_success, far = chances(bench, [1, 0], [9, 8], [50, 50])
+    assert near[RIGHT] > 0.8 > 0.2 > near[DOWN]
+    assert not np.any([beside_a_success, far])
+
+
+def test_bumps_from_several_sides_mark_a_cell_for_every_action():
+    bench = Bench(Floor(HALL), [0, 0], [59, 59])
+    for wall in np.array([[x, y] for x in range(8, 60, 12) for y in (8, 30)]):
+        for action in range(3):
+            bench.observe(start := wall - MOVES[action], action, start)
+            bench.observe(start, (action + 2) % 4, start - MOVES[action])
+    into, away = chances(bench, [8, 9])[0, [3, DOWN]]
+    assert into > 0.5 > away
+
+
+def test_a_tried_pair_is_certain_and_an_untried_one_beside_a_stall_is_not():
+    bench = Bench(Floor(HALL), [0, 0], [59, 59])
+    bench.observe([5, 5], RIGHT, [5, 5])
+    moves = Moves.of(bench.model, np.array([[5.0, 5], [5, 6], [40, 40]]))
+    tried, beside, far = bench.belief.outcomes.uncertainty(bench.model, moves)[:, RIGHT, 0]
+    assert tried == far == 0 < 0.5 < beside
+
+
+def test_a_block_lasts_for_ever_in_a_fixed_world_and_one_trip_where_all_is_drawn_anew():
+    assert Volatility(100, 20, 500, 2).lifetime == np.inf
+    assert Volatility(100, 20, 500, 102).lifetime == 1
+    assert Volatility(99, 19, 500, 12).lifetime == 7  # a tenth changes, and 0.9 ** 7 is under a half

@@ -1,0 +1,59 @@
+"""Each name in `switch_off` takes its part out, and no other."""
+
+from typing import get_args
+
+import numpy as np
+import pytest
+
+from raycmax.planner.agents.memory.deliberation import Deliberation
+from raycmax.planner.agents.memory.exploration import Account, Mode, Trip
+from raycmax.planner.outcomes.model import CAREFUL
+from raycmax.planner.search.plan import Plan
+from raycmax.planner.settings import Part
+from tests.parts import Bench
+from tests.planner.agents.test_continuous import EAST, GOAL, STRIDES, Plane
+from tests.support import DETOUR, DOWN, MOVES, RIGHT, UP, Floor
+
+SMOOTH = ("dynamics", "local", "obstacles", "margin", "corridor")
+
+
+def smooth_parts(off):
+    bench, rng, pose = Bench(Plane(), [0.0, 0.0], GOAL, switch_off=off), np.random.default_rng(0), np.zeros(2)
+    plan = Deliberation(bench.solver(), pose, Trip(), Plan.none()).run().plan
+    mended = bench.solver().resume(plan, np.array([0.0, 0.3]), CAREFUL)
+    for start, gain, rounds in (([1.0, 0], 0.9, 8), ([6.0, 0], 0.7, 3)):
+        pose = np.array(start)
+        for action in list(range(8)) * rounds:
+            bench.observe(pose, action, pose := pose + gain * STRIDES[action] + rng.normal(0, 0.005, 2))
+    bench.observe([3.0, 3.0], EAST, [3.0, 3.0])
+    fitted = bench.belief.outcomes
+    return dict(
+        zip(SMOOTH, (fitted.residual, fitted.local, fitted.obstacles, fitted.margin, mended), strict=True)
+    )
+
+
+def lattice_parts(off):
+    noisy, moving, known = (Bench(Floor(DETOUR), [0, 1], [6, 1], switch_off=off) for _ in range(3))
+    for action in [RIGHT, DOWN, UP] * 3:
+        noisy.observe([0, 1], RIGHT, np.add([0, 1], MOVES[action]))
+    for trip in range(9):
+        for x in range(3):
+            moving.observe([x, 3], RIGHT, [x + (trip % 2 or not trip), 3], trip=trip)
+        moving.learner.end_trip()
+    state = (0, 1)
+    for action in [DOWN, DOWN, *[RIGHT] * 6, UP, UP]:
+        known.observe(state, action, state := np.add(state, MOVES[action]))
+    known.observe([1, 0], RIGHT, [1, 0])
+    trip = Deliberation(known.solver(), np.array([0.0, 1]), Trip(Account(trips=1)), Plan.none()).run().trip
+    return {
+        "noise": noisy.belief.outcomes.noise,
+        "change": not len(moving.belief.outcomes.failures.steps),
+        "risk": known.belief.outcomes.risk,
+        "exploration": trip.mode == Mode.EXPLORE,
+    }
+
+
+@pytest.mark.parametrize("part", get_args(Part))
+def test_only_that_part_is_missing(part):
+    parts = (smooth_parts if part in SMOOTH else lattice_parts)((part,))
+    assert [name for name, there in parts.items() if not there] == [part]
