@@ -108,13 +108,15 @@ class Learner:
 
     def next_fit(self, urgent: bool) -> Fit | None:
         """The fit of the outcome model that is due, to be run anywhere and given to `adopt`."""
-        if not ((fitter := self.fitter) and fitter.due and (urgent or not fitter.can_wait)):
+        fitter = self.fitter
+        if not (fitter and fitter.due and (urgent or not fitter.can_wait)):
             return None
         job, changes = fitter.job(), fitter.changes
         return lambda: (fitter, changes, job())
 
     def adopt(self, result: tuple[Fitter, int, Any]) -> None:
-        fitter, fitter.fitted_changes, fitted = result
+        fitter, changes, fitted = result
+        fitter.fitted_changes = changes
         if fitter is self.fitter:
             self._publish(fitter.adopt(fitted))
 

@@ -6,100 +6,91 @@ enters it.
 """
 
 import math
-from dataclasses import dataclass, field
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
+from scipy.linalg import cho_factor, cho_solve
 from scipy.spatial import cKDTree
+from scipy.spatial.distance import cdist
 
-from raycmax.common.arrays import Array, Floats, Ints
-from raycmax.common.background import pause
-from raycmax.learner.outcomes.patches import Kernel, Pairs, patched
+from raycmax.common.arrays import Array, Bools, Floats, Ints
+from raycmax.common.background import pause, slices
 from raycmax.planner.model.checked_model import CheckedModel
 from raycmax.planner.model.compiled_form import has_compiled_form
+from raycmax.planner.model.space import Space
 from raycmax.planner.outcomes.risk import RiskMap, in_lengths
+
+
+class _Kernel(NamedTuple):
+    by_end: bool
+    length: float
+    """In steps."""
+    own: float
+    shared: float
+    """The variances of what holds for one action at a point, and for all."""
+
+    def points(self, space: Space, pairs: Array) -> Floats:
+        return in_lengths(space, pairs["predicted" if self.by_end else "state"], self.length)
+
+    def solve(self, space: Space, pairs: Array, wrong: Bools) -> tuple[Floats, float]:
+        """The weights (N, A), and the log-likelihood up to a constant."""
+        points, actions, labels = (
+            self.points(space, pairs),
+            np.eye(space.actions)[pairs["action"]],
+            1.0 * wrong,
+        )
+        covariance = self.own * actions @ actions.T + self.shared
+        for part in slices(len(points)):
+            halves = cdist(points[part], points, "sqeuclidean") / 2
+            covariance[part] *= np.exp(-np.minimum(halves, 30))  # subnormal numbers are slow
+        pause()
+        factor = cho_factor(covariance + RISK_FIT.noise * np.eye(len(points)), check_finite=False)
+        solved = cho_solve(factor, labels, check_finite=False)
+        evidence = -labels @ solved / 2 - np.log(np.diag(factor[0])).sum()
+        return solved[:, None] * (self.own * actions + self.shared), float(evidence)
 
 
 class _Constants(NamedTuple):
     dearer: float = 1.25
     """A move that arrives as predicted makes its neighbours risky only if it cost this many times as much."""
-    most_solved: int = 200
-    """Wrong pairs that are fitted at once, with as many right ones. One solve then takes milliseconds."""
-    most_patched: int = 5000
-    """Wrong pairs that are fitted in patches, the latest."""
-    kernels: tuple[Kernel, ...] = (Kernel(2.5, 0.25, 0.02), Kernel(1.5, 0.02, 0.2), Kernel(0.7, 0.02, 0.2))
-    """For a region in which an action fails; and at a move's end, for walls and for clutter."""
-    end_evidence: float = 5.0
-    """The log-likelihood by which pairs must lie better at their end, since a few fit that by chance."""
-    most_compared: int = 80
-    growth: float = 1.25
-    """That is decided from so many wrong pairs, and anew when they have become this many times as many."""
+    most: int = 200
+    """The latest wrong pairs that are fitted, with as many right ones. A fit then takes milliseconds."""
+    region: _Kernel = _Kernel(False, 2.5, 0.25, 0.02)
+    wall: _Kernel = _Kernel(True, 1.5, 0.02, 0.2)
+    clutter: _Kernel = _Kernel(True, 0.7, 0.02, 0.2)
+    noise: float = 0.02
+    """The variance of what a pair shares with no other."""
 
 
 RISK_FIT = _Constants()
 
 
-@dataclass(frozen=True)
-class RiskFit:
-    """Each starts from the one before it."""
-
-    kernel: int = 0
-    """Its place in `RISK_FIT.kernels`."""
-    fitted: dict[str, Array] = field(default_factory=dict)
-
-    @cached_property
-    def map(self) -> RiskMap | None:
-        if not (fitted := self.fitted):
-            return None
-        length = RISK_FIT.kernels[self.kernel].length
-        return RiskMap(self.kernel > 0, length, fitted["centres"], fitted["weights"], float(fitted["stride"]))
-
-
-def fit_risk(model: CheckedModel, pairs: Array, earlier: RiskFit, moving: bool) -> RiskFit:
+def fit_risk(model: CheckedModel, pairs: Array, moving: bool) -> RiskMap | None:
     """From rows of a `pair_table`. What is `moving` between trips is clutter."""
-    space, held, chosen = model.space, earlier.fitted, earlier.kernel
+    space = model.space
     wrong = space.keys(pairs["next_state"]) != space.keys(pairs["predicted"])
     if not (wrong := wrong | (pairs["cost"] > RISK_FIT.dearer * pairs["predicted_cost"])).any():
-        return RiskFit()
-
-    def placed(kernel: int) -> Pairs:
-        points = in_lengths(space, pairs["predicted" if kernel else "state"], RISK_FIT.kernels[kernel].length)
-        return Pairs(points, np.eye(space.actions)[pairs["action"]], wrong, pairs["step"])
-
-    compared = held.get("compared", 0)
-    if moving:
-        chosen, compared = 2, 0
-    elif wrong.sum() >= RISK_FIT.growth * compared:
-        rows, compared = _select(placed(0), RISK_FIT.most_compared), wrong.sum()
-        start, end = (RISK_FIT.kernels[kernel].evidence(placed(kernel).some(rows)) for kernel in (0, 1))
-        chosen = int(end > start + RISK_FIT.end_evidence)
-    pause()
-    kernel, tried = RISK_FIT.kernels[chosen], placed(chosen)
-    if wrong.sum() <= RISK_FIT.most_solved:
-        tried = tried.some(_select(tried, RISK_FIT.most_solved))
-        fitted = {"centres": tried.points, "weights": kernel.weights(tried, tried.wrong.astype(float))}
-    else:
-        kept = ~wrong | (tried.steps >= np.sort(tried.steps[wrong])[-RISK_FIT.most_patched :][0])
-        fitted = patched(
-            held if "failed_at" in held and chosen == earlier.kernel else {}, tried.some(kept), kernel
-        )
-    stride = _stride(model, pairs["state"][wrong][-RISK_FIT.most_solved :], kernel.length) if chosen else 0.0
-    return RiskFit(chosen, fitted | {"stride": np.array(stride), "compared": np.array(compared)})
+        return None
+    rows = _select(in_lengths(space, pairs["state"], 1.0), wrong, pairs["step"])
+    pairs, wrong = pairs[rows], wrong[rows]
+    kernels = [RISK_FIT.clutter] if moving else [RISK_FIT.region, RISK_FIT.wall]
+    fits = [(kernel, *kernel.solve(space, pairs, wrong)) for kernel in kernels]
+    kernel, weights, _ = max(fits, key=lambda fit: fit[2])
+    stride = _longest_move(model, pairs["state"][wrong]) / kernel.length if kernel.by_end else 0.0
+    return RiskMap(kernel.by_end, kernel.length, kernel.points(space, pairs), weights, stride)
 
 
-def _stride(model: CheckedModel, states: Floats, length: float) -> float:
-    """`RiskMap.stride`, from the model's moves in these states (N, D)."""
+def _longest_move(model: CheckedModel, states: Floats) -> float:
+    """In steps, from these states (N, D)."""
     if not has_compiled_form(model.raw):  # only the compiled loop asks
         return math.inf
     moves = model.space.moves(states, *model.successors(states))[0]
-    return float(np.linalg.norm(moves / model.space.scales, axis=2).max() / length)
+    return float(np.linalg.norm(moves / model.space.scales, axis=2).max())
 
 
-def _select(pairs: Pairs, most: int) -> Ints:
+def _select(points: Floats, wrong: Bools, steps: Ints) -> Ints:
     """The latest wrong pairs, and the right ones nearest to them."""
-    points, _, wrong, steps = pairs
-    failures, successes = np.flatnonzero(wrong), np.flatnonzero(~wrong)
+    failures, successes, most = np.flatnonzero(wrong), np.flatnonzero(~wrong), RISK_FIT.most
     failures = failures[np.argsort(steps[failures])[-most:]]
     if len(successes) > most:
         distances = np.asarray(cKDTree(points[failures]).query(points[successes])[0])

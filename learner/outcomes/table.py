@@ -11,15 +11,16 @@ from raycmax.learner.outcomes.change import CHANGE, Volatility
 from raycmax.learner.outcomes.fitter import Evidence, Fitter, News
 from raycmax.learner.outcomes.lattice import Lattice
 from raycmax.learner.outcomes.noise import fit_noise, is_noisy, noise_of
-from raycmax.learner.outcomes.risk import RiskFit, fit_risk
+from raycmax.learner.outcomes.risk import fit_risk
 from raycmax.learner.outcomes.shift import fit_shifts
 from raycmax.planner.experience.step import Step
 from raycmax.planner.keyed_rows import FrozenRows
 from raycmax.planner.model.keys import combine
+from raycmax.planner.outcomes.risk import RiskMap
 from raycmax.planner.outcomes.shifts import Shifts
 from raycmax.planner.outcomes.table import Noise, TableOutcomes, pair_table
 
-_Fitted = tuple[RiskFit, Shifts | None, int, int]
+_Fitted = tuple[RiskMap | None, Shifts | None, int, int]
 """With the counts of pairs and of news that it knows of."""
 
 
@@ -32,7 +33,7 @@ class TableFitter(Fitter):
         super().__init__(evidence)
         self._lattice, self._off = lattice, off
         self._table = pair_table(evidence.model.space.axes)
-        self._risk = RiskFit()
+        self._risk: RiskMap | None = None
         self._noise: Noise | None = None
         self._shifts: Shifts | None = None
         self._fitted_pairs = 0
@@ -47,7 +48,7 @@ class TableFitter(Fitter):
     @property
     def outcomes(self) -> TableOutcomes:
         self._outcomes = self._outcomes or TableOutcomes(
-            FrozenRows(self._table), self._risk.map, self._noise, self._shifts
+            FrozenRows(self._table), self._risk, self._noise, self._shifts
         )
         return self._outcomes
 
@@ -137,12 +138,7 @@ class TableFitter(Fitter):
         return self._volatility.persistence < 1 and not self._noise and "change" not in self._off
 
     def job(self) -> Callable[[], _Fitted]:
-        model, table, earlier, counts = (
-            self.evidence.model,
-            self._table,
-            self._risk,
-            (len(self._table), self._news),
-        )
+        model, table, counts = self.evidence.model, self._table, (len(self._table), self._news)
         pairs = table.rows[(table["predicted_cost"] < np.inf) & (table["tries"] > 0)]
         moving = self._things_move and self._volatility.lifetime <= len(self.evidence.log.trip_starts)
         guesses, risky = not (self._noise or "dynamics" in self._off), "risk" not in self._off
@@ -154,7 +150,7 @@ class TableFitter(Fitter):
                 shifted["predicted"][each] = shifts.guesses(
                     model, pairs["predicted"][each], pairs["action"][each]
                 )
-            return fit_risk(model, shifted, earlier, moving) if risky else earlier, shifts, *counts
+            return fit_risk(model, shifted, moving) if risky else None, shifts, *counts
 
         return fit
 
@@ -167,13 +163,13 @@ class TableFitter(Fitter):
 
     def derived(self) -> dict[str, Any]:
         noise = self._noise and [self._noise.shares, self._noise.tries, self._noise.pooled]
-        fits = {"risk": [self._risk.kernel, self._risk.fitted], "shifts": self._shifts, "noise": noise}
+        fits = {"risk": self._risk and vars(self._risk), "shifts": self._shifts, "noise": noise}
         counts = self._flickers, self._fitted_pairs, self._news, self._fitted_news
         return {"table": self._table.rows, **fits, "volatility": self._volatility, "counts": counts}
 
     def restore(self, derived: dict[str, Any]) -> None:
         self._table.load_state_dict({"rows": derived["table"]})
-        self._risk, self._outcomes = RiskFit(*derived["risk"]), None
+        self._risk, self._outcomes = derived["risk"] and RiskMap(**derived["risk"]), None
         self._shifts = derived["shifts"] and Shifts(*derived["shifts"])
         self._noise = derived["noise"] and noise_of(self.evidence.experience, *derived["noise"])
         self._volatility = Volatility(*derived["volatility"])

@@ -49,7 +49,7 @@ class OutcomeRule(Rule):
         outcomes, surprising = view.parts["outcomes"], view.parts["surprising"]
 
         def affects(states: Floats) -> Bools:
-            corrected = surprising.find(view.space.keys(states)) >= 0
+            corrected: Bools = surprising.find(view.space.keys(states)) >= 0
             if self.boldness.caution:
                 corrected |= outcomes.may_guess(view.model, states)
             return corrected
