@@ -17,8 +17,7 @@ from raycmax.common.arrays import Array, Bools, Floats, Ints
 from raycmax.common.background import pause, slices
 from raycmax.planner.model.checked_model import CheckedModel
 from raycmax.planner.model.compiled_form import has_compiled_form
-from raycmax.planner.model.space import Space
-from raycmax.planner.outcomes.risk import RiskMap, in_lengths
+from raycmax.planner.outcomes.risk import RiskMap, in_steps
 
 
 class _Kernel(NamedTuple):
@@ -29,16 +28,9 @@ class _Kernel(NamedTuple):
     shared: float
     """The variances of what holds for one action at a point, and for all."""
 
-    def points(self, space: Space, pairs: Array) -> Floats:
-        return in_lengths(space, pairs["predicted" if self.by_end else "state"], self.length)
-
-    def solve(self, space: Space, pairs: Array, wrong: Bools) -> tuple[Floats, float]:
-        """The weights (N, A), and the log-likelihood up to a constant."""
-        points, actions, labels = (
-            self.points(space, pairs),
-            np.eye(space.actions)[pairs["action"]],
-            1.0 * wrong,
-        )
+    def solve(self, places: Floats, actions: Floats, wrong: Bools) -> tuple[Floats, float]:
+        """(N, E) in steps, (N, A) one-hot -> the weights (N, A), and the log-likelihood up to a constant."""
+        points, labels = places / self.length, 1.0 * wrong
         covariance = self.own * actions @ actions.T + self.shared
         for part in slices(len(points)):
             halves = cdist(points[part], points, "sqeuclidean") / 2
@@ -65,27 +57,47 @@ class _Constants(NamedTuple):
 RISK_FIT = _Constants()
 
 
-def fit_risk(model: CheckedModel, pairs: Array, moving: bool) -> RiskMap | None:
-    """From rows of a `pair_table`. What is `moving` between trips is clutter."""
+def fit_risk(model: CheckedModel, pairs: Array, moving: bool, step: float) -> RiskMap | None:
+    """From rows of a `pair_table`. What is `moving` between trips is clutter. `step` is `workspace_step`."""
     space = model.space
     wrong = space.keys(pairs["next_state"]) != space.keys(pairs["predicted"])
     if not (wrong := wrong | (pairs["cost"] > RISK_FIT.dearer * pairs["predicted_cost"])).any():
         return None
-    rows = _select(in_lengths(space, pairs["state"], 1.0), wrong, pairs["step"])
+    rows = _select(in_steps(model, pairs["state"], step), wrong, pairs["step"])
     pairs, wrong = pairs[rows], wrong[rows]
+    places, actions = (
+        in_steps(model, np.stack([pairs["state"], pairs["predicted"]]), step),
+        np.eye(space.actions)[pairs["action"]],
+    )
     kernels = [RISK_FIT.clutter] if moving else [RISK_FIT.region, RISK_FIT.wall]
-    fits = [(kernel, *kernel.solve(space, pairs, wrong)) for kernel in kernels]
-    kernel, weights, _ = max(fits, key=lambda fit: fit[2])
-    stride = _longest_move(model, pairs["state"][wrong]) / kernel.length if kernel.by_end else 0.0
-    return RiskMap(kernel.by_end, kernel.length, kernel.points(space, pairs), weights, stride)
+    fits = [(kernel, *kernel.solve(places[int(kernel.by_end)], actions, wrong)) for kernel in kernels]
+    (by_end, length, *_), weights, _ = max(fits, key=lambda fit: fit[2])
+    stride = _longest_move(model, pairs["state"][wrong], step) / length if by_end else 0.0
+    return RiskMap(by_end, length, step, places[int(by_end)] / length, weights, stride)
 
 
-def _longest_move(model: CheckedModel, states: Floats) -> float:
+def workspace_step(model: CheckedModel, state: Floats) -> float:
+    """The length of a large move from this state in the model's `workspace`, or 0 without one."""
+    if not model.members.workspace:
+        return 0.0
+    next_states, costs = model.successors(state[None])
+    try:
+        places = model.positions(np.concatenate([state[None], next_states[costs < np.inf]]))
+    except Exception:  # it is optional, and a run's recorder reports the fault
+        return 0.0
+    return float(np.nan_to_num(np.linalg.norm(places - places[0], axis=1).max(), posinf=0))
+
+
+def _longest_move(model: CheckedModel, states: Floats, step: float) -> float:
     """In steps, from these states (N, D)."""
     if not has_compiled_form(model.raw):  # only the compiled loop asks
         return math.inf
-    moves = model.space.moves(states, *model.successors(states))[0]
-    return float(np.linalg.norm(moves / model.space.scales, axis=2).max())
+    next_states, costs = model.successors(states)
+    starts, ends = (
+        in_steps(model, points, step)
+        for points in (states[np.nonzero(costs < np.inf)[0]], next_states[costs < np.inf])
+    )
+    return float(np.linalg.norm(ends - starts, axis=1).max(initial=0))
 
 
 def _select(points: Floats, wrong: Bools, steps: Ints) -> Ints:

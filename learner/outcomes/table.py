@@ -11,7 +11,7 @@ from raycmax.learner.outcomes.change import CHANGE, Volatility
 from raycmax.learner.outcomes.fitter import Evidence, Fitter, News
 from raycmax.learner.outcomes.lattice import Lattice
 from raycmax.learner.outcomes.noise import fit_noise, is_noisy, noise_of
-from raycmax.learner.outcomes.risk import fit_risk
+from raycmax.learner.outcomes.risk import fit_risk, workspace_step
 from raycmax.learner.outcomes.shift import fit_shifts
 from raycmax.planner.experience.step import Step
 from raycmax.planner.keyed_rows import FrozenRows
@@ -33,6 +33,7 @@ class TableFitter(Fitter):
         super().__init__(evidence)
         self._lattice, self._off = lattice, off
         self._table = pair_table(evidence.model.space.axes)
+        self._step = workspace_step(evidence.model, evidence.origin)
         self._risk: RiskMap | None = None
         self._noise: Noise | None = None
         self._shifts: Shifts | None = None
@@ -150,7 +151,7 @@ class TableFitter(Fitter):
                 shifted["predicted"][each] = shifts.guesses(
                     model, pairs["predicted"][each], pairs["action"][each]
                 )
-            return fit_risk(model, shifted, moving) if risky else None, shifts, *counts
+            return fit_risk(model, shifted, moving, self._step) if risky else None, shifts, *counts
 
         return fit
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from raycmax.common.arrays import Bools, Floats, compiled
-from raycmax.planner.model.space import Space
+from raycmax.planner.model.checked_model import CheckedModel
 from raycmax.planner.outcomes.boxes import RUN, near_box, within
 
 
@@ -22,6 +22,8 @@ class _Constants(NamedTuple):
     """The same for a search that would walk through everything cheaper before it paid a large surcharge."""
     likely: float = 0.7
     """At full caution, a pair is taken to go wrong if its chance is within this of certainty."""
+    state_weight: float = 0.65
+    """What a step of the state still counts beside a workspace, which may leave out axes that matter."""
     falls_risked: int = 3
     """How often a move that has only ever ended in a fall is made, if there is no other way."""
 
@@ -35,6 +37,7 @@ class RiskMap:
     """Whether a pair lies where it ends, and not where it starts."""
     length: float
     """In steps, how far an error reaches."""
+    workspace_step: float
     centres: Floats
     """(M, E) in lengths."""
     weights: Floats
@@ -42,20 +45,32 @@ class RiskMap:
     stride: float = math.inf
     """In lengths, how far a pair may lie from the state that it starts in."""
 
-    def near(self, space: Space, states: Floats) -> Bools:
+    def near(self, model: CheckedModel, states: Floats) -> Bools:
         """(B, D) -> (B,), false where no pair has any chance."""
-        return within(in_lengths(space, states, self.length), self.centres, RISK.reach + self.stride)
+        starts = in_steps(model, states, self.workspace_step) / self.length
+        return within(starts, self.centres, RISK.reach + self.stride)
 
-    def chances(self, space: Space, states: Floats, next_states: Floats, allowed: Bools) -> Floats:
+    def chances(self, model: CheckedModel, states: Floats, next_states: Floats, allowed: Bools) -> Floats:
         """(B, D) and the model's (B, A, D) -> (B, A) the chance of a discrepancy: 0 far from any, never 1."""
-        ends = np.where(allowed[..., None], next_states, states[:, None]) if self.by_end else states[:, None]
-        starts, ends = (in_lengths(space, points, self.length) for points in (states, ends))
+        starts = in_steps(model, states, self.workspace_step) / self.length
+        ends = starts[:, None]
+        if self.by_end:
+            reached = np.where(allowed[..., None], next_states, states[:, None])
+            ends = in_steps(model, reached, self.workspace_step) / self.length
         return _chances(starts, ends, self.centres, self.weights)
 
 
-def in_lengths(space: Space, states: Floats, length: float) -> Floats:
-    """(..., D) -> (..., E)."""
-    return np.ascontiguousarray(space.embed(states, length * space.scales))
+def in_steps(model: CheckedModel, states: Floats, workspace_step: float) -> Floats:
+    """(..., D) -> (..., E), with the `workspace` unless the length of a move in it is 0.
+
+    Errors come from physical places: a wrist that turns leaves the load where it was.
+    """
+    places = model.space.embed(states, model.space.scales)
+    if workspace_step:
+        places = np.concatenate(
+            [RISK.state_weight * places, model.positions(states) / workspace_step], axis=-1
+        )
+    return np.ascontiguousarray(places)
 
 
 @compiled

@@ -93,7 +93,7 @@ class TableOutcomes(Growing):
         """(B, D) -> (B,), false where `predict` leaves the untried pairs as the model has them."""
         everywhere = bool(self.shifts and self.shifts.everywhere.any())
         return (
-            self.risk.near(model.space, states)
+            self.risk.near(model, states)
             if self.risk and not everywhere
             else np.full(len(states), everywhere)
         )
@@ -130,7 +130,7 @@ class TableOutcomes(Growing):
         if shifts := self.shifts:
             shifts.apply(model, moves, untried & shifts.everywhere)
         if self.risk:
-            chances = untried * self.risk.chances(model.space, moves.states, moves.next_states, untried)
+            chances = untried * self.risk.chances(model, moves.states, moves.next_states, untried)
             if shifts:
                 shifts.apply(
                     model,
@@ -143,7 +143,7 @@ class TableOutcomes(Growing):
     def uncertainty(self, model: CheckedModel, moves: Moves) -> Floats:
         """A move that goes wrong is taken to miss by a step on every axis."""
         rows, allowed = self._rows_of(model.space, moves.states), moves.costs < np.inf
-        chances = self.risk.chances(model.space, *moves[:2], allowed) if self.risk else np.zeros(rows.shape)
+        chances = self.risk.chances(model, *moves[:2], allowed) if self.risk else np.zeros(rows.shape)
         tried = rows >= 0
         tried[tried] = self.pairs["tries"][rows[tried]] > 0
         chances[tried] = 0

@@ -94,7 +94,7 @@ class ValueIteration(LatticeSolver):
         order = np.argsort(self.model.space.distance(states, state))
         for rows in (order[part] for part in slices(len(order))) if hurried else [order]:
             chances = risk.chances(
-                self.model.space, states[rows], states[region["heads"][rows]], region["costs"][rows] < np.inf
+                self.model, states[rows], states[region["heads"][rows]], region["costs"][rows] < np.inf
             )
             region["surcharges"][rows] = caution * surcharges(chances, self.prices)
             if hurried and self.budget.out_of_time:

@@ -10,7 +10,7 @@ HALL = " ".join(["." * 60] * 60)
 
 def chances(bench, *states):
     moves = Moves.of(bench.model, np.array(states, float))
-    return bench.belief.outcomes.risk.chances(bench.model.space, *moves[:2], moves.costs < np.inf)
+    return bench.belief.outcomes.risk.chances(bench.model, *moves[:2], moves.costs < np.inf)
 
 
 def test_a_few_stalls_mark_a_region_for_that_action_only():
@@ -32,6 +32,19 @@ def test_bumps_from_several_sides_mark_a_cell_for_every_action():
             bench.observe(start, (action + 2) % 4, start - MOVES[action])
     into, away = chances(bench, [8, 9])[0, [3, DOWN]]
     assert into > 0.5 > away
+
+
+def test_errors_spread_between_states_that_share_a_place_in_the_workspace():
+    class Wrist(Floor):
+        """Moving down only turns it."""
+
+        def workspace(self, states):
+            return 1.0 * states[:, :1]
+
+    bench = Bench(Wrist(HALL), [0, 0], [59, 59])
+    bench.observe([20, 20], RIGHT, [20, 20])
+    turned, moved = chances(bench, [20, 24], [24, 20])[:, RIGHT]
+    assert turned > 0.4 > 0.2 > moved
 
 
 def test_a_tried_pair_is_certain_and_an_untried_one_beside_a_stall_is_not():
