@@ -296,6 +296,7 @@ class Controller:
         frame, targets = self.scaling.frame_for(goals), goals.astype(np.float64)
         if not self.learner.values.parts:
             self.prepare_values(self.scaling.model_for(goals), states[0], targets[0])
+        self.fit(urgent=True)
         job = self.strategy.lookahead(self.context)
         items = chunks(self.settings.chunk_size or _LOOKAHEAD_CHUNK, states, targets)
         return SearchResult.concatenate(self.pool.map(job, items, self.context.snapshot(frame=frame)))
@@ -324,6 +325,7 @@ class Controller:
 
     def _plan(self, state: Floats, goal: Array, keep_goal: bool) -> Plan:
         if keep_goal and self.goal is not None and not np.array_equal(goal, self.goal):
+            self.fit(urgent=True)
             snapshot = self.context.snapshot(frame=self.scaling.frame_for(goal))
             job = replace(self.strategy.lookahead(self.context), limits=_ROUTE_LIMITS)
             return Plan.of(job(self.shared, snapshot, (state[None], goal[None].astype(np.float64))))

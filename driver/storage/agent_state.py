@@ -47,7 +47,7 @@ def capture(controller: Controller) -> State:
         "derived": {
             "version": __version__,
             "outcomes": fitter and {"due": fitter.due, "fitted": fitter.derived()},
-            "strategy": controller.strategy.derived(),
+            "strategy": controller.strategy.derived_state(),
         },
     }
     return {"core": core, "space": asdict(controller.space), "origin": controller.origin}
@@ -91,7 +91,7 @@ def restore(controller: Controller, core: State) -> None:
     controller.strategy.load_state_dict(core["strategy"])
     context.rng.bit_generator.state = core["generator"]
     if (derived := core.get("derived")) and derived["version"] == __version__:
-        controller.strategy.restore(derived["strategy"])
+        controller.strategy.load_derived_state(derived["strategy"])
         learner.evidence.noise_shares = core["outcomes"]["noise_shares"]
         if learner.fitter:
             learner.fitter.restore(derived["outcomes"]["fitted"])

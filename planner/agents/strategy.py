@@ -181,9 +181,9 @@ class Strategy(Rule, Saved):
     def follow_log(self, mind: AgentContext) -> None:
         """Called when the log has been loaded, before the strategy's own state is."""
 
-    def derived(self) -> dict[str, Any]:
-        """What a checkpoint holds besides `saved`. Another version drops it, and skips `restore`."""
+    def derived_state(self) -> dict[str, Any]:
+        """What a checkpoint holds besides `saved`. Another version drops it, and loads none."""
         return {}
 
-    def restore(self, derived: dict[str, Any]) -> None:
+    def load_derived_state(self, derived: dict[str, Any]) -> None:
         pass

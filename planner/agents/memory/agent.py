@@ -266,8 +266,8 @@ class Memory(Strategy):
         self.task = state["task"] and Task(**state["task"] | {"steps": tuple(state["task"]["steps"])})
         self.trip, self.plan = revived(Trip, state["trip"]), Plan.restored(state["plan"])
 
-    def derived(self) -> dict[str, Any]:
+    def derived_state(self) -> dict[str, Any]:
         return self.notes.state_dict()
 
-    def restore(self, derived: dict[str, Any]) -> None:
+    def load_derived_state(self, derived: dict[str, Any]) -> None:
         self.notes.load_state_dict(derived)
