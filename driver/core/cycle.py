@@ -6,12 +6,12 @@ from typing import NamedTuple
 
 
 class _Constants(NamedTuple):
-    ends: tuple[float, float, float] = (0.5, 0.65, 0.75)
+    ends: tuple[float, float, float] = (0.3, 0.65, 0.75)
     """In deadlines, of fitting, searching and learning. The rest is for last steps and hiccups."""
     least_searching: float = 0.2
     """However long `observe` has taken."""
-    piece: float = 0.1
-    """How long work in slices goes on between pauses."""
+    piece: float = 0.3
+    """How long work in slices goes on between pauses. Much less pays only for a round's overhead."""
     recent: int = 50
     """The cycles whose slowest `observe` is allowed for."""
     first_expansions: int = 48

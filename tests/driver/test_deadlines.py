@@ -9,6 +9,8 @@ import pytest
 import raycmax
 from raycmax import Agent
 from raycmax.common.background import Background, pause
+from raycmax.driver.robot import Robot
+from raycmax.planner.agents.memory.deliberation import Deliberation
 from raycmax.worlds.grid import make_grid
 from raycmax.worlds.rover import make_rover
 from tests.driver.test_shared_model import GOAL, Yard, drive
@@ -82,6 +84,18 @@ def test_the_rover_arrives_by_steering_alone():
     result = raycmax.run(make_rover(100), deadline_ms=1e-6, values="table", repetitions=1, max_steps=600)
     assert result.succeeded
     assert result.repetitions[0].expansions <= 2 * result.repetitions[0].steps
+
+
+def test_planning_goes_on_although_no_piece_of_it_seems_to_fit_a_cycle(monkeypatch):
+    monkeypatch.setattr(Background, "next_piece_seconds", 1e6)
+    begun, run = [], Deliberation.run
+    monkeypatch.setattr(Deliberation, "run", lambda self: begun.append(self) or run(self))
+    problem = make_rover(1)
+    with Agent(problem.model, deadline_ms=60_000, values="table") as agent:
+        robot = Robot(problem, agent.model)
+        robot.reset(1)
+        agent.act(robot.state, robot.goal)
+        assert len(begun) == 1
 
 
 def test_a_deadline_that_is_never_reached_leaves_the_planning_in_the_cycle(tmp_path):

@@ -166,7 +166,8 @@ class Memory(Strategy):
         return plan
 
     def _collect(self, mind: AgentContext, ends: float) -> Plan | None:
-        mind.planning.run_until(ends)
+        # Fits may leave less than a piece's time, cycle after cycle, and the plan would never come.
+        mind.planning.run_until(ends, insist=time.perf_counter() < ends)
         if not (self._late and self._late.done()):
             return None
         late, self._late = self._late, None
