@@ -112,6 +112,6 @@ def test_a_goal_behind_a_wall_is_no_near_miss(caplog):
 
 def test_the_summary_does_not_rate_the_survivors_alone():
     env, model = (kind(DETOUR) for kind in (RealFloor, Floor))
-    result = raycmax.run(env, model, values="table", repetitions=6, max_steps=11, optimal_cost=10)
+    result = raycmax.run(env, model, values="table", repetitions=6, max_steps=10, optimal_cost=10)
     assert 0 < [done.outcome for done in result.repetitions].count("goal") < 6
     assert summary(result).endswith("The real optimum is 10.00.")
