@@ -148,7 +148,7 @@ class Controller:
         if self.localiser.may_have_strayed:
             require_within_reach(self.model, state)
         before, target = self.goal, self._pursue(state, goal)
-        if self.model.at_goal(state, target):
+        if (state != measured).any() and self.model.at_goal(state, target):
             return self._step_towards(state, measured, allowed)
         self.fit(self.cycle.fitting_ends if self.cycle else math.inf, urgent=True, insist=True)
         with self.context.deciding(self.cycle.searching_ends if self.cycle else None):

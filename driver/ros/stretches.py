@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from raycmax.common.angles import short_way
 from raycmax.common.arrays import Floats
 from raycmax.planner.model.calibration import snapped
 from raycmax.planner.model.checked_model import successors_of
@@ -32,7 +33,7 @@ def stretches(model: Any, space: Space, poses: Floats) -> Iterator[Stretch]:
     path = poses[:, : space.axes]
     cell = 2 * np.maximum(space.tolerance, space.resolution / 2)[:2].min()
     path = _finer(path, cell / _SAMPLES_PER_CELL) if snaps else path.copy()
-    path[:, 2:] = (path[:, 2:] + np.pi) % (2 * np.pi) - np.pi
+    path[:, 2:] = short_way(path[:, 2:])
     states = snapped(model, path).astype(float)
     # A pose that `snap` moves far, such as out of a wall, stands for no state.
     usable = np.linalg.norm((path - states)[:, :2], axis=1) <= cell

@@ -11,7 +11,7 @@ from raycmax.learner.outcomes.change import CHANGE, Volatility
 from raycmax.learner.outcomes.fitter import Evidence, Fitter, News
 from raycmax.learner.outcomes.lattice import Lattice
 from raycmax.learner.outcomes.noise import fit_noise, is_noisy, noise_of
-from raycmax.learner.outcomes.risk import fit_risk, workspace_step
+from raycmax.learner.outcomes.risk import Kernels, fit_risk, workspace_step
 from raycmax.learner.outcomes.shift import fit_shifts
 from raycmax.planner.experience.step import Step
 from raycmax.planner.keyed_rows import FrozenRows
@@ -20,7 +20,7 @@ from raycmax.planner.outcomes.risk import RiskMap
 from raycmax.planner.outcomes.shifts import Shifts
 from raycmax.planner.outcomes.table import Noise, TableOutcomes, pair_table
 
-_Fitted = tuple[RiskMap | None, Shifts | None, int, int]
+_Fitted = tuple[RiskMap | None, Kernels, Shifts | None, int, int]
 """With the counts of pairs and of news that it knows of."""
 
 
@@ -35,6 +35,7 @@ class TableFitter(Fitter):
         self._table = pair_table(evidence.model.space.axes)
         self._step = workspace_step(evidence.model, evidence.origin)
         self._risk: RiskMap | None = None
+        self._kernels = Kernels()
         self._noise: Noise | None = None
         self._shifts: Shifts | None = None
         self._fitted_pairs = 0
@@ -143,6 +144,7 @@ class TableFitter(Fitter):
         pairs = table.rows[(table["predicted_cost"] < np.inf) & (table["tries"] > 0)]
         moving = self._things_move and self._volatility.lifetime <= len(self.evidence.log.trip_starts)
         guesses, risky = not (self._noise or "dynamics" in self._off), "risk" not in self._off
+        kernels = self._kernels
 
         def fit() -> _Fitted:
             shifts, shifted = fit_shifts(model, pairs) if guesses else None, pairs.copy()
@@ -151,26 +153,34 @@ class TableFitter(Fitter):
                 shifted["predicted"][each] = shifts.guesses(
                     model, pairs["predicted"][each], pairs["action"][each]
                 )
-            return fit_risk(model, shifted, moving, self._step) if risky else None, shifts, *counts
+            risk = fit_risk(model, shifted, moving, self._step, kernels) if risky else (None, kernels)
+            return *risk, shifts, *counts
 
         return fit
 
     def adopt(self, fitted: _Fitted) -> News:
         suspected, news = self.outcomes.suspects, self._fitted_news
-        (self._risk, self._shifts, self._fitted_pairs, self._fitted_news), self._outcomes = fitted, None
+        self._risk, self._kernels, self._shifts, self._fitted_pairs, self._fitted_news = fitted
+        self._outcomes = None
         return (
             News.DEARER if self._fitted_news > news and (suspected or self.outcomes.suspects) else News.NONE
         )
 
     def derived(self) -> dict[str, Any]:
         noise = self._noise and [self._noise.shares, self._noise.tries, self._noise.pooled]
-        fits = {"risk": self._risk and vars(self._risk), "shifts": self._shifts, "noise": noise}
+        fits = {
+            "risk": self._risk and vars(self._risk),
+            "kernels": self._kernels,
+            "shifts": self._shifts,
+            "noise": noise,
+        }
         counts = self._flickers, self._fitted_pairs, self._news, self._fitted_news
         return {"table": self._table.rows, **fits, "volatility": self._volatility, "counts": counts}
 
     def restore(self, derived: dict[str, Any]) -> None:
         self._table.load_state_dict({"rows": derived["table"]})
         self._risk, self._outcomes = derived["risk"] and RiskMap(**derived["risk"]), None
+        self._kernels = Kernels(*derived["kernels"])
         self._shifts = derived["shifts"] and Shifts(*derived["shifts"])
         self._noise = derived["noise"] and noise_of(self.evidence.experience, *derived["noise"])
         self._volatility = Volatility(*derived["volatility"])

@@ -230,7 +230,11 @@ class CheckedModel:
         return heuristic, at_goal
 
     def at_goal(self, state: Floats, goal: Floats) -> bool:
-        return bool(self.estimate(state[None], goal[None])[1][0])
+        if self.threshold:
+            return bool(self.estimate(state[None], goal[None])[1][0])
+        return bool(
+            returned(self.raw.is_goal(*self._native(state[None], goal[None])), "is_goal", (1,), bool)[0]
+        )
 
     def is_valid(self, states: Floats) -> Bools:
         """(..., D) -> (...), for states that the model did not predict itself."""

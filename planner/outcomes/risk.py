@@ -35,8 +35,8 @@ RISK = _Constants()
 class RiskMap:
     by_end: bool
     """Whether a pair lies where it ends, and not where it starts."""
-    length: float
-    """In steps, how far an error reaches."""
+    lengths: Floats
+    """(E,) in steps, how far an error reaches along each axis."""
     workspace_step: float
     centres: Floats
     """(M, E) in lengths."""
@@ -47,16 +47,16 @@ class RiskMap:
 
     def near(self, model: CheckedModel, states: Floats) -> Bools:
         """(B, D) -> (B,), false where no pair has any chance."""
-        starts = in_steps(model, states, self.workspace_step) / self.length
+        starts = in_steps(model, states, self.workspace_step) / self.lengths
         return within(starts, self.centres, RISK.reach + self.stride)
 
     def chances(self, model: CheckedModel, states: Floats, next_states: Floats, allowed: Bools) -> Floats:
         """(B, D) and the model's (B, A, D) -> (B, A) the chance of a discrepancy: 0 far from any, never 1."""
-        starts = in_steps(model, states, self.workspace_step) / self.length
+        starts = in_steps(model, states, self.workspace_step) / self.lengths
         ends = starts[:, None]
         if self.by_end:
             reached = np.where(allowed[..., None], next_states, states[:, None])
-            ends = in_steps(model, reached, self.workspace_step) / self.length
+            ends = in_steps(model, reached, self.workspace_step) / self.lengths
         return _chances(starts, ends, self.centres, self.weights)
 
 

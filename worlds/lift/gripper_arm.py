@@ -1,7 +1,6 @@
 """The real arm on the lattice of gripper poses. At long reach its load sags."""
 
-import numpy as np
-
+from raycmax.common.angles import short_way
 from raycmax.common.arrays import Ints
 from raycmax.worlds.lift.arm import Simulator
 from raycmax.worlds.lift.gripper_kinematics import joint_angles, nearest_cell
@@ -26,8 +25,8 @@ class GripperArm(Simulator):
         An arm that sags off the lattice counts as on its edge. One that sags into an obstacle stays put.
         """
         angles = joint_angles(cell)
-        short_way = (joint_angles(target) - angles + np.pi) % (2 * np.pi) - np.pi
-        self.servo(angles, angles + short_way)
+        turns = short_way(joint_angles(target) - angles)
+        self.servo(angles, angles + turns)
         reached = self.sensed_cell()
         return reached if self._model.can_pass(cell, reached) else cell.copy()
 

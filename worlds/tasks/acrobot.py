@@ -3,6 +3,7 @@
 import gymnasium
 import numpy as np
 
+from raycmax.common.angles import short_way
 from raycmax.common.arrays import Bools, Floats
 from raycmax.worlds.primitives import MotionPrimitives
 from raycmax.worlds.problem import Problem
@@ -43,7 +44,7 @@ class Pendulums(ControlModel):
         for share in (0.5, 0.5, 1):
             slopes.append(self.slopes(states + share * SECONDS * slopes[-1], controls[:, 0] - 1))
         reached = states + SECONDS / 6 * (slopes[0] + 2 * slopes[1] + 2 * slopes[2] + slopes[3])
-        angles = (reached[:, :2] + np.pi) % (2 * np.pi) - np.pi
+        angles = short_way(reached[:, :2])
         return np.hstack([angles, reached[:, 2:].clip(-TOP_RATES, TOP_RATES)])
 
     def heuristic(self, states: Floats, goals: Floats) -> Floats:

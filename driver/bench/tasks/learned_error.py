@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from scipy.spatial import cKDTree
 
+from raycmax.common.angles import short_way
 from raycmax.common.arrays import Floats
 
 _STEP, _REGION = 2, 10
@@ -39,7 +40,7 @@ class LearnedError:
         return np.asarray(self._predict(self._inputs(states, commands, predicted)) * self.step)
 
     def _steps(self, moves: Floats) -> Floats:
-        return np.asarray(np.where(self.wraps, (moves + np.pi) % (2 * np.pi) - np.pi, moves) / self.step)
+        return np.asarray(np.where(self.wraps, short_way(moves), moves) / self.step)
 
     def _places(self, states: Floats, unit: float) -> Floats:
         angles, straight = states[:, self.wraps], ((states - self.origin) / self.step)[:, ~self.wraps]

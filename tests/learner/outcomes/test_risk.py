@@ -59,3 +59,14 @@ def test_a_block_lasts_for_ever_in_a_fixed_world_and_one_trip_where_all_is_drawn
     assert Volatility(100, 20, 500, 2).lifetime == np.inf
     assert Volatility(100, 20, 500, 102).lifetime == 1
     assert Volatility(99, 19, 500, 12).lifetime == 7  # a tenth changes, and 0.9 ** 7 is under a half
+
+
+def test_a_wall_that_was_met_all_along_reaches_further_along_than_across():
+    bench = Bench(Floor(HALL), [0, 0], [59, 59])
+    for y in range(10, 40, 3):
+        for x in (18, 19):
+            bench.observe([x, y], RIGHT, [x + 1, y])
+        bench.observe([20, y], RIGHT, [20, y])
+    across, along = bench.belief.outcomes.risk.lengths
+    assert along > 3 * across
+    assert chances(bench, [20, 41])[0, RIGHT] > 0.8

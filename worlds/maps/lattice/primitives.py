@@ -6,6 +6,7 @@ from typing import Self
 
 import numpy as np
 
+from raycmax.common.angles import short_way
 from raycmax.common.arrays import Array, Floats, Ints
 from raycmax.common.errors import InputError
 
@@ -63,7 +64,7 @@ class PrimitiveSet:
 
 def turn_between(first: Array | float, second: Array | float) -> Floats:
     """The unsigned angle, the short way round."""
-    return np.asarray(np.abs((np.subtract(first, second) + math.pi) % math.tau - math.pi))
+    return np.abs(short_way(np.subtract(first, second)))
 
 
 def nearest_headings(angles: Floats, yaws: Floats) -> Ints:

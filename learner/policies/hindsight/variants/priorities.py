@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from raycmax.common.angles import short_way
 from raycmax.common.arrays import Array, Floats, Ints, compiled
 from raycmax.common.saving import Saved
 from raycmax.learner.episodes import EpisodeStore
@@ -54,7 +55,7 @@ def energy_gains(episode: Rows, settings: VariantSettings) -> Floats:
         cosines = (angles[1:] * angles[:-1]).sum(axis=1, keepdims=True)
         turns = 2 * np.arccos(np.abs(cosines).clip(max=1))
     else:
-        turns = (np.diff(angles, axis=0) + np.pi) % (2 * np.pi) - np.pi
+        turns = short_way(np.diff(angles, axis=0))
     potential = _GRAVITY * (places[1:, 2:] - places[0, 2:]).sum(axis=1)
     kinetic = [
         0.5 * np.square(move / settings.energy_seconds).sum(axis=1)
