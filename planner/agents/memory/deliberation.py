@@ -41,9 +41,10 @@ class Deliberation:
         self._worn: Plan | None = None
         if self.trip.version < 0:
             self._begin()
-        plan = self._keep() or self._explore() or self._exploit()
-        if self._leads_nowhere(plan):
-            plan = self._last_resort() or plan
+        if not (plan := self._keep()):
+            plan = self._explore() or self._exploit()
+            if self._leads_nowhere(plan):
+                plan = self._last_resort() or plan
         belief = self.solver.belief
         self.plan = replace(
             plan, version=belief.version, sensings=belief.sensings, boldness=self.trip.boldness
@@ -110,7 +111,7 @@ class Deliberation:
     def _leads_nowhere(self, plan: Plan) -> bool:
         """An endless space has no dead end to show that a blocked way is the only one."""
         solver, now = self.solver, self.solver.belief.steps
-        if plan.cost == np.inf or plan.complete or not self._solved:
+        if plan.cost == np.inf or plan.complete:
             return plan.cost == np.inf
         if solver.settings.expansions < SEARCH.deep or solver.budget.out_of_time:
             return False
