@@ -35,8 +35,8 @@ from raycmax.driver.route import Route, route_of
 from raycmax.driver.settings import AgentSettings, LoopSettings
 from raycmax.driver.storage import agent_state
 from raycmax.driver.storage.checkpoint import FORMAT, write_checkpoint
+from raycmax.driver.storage.floor_file import map_entry
 from raycmax.driver.storage.ledger import Ledger
-from raycmax.driver.storage.map_entry import map_entry
 from raycmax.driver.storage.migration import complete_format_1, migrated
 from raycmax.driver.storage.model_change import (
     fingerprint_of,

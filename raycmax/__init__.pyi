@@ -17,6 +17,7 @@ from .driver.ros.keepout import export_keepout as export_keepout
 from .driver.ros.learning import BagSummary as BagSummary
 from .driver.ros.learning import learn_from_bag as learn_from_bag
 from .driver.ros.route_file import export_route as export_route
+from .driver.reports.run_bag import export_bag as export_bag
 from .driver.route import Route as Route
 from .driver.runs import run as run
 from .driver.training.export import export_demonstrations as export_demonstrations

@@ -15,7 +15,7 @@ from matplotlib.figure import Figure
 from raycmax.common.errors import InputError, StorageError
 from raycmax.common.files import replacing
 from raycmax.common.text import StrPath
-from raycmax.driver.reports import charts, largest, learned, routes, style, tables, training
+from raycmax.driver.reports import charts, kept_out, largest, learned, routes, style, tables, training
 from raycmax.driver.reports.logged_run import Header, LoggedRun
 from raycmax.driver.reports.replay import replay_of
 from raycmax.driver.reports.view import views_of
@@ -65,6 +65,8 @@ def figures_of(runs: Sequence[LoggedRun], names: Sequence[str]) -> Iterable[tupl
             yield f"routes{_suffix(index, runs)}.png", routes.routes_figure(run)
         if learned.has_figure(run):
             yield f"learned{_suffix(index, runs)}.png", learned.learned_figure(run)
+        if mask := kept_out.default_mask(run):
+            yield f"keepout{_suffix(index, runs)}.png", kept_out.mask_figure(run, mask)
         if run.losses:
             yield f"losses{_suffix(index, runs)}.png", charts.loss_figure(run)
 

@@ -1,79 +1,73 @@
-"""A bag's tf tree. A transform is a 4 × 4 matrix, since a sensor may be mounted upside down."""
+"""One robot's tf tree, as it was recorded."""
 
+from array import array
 from collections import defaultdict
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
-from scipy.spatial.transform import Rotation
 
 from raycmax.common.arrays import Floats
 from raycmax.driver.ros.bag import Bag, frame_name, stamp_of
+from raycmax.driver.ros.topics import Topics
 
-TF_KINDS = ("TFMessage", "tfMessage")
-
-
-def row_of(time: float, place: Any, turn: Any) -> list[float]:
-    return [time, place.x, place.y, place.z, turn.x, turn.y, turn.z, turn.w]
+_SAME = 0.02
+"""In metres and in parts of a quaternion, by which a static transform may differ when it is sent again."""
 
 
 @dataclass(frozen=True)
-class Motion:
-    """One frame in another, at N rising times."""
+class Recorded:
+    """The N valid messages that place a child frame in its parent."""
 
-    times: Floats
-    places: Floats
-    """(N, 3)"""
-    turns: Floats
-    """(N, 4) unit quaternions, each on the same side as the one before."""
+    name: str
+    rows: Floats
+    """(N, 9) the time of receipt, the stamp, the place, and a unit quaternion."""
+    static: bool = False
+    inverse: bool = False
+    """It is passed from the parent to the child."""
 
-    @classmethod
-    def of(cls, rows: list[list[float]]) -> Self:
-        """From `row_of`. Rows that hold no pose are left out, and the last one for a time counts."""
-        table = np.array(rows, float).reshape(-1, 8)[::-1]
-        table = table[(np.abs(table) < 1e12).all(axis=1)]
-        table = table[np.linalg.norm(table[:, 4:], axis=1) > 0.1]
-        table = table[np.unique(table[:, 0], return_index=True)[1]]
-        turns = table[:, 4:] / np.linalg.norm(table[:, 4:], axis=1, keepdims=True)
-        turns[1:] *= np.cumprod(np.where((turns[1:] * turns[:-1]).sum(axis=1) < 0, -1, 1))[:, None]
-        return cls(table[:, 0].copy(), np.asfortranarray(table[:, 1:4]), np.asfortranarray(turns))
 
-    def at(self, times: Floats) -> Floats:
-        """(T,) -> (T, 4, 4), interpolated, and held beyond both ends."""
-        places, turns = (
-            np.column_stack([np.interp(times, self.times, axis) for axis in part.T])
-            for part in (self.places, self.turns)
+class Samples:
+    """Gathers `Recorded.rows`."""
+
+    def __init__(self) -> None:
+        self._numbers = array("d")
+
+    def add(self, received: float, header: Any, place: Any, turn: Any) -> None:
+        self._numbers.extend(
+            [received, stamp_of(header), place.x, place.y, place.z, turn.x, turn.y, turn.z, turn.w]
         )
-        matrices = np.tile(np.eye(4), (len(times), 1, 1))
-        matrices[:, :3, :3], matrices[:, :3, 3] = Rotation.from_quat(turns).as_matrix(), places
-        return matrices
 
-
-@dataclass(frozen=True)
-class _Link:
-    parent: str
-    motion: Motion
-    static: bool
+    def rows(self) -> Floats:
+        rows = np.array(self._numbers).reshape(-1, 9)
+        rows[~np.isfinite(rows[:, 4]), 4] = 0  # a satellite fix may have no height, and a plane needs none
+        rows = rows[(np.abs(rows[:, 2:]) < 1e12).all(axis=1)]
+        rows = rows[np.linalg.norm(rows[:, 5:], axis=1) > 0.1]
+        rows[:, 5:] /= np.linalg.norm(rows[:, 5:], axis=1, keepdims=True)
+        return np.asarray(rows)
 
 
 class Frames:
-    """From /tf and /tf_static, or the topics of that type in a namespace."""
-
-    def __init__(self, bag: Bag) -> None:
-        rows: dict[tuple[str, str, bool], list[list[float]]] = defaultdict(list)
-        for topic in bag.topics_of(TF_KINDS):
-            for recorded, message in bag.messages(topic):
-                for each in message.transforms:
-                    static, moved = topic.endswith("_static"), each.transform
-                    link = frame_name(each.child_frame_id), frame_name(each.header.frame_id), static
-                    time = 0.0 if static else stamp_of(each.header, recorded)
-                    rows[link].append(row_of(time, moved.translation, moved.rotation))
+    def __init__(self, bag: Bag, topics: Topics) -> None:
+        samples = defaultdict[tuple[str, str, bool], Samples](Samples)
+        for topic, received, message in bag.messages(*filter(None, (topics.tf, topics.tf_static))):
+            for each in message.transforms:
+                key = (
+                    frame_name(each.child_frame_id),
+                    frame_name(each.header.frame_id),
+                    topic == topics.tf_static,
+                )
+                samples[key].add(received, each.header, each.transform.translation, each.transform.rotation)
         self._bag = bag
-        self._links: dict[str, list[_Link]] = defaultdict(list)
-        for (child, parent, static), samples in rows.items():
-            if len((motion := Motion.of(samples)).times):
-                self._links[child].append(_Link(parent, motion, static))
-        self.names = {*self._links, *(link.parent for links in self._links.values() for link in links)}
+        self._parents = defaultdict[str, list[tuple[str, Recorded]]](list)
+        for (child, parent, static), gathered in samples.items():
+            if len(rows := gathered.rows()):
+                self._parents[child].append((parent, Recorded(f"{parent} → {child}", rows, static)))
+        self.names = {*self._parents, *(parent for links in self._parents.values() for parent, _ in links)}
+
+    def listed(self) -> str:
+        """For messages."""
+        return f"its frames are {', '.join(sorted(self.names))}" if self.names else "it has no tf"
 
     def root(self, frame: str) -> str:
         return self._ancestry(frame)[-1]
@@ -81,32 +75,27 @@ class Frames:
     def linked(self, first: str, second: str) -> bool:
         return self.root(first) == self.root(second)
 
-    def moving(self, target: str, source: str) -> list[Motion]:
-        """The links between two linked frames that change, from `source` on."""
-        up, down = self._way(target, source)
-        return [link.motion for link in up + down[::-1] if not link.static]
+    def way(self, target: str, source: str) -> list[Recorded]:
+        """The links whose product takes points from `source` into the linked frame `target`."""
+        up, down = self._ancestry(target), self._ancestry(source)
+        rising = [self._link(frame) for frame in up if frame not in down]
+        falling = [self._link(frame) for frame in reversed(down) if frame not in up]
+        return [Recorded(link.name, link.rows, link.static, inverse=True) for link in rising] + falling
 
-    def transforms(self, target: str, source: str, times: Floats) -> Floats:
-        """(T,) -> (T, 4, 4), which take points from `source` into the linked frame `target`."""
-        sides = []
-        for links in self._way(target, source):
-            sides.append(np.tile(np.eye(4), (len(times), 1, 1)))
-            for link in links:
-                sides[-1] = link.motion.at(times) @ sides[-1]
-        return np.asarray(np.linalg.inv(sides[1]) @ sides[0])
-
-    def _way(self, target: str, source: str) -> tuple[list[_Link], list[_Link]]:
-        """The links up to the nearest common ancestor, from `source` and from `target`."""
-        up, down = self._ancestry(source), self._ancestry(target)
-        return (
-            [self._links[frame][0] for frame in up if frame not in down],
-            [self._links[frame][0] for frame in down if frame not in up],
-        )
+    def _link(self, child: str) -> Recorded:
+        links = [link for _, link in self._parents[child]]
+        if any(link.static for link in links):
+            rows = np.concatenate([link.rows for link in links])
+            turns = rows[:, 5:] * np.where(rows[:, 5:] @ rows[0, 5:] < 0, -1, 1)[:, None]
+            if max(np.ptp(rows[:, 2:5], axis=0).max(), np.ptp(turns, axis=0).max()) > _SAME:
+                cause = f"{links[0].name} is static, and is also sent with other values"
+                raise self._bag.error(f"{cause}; two publishers of one transform cannot be told apart")
+        return max(links, key=lambda link: link.static)
 
     def _ancestry(self, frame: str) -> list[str]:
         chain = [frame]
-        while links := self._links.get(chain[-1]):
-            if len(parents := sorted({link.parent for link in links})) > 1:
+        while links := self._parents.get(chain[-1]):
+            if len(parents := sorted({parent for parent, _ in links})) > 1:
                 raise self._bag.error(f"tf gives {chain[-1]!r} several parents: {', '.join(parents)}")
             if parents[0] in chain:
                 raise self._bag.error(f"tf's frames form a loop: {', '.join(chain)}")

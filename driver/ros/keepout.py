@@ -4,69 +4,77 @@ import logging
 import math
 from numbers import Real
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import yaml
 
-from raycmax.common.arrays import Bools, Floats
 from raycmax.common.errors import InputError
 from raycmax.common.files import replacing, require_writable
 from raycmax.common.text import StrPath, file_error
-from raycmax.driver.ros.blocked_moves import CONTACT_RADIUS, read_stops
+from raycmax.driver.ros.mask import WALL_MARGIN, Mask, cells_of, mask_of, options_of, overlap
+from raycmax.driver.storage.floor_file import Floor, read_floor
 from raycmax.driver.storage.run_folder import read_header
-from raycmax.driver.storage.scenery_file import read_scenery
-from raycmax.driver.storage.sensings import blocked_points
-from raycmax.planner.model.raster import Raster
-from raycmax.worlds.maps.reading import clear_of_walls
 from raycmax.worlds.maps.ros_map import read_ros_map
 
 logger = logging.getLogger(__name__)
 
 _TITLE = "A keepout mask written by raycmax"
-_ROUNDING = 1e-6
+_KEPT_OUT, _UNKNOWN, _FREE = np.array([0, 205, 254], np.uint8)
 
 
 def export_keepout(
-    run: StrPath, file: StrPath, map: StrPath | None = None, *, grow: float = 0, wall_margin: float = 0.1
+    run: StrPath,
+    file: StrPath,
+    map: StrPath | None = None,
+    *,
+    grow: float | None = None,
+    wall_margin: float = WALL_MARGIN,
 ) -> int:
     """Write a .yaml file and a .pgm image beside it, and return the number of pixels that are kept out.
 
     Args:
         run: A run's folder.
         map: The ROS map that the mask is to fit. By default the run's.
-        grow: Metres by which the obstacles are grown.
+        grow: Metres by which the obstacles are grown. By default, as far as keeps the run's robot off them.
         wall_margin: Sensed points within this many metres of the map's walls are taken for those walls.
     """
     folder, path = Path(run), Path(file)
-    for name, metres in (("grow", grow), ("wall_margin", wall_margin)):
+    for name, metres in (("grow", 0 if grow is None else grow), ("wall_margin", wall_margin)):
         if not (isinstance(metres, Real) and 0 <= metres < math.inf):
             raise InputError(f"setting {name} = {metres!r}: it should be a number of metres, 0 or more")
     if path.suffix.lower() not in (".yaml", ".yml"):
         raise file_error(path, None, "a mask's file ends in .yaml")
-    header = read_header(folder)
-    map, own = map or _map_of(header), _own_floor(folder)
-    if map is not None:
-        pixels, walls = _user_floor(Path(map))
-    elif own is None:
-        raise file_error(folder, None, "this run was not on a map in metres; name a ROS map with --map")
-    else:
-        logger.warning("%s names no map file, so the mask has the model's cells; name one with --map", folder)
-        pixels, walls = own[0], np.zeros(own[0].shape, bool)
-    cells, free = own or (pixels, ~walls)
-    if not _overlap(cells, pixels):
-        raise file_error(map or folder, None, f"this map does not lie where that of the run {folder} does")
-    if (sensed := blocked_points(folder)).shape[1] != 2:
-        raise file_error(folder, None, "its sensed points do not lie in a plane")
+    floor = _floor_for(folder, map)
     _require_ours(path)
+    mask = mask_of(folder, floor, grow, wall_margin)
+    if grow is None and not floor.robot_radius and mask.kept_out.any():
+        logger.warning(
+            "%s: its robot has no size, so the mask keeps only its centre out; give --grow", folder
+        )
+    _write(path, mask)
+    return int(mask.kept_out.sum())
 
-    stops = read_stops(folder, cells, free, sensed)
-    mask = _marked(pixels, sensed) & ~_grown(walls, wall_margin / pixels.cell_size)
-    mask |= _marked(pixels, _filling(stops.cells, cells, pixels))
-    mask |= _grown(_marked(pixels, stops.contacts), CONTACT_RADIUS / pixels.cell_size)
-    mask = _grown(mask, grow / pixels.cell_size)
-    _write(path, mask, pixels)
-    return int(mask.sum())
+
+def _floor_for(folder: Path, map: StrPath | None) -> Floor:
+    """The map's file comes first, since a model may have been told to take unknown space for free."""
+    named, drawn = read_header(folder).get("map") or options_of(folder).get("map"), read_floor(folder)
+    own = drawn or cells_of(folder)
+    if map is None and isinstance(named, str) and Path(named).suffix.lower() in (".yaml", ".yml"):
+        map = named
+    if map is None:
+        if own is None:
+            raise file_error(folder, None, "this run was not on a map in metres; name a ROS map with --map")
+        if not drawn:
+            logger.warning(
+                "%s names no map file, so the mask has the model's cells; name one with --map", folder
+            )
+        return own
+    if not Path(map).exists():
+        raise file_error(map, None, "there is no such file; say where the run's map is with --map")
+    floor = Floor.of_map(read_ros_map(map), own.robot_radius if own else 0.0)
+    if own and not overlap(own.pixels, floor.pixels):
+        raise file_error(map, None, f"this map does not lie where that of the run {folder} does")
+    return floor
 
 
 def describes_map(path: Path) -> bool:
@@ -91,64 +99,11 @@ def _require_ours(path: Path) -> None:
             )
 
 
-def _map_of(header: dict[str, Any]) -> str | None:
-    named = header.get("map") or header.get("experiment", {}).get("options", {}).get("map")
-    return named if isinstance(named, str) and Path(named).suffix.lower() in (".yaml", ".yml") else None
-
-
-def _own_floor(folder: Path) -> tuple[Raster, Bools] | None:
-    """The model's cells, which `robot_radius` and `cell_size` have changed, and the open ones."""
-    for in_workspace in (True, False):
-        scenery = read_scenery(folder, in_workspace)
-        if scenery.free is not None and not scenery.y_down:
-            free = np.asarray(scenery.free)
-            (height, width), (x, y) = free.shape, scenery.corner
-            return Raster((height, width), (x, y), scenery.cell_size, scenery.yaw), free
-    return None
-
-
-def _user_floor(path: Path) -> tuple[Raster, Bools]:
-    """The map's pixels, and its walls."""
-    if not path.exists():
-        raise file_error(path, None, "there is no such file; say where the run's map is with --map")
-    grid = read_ros_map(path, unknown="free")
-    assert grid.frame
-    frame, (height, width) = grid.frame, grid.terrain.shape
-    return Raster((height, width), (frame.x, frame.y), frame.cell_size, frame.yaw), ~grid.free
-
-
-def _turned(offsets: Floats, yaw: float) -> Floats:
-    return np.asarray(offsets @ [[math.cos(yaw), math.sin(yaw)], [-math.sin(yaw), math.cos(yaw)]])
-
-
-def _overlap(cells: Raster, pixels: Raster) -> bool:
-    shares = (np.indices((16, 16)).reshape(2, -1).T + 0.5) / 16
-    for one, other in ((cells, pixels), (pixels, cells)):
-        points = _turned(shares * one.shape[::-1] * one.cell_size, one.yaw) + one.corner
-        if other.on_map(other.in_cells(points))[1].any():
-            return True
-    return False
-
-
-def _marked(pixels: Raster, points: Floats) -> Bools:
-    mask = np.zeros(pixels.shape, bool)
-    mask.ravel()[pixels.on_map(pixels.in_cells(points))[0]] = True
-    return mask
-
-
-def _filling(centres: Floats, cells: Raster, pixels: Raster) -> Floats:
-    """Points that cover the cells, no further apart than the pixels."""
-    count = math.ceil(cells.cell_size / pixels.cell_size - _ROUNDING)
-    offsets = ((np.indices((count, count)).reshape(2, -1).T + 0.5) / count - 0.5) * cells.cell_size
-    return np.asarray(centres[:, None] + _turned(offsets, cells.yaw)).reshape(-1, 2)
-
-
-def _grown(mask: Bools, pixels: float) -> Bools:
-    return ~clear_of_walls(~mask, pixels) if pixels + _ROUNDING >= 1 else mask
-
-
-def _write(path: Path, mask: Bools, pixels: Raster) -> None:
-    image, (height, width) = path.with_suffix(".pgm"), mask.shape
+def _write(path: Path, mask: Mask) -> None:
+    """Nav2's filter copies a free pixel over an unknown cell of the costmap, and skips an unknown pixel."""
+    image, pixels = path.with_suffix(".pgm"), mask.floor.pixels
+    height, width = pixels.shape
+    shades = np.where(mask.kept_out, _KEPT_OUT, np.where(mask.floor.unknown, _UNKNOWN, _FREE))
     description = {
         "image": image.name,
         "mode": "trinary",
@@ -164,4 +119,4 @@ def _write(path: Path, mask: Bools, pixels: Raster) -> None:
         described.write(f"# {_TITLE}\n{text}".encode())
         # By hand, since Pillow writes no comment, and the comment is how the image is known as ours.
         drawn.write(f"P5\n# {_TITLE}\n{width} {height}\n255\n".encode())
-        drawn.write(np.where(mask[::-1], np.uint8(0), np.uint8(254)).tobytes())
+        drawn.write(shades[::-1].tobytes())

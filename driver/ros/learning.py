@@ -2,7 +2,7 @@
 
 import logging
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, cast
 
 import numpy as np
@@ -13,17 +13,25 @@ from raycmax.common.text import StrPath
 from raycmax.driver.agent import Agent
 from raycmax.driver.ros.bag import Bag
 from raycmax.driver.ros.frames import Frames
-from raycmax.driver.ros.scans import Sightings, add_scans
+from raycmax.driver.ros.scanner import Placements
+from raycmax.driver.ros.scans import ScanReader, Sighted
 from raycmax.driver.ros.settings import BagSettings
 from raycmax.driver.ros.stretches import Stretch, stretches
+from raycmax.driver.ros.topics import choose_topics
 from raycmax.driver.ros.track import Track, read_track
+from raycmax.driver.ros.walls import Walls
+from raycmax.driver.storage.floor_file import Floor, map_of
 from raycmax.planner.model.calibration import calibrate
+from raycmax.planner.model.members import Members
 from raycmax.planner.model.raster import Raster
+from raycmax.worlds.maps.lattice.footprint import Footprint
 
 logger = logging.getLogger(__name__)
 
 _BIN = 0.05
 """Of the points in a square of at most this many metres, one is kept."""
+_FURTHEST = 1000.0
+"""Metres, in place of an infinite `max_range`."""
 
 
 @dataclass(frozen=True)
@@ -38,11 +46,12 @@ class BagSummary:
     """Stretches of the path that an action explains."""
     scans: int
     skipped_scans: int
-    """Those without a pose at their time, or without valid angles."""
     blocked: int
     """Points that are blocked at the end of the bag, with those believed before that it did not clear."""
     cleared: int
-    """Points believed before, which it saw through or replaced."""
+    """Points believed before, which it saw through."""
+    reasons: dict[str, int] = field(default_factory=dict)
+    """Why scans were skipped, and how many for each reason."""
 
 
 @dataclass(frozen=True)
@@ -86,43 +95,68 @@ def read_lesson(path: StrPath, model: Any, settings: BagSettings, believed: Floa
     if getattr(model, "metric", True) is False or believed.shape[1] != 2:
         raise InputError("a bag needs a model of a plane in metres, such as that of a ROS .yaml map")
     floor = _floor_of(model)
-    sightings = Sightings(believed, _bins(floor))
     with Bag(path) as bag:
-        topic = None if settings.scans == "none" else bag.choose(["LaserScan"], settings.scans, "scans")
-        frames = Frames(bag)
-        track = read_track(bag, frames, settings)
+        topics = choose_topics(bag, settings)
+        frames = Frames(bag, topics)
+        track = read_track(bag, topics, frames, settings)
         start = _first_on_map(bag, track, floor)
-        if topic:
-            add_scans(sightings, bag, topic, frames, track, settings)
-            if not sightings.used:
-                cause = f"no scan on {topic} has valid angles and a pose from {track.source} at its time"
-                raise bag.error(f"{cause}; check the clocks and --max-gap, or give --scans none")
+        seen = Sighted(believed, 0, {}, np.zeros(len(track.times), bool))
+        if topics.scans:
+            placed = Placements.read(bag, topics.scans, frames, track, settings)
+            reader = ScanReader(
+                bag,
+                topics.scans,
+                track,
+                placed,
+                Walls(Floor.of_model(model)),
+                min(settings.max_range, _FURTHEST),
+            )
+            seen = reader.read(believed, _bins(floor), _footprint_of(model))
+            reasons = "; ".join(f"{count} because {reason}" for reason, count in seen.skipped.items())
+            if not seen.used:
+                advice = "check the clocks and --max-gap, or give --scans none"
+                raise bag.error(f"no scan on {topics.scans} can be placed on the map: {reasons}; {advice}")
+            if reasons:
+                logger.warning(
+                    "%s: of the %d scans on %s, some are left out: %s",
+                    path,
+                    len(placed.times),
+                    topics.scans,
+                    reasons,
+                )
     space = calibrate(model, start[: _axes_of(model, start)])
-    steps = [step for piece in track.pieces() for step in stretches(model, space, piece)]
+    steps = [step for piece in track.pieces(seen.misplaced) for step in stretches(model, space, piece)]
     if not steps:
         logger.warning("%s: no action of the model explains any stretch of the path", path)
-    free = believed[~np.isin(believed @ [1, 1j], sightings.points @ [1, 1j])]
+    free = believed[~np.isin(believed @ [1, 1j], seen.blocked @ [1, 1j])]
     summary = BagSummary(
         pose_topic=track.source,
-        scan_topic=topic,
+        scan_topic=topics.scans,
         poses=len(track.times),
         gaps=int((~track.joined).sum()),
         steps=len(steps),
-        scans=sightings.used,
-        skipped_scans=sightings.skipped,
-        blocked=len(sightings.points),
+        scans=seen.used,
+        skipped_scans=sum(seen.skipped.values()),
+        blocked=len(seen.blocked),
         cleared=len(free),
+        reasons=seen.skipped,
     )
-    return Lesson(summary, steps, sightings.points, free)
+    return Lesson(summary, steps, seen.blocked, free)
 
 
 def _floor_of(model: Any) -> Raster | None:
-    if hasattr(model, "raster"):
-        return cast(Raster, model.raster())
-    scenery = model.scenery() if hasattr(model, "scenery") else None
+    members = Members.of(model)
+    if members.raster:
+        return cast(Raster, members.raster())
+    scenery = members.scenery() if members.scenery else None
     if scenery is None or scenery.free is None:
         return None
     return Raster(np.shape(scenery.free), scenery.corner, scenery.cell_size, scenery.yaw)
+
+
+def _footprint_of(model: Any) -> Footprint | None:
+    outline, grid = getattr(model, "footprint", None), map_of(model)
+    return outline if isinstance(outline, Footprint) else Footprint.parse(grid and grid.robot_radius)
 
 
 def _bins(floor: Raster | None) -> Raster:

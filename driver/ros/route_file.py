@@ -4,21 +4,30 @@ import math
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import yaml
 
 from raycmax.common.files import replacing, require_writable
 from raycmax.common.text import StrPath, file_error
+from raycmax.driver.ros.bag import require_ros_libraries
 from raycmax.driver.ros.keepout import describes_map
 from raycmax.driver.route import Route
 
 
 def export_route(route: Route, file: StrPath, frame: str = "map") -> None:
-    """Write `route.poses()`: to .yaml as a nav_msgs/Path message in `frame`, or to .csv as x, y and yaw."""
+    """Write `route.poses()`: as a nav_msgs/Path in `frame` to .yaml or to /plan in .mcap, or to .csv."""
     path, poses = Path(file), route.poses().round(6).tolist()
+    if path.suffix.lower() == ".mcap":
+        require_ros_libraries("writing a bag")
+        from raycmax.driver.ros.messages import writing_messages
+
+        with writing_messages(path, frame) as messages:
+            messages.path("/plan", np.insert(poses, 2, 0, axis=1))
+        return
     if path.suffix.lower() == ".csv":
         text = "x,y,yaw\n" + "".join(f"{x},{y},{yaw}\n" for x, y, yaw in poses)
     elif path.suffix.lower() not in (".yaml", ".yml"):
-        raise file_error(path, None, "a route's file ends in .yaml or .csv")
+        raise file_error(path, None, "a route's file ends in .yaml, .mcap or .csv")
     elif describes_map(path):
         raise file_error(path, None, "this is a map or a mask; choose another name")
     else:

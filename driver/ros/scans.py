@@ -1,105 +1,149 @@
-"""Turns a bag's scans into the places that are blocked at its end."""
+"""Turns a bag's scans into the places that are blocked at its end. S is the number of scans."""
 
-import logging
-import math
-from dataclasses import dataclass
-from typing import Any
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from raycmax.common.arrays import Floats, Ints
-from raycmax.driver.ros.bag import Bag, frame_name, stamp_of
-from raycmax.driver.ros.frames import Frames
-from raycmax.driver.ros.settings import BagSettings
+from raycmax.common.arrays import Bools, Floats
+from raycmax.driver.ros.bag import Bag
+from raycmax.driver.ros.beams import Beams, place_beams
+from raycmax.driver.ros.body import Body, Views
+from raycmax.driver.ros.doubts import AGAINST, FOR, UNSURE, Fixes, verdicts, vote
+from raycmax.driver.ros.evidence import Evidence
+from raycmax.driver.ros.links import faults_of, planar, product
+from raycmax.driver.ros.scanner import Placements
 from raycmax.driver.ros.track import Track
+from raycmax.driver.ros.walls import Walls
 from raycmax.planner.model.raster import Raster
-from raycmax.worlds.maps.lidar import Scan
-
-logger = logging.getLogger(__name__)
-
-_MARGIN = 0.1
-"""Metres that a beam must go beyond a point to clear it, since ranges and poses are noisy."""
-_LEVEL = math.cos(math.radians(15))
+from raycmax.worlds.maps.lattice.footprint import Footprint
 
 
-class Sightings:
-    """Blocked points, the latest of each bin. What a later scan sees through, such as a passer-by, goes."""
-
-    def __init__(self, believed: Floats, bins: Raster) -> None:
-        self._bins = bins
-        self.points, self._keys = believed, self._keys_of(believed)
-        self.used = self.skipped = 0
-        """Scans. One is skipped if no pose is known for its time, or if its angles are not numbers."""
-
-    def add(self, scan: Scan, hits: Floats) -> None:
-        keys, firsts = np.unique(self._keys_of(hits), return_index=True)
-        near = np.flatnonzero((np.abs(self.points - scan.origin) <= scan.clear.max() + 1).all(axis=1))
-        gone = near[scan.sees_through(self.points[near], _MARGIN) | np.isin(self._keys[near], keys)]
-        self.points = np.concatenate([np.delete(self.points, gone, axis=0), hits[firsts]])
-        self._keys = np.concatenate([np.delete(self._keys, gone), keys])
-        self.used += 1
-
-    def _keys_of(self, points: Floats) -> Ints:
-        x, y = np.floor(self._bins.in_cells(points)).astype(np.int64).T
-        return np.asarray((y << 32) + x)
+class _Constants(NamedTuple):
+    skews: tuple[float, float] = (0.1, 0.5)
+    """Seconds between two clocks: from the first the walls are asked, and from the second they must agree."""
+    reach: float = 1.5
+    """Times `max_range`, up to which beams clear points. The robot may be driving away from them."""
+    walled: float = 0.1
+    """A scan with no return at all has failed if this share of its beams should have met a wall."""
+    through: tuple[float, float] = (0.3, 0.3)
+    """If this share of all hits lies these metres behind a wall, and fewer on one, the map is another."""
+    compared: int = 10
+    """One scan in so many is looked at for that."""
 
 
-@dataclass(frozen=True)
-class _Mount:
-    x: float = 0.0
-    y: float = 0.0
-    yaw: float = 0.0
-    upright: bool = True
+SCANS = _Constants()
 
 
-def add_scans(
-    sightings: Sightings, bag: Bag, topic: str, frames: Frames, track: Track, settings: BagSettings
-) -> None:
-    fixed: dict[str, _Mount] = {}
-    for recorded, message in bag.messages(topic):
-        time, frame = stamp_of(message.header, recorded), frame_name(message.header.frame_id) or track.base
-        pose = track.at(time)
-        readable = math.isfinite(message.angle_min + message.angle_increment) and len(message.ranges)
-        if pose is None or not readable or (len(message.ranges) > 1 and not message.angle_increment):
-            sightings.skipped += 1
-            continue
-        mount = fixed.get(frame) or _mount(bag, frames, frame, track.base, time, settings)
-        if not (frames.linked(track.base, frame) and frames.moving(track.base, frame)):
-            fixed[frame] = mount
-        sightings.add(*_placed(message, pose, mount, settings.max_range))
+class Sighted(NamedTuple):
+    blocked: Floats
+    """(N, 2)"""
+    used: int
+    skipped: dict[str, int]
+    """By the reason."""
+    misplaced: Bools
+    """For each pose of the track, whether the walls speak against it."""
 
 
-def _mount(bag: Bag, frames: Frames, frame: str, base: str, time: float, settings: BagSettings) -> _Mount:
-    if settings.mount:
-        return _Mount(*settings.mount)
-    if not frames.linked(base, frame):
-        logger.warning(
-            "%s: no tf places %r on %r, so the scanner is taken to be at the robot's centre, facing ahead; "
-            "if it is not, give --mount",
-            *(bag.path, frame, base),
-        )
-        return _Mount()
-    matrix = frames.transforms(base, frame, np.array([time]))[0]
-    if abs(matrix[2, 2]) < _LEVEL:
-        raise bag.error(f"the scanner {frame!r} is tilted, so it sees the floor; choose another with --scans")
-    return _Mount(matrix[0, 3], matrix[1, 3], math.atan2(matrix[1, 0], matrix[0, 0]), matrix[2, 2] > 0)
+class ScanReader:
+    """It goes through the scans several times rather than hold them."""
 
+    def __init__(
+        self, bag: Bag, topic: str, track: Track, placed: Placements, walls: Walls, max_range: float
+    ) -> None:
+        self._bag, self._topic, self._track, self._placed, self._walls = bag, topic, track, placed, walls
+        self._max_range, self._reach = max_range, SCANS.reach * max_range
+        self._faults, self._poses = placed.faults.copy(), planar(placed.robots)
+        self._bodies: dict[tuple[str, int], Body] = {}
+        """By the scanner's frame and its number of beams."""
 
-def _placed(message: Any, pose: Floats, mount: _Mount, max_range: float) -> tuple[Scan, Floats]:
-    """The scan on the map, and (N, 2) what it struck.
+    def read(self, believed: Floats, bins: Raster, footprint: Footprint | None) -> Sighted:
+        self._find_bodies(footprint)
+        self._doubt_clock()
+        misplaced = self._doubt_fixes()
+        self._weigh(evidence := Evidence(believed, bins, self._max_range, self._reach))
+        skipped = dict(Counter(self._faults[self._faults != ""]).most_common())
+        return Sighted(evidence.blocked(), evidence.scans, skipped, misplaced)
 
-    As in REP 117, +inf is a beam that met nothing. NaN and other ranges beyond the limits say nothing.
-    """
-    cosine, sine, sense = math.cos(pose[2]), math.sin(pose[2]), 1 if mount.upright else -1
-    origin = pose[:2] + np.array([cosine * mount.x - sine * mount.y, sine * mount.x + cosine * mount.y])
-    with np.errstate(invalid="ignore"):  # drivers may send signalling NaNs
-        ranges = np.array(message.ranges, float)
-    limit = message.range_max if message.range_max > 0 else math.inf
-    valid = (ranges > 0) & ~(ranges < message.range_min) & ((ranges <= limit) | (ranges == np.inf))
-    reach = min(limit, max_range)
-    first = pose[2] + mount.yaw + sense * message.angle_min
-    spacing = sense * message.angle_increment or 1.0
-    struck = np.flatnonzero(valid & (ranges < reach))  # many drivers say "nothing" with the limit itself
-    angles = first + spacing * struck
-    hits = origin + ranges[struck, None] * np.column_stack([np.cos(angles), np.sin(angles)])
-    return Scan(origin, first, spacing, np.where(valid, np.minimum(ranges, reach), 0)), hits
+    def _messages(self, wanted: Bools | bool = True) -> Iterator[tuple[int, Any]]:
+        """Of the scans that have no fault so far."""
+        if (usable := (self._faults == "") & wanted).any():
+            for index, (_, _, message) in enumerate(self._bag.messages(self._topic)):
+                if index < len(usable) and usable[index]:  # it may still be being recorded
+                    yield index, message
+
+    def _beams(self, wanted: Bools | bool = True) -> Iterator[tuple[int, Beams]]:
+        placed = self._placed
+        for index, message in self._messages(wanted):
+            height = placed.knots[index, 0, 2, 3] - placed.robots[index, 2, 3]
+            beams = place_beams(message, placed.knots[index], height, self._reach)
+            yield (
+                index,
+                self._bodies[placed.frames[index], len(beams.lengths)].left_out_of(beams, self._poses[index]),
+            )
+
+    def _find_bodies(self, footprint: Footprint | None) -> None:
+        views: dict[tuple[str, int], Views] = {}
+        for index, message in self._messages():
+            if (key := (self._placed.frames[index], len(message.ranges))) not in views:
+                views[key] = Views(len(message.ranges))
+            views[key].add(message, self._poses[index])
+        self._bodies = {key: Body(footprint, each) for key, each in views.items()}
+
+    def _doubt_clock(self) -> None:
+        """A late message looks like one from a late clock, but its stamp is right."""
+        links, times, skews = self._track.links, self._placed.times, self._placed.skews
+        skewed, far = (np.abs(skews) > seconds for seconds in SCANS.skews)
+        if not skewed.any():
+            return
+        by_receipt = product(links, times - skews) @ np.linalg.inv(product(links, times))
+        votes = np.zeros(len(times), np.int64)
+        for index, beams in self._beams(skewed & (faults_of(links, times - skews) == "")):
+            votes[index] = vote(self._walls, beams.hits(self._max_range), [by_receipt[index]])
+        most, shown = int(np.sign(votes.sum())), np.full(len(times), FOR)
+        shown[skewed] = verdicts(votes[skewed], most, most)
+        # Of a scan that has no pose, the clock is the likelier cause.
+        doubted = np.where(self._faults == "", (shown == AGAINST) | ((shown == UNSURE) & far), far)
+        if doubted.any():
+            skew = np.median(skews[doubted])
+            side = "ahead of" if skew > 0 else "behind"
+            self._faults[doubted] = f"their stamps are {abs(skew):,.1f} s {side} the clock of the poses"
+
+    def _doubt_fixes(self) -> Bools:
+        """Returns `Sighted.misplaced`."""
+        track, times, fixes = self._track, self._placed.times, Fixes(self._track.jumps)
+        fix, of_pose, votes = fixes.of(times), fixes.of(track.times), np.zeros(len(times), np.int64)
+        misplaced, voters = np.zeros(len(track.times), bool), defaultdict[int, list[int]](list)
+        for index, beams in self._beams(bool(track.jumps)):
+            votes[index] = vote(self._walls, beams.hits(self._max_range), fixes.rivals[fix[index]])
+            voters[fix[index]].append(index)
+        for each, indexes in voters.items():
+            rows = np.array(indexes)
+            shown = verdicts(votes[rows], FOR, FOR if fixes.stands[each] else UNSURE)
+            self._faults[rows[shown != FOR]] = (
+                "the pose jumped, as in a relocalisation, and no wall bears them out"
+            )
+            poses = slice(*np.searchsorted(of_pose, [each, each + 1]))
+            misplaced[poses] = np.interp(track.times[poses], times[rows], shown == AGAINST) > 0
+        return misplaced
+
+    def _weigh(self, evidence: Evidence) -> None:
+        counts = np.zeros(3, np.int64)
+        for index, beams in self._beams():
+            if evidence.scans % SCANS.compared == 0 or not beams.returned.any():
+                beyond = beams.lengths - self._walls.ranges(
+                    beams.origins[0], beams.directions, self._max_range
+                )
+                through, on_wall = beyond > SCANS.through[1], np.abs(beyond) <= SCANS.through[1]
+                if not beams.struck.any() and (through & ~beams.returned).mean() > SCANS.walled:
+                    self._faults[index] = "no beam came back, although walls were in range"
+                    continue
+                counts += (beams.struck & [beams.struck, through, on_wall]).sum(axis=1)
+            evidence.add(beams, self._placed.times[index])
+        hits, through_walls, on_walls = counts
+        if through_walls > max(SCANS.through[0] * hits, on_walls):
+            cause = f"{through_walls / hits:.0%} of the beams on {self._topic} pass through the map's walls"
+            raise self._bag.error(
+                f"{cause}; check that the robot was localised on this map, and the scanner's mount"
+            )

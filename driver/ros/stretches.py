@@ -14,6 +14,7 @@ from raycmax.common.angles import short_way
 from raycmax.common.arrays import Floats
 from raycmax.planner.model.calibration import snapped
 from raycmax.planner.model.checked_model import successors_of
+from raycmax.planner.model.members import Members
 from raycmax.planner.model.space import Space
 
 _FIT = 0.25
@@ -28,7 +29,7 @@ Stretch = tuple[Floats, int, Floats]
 
 def stretches(model: Any, space: Space, poses: Floats) -> Iterator[Stretch]:
     """For (N, 3) poses without a gap, whose yaw does not wrap. The states are (x, y) or (x, y, yaw)."""
-    snaps = hasattr(model, "snap")
+    snaps = bool(Members.of(model).snap)
     metres = np.array([1, 1, *(space.scales[:2].max() / space.scales[2:])])
     path = poses[:, : space.axes]
     cell = 2 * np.maximum(space.tolerance, space.resolution / 2)[:2].min()
@@ -63,7 +64,7 @@ def _best_fit(
             break
         window *= 4
     misses = np.linalg.norm(space.difference(path[:window], ends[:, None]) * metres, axis=2) / lengths
-    if hasattr(model, "snap"):
+    if Members.of(model).snap:
         fits = space.keys(states[:window]) == space.keys(ends)[:, None]
     else:
         fits = misses <= _FIT

@@ -1,100 +1,118 @@
 """Where a bag's robot was on the map."""
 
 import logging
-from collections import defaultdict
+from collections import Counter, defaultdict
 from dataclasses import dataclass
 
 import numpy as np
 
 from raycmax.common.arrays import Bools, Floats
-from raycmax.driver.ros.bag import Bag, frame_name, stamp_of
-from raycmax.driver.ros.frames import TF_KINDS, Frames, Motion, row_of
+from raycmax.driver.ros.bag import Bag, frame_name
+from raycmax.driver.ros.clock import Clock
+from raycmax.driver.ros.frames import Frames, Recorded, Samples
+from raycmax.driver.ros.links import Jump, Link, faults_of, mark_faults, planar, product
 from raycmax.driver.ros.settings import BagSettings
+from raycmax.driver.ros.topics import POSE_KINDS, Topics
 
 logger = logging.getLogger(__name__)
 
-_POSE_KINDS = ("Odometry", "PoseStamped", "PoseWithCovarianceStamped")
 _BASES = ("base_link", "base_footprint")
-_SAME_TIME = 0.05
-"""Seconds by which a scan may lie beyond the poses."""
 
 
 @dataclass(frozen=True)
 class Track:
-    """N poses of the frame `base`, at rising times."""
+    """N poses of the frame `base` that can be believed, at rising times of the `clock`."""
 
     source: str
     base: str
+    clock: Clock
+    links: list[Link]
+    """From the map to `base`."""
+    jumps: list[Jump]
     times: Floats
     poses: Floats
     """(N, 3) x, y and a yaw that does not wrap."""
     joined: Bools
     """(N − 1,) there is no gap between a pose and the next."""
 
-    def pieces(self) -> list[Floats]:
-        """The poses, cut at the gaps."""
-        return np.split(self.poses, np.flatnonzero(~self.joined) + 1)
-
-    def at(self, time: float) -> Floats | None:
-        """(3,); None in a gap or beyond the ends."""
-        after = int(np.searchsorted(self.times, time))
-        if 0 < after < len(self.times) and self.joined[after - 1]:
-            share = (time - self.times[after - 1]) / (self.times[after] - self.times[after - 1])
-            return np.asarray((1 - share) * self.poses[after - 1] + share * self.poses[after])
-        for index in (max(after - 1, 0), min(after, len(self.times) - 1)):
-            if abs(self.times[index] - time) <= _SAME_TIME:
-                return np.asarray(self.poses[index])
-        return None
+    def pieces(self, wrong: Bools) -> list[Floats]:
+        """The poses that are not `wrong` (N,), cut at the gaps."""
+        cuts = np.flatnonzero(~self.joined | wrong[1:] | wrong[:-1]) + 1
+        return [piece for piece in np.split(self.poses, cuts) if len(piece) > 1]
 
 
-def read_track(bag: Bag, frames: Frames, settings: BagSettings) -> Track:
+def read_track(bag: Bag, topics: Topics, frames: Frames, settings: BagSettings) -> Track:
+    source, base, way = _way_to_robot(bag, topics, frames, settings)
+    recorded = _odometry_in(way)
+    if not len(recorded.rows):
+        raise bag.error(f"{source} has no valid pose: its numbers are not finite")
+    clock = Clock(recorded.rows[:, 0], recorded.rows[:, 1])
+    if clock.restarts > 1 + len(recorded.rows) // 10:
+        cause = f"the stamps of {recorded.name} go back in time {clock.restarts} times"
+        raise bag.error(f"{cause}, as if two nodes on different clocks published it")
+    links = [Link(link, clock, settings.max_gap) for link in way]
+    odometry = next(link for link, each in zip(links, way, strict=True) if each is recorded)
+    jumps = mark_faults(links, odometry, settings)
+    faults = faults_of(links, odometry.times)
+    if not len(times := odometry.times[faults == ""]):
+        raise bag.error(f"{source} has no valid pose on the map: {Counter(faults).most_common(1)[0][0]}")
+    poses = planar(product(links, times))
+    poses[:, 2] = np.unwrap(poses[:, 2])
+    joined = (faults_of(links, (times[1:] + times[:-1]) / 2) == "") & (np.diff(times) <= settings.max_gap)
+    joined &= np.diff(np.searchsorted([jump.time for jump in jumps], times, "right")) == 0
+    return Track(source, base, clock, links, jumps, times, poses, joined)
+
+
+def _odometry_in(way: list[Recorded]) -> Recorded:
+    """Of the links that move, the first is a localiser's if another follows that is no mere tilt or lift."""
+    moving = [link for link in way if not link.static]
+    driven = [
+        link
+        for link in moving[1:]
+        if not len(link.rows) or np.ptp(link.rows[:, [2, 3, 7]], axis=0).max() > 0.05
+    ]
+    return driven[0] if driven else max(moving[:2][::-1], key=lambda link: len(link.rows))
+
+
+def _way_to_robot(
+    bag: Bag, topics: Topics, frames: Frames, settings: BagSettings
+) -> tuple[str, str, list[Recorded]]:
+    """What the poses come from, the robot's frame, and the links to it from the map."""
     on_map = frame_name(settings.map_frame)
     base = frame_name(
         settings.base_frame or next((name for name in _BASES if name in frames.names), _BASES[0])
     )
     if settings.base_frame and frames.names and base not in frames.names:
-        raise bag.error(f"tf has no frame {base!r}; {_known(frames)}")
-    moving = frames.moving(on_map, base) if frames.linked(on_map, base) else []
-    named = settings.poses
-    if named and frame_name(named) in ("tf", *map(frame_name, bag.topics_of(TF_KINDS))):
-        topic = None
-    else:
-        topic = None if moving and not named else bag.choose(_POSE_KINDS, named, "poses")
-    if topic:
-        times, matrices, base = _from_topic(bag, frames, topic, base, settings)
-    elif moving:
-        times = _once_known(max(moving, key=lambda motion: len(motion.times)).times, moving, settings)
-        matrices = frames.transforms(on_map, base, times) if len(times) else np.empty((0, 4, 4))
-    elif frames.names:
+        raise bag.error(f"tf has no frame {base!r}; {frames.listed()}")
+    way = frames.way(on_map, base) if frames.linked(on_map, base) and not topics.poses else []
+    if not all(link.static for link in way):
+        return "tf", base, way
+    if topic := topics.poses or (None if settings.poses else bag.only(topics.tracks, "poses")):
+        return topic, *_through_topic(bag, frames, topic, on_map, base)
+    if frames.names:
         advice = "name them with --map-frame and --base-frame"
-        raise bag.error(f"tf does not follow {base!r} in {on_map!r}; {_known(frames)}; {advice}")
-    else:
-        raise bag.error(f"it has no poses, which are tf, {', '.join(_POSE_KINDS)}; {bag.contents()}")
-    if not len(times):
-        raise bag.error(f"{topic or 'tf'} has no valid pose at a time when tf places it on the map")
-    poses = np.column_stack([matrices[:, :2, 3], np.unwrap(np.arctan2(matrices[:, 1, 0], matrices[:, 0, 0]))])
-    jumps = np.linalg.norm(np.diff(poses[:, :2], axis=0), axis=1) > settings.max_jump
-    return Track(topic or "tf", base, times, poses, ~jumps & (np.diff(times) <= settings.max_gap))
+        raise bag.error(f"tf does not follow {base!r} in {on_map!r}; {frames.listed()}; {advice}")
+    raise bag.error(
+        f"it has no poses, which are tf, or {', '.join(POSE_KINDS)} other than goals; {bag.contents()}"
+    )
 
 
-def _from_topic(
-    bag: Bag, frames: Frames, topic: str, base: str, settings: BagSettings
-) -> tuple[Floats, Floats, str]:
-    """(N,) times, (N, 4, 4) poses on the map, and the frame whose poses they are."""
-    on_map, body = frame_name(settings.map_frame), base
-    rows: dict[str, list[list[float]]] = defaultdict(list)
-    for recorded, message in bag.messages(topic):
+def _through_topic(
+    bag: Bag, frames: Frames, topic: str, on_map: str, base: str
+) -> tuple[str, list[Recorded]]:
+    samples, body = defaultdict[str, Samples](Samples), base
+    for _, received, message in bag.messages(topic):
         pose = getattr(message.pose, "pose", message.pose)
         body = frame_name(getattr(message, "child_frame_id", "")) or base
-        row = row_of(stamp_of(message.header, recorded), pose.position, pose.orientation)
-        rows[frame_name(message.header.frame_id) or on_map].append(row)
-    if len(rows) != 1:
-        raise bag.error(f"the poses on {topic} should be in one frame, not in {sorted(rows)}")
-    ((frame, samples),) = rows.items()
+        frame = frame_name(message.header.frame_id) or on_map
+        samples[frame].add(received, message.header, pose.position, pose.orientation)
+    if len(samples) != 1:
+        raise bag.error(f"the poses on {topic} should be in one frame, not in {sorted(samples)}")
+    ((frame, gathered),) = samples.items()
     if not frames.linked(on_map, frame):
         if on_map in frames.names or frames.root(frame) != frame:
             cause = f"the poses on {topic} are in {frame!r}, which tf does not link to {on_map!r}"
-            raise bag.error(f"{cause}; {_known(frames)}; name the map's with --map-frame")
+            raise bag.error(f"{cause}; {frames.listed()}; name the map's with --map-frame")
         logger.warning(
             "%s: no tf places %r on the map, so the poses on %s are taken as the map's",
             bag.path,
@@ -102,20 +120,5 @@ def _from_topic(
             topic,
         )
         on_map = frame
-    motion = Motion.of(samples)
-    times = _once_known(motion.times, frames.moving(on_map, frame), settings)
-    if not len(times):
-        return times, np.empty((0, 4, 4)), body
-    matrices = frames.transforms(on_map, frame, times) @ motion.at(times)
-    if frames.linked(body, base):
-        return times, matrices @ frames.transforms(body, base, times), base
-    return times, matrices, body
-
-
-def _once_known(times: Floats, links: list[Motion], settings: BagSettings) -> Floats:
-    """Before a localiser's first word, the robot could be anywhere."""
-    return times[times >= max((link.times[0] for link in links), default=-np.inf) - settings.max_gap]
-
-
-def _known(frames: Frames) -> str:
-    return f"its frames are {', '.join(sorted(frames.names))}"
+    way = [*frames.way(on_map, frame), Recorded(topic, gathered.rows())]
+    return (base, way + frames.way(body, base)) if frames.linked(body, base) else (body, way)

@@ -13,6 +13,7 @@ from raycmax.common.extras import missing_extra
 from raycmax.driver.records import Point, Repetition, StepRecord
 from raycmax.driver.settings import DriverSettings
 from raycmax.driver.storage.checkpoint import write_checkpoint
+from raycmax.driver.storage.floor_file import Floor, write_floor
 from raycmax.driver.storage.picture_file import PICTURE, picture_from, write_picture
 from raycmax.driver.storage.replay_writer import Moment, ReplayWriter
 from raycmax.driver.storage.run_folder import CHECKPOINT, RunFolder
@@ -46,6 +47,7 @@ class Recorder:
     def describe_model(self, model: Any) -> None:
         workspace = Members.of(model).workspace
         self._workspace = workspace if callable(workspace) else None
+        write_floor(self.folder.path, Floor.of_model(model))
         if scenery := _scenery_of(model):
             write_scenery(self.folder.path, scenery, in_workspace=self._workspace is not None)
         else:  # the model of a resumed run may have had one before it was edited

@@ -14,6 +14,7 @@ from raycmax.common.files import cannot_write, write_json
 from raycmax.common.text import StrPath, file_error, read_text
 from raycmax.driver.records import Repetition, StepRecord
 from raycmax.driver.storage.checkpoint import FORMAT, check_format
+from raycmax.driver.storage.floor_file import FLOOR
 from raycmax.driver.storage.former_names import update_names
 from raycmax.driver.storage.journal import Journal, read_journal
 from raycmax.driver.storage.lock import LOCK, lock_folder
@@ -35,6 +36,7 @@ _OWN_FILES = (
     SENSED,
     REPLAY,
     SCENERY,
+    FLOOR,
     PICTURE,
     LOCK,
 )

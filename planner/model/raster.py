@@ -49,3 +49,8 @@ class Raster:
         return np.asarray(
             (points - self.corner) @ np.array([[cosine, -sine], [sine, cosine]]) / self.cell_size
         )
+
+    def from_cells(self, cells: Floats) -> Floats:
+        """The inverse of `in_cells`."""
+        cosine, sine = math.cos(self.yaw), math.sin(self.yaw)
+        return np.asarray(self.cell_size * cells @ np.array([[cosine, sine], [-sine, cosine]]) + self.corner)

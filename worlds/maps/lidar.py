@@ -72,7 +72,7 @@ class Lidar:
         """
         frame = self.frame
         column, row = self._in_cells(place)
-        lengths, struck = _cast(solid, column, row, self._angles, self._reach)
+        lengths, struck = cast(solid, column, row, self._angles, self._reach)
         y, x = np.divmod(np.unique(struck[struck >= 0]), solid.shape[1])
         blocked = self._centres(x, y)
         if yaw_error or (measured != place).any():
@@ -124,7 +124,7 @@ def _turned(vectors: Array, angle: float) -> Floats:
 
 
 @compiled
-def _cast(solid: Bools, x: float, y: float, angles: Floats, reach: float) -> tuple[Floats, Ints]:
+def cast(solid: Bools, x: float, y: float, angles: Floats, reach: float) -> tuple[Floats, Ints]:
     """(N,) each beam's length in cells, and (N,) y × W + x of the cell that stopped it, or −1.
 
     A beam crosses one side of a cell at a time, so it never slips through a diagonal wall.

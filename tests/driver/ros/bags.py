@@ -1,9 +1,11 @@
 """Bags as the rosbags library writes them, of a robot in a room with a box that its map lacks."""
 
 import math
+from functools import cache
 
 import numpy as np
 import pytest
+from scipy.spatial.transform import Rotation
 
 from tests.worlds.files import write_ros_map
 
@@ -42,19 +44,28 @@ def off_box(points):
     return np.abs(beyond.max(axis=1))
 
 
+@cache
+def _store(ros1):
+    store = get_typestore(Stores.ROS1_NOETIC if ros1 else Stores.ROS2_HUMBLE)
+    if ros1:
+        store.register(
+            get_types_from_msg("geometry_msgs/TransformStamped[] transforms", "tf2_msgs/msg/TFMessage")
+        )
+    return store
+
+
 class Recording:
     def __init__(self, form="sqlite3"):
         self.form, self.messages = form, []
-        self.store = get_typestore(Stores.ROS1_NOETIC if form == "ros1" else Stores.ROS2_HUMBLE)
-        if "tf2_msgs/msg/TFMessage" not in self.store.types:
-            text = "geometry_msgs/TransformStamped[] transforms"
-            self.store.register(get_types_from_msg(text, "tf2_msgs/msg/TFMessage"))
+        self.store = _store(form == "ros1")
 
     def make(self, name, *fields, package="geometry_msgs", **named):
         return self.store.types[f"{_TYPES.get(name, package)}/msg/{name}"](*fields, **named)
 
     def header(self, time, frame):
-        stamp = self.make("Time", EPOCH + int(time), round(time % 1 * 1e9), package="builtin_interfaces")
+        stamp = self.make(
+            "Time", *divmod(EPOCH * 10**9 + round(time * 1e9), 10**9), package="builtin_interfaces"
+        )
         serial = {"seq": 0} if self.form == "ros1" else {}
         return self.make("Header", package="std_msgs", stamp=stamp, frame_id=frame, **serial)
 
@@ -79,11 +90,17 @@ class Recording:
         stamped = self.make("TransformStamped", self.header(time, parent), child, moved)
         self.messages.append((time, topic, self.make("TFMessage", [stamped])))
 
-    def scan(self, time, ranges, topic="/scan", frame="base_link"):
+    def link(self, received, time, parent, child, matrix, topic="/tf"):
+        turn = self.make("Quaternion", *Rotation.from_matrix(matrix[:3, :3]).as_quat())
+        moved = self.make("Transform", self.make("Vector3", *matrix[:3, 3]), turn)
+        stamped = self.make("TransformStamped", self.header(time, parent), child, moved)
+        self.messages.append((received, topic, self.make("TFMessage", [stamped])))
+
+    def scan(self, time, ranges, topic="/scan", frame="base_link", received=None, sweep=0):
         step, none = math.tau / len(ranges), np.zeros(0, np.float32)
-        limits = -math.pi, math.pi - step, step, 0, 0, 0.1, 8
+        limits = -math.pi, math.pi - step, step, sweep / len(ranges), sweep, 0.1, 8
         message = self.make("LaserScan", self.header(time, frame), *limits, np.float32(ranges), none)
-        self.messages.append((time, topic, message))
+        self.messages.append((time if received is None else received, topic, message))
 
     def scan_box(self, time, x, y, yaw, flipped=False, **where):
         angles = np.linspace(-math.pi, math.pi, 360, endpoint=False)
@@ -96,15 +113,21 @@ class Recording:
             self.scan_box(tick / 10, 1.05 + tick / 20, 1.05, 0)
         return self
 
-    def write(self, folder):
+    def sort(self):
+        self.messages.sort(key=lambda entry: entry[0])
+        return self
+
+    def write(self, folder, compression=None):
         if self.form == "ros1":
             writer, encode = rosbag1.Writer(path := folder / "drive.bag"), self.store.serialize_ros1
         else:
             plugin, encode = rosbag2.StoragePlugin[self.form.upper()], self.store.serialize_cdr
             writer = rosbag2.Writer(path := folder / "drive", version=9, storage_plugin=plugin)
+        if compression:
+            writer.set_compression(rosbag2.CompressionMode[compression], rosbag2.CompressionFormat.ZSTD)
         connections = {}
         with writer:
-            for time, topic, message in sorted(self.messages, key=lambda entry: entry[0]):
+            for time, topic, message in self.sort().messages:
                 kind = message.__msgtype__
                 if topic not in connections:
                     connections[topic] = writer.add_connection(topic, kind, typestore=self.store)

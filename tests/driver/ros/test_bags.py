@@ -65,36 +65,24 @@ def test_tf_brings_poses_and_a_mounted_scanner_onto_the_map(read, form, poses, f
     assert_drive(read(bag, poses=poses))
 
 
-def test_what_tf_lacks_is_assumed_aloud_or_given(read, tmp_path, caplog):
+def test_what_tf_lacks_is_assumed_aloud_or_must_be_given(read, tmp_path, caplog):
     bag = Recording()
     for tick in range(41):
         bag.pose(tick / 10, 1.05 + tick / 20, 1.05, 0, frame="odom")
         bag.scan_box(tick / 10, 1.35 + tick / 20, 1.05, 0.5, frame="laser")
     path = bag.write(tmp_path)
-    assert off_box(read(path).blocked).max() > 0.1
+    with pytest.raises(InputError, match=r"no tf places the scanner 'laser'.*give --mount"):
+        read(path)
     assert "no tf places 'odom'" in caplog.text
-    assert caplog.text.count("no tf places 'laser'") == 1
     assert_drive(read(path, mount="0.3,0,0.5"))
-
-
-@pytest.mark.parametrize(
-    ("later", "stays"), [(np.inf, False), (8.0, False), (np.nan, True), (-np.inf, True), (0, True)]
-)
-def test_only_a_beam_that_went_through_clears_a_point(read, later, stays):
-    bag = Recording()
-    for time in (0, 1):
-        bag.pose(time, 1, 2, 0)
-    bag.scan_box(0, 1, 2, 0)
-    bag.scan(1, np.full(360, later))
-    assert bool(len(read(bag).blocked)) == stays
 
 
 def test_no_step_or_scan_lies_in_a_gap(read):
     bag = Recording()
     for time, x in [(0, 1.05), (1, 1.35), (9, 1.85), (10, 2.05), (10.1, 4.05), (11, 4.15), (12, math.nan)]:
         bag.pose(time, x, 0.55, 0)
-    for time in (0.5, 5, 10.053, 20):
-        bag.scan(time, np.full(8, np.inf))
+    for time in (5, 10.053, 10.5, 11, 20):
+        bag.scan(time, np.full(8, 0.3))
     lesson = read(bag)
     assert [int(end[0] * 10) for _, _, end in lesson.steps] == [11, 12, 13, 19, 20, 41]
     assert (lesson.summary.gaps, lesson.summary.scans) == (2, 2)
@@ -123,12 +111,13 @@ def test_a_lattice_gets_only_steps_that_it_predicts(read, model):
 def test_topics_that_are_missing_or_ambiguous_are_named(read, tmp_path):
     bag = Recording().drive()
     bag.pose(0, 5, 3, 0, "PoseStamped", "/goal_pose")
+    bag.pose(0, 5, 3, 0, "PoseStamped", "/amcl_pose")
     bag.scan(0, [1.0], "/rear")
     path = bag.write(tmp_path)
     for settings, cause in [
         ({"poses": "/odom"}, "several topics of scans: /rear, /scan; name one with --scans"),
-        ({"scans": "none"}, "several topics of poses: /goal_pose, /odom"),
-        ({"scans": "/front"}, r"no messages on /front; its topics are /goal_pose \(PoseStamped\)"),
+        ({"scans": "none"}, "several topics of poses: /amcl_pose, /odom"),
+        ({"scans": "/front"}, r"no messages on /front; its topics are /amcl_pose \(PoseStamped\)"),
         ({"scans": "/odom"}, "/odom holds Odometry, but scans needs LaserScan"),
     ]:
         with pytest.raises(InputError, match=f"drive: .*{cause}"):
@@ -177,7 +166,7 @@ def test_what_is_no_bag_says_so(read, tmp_path, monkeypatch):
     for name, cause in [("absent", "no such file"), ("room.pgm", "ends in .bag"), (".", "no metadata.yaml")]:
         with pytest.raises(InputError, match=cause):
             read(tmp_path / name)
-    monkeypatch.setitem(sys.modules, "rosbags.highlevel", None)
+    monkeypatch.setitem(sys.modules, "rosbags.typesys", None)
     with pytest.raises(InputError, match=r"raycmax\[ros\]"):
         read(tmp_path)
 

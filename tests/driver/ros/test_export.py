@@ -3,8 +3,9 @@ import math
 import numpy as np
 import pytest
 import yaml
+from PIL import Image
 
-from raycmax import Agent, GridModel, InputError, Route
+from raycmax import Agent, GridModel, InputError, LatticeModel, Route
 from raycmax.driver.experiment import describe
 from raycmax.driver.loop import Watcher
 from raycmax.driver.ros.keepout import export_keepout
@@ -46,7 +47,7 @@ def test_the_mask_fits_the_map_file_and_holds_only_what_it_lacks(tmp_path, lidar
     }
     flags |= {"lidar": lidar, "repetitions": 1, "values": "table"}
     run_experiment(describe("grid", flags), Storage(tmp_path / "run"), Watcher())
-    x, y = np.array(kept_out(tmp_path)).T
+    x, y = np.array(kept_out(tmp_path, grow=0)).T
     mask = GridModel.from_file(tmp_path / "mask.yaml")
     assert (mask.map.frame, mask.free.shape) == (floor.map.frame, floor.free.shape)
     assert len(x) >= 8
@@ -62,6 +63,37 @@ def test_points_seen_free_again_and_mapped_walls_are_left_out(tmp_path, room):
     assert kept_out(tmp_path, map=room) == [(20, 10)]
     assert kept_out(tmp_path, map=room, wall_margin=0) == [(1, 20), (20, 10)]
     assert len(kept_out(tmp_path, map=room, grow=0.1)) == 5
+
+
+@pytest.mark.parametrize(
+    ("model", "radius"),
+    [
+        (lambda room: GridModel.from_file(room, robot_radius=0.3, cell_size=0.2), 0.3),
+        (lambda room: RoverModel(GridModel.from_file(room, robot_radius=0.22)), 0.22),
+        (lambda room: LatticeModel.from_files(room, footprint=[[0.4, 0.3], [-0.2, 0.3], [-0.2, -0.1]]), 0.5),
+    ],
+)
+def test_nav2s_filter_keeps_the_whole_robot_off_and_opens_nothing_unknown(tmp_path, model, radius):
+    shades, points = FLOOR.copy(), np.array([[2.001, 2.001], [3.999, 1.099]])
+    shades[:, 42:] = 205
+    room = write_ros_map(tmp_path, shades, "room", resolution=0.1)
+    with Agent(model(room), out=tmp_path / "run") as agent:
+        agent.sense(blocked=points)
+    export_keepout(tmp_path / "run", tmp_path / "mask.yaml")
+
+    # As Nav2 reads a mask, and lays it over a costmap in which 255 is unknown.
+    keys, lethal, unknown = yaml.safe_load((tmp_path / "mask.yaml").read_text()), 254, 255
+    darkness = 1 - np.array(Image.open(tmp_path / keys["image"])) / 255
+    mask = np.select(
+        [darkness > keys["occupied_thresh"], darkness < keys["free_thresh"]], [lethal, 0], unknown
+    )
+    before = np.select([shades == 0, shades == 205], [lethal, unknown], 0)
+    after = np.where((mask != unknown) & ((mask > before) | (before == unknown)), mask, before)
+
+    assert ((after == before) | (after == lethal)).all()
+    centres = (np.argwhere(after[::-1] != lethal)[:, ::-1] + 0.5) / 10
+    nearest = np.linalg.norm((np.abs(centres[:, None] - points) - 0.05).clip(0), axis=2).min()
+    assert radius <= nearest < radius + 0.15
 
 
 def test_blocked_moves_mark_a_cell_unless_it_was_entered_later_or_a_corner_explains_them(tmp_path, room):

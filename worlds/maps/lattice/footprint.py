@@ -66,6 +66,10 @@ class Footprint:
         along = -(self.corners * sides).sum(axis=1) / np.maximum((sides**2).sum(axis=1), 1e-300)
         return float(np.hypot(*(self.corners + along.clip(0, 1)[:, None] * sides).T).min())
 
+    def covers(self, points: Floats, margin: float) -> Bools:
+        """(N, 2) in the robot's frame -> (N,) whether each is within `margin` of it along both axes."""
+        return _covers(self.corners, self.radius, points, margin)
+
 
 def _numbers_in(text: str) -> Any:
     text = text.strip().strip("\"'")
@@ -123,6 +127,11 @@ def touches(turned: Floats, radius: float, x: float, y: float, half: float) -> b
         if _line_meets(ax - x, ay - y, bx - x, by - y, half):
             return True
     return _holds(turned, x, y)
+
+
+@compiled
+def _covers(corners: Floats, radius: float, points: Floats, margin: float) -> Bools:
+    return np.array([touches(corners, radius, point[0], point[1], margin) for point in points])
 
 
 @compiled
