@@ -92,7 +92,7 @@ def restore(controller: Controller, core: State) -> None:
     context.rng.bit_generator.state = core["generator"]
     if (derived := core.get("derived")) and derived["version"] == __version__:
         controller.strategy.load_derived_state(derived["strategy"])
-        learner.evidence.noise_shares = core["outcomes"]["noise_shares"]
+        learner.evidence.noise_shares = core["outcomes"]["noise_shares"]  # the new fitter has refined them
         if learner.fitter:
             learner.fitter.restore(derived["outcomes"]["fitted"])
             learner.fitter.changes = int(derived["outcomes"]["due"])
