@@ -89,6 +89,8 @@ def _poses(logged: LoggedRun) -> dict[int, Floats]:
         places = _in_space(places, 3 if logged.in_workspace else 2)
         places[:, :2] = states[:, :2] if planar else places[:, :2]
         start, end = _facing_ahead(places)
+        if np.array_equal(*places[:, :2]) and poses:  # it has not turned either
+            start[3] = end[3] = next(reversed(poses.values()))[3]
         if planar and states.shape[1] == 3 and logged.scenery.free is not None and not logged.scenery.y_down:
             start[3], end[3] = states[:, 2]
         poses[index + record.repetition], poses[index + record.repetition + 1] = start, end

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from raycmax.common.arrays import Bools, Floats
+from raycmax.common.arrays import Bools, Floats, Ints
 
 
 class _Constants(NamedTuple):
@@ -40,6 +40,17 @@ class Beams(NamedTuple):
         """(M, 2)"""
         rows = self.struck & (self.lengths < reach)
         return np.asarray(self.origins[rows] + self.lengths[rows, None] * self.directions[rows])
+
+    def only(self, rows: Ints) -> "Beams":
+        per_beam = {name: part[rows] for name, part in self._asdict().items() if name != "nearest"}
+        return self._replace(**per_beam)
+
+    def moved(self, centre: Floats, change: Floats) -> "Beams":
+        """Turned about `centre` (2,) by the last of `change` (3,), and shifted by the others."""
+        cosine, sine = math.cos(change[2]), math.sin(change[2])
+        turn = np.array([[cosine, sine], [-sine, cosine]])
+        origins = (self.origins - centre) @ turn + centre + change[:2]
+        return self._replace(origins=origins, directions=self.directions @ turn)
 
     def without(self, rows: Bools) -> "Beams":
         return self._replace(lengths=self.lengths * ~rows, struck=self.struck & ~rows)

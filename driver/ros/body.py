@@ -3,8 +3,9 @@
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy.ndimage import maximum_filter1d
 
-from raycmax.common.arrays import Bools, Floats
+from raycmax.common.arrays import Array, Bools, Floats
 from raycmax.driver.ros.beams import Beams, ranges_of
 from raycmax.planner.model.raster import Raster
 from raycmax.worlds.maps.lattice.footprint import Footprint
@@ -27,16 +28,19 @@ BODY = _Constants()
 
 
 class Views:
-    """One scanner's scans, of N beams each, from all along a drive."""
+    """One scanner's scans from all along a drive. N is the first one's number of beams, which may vary."""
 
-    def __init__(self, beams: int) -> None:
+    def __init__(self) -> None:
         self._ranges: list[Floats] = []
-        self._returned = np.zeros(beams, bool)
+        self._returned = np.zeros(0, bool)
         self._last: Floats | None = None
         self._count, self._stride = 0, 1
 
     def add(self, message: Any, pose: Floats) -> None:
         ranges, struck = ranges_of(message)
+        if not len(self._returned):
+            self._returned = struck
+        ranges, struck = (_resampled(each, len(self._returned)) for each in (ranges, struck))
         self._returned |= struck
         if self._last is not None and np.abs(pose - self._last).max() < BODY.apart:
             return
@@ -70,13 +74,22 @@ class Body:
     """Of the robot, as one scanner sees it."""
 
     def __init__(self, footprint: Footprint | None, views: Views) -> None:
-        self._footprint, self._blind, self._parts = footprint, views.blind(), views.parts()
+        self._footprint, self._blind, self._parts = (
+            footprint,
+            views.blind(),
+            maximum_filter1d(views.parts(), 3, mode="wrap"),
+        )
 
     def left_out_of(self, beams: Beams, pose: Floats) -> Beams:
         """`pose` (3,) is the robot's."""
-        own = self._blind | (beams.lengths < self._parts + 2 * BODY.noise * (self._parts > 0))
+        blind, parts = (_resampled(each, len(beams.lengths)) for each in (self._blind, self._parts))
+        own = blind | (beams.lengths < parts + 2 * BODY.noise * (parts > 0))
         if self._footprint:
             ends = beams.origins + beams.lengths[:, None] * beams.directions
             seen = Raster((0, 0), (pose[0], pose[1]), 1.0, pose[2]).in_cells(ends)
             own |= beams.struck & self._footprint.covers(seen, BODY.noise)
         return beams.without(own)
+
+
+def _resampled(by_beam: Array, count: int) -> Array:
+    return np.asarray(by_beam[np.linspace(0.5, len(by_beam) - 0.5, count).astype(int)])

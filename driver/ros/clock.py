@@ -24,7 +24,8 @@ class Clock:
         restarts = (steps < -_BACK) | (waits > RESTART / 2)
         self.restarts = int(restarts.sum())
         self._shifts = np.cumsum([-self._stamps[0], *np.where(restarts, _APART - steps, 0)])
-        waited, passed = waits[~restarts].sum(), steps[~restarts].sum()
+        running = ~restarts & (steps < 1 + _FASTEST * waits)  # a latched first message may be old
+        waited, passed = waits[running].sum(), steps[running].sum()
         self._rate = passed / waited if 0 < passed < _FASTEST * waited else 0.0
 
     def read(self, received: Floats, stamps: Floats) -> tuple[Floats, Floats]:

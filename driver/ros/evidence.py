@@ -10,6 +10,7 @@ from itertools import product
 from typing import NamedTuple
 
 import numpy as np
+from scipy.spatial import cKDTree
 
 from raycmax.common.arrays import Array, Floats, Ints, compiled
 from raycmax.driver.ros.beams import Beams
@@ -31,6 +32,12 @@ class _Constants(NamedTuple):
     """The weight of a miss by beams that did not come back, since dark and shiny things do that too."""
     sightings: float = 2.9
     """The weight of the scans that must have seen an obstacle, or else a tenth of that of all."""
+    lasting: float = 10.0
+    """The weight that shows a point to be no passer-by's. Beams that do not come back then miss it only
+    from as near as they have hit it, since a dark thing fades with distance."""
+    wake: tuple[float, float] = (0.5, 30.0)
+    """Within these metres of where the robot has been, a new point needs this weight. Someone who follows the
+    robot hides their own trail, so it is never missed."""
     apart: float = 0.1
     """Metres between two places. From one place, sparse beams miss a thin point only once more than they
     hit it. Noise in a parked robot's pose would else sweep them over a leg that stands between two."""
@@ -44,6 +51,8 @@ _POINT = np.dtype(
         ("weight", "f8"),  # its hits less its misses
         ("seen", "f8"),  # its hits
         ("width", "f8"),  # the least that the latest surface through it can have had
+        ("furthest", "f8"),  # of its hits
+        ("since", "f8"),  # the weight of all scans before its first
         ("viewed_from", "f8", 2),
         ("misses_left", "f8"),  # from there
     ]
@@ -56,34 +65,46 @@ class Evidence:
     def __init__(self, believed: Floats, bins: Raster, max_range: float, reach: float) -> None:
         """Hits count up to `max_range`, and misses up to `reach`."""
         self._bins, self._max_range, self._reach = bins, max_range, reach
-        self._near = self._new(believed, EVIDENCE.most, 0.0, EVIDENCE.sightings)
+        self._time, self._weight, self.scans = -math.inf, 0.0, 0
+        self._near = self._new(believed, EVIDENCE.most, 0.0, max_range, EVIDENCE.wake[1])
         """In the order of their keys, the points of the tiles around the scanner."""
         self._far = defaultdict[tuple[int, ...], list[Array]](list)
         self._tile: tuple[int, ...] | None = None
-        self._time, self._weight, self.scans = -math.inf, 0.0, 0
+        self._visits: dict[tuple[float, ...], float] = {}
+        """As a point's `since`, for the scanner's places."""
 
     def blocked(self) -> Floats:
         """(N, 2)"""
         points = np.concatenate([self._near, *(part for parts in self._far.values() for part in parts)])
-        return np.array(points["place"][points["seen"] >= min(EVIDENCE.sightings, self._weight / 10)])
+        least = np.full(len(points), min(EVIDENCE.sightings, self._weight / 10))
+        if self._visits and len(points):
+            gaps, nearest = cKDTree(EVIDENCE.apart * np.array([*self._visits])).query(points["place"])
+            passed = np.array([*self._visits.values()])[nearest] + EVIDENCE.most < points["since"]
+            least[passed & (gaps < EVIDENCE.wake[0])] = EVIDENCE.wake[1]
+        return np.array(points["place"][points["seen"] >= least])
 
     def add(self, beams: Beams, time: float) -> None:
         weight, self._time = min(abs(time - self._time) / EVIDENCE.period + 1e-3, 1.0), time
         self._move_to(beams.origins[0])
+        self._visits.setdefault(tuple(np.round(beams.origins[0] / EVIDENCE.apart).tolist()), self._weight)
         widths, hits = _widths(beams), beams.hits(self._max_range)
         _weigh(self._near, beams, widths, self._reach, weight)
         near = self._near if (kept := self._near["weight"] > 1e-9).all() else self._near[kept]
-        new = self._new(hits, weight, widths[beams.struck & (beams.lengths < self._max_range)], weight)
+        heeded = beams.struck & (beams.lengths < self._max_range)
+        new = self._new(hits, weight, widths[heeded], beams.lengths[heeded], weight)
         rows = np.searchsorted(near["key"], new["key"])
         absent = np.append(near["key"], -(2**63))[rows] != new["key"]
         self._near = np.insert(near, rows[absent], new[absent]) if absent.any() else near
         self.scans, self._weight = self.scans + 1, self._weight + weight
 
-    def _new(self, places: Floats, weight: float, widths: Floats | float, seen: float) -> Array:
+    def _new(
+        self, places: Floats, weight: float, widths: Floats | float, ranges: Floats | float, seen: float
+    ) -> Array:
         x, y = np.floor(self._bins.in_cells(places)).astype(np.int64).T
         points = np.zeros(len(places), _POINT)
         points["key"], points["place"], points["weight"] = (y << 32) + x, places, weight
         points["width"], points["seen"], points["viewed_from"] = widths, seen, np.inf
+        points["furthest"], points["since"] = ranges, self._weight
         return np.asarray(points[np.unique(points["key"], return_index=True)[1]])
 
     def _tiles(self, places: Floats) -> Ints:
@@ -151,7 +172,9 @@ def _weigh(points: Array, beams: Beams, widths: Floats, reach: float, weight: fl
         if math.hypot(east - point.viewed_from[0], north - point.viewed_from[1]) >= EVIDENCE.apart:
             point.viewed_from[0], point.viewed_from[1], point.misses_left = east, north, 1.0
         miss = weight * (1.0 if sure else EVIDENCE.unreturned)
+        hidden |= not sure and point.seen >= EVIDENCE.lasting and distance > point.furthest + EVIDENCE.depth
         if hit >= 0:
+            point.furthest = max(point.furthest, distance)
             point.weight, point.seen = min(point.weight + weight, EVIDENCE.most), point.seen + weight
             point.width, point.misses_left = widths[hit], min(point.misses_left + weight, EVIDENCE.most)
         elif not hidden and left + right <= max(point.width, EVIDENCE.thinnest):

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-from scipy.ndimage import maximum_filter1d, median_filter, uniform_filter1d
+from scipy.ndimage import median_filter
 from scipy.spatial.transform import Rotation
 
 from raycmax.common.angles import short_way
@@ -25,10 +25,11 @@ class _Constants(NamedTuple):
     """That are always allowed for, in a link that follows the robot's motion."""
     lever: float = 3.0
     """Metres, at which a turn is compared with a shift."""
-    zigzag: float = 0.1
-    """Metres by which a message lies off its neighbours, and the next one to the other side."""
-    flicker: tuple[int, float] = (21, 0.25)
-    """Of so many messages in a row, the share that zigzag where two publishers take turns."""
+    spike: tuple[float, float] = (0.1, 0.2)
+    """The metres by which a message stands out, and the share of that within which the next is back in line.
+    Noise seldom comes back so exactly."""
+    flicker: tuple[int, float] = (3, 1.5)
+    """So many spikes, within these seconds either way, show two publishers."""
 
 
 LINKS = _Constants()
@@ -142,6 +143,7 @@ def mark_faults(chain: list[Link], odometry: Link, settings: BagSettings) -> lis
             (faults == SOUND) | (corrects & (odometry.faults_at(link.times[1:] - seconds / 2) == ""))
         )
         faults[sudden & (faults == SOUND)], faults[flickers] = JUMP, FLICKER
+        link.faults[[0, -1]] = np.where(flickers[[0, -1]], FLICKER, SILENT)
         changes = after[sudden] @ np.linalg.inv(before[sudden])
         jumps += map(Jump, link.times[1:][sudden], changes, before[sudden][..., 3])
     return sorted(jumps, key=lambda jump: jump.time)
@@ -156,11 +158,18 @@ def _sudden(moves: Floats, seconds: Floats, corrects: bool, turns: bool) -> Bool
 
 
 def _flickers(moves: Floats, seconds: Floats) -> Bools:
-    moves, (window, share) = moves * [1, 1, LINKS.lever], LINKS.flicker
-    parts = (seconds[:-1] / (seconds[:-1] + seconds[1:]))[:, None]
-    offsets = moves[:-1] - parts * (moves[:-1] + moves[1:])
-    lengths, zigzags = np.linalg.norm(offsets, axis=1), np.zeros(len(moves))
-    # One that comes just after its neighbour is much less off the line than that neighbour's own neighbour.
-    large = np.maximum(lengths[:-1], lengths[1:]) > LINKS.zigzag
-    zigzags[1:-1] = large & ((offsets[:-1] * offsets[1:]).sum(axis=1) < -0.7 * lengths[:-1] * lengths[1:])
-    return np.asarray(maximum_filter1d(uniform_filter1d(zigzags, window, mode="constant") > share, window))
+    """A link that flickers most of the time may just have had its wrong publisher alone for the rest."""
+    moves, times, (count, reach) = moves * [1, 1, LINKS.lever], np.cumsum(seconds), LINKS.flicker
+    # Over several messages, a spike's way out and its way back cancel.
+    pairs, spans = moves[:-1] + moves[1:], seconds[:-1] + seconds[1:]
+    speeds = median_filter(pairs / spans[:, None], (9, 1), mode="mirror")
+    out = np.linalg.norm(moves[:-1] - speeds * seconds[:-1, None], axis=1)
+    back = np.linalg.norm(pairs - speeds * spans[:, None], axis=1)
+    least = LINKS.spike[0] + LINKS.held * np.linalg.norm(speeds, axis=1)  # stamps jitter too
+    spikes = times[:-1][(out > least) & (back < LINKS.spike[1] * out)]
+
+    def around(moments: Floats, among: Floats) -> Array:
+        return np.searchsorted(among, moments + reach) - np.searchsorted(among, moments - reach)
+
+    flickers = around(times, spikes[around(spikes, spikes) >= count]) > 0
+    return np.asarray(flickers | (np.average(flickers, weights=seconds) > 2 / 3))

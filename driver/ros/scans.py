@@ -1,5 +1,6 @@
 """Turns a bag's scans into the places that are blocked at its end. S is the number of scans."""
 
+import math
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from typing import Any, NamedTuple
@@ -27,10 +28,10 @@ class _Constants(NamedTuple):
     """Times `max_range`, up to which beams clear points. The robot may be driving away from them."""
     walled: float = 0.1
     """A scan with no return at all has failed if this share of its beams should have met a wall."""
-    through: tuple[float, float] = (0.3, 0.3)
-    """If this share of all hits lies these metres behind a wall, and fewer on one, the map is another."""
-    compared: int = 10
-    """One scan in so many is looked at for that."""
+    astray: float = 0.7
+    """Metres. A scan that the walls move further may have been matched to the wrong ones."""
+    refuted: float = 0.2
+    """If the walls refute this share of the scans, the others only happen to have none in the way."""
 
 
 SCANS = _Constants()
@@ -55,8 +56,8 @@ class ScanReader:
         self._bag, self._topic, self._track, self._placed, self._walls = bag, topic, track, placed, walls
         self._max_range, self._reach = max_range, SCANS.reach * max_range
         self._faults, self._poses = placed.faults.copy(), planar(placed.robots)
-        self._bodies: dict[tuple[str, int], Body] = {}
-        """By the scanner's frame and its number of beams."""
+        self._bodies: dict[str, Body] = {}
+        """By the scanner's frame."""
 
     def read(self, believed: Floats, bins: Raster, footprint: Footprint | None) -> Sighted:
         self._find_bodies(footprint)
@@ -80,16 +81,14 @@ class ScanReader:
             beams = place_beams(message, placed.knots[index], height, self._reach)
             yield (
                 index,
-                self._bodies[placed.frames[index], len(beams.lengths)].left_out_of(beams, self._poses[index]),
+                self._bodies[placed.frames[index]].left_out_of(beams, self._poses[index]),
             )
 
     def _find_bodies(self, footprint: Footprint | None) -> None:
-        views: dict[tuple[str, int], Views] = {}
+        views = defaultdict[str, Views](Views)
         for index, message in self._messages():
-            if (key := (self._placed.frames[index], len(message.ranges))) not in views:
-                views[key] = Views(len(message.ranges))
-            views[key].add(message, self._poses[index])
-        self._bodies = {key: Body(footprint, each) for key, each in views.items()}
+            views[self._placed.frames[index]].add(message, self._poses[index])
+        self._bodies = {frame: Body(footprint, each) for frame, each in views.items()}
 
     def _doubt_clock(self) -> None:
         """A late message looks like one from a late clock, but its stamp is right."""
@@ -101,8 +100,11 @@ class ScanReader:
         votes = np.zeros(len(times), np.int64)
         for index, beams in self._beams(skewed & (faults_of(links, times - skews) == "")):
             votes[index] = vote(self._walls, beams.hits(self._max_range), [by_receipt[index]])
-        most, shown = int(np.sign(votes.sum())), np.full(len(times), FOR)
-        shown[skewed] = verdicts(votes[skewed], most, most)
+        # Noise in the poses sways single scans, so all with a like skew vote together.
+        alike = np.unique(
+            np.copysign(np.ceil(np.log2(1 + np.abs(skews) / SCANS.skews[1])), skews), return_inverse=True
+        )[1]
+        shown = np.where(skewed, np.sign(np.bincount(alike, votes))[alike], FOR)
         # Of a scan that has no pose, the clock is the likelier cause.
         doubted = np.where(self._faults == "", (shown == AGAINST) | ((shown == UNSURE) & far), far)
         if doubted.any():
@@ -129,21 +131,19 @@ class ScanReader:
         return misplaced
 
     def _weigh(self, evidence: Evidence) -> None:
-        counts = np.zeros(3, np.int64)
-        for index, beams in self._beams():
-            if evidence.scans % SCANS.compared == 0 or not beams.returned.any():
-                beyond = beams.lengths - self._walls.ranges(
-                    beams.origins[0], beams.directions, self._max_range
-                )
-                through, on_wall = beyond > SCANS.through[1], np.abs(beyond) <= SCANS.through[1]
-                if not beams.struck.any() and (through & ~beams.returned).mean() > SCANS.walled:
-                    self._faults[index] = "no beam came back, although walls were in range"
-                    continue
-                counts += (beams.struck & [beams.struck, through, on_wall]).sum(axis=1)
-            evidence.add(beams, self._placed.times[index])
-        hits, through_walls, on_walls = counts
-        if through_walls > max(SCANS.through[0] * hits, on_walls):
-            cause = f"{through_walls / hits:.0%} of the beams on {self._topic} pass through the map's walls"
-            raise self._bag.error(
-                f"{cause}; check that the robot was localised on this map, and the scanner's mount"
-            )
+        walls, refuted = self._walls, 0
+        for index, placed in self._beams():
+            beams = walls.matched(placed, self._reach)
+            silent = not beams.returned.any()
+            if silent and walls.passed(beams, self._max_range).mean() > SCANS.walled:
+                self._faults[index] = "no beam came back, although walls were in range"
+            elif math.dist(beams.origins[0], placed.origins[0]) > SCANS.astray or walls.refute(
+                beams, self._reach
+            ):
+                self._faults[index], refuted = "their beams pass through the map's walls", refuted + 1
+            else:
+                evidence.add(beams, self._placed.times[index])
+        if refuted > SCANS.refuted * (refuted + evidence.scans):
+            cause = f"the beams of {refuted} scans on {self._topic} pass through the map's walls"
+            advice = "check that the robot was localised on this map, and the scanner's mount"
+            raise self._bag.error(f"{cause}; {advice}")

@@ -24,7 +24,7 @@ _STRAY = 1.5
 _SAMPLES_PER_CELL, _FIRST_WINDOW = 4, 64
 
 Stretch = tuple[Floats, int, Floats]
-"""A measured state, the action, and the measured state after it."""
+"""A state, the action, and the state after it."""
 
 
 def stretches(model: Any, space: Space, poses: Floats) -> Iterator[Stretch]:
@@ -45,7 +45,8 @@ def stretches(model: Any, space: Space, poses: Floats) -> Iterator[Stretch]:
             found = _best_fit(model, space, path[first:], states[first:], usable[first:], metres)
             failed = keys[first] if snaps and not found else None
         if found:
-            yield path[first], found[0], path[first + found[1]]
+            # On a cell's border, the agent might take a pose for another state than `snap` does.
+            yield states[first], found[0], states[first + found[1]]
         first += found[1] if found else 1
 
 

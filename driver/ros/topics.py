@@ -53,7 +53,9 @@ def choose_topics(bag: Bag, settings: BagSettings) -> Topics:
     if scans and not own([scans], robot):
         raise bag.error(f"{scans} and {tf or poses} belong to different robots")
     if settings.scans is None:
-        scans = bag.only(own(bag.topics_of(["LaserScan"]), robot), "scans")
+        found = own(bag.topics_of(["LaserScan"]), robot)
+        beside = [each for each in found if poses and _space(poses) and _space(each) == _space(poses)]
+        scans = bag.only(beside or found, "scans")
     if robot is None and scans:
         robot = robot_of(scans)
     tf = tf or bag.only(own(moving, robot), "poses")

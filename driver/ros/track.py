@@ -79,9 +79,12 @@ def _way_to_robot(
 ) -> tuple[str, str, list[Recorded]]:
     """What the poses come from, the robot's frame, and the links to it from the map."""
     on_map = frame_name(settings.map_frame)
-    base = frame_name(
-        settings.base_frame or next((name for name in _BASES if name in frames.names), _BASES[0])
-    )
+    # Robots that share one tf put their namespace before their frames' names.
+    space = (topics.poses or topics.scans or "").strip("/").partition("/")[0]
+    usual = [
+        name for prefix in (f"{space}/", "") for base in _BASES if (name := prefix + base) in frames.names
+    ]
+    base = frame_name(settings.base_frame or next(iter(usual), _BASES[0]))
     if settings.base_frame and frames.names and base not in frames.names:
         raise bag.error(f"tf has no frame {base!r}; {frames.listed()}")
     way = frames.way(on_map, base) if frames.linked(on_map, base) and not topics.poses else []

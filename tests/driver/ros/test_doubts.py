@@ -5,14 +5,17 @@ from raycmax import GridModel, InputError
 from raycmax.driver.ros.doubts import verdicts
 from tests.driver.ros.drives import (
     CRATE,
+    WALLS,
     Drive,
     assert_crate_alone,
     learn,
+    off,
     skipped_for,
     transform,
     weaving,
     write_field,
 )
+from tests.worlds.files import write_ros_map
 
 ERRORS = [transform(3, 0.7), transform(0.6), transform(0.3, -0.9, 0.3)]
 
@@ -97,4 +100,36 @@ def test_an_ordinary_noisy_drive_loses_no_scan(tmp_path, seed):
 
 def test_a_drive_that_was_not_localised_on_this_map_is_refused(tmp_path):
     with pytest.raises(InputError, match="pass through the map's walls"):
-        learn(tmp_path, Drive(error=lambda time: transform(0.8, -0.7)))
+        learn(tmp_path, Drive(error=lambda time: transform(1.3, -1.2)))
+
+
+def test_a_localiser_that_converges_slowly_is_corrected_by_the_walls(tmp_path):
+    drive = Drive(error=lambda time: transform(*max(0, 1 - time / 6) * np.array([0.4, -0.4, 0.08])))
+    assert_crate_alone(lesson := learn(tmp_path, drive), within=0.12)
+    assert not lesson.summary.reasons
+
+
+def test_a_rack_along_a_wall_is_not_pushed_into_it(tmp_path):
+    rack = [[0.05, 0.05], [9.95, 0.35]]
+    blocked = learn(tmp_path, Drive(boxes=lambda time: [WALLS, rack]), max_range=2).blocked
+    assert off(blocked, WALLS, rack).max() < 0.01
+    assert (np.abs(blocked[:, 1] - 0.35) < 0.01).sum() > 100
+
+
+@pytest.mark.parametrize("every", [1, 5])
+def test_a_second_publisher_all_along_leaves_nothing_to_believe(tmp_path, every):
+    bag = Drive().record()
+    for time in np.arange(-1, 10, 0.02 * every):
+        bag.link(time, time + 0.003, "map", "odom", transform(0.3))
+    with pytest.raises(InputError, match="map → odom flickers"):
+        learn(tmp_path, bag)
+
+
+def test_a_mapped_rack_that_has_gone_costs_no_scan(tmp_path):
+    shades = np.pad(np.full((98, 198), 254), 1)
+    shades[45:58, 20:180] = 0
+    lesson = learn(
+        tmp_path, Drive(), GridModel.from_file(write_ros_map(tmp_path, shades, "old", resolution=0.05))
+    )
+    assert_crate_alone(lesson)
+    assert not lesson.summary.reasons

@@ -123,3 +123,21 @@ def test_a_rack_beside_the_whole_drive_is_not_taken_for_the_robot(tmp_path):
     along = np.sort(blocked[off(blocked, rack) < 0.01, 0])
     assert np.diff(along[along < 8]).max() < 0.1
     assert along[0] < 1.5
+
+
+def test_someone_who_follows_the_robot_leaves_no_trail_but_a_trolley_put_there_stays(tmp_path):
+    def boxes(time):
+        return [WALLS, CRATE, square(0.5 + 0.6 * min(time, 8), 1.6, 0.3)]
+
+    blocked = learn(tmp_path, Drive(seconds=12, pose=straight, boxes=boxes)).blocked
+    assert off(blocked, *boxes(12)).max() < 0.15
+    assert off(blocked, boxes(12)[2]).min() < 0.01
+
+
+def test_a_dark_crate_that_fades_with_distance_stays(tmp_path):
+    def dark(time, ranges):
+        ways = np.column_stack([np.cos(ANGLES), np.sin(ANGLES)])
+        crate = ranges_to([CRATE], straight(time)[:2, 3] + [0.15, 0], ways)
+        return np.where((crate > 2.5) & (crate < np.inf), np.inf, ranges)
+
+    assert_crate_alone(learn(tmp_path, Drive(seconds=13, pose=straight, ranges=dark)))

@@ -113,7 +113,7 @@ def test_a_drive_after_a_restart_of_time_is_its_own(tmp_path, form, received_aga
 def test_a_localiser_that_stops_is_not_held(tmp_path):
     lesson = learn(tmp_path, Drive(error=lambda time: np.eye(4) if time <= 6 else None))
     assert (lesson.summary.scans, skipped_for(lesson, "map → odom was not being sent")) == (61, 40)
-    assert lesson.steps[-1][2][0] < 1.5 + 0.6 * 6 + 0.01
+    assert lesson.steps[-1][2][0] < 1.5 + 0.6 * 6 + 0.05
 
 
 def test_a_localiser_may_date_its_transform_ahead(tmp_path):
@@ -137,3 +137,21 @@ def test_a_simulation_may_run_slowly_on_its_own_time(tmp_path):
     bag = Drive(boxes=lambda time: [CRATE], scan_delay=0.03).record()
     bag.messages = [(500 + 4 * received, *rest) for received, *rest in bag.messages]
     assert learn(tmp_path, bag, GridModel.from_file(write_field(tmp_path))).summary.scans == 101
+
+
+def test_robots_that_share_one_tf_are_told_apart_by_their_frames(tmp_path):
+    bag = two_robots()
+    for index, (received, topic, message) in enumerate(bag.messages):
+        for each in getattr(message, "transforms", [message]):
+            each.header.frame_id = topic[1:4] * (each.header.frame_id != "map") + each.header.frame_id
+            if each is not message:
+                each.child_frame_id = topic[1:4] + each.child_frame_id
+        bag.messages[index] = received, topic[3:] if "tf" in topic else topic, message
+    assert_crate_alone(learn(tmp_path, bag, scans="/r1/scan"))
+
+
+def test_an_old_latched_pose_does_not_upset_the_clock(tmp_path):
+    bag = Drive(scan_delay=0.05).record()
+    bag.messages = [each for each in bag.messages if each[1] != "/tf" or round(10 * each[0]) % 4 == 0]
+    bag.link(-0.1, -300, "odom", "base_link", weaving(0))
+    assert learn(tmp_path, bag).summary.scans == 101
