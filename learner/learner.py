@@ -95,6 +95,7 @@ class Learner:
         if self.experience.steps < self.log.count:
             self.experience.record(step, self.log.count)
         if self.fitter and not self.fitter.suits(step):
+            self.log.unmatch(self.evidence.model)
             self.start_fitting(may_repeat=False)
             self._publish(News.CHEAPER)
         elif self.fitter:

@@ -90,6 +90,13 @@ class Log:
     def keep(self, wanted: Bools) -> None:
         self.replace(self.rows[wanted])
 
+    def unmatch(self, model: CheckedModel) -> None:
+        """States do not repeat after all, so the model is asked about each pose as it was measured."""
+        rows = self.rows.copy()
+        rows["matched"] = np.stack([rows["state"], rows["next_state"]], axis=1)
+        self.replace(rows)
+        self.consult(model)
+
     def consult(self, model: CheckedModel) -> None:
         """Ask the model, which may have changed, about every step again."""
         if len(rows := self.rows.copy()):

@@ -8,7 +8,7 @@ from raycmax.planner.outcomes.smooth import SmoothOutcomes
 from raycmax.planner.outcomes.table import TableOutcomes
 from tests.parts import Bench
 from tests.planner.agents.test_continuous import EAST, GOAL, Plane
-from tests.support import DETOUR, RIGHT, Floor
+from tests.support import DETOUR, MOVES, RIGHT, Floor
 
 START = np.array([0.0, 1.0])
 
@@ -74,6 +74,17 @@ def test_a_state_off_the_lattice_makes_the_outcome_model_a_smooth_one():
     assert isinstance(bench.belief.outcomes, TableOutcomes)
     bench.observe([3.0, 1.0], RIGHT, [3.6, 1.0])
     assert isinstance(bench.belief.outcomes, SmoothOutcomes)
+
+
+def test_poses_that_were_matched_count_as_measured_once_states_do_not_repeat():
+    class Stretching(Floor):
+        def successors(self, states):
+            return 2.0 * states[:, None] + MOVES, np.ones((len(states), 4))
+
+    bench = Bench(Stretching(DETOUR), [0.0, 0.0], [6, 1])
+    bench.observe([0.0, 0.0], RIGHT, [1.0 + 1e-4, 0.0])
+    bench.observe([1.0 + 1e-4, 0.0], RIGHT, [3.6, 0.0])
+    assert bench.belief.log["model_move"][1, 0] == pytest.approx(2.0001, abs=1e-9)
 
 
 def test_a_new_fitter_concludes_from_the_log_that_things_move(bench):
