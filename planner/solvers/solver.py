@@ -235,9 +235,19 @@ class Solver(ABC):
         self.searches.append((rule, found := self.search(rule, state, limits)))
         return found
 
+    @property
+    def lacked_residual(self) -> bool:
+        """Whether the last search has just shown the goal to be `far`, which calls for another."""
+        if self.aim.far or not self.searches or self.settings.values != "neural" or self.budget.out_of_time:
+            return False
+        rule, found = self.searches[-1]
+        return bool(rule.boldness.caution and not found.reached_goal[0] and found.values[0] < np.inf)
+
     def note_values(self) -> None:
         """Keep what the last `informed_search` has learned, as Adaptive A* does."""
         rule, found = self.searches[-1]
+        if self.lacked_residual:  # its values would lie below the residual's, and draw the robot back
+            return
         keys = rule.keys(self.model.space, found.expanded_states, self.aim.goal)
         self.goal_notes.exact.raise_to(keys, found.targets)
         self.note_terms(rule.boldness)

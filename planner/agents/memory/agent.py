@@ -103,6 +103,9 @@ class Memory(Strategy):
         else:
             self._call_off_planning(mind)
             plan = self._adopt(Deliberation(solver, state, self.trip, self.plan).run())
+            if solver.lacked_residual:
+                solver = replace(self.solver(mind), budget=solver.budget)
+                plan = self._adopt(Deliberation(solver, state, self.trip, Plan.none()).run())
         if allowed is not None and not allowed[plan.actions[0]]:
             plan = solver.step_aside(state, self.trip.boldness, allowed)
         if plan.cost == np.inf:

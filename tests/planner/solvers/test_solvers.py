@@ -140,3 +140,12 @@ def test_all_the_searches_of_a_decision_share_its_expansions(expansions, smooth)
     assert (
         expansions * 3 // 4 <= deliberate(bench, state=state, trip=trip).solver.budget.spent <= expansions + 3
     )
+
+
+@pytest.mark.parametrize(("values", "lacking"), [("neural", True), ("table", False)])
+def test_the_first_search_that_falls_short_leaves_no_values_below_the_residual(values, lacking):
+    solver = Bench(Floor(DETOUR), [0, 1], [6, 1], expansions=3).solver()
+    solver.settings = solver.settings.model_copy(update={"values": values})
+    assert not solver.solve(START, CAREFUL).complete
+    assert solver.lacked_residual == lacking
+    assert (len(solver.goal_notes.exact) == 0) == lacking
