@@ -33,6 +33,7 @@ from raycmax.driver.records import Repetition, StepRecord, Tally, Work
 from raycmax.driver.references import resolve_function
 from raycmax.driver.route import Route, route_of
 from raycmax.driver.settings import AgentSettings, LoopSettings
+from raycmax.driver.standing import StepEnd
 from raycmax.driver.storage import agent_state
 from raycmax.driver.storage.checkpoint import FORMAT, write_checkpoint
 from raycmax.driver.storage.floor_file import map_entry
@@ -60,10 +61,11 @@ from raycmax.learner.senses import Senses
 from raycmax.planner.agents.strategy import AgentContext
 from raycmax.planner.experience.pairs import Discrepancy
 from raycmax.planner.experience.step import Outcome
-from raycmax.planner.model.adapters.successor_cache import SuccessorCache
+from raycmax.planner.model.adapters.successor_cache import drop_cached_answers
 from raycmax.planner.model.calibration import snapped
 from raycmax.planner.model.checked_model import as_points, build_model, builds_model
 from raycmax.planner.search.forest import SearchResult
+from raycmax.workers.in_process import InProcessPool
 from raycmax.workers.pool import open_pool
 from raycmax.workers.threads import one_thread
 from raycmax.worlds.problem import checked_optimum
@@ -96,6 +98,7 @@ class Agent:
             )
         _require_means(self._settings)
         self.model = build_model(model)
+        drop_cached_answers(self.model)
         self._senses = Senses(self.model, self._settings.clearance)
         self.ledger = Ledger(self._knowledge, self._picture, self._moment)
         self._intake, self._last_seen = Intake(self.ledger), LastSeen()
@@ -131,7 +134,7 @@ class Agent:
             model_changed: The model was edited. The real experience is kept, and values start afresh.
             out: By default a run folder is continued. Give a new folder to start a new run in it, or None
                 to write nothing.
-            **settings: Changes to the saved ones.
+            **settings: Changes to the saved ones. There are no workers unless these ask for them.
         """
         with ExitStack() as undo:
             continued = out is ... and holds_run(Path(path))
@@ -180,6 +183,7 @@ class Agent:
         agent_state.restore(controller, saved["core"])
         if saved["format"] == 1:
             complete_format_1(controller)
+        self._intake.stand_at(StepEnd.restored(controller) if self.tally.steps else None)
         if model_changed:
             controller.follow_new_model(in_use=False)
         else:
@@ -288,7 +292,7 @@ class Agent:
             self._intake.decided, self._intake.standing = None, "stuck"
             self._last_seen.keep(state, measured)
             if (decision := controller.act(measured, target, mask)) is None:
-                self._intake.standing = "goal"
+                self._intake.arrive(controller, measured, target)
                 return None
             self._intake.decided, self._intake.standing = (measured.copy(), decision, mask), "aborted"
             return decision.action
@@ -320,9 +324,10 @@ class Agent:
             cost: None takes the model's.
             terminated: The world ended the repetition. Away from the goal, that is a fall.
             goal: The goal that was pursued, if not that of the last `act`.
-            succeeded: The world's own verdict on `next_state`, for the log.
-            collided: A bumper's or a simulator's word. It is only counted, and teaches nothing. By default
-                a step counts if the model predicted a move and the robot stayed where it was.
+            succeeded: The world's own verdict on `next_state`. With False, that is not recorded as the goal.
+            collided: A bumper's or a simulator's word. True marks an obstacle ahead of where the step ended,
+                and False says that there was none. By default a step counts as a collision if the model
+                predicted a move and the robot stayed where it was.
         """
         controller, measured = self._controller_for(state)  # first, so that its trainer is paused below
         if controller.cycle:
@@ -350,19 +355,17 @@ class Agent:
     ) -> Repetition:
         """Say that the task has ended.
 
-        By default the outcome is "goal" if the robot was last seen there, "terminated" after a fall, "stuck"
-        if the last `act` was, and otherwise "aborted".
+        By default the outcome is "goal" if the robot was last seen there and the world has not denied it,
+        "terminated" if the world ended it otherwise, "stuck" if the last `act` was, and else "aborted".
+        If no goal was ever given, only `succeeded=True` shows an arrival.
         """
         if outcome and outcome not in get_args(Outcome):
             raise unknown_name("outcome", outcome, get_args(Outcome))
         optimal_cost = checked_optimum(optimal_cost)
         with self._working():
             controller, outcome = self._controller, outcome or self._intake.standing
-            outcome = outcome or (
-                "goal" if self.tally.steps and controller and controller.last_step_arrived() else "aborted"
-            )
             with self.ledger.ending(outcome, optimal_cost) as repetition:
-                self._intake.decided = self._intake.standing = None
+                self._intake.stand_at(None)
                 self._last_seen.clear()
                 if controller:
                     controller.end_repetition(outcome)
@@ -395,8 +398,7 @@ class Agent:
         """
         with self._working():
             controller, new = self._controller, self.model if model is None else build_model(model)
-            if isinstance(cache := getattr(new, "cache", None), SuccessorCache):
-                cache.clear()
+            drop_cached_answers(new)
             if controller:
                 require_same_space(controller, new)
             if model is not None:
@@ -407,6 +409,11 @@ class Agent:
             if controller:
                 controller.shared.replace_model(new, sent)
                 controller.follow_new_model(in_use=True)
+            if not sent:  # or training and `lookahead` would go on with the workers' old model
+                self.pool.close()
+                self.pool = InProcessPool(new)
+                if controller:
+                    controller.pool = controller.trainer.pool = controller.shared.pool = self.pool
             if recorder := self.ledger.recorder:
                 recorder.describe_model(new)
                 self.ledger.checkpoint(force=True)

@@ -10,7 +10,7 @@ from raycmax.common.errors import InputError, ModelError
 from raycmax.driver.arguments import as_batch, goals_for
 from raycmax.driver.robot import Robot
 from raycmax.planner.model.adapters.step_model import require_fitting_defaults
-from raycmax.planner.model.adapters.successor_cache import without_cache
+from raycmax.planner.model.adapters.successor_cache import drop_cached_answers, without_cache
 from raycmax.planner.model.checked_model import build_model, builds_model
 from raycmax.planner.model.faults import ModelChecker
 from raycmax.workers.pickling import pack, unpack_reply
@@ -63,6 +63,7 @@ def _examine(
 ) -> ModelChecker:
     starts = as_batch(states, "states")
     targets = goals_for(starts, goals, "check_model")
+    drop_cached_answers(model)
     # A cache would hide that the model behind it is not deterministic.
     found = ModelChecker(without_cache(model), starts, targets, samples)
     if found.actions:  # its successors have answered

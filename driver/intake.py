@@ -11,6 +11,7 @@ from raycmax.common.arrays import Array
 from raycmax.common.errors import InputError, ModelError, StorageError
 from raycmax.driver.core.controller import Controller
 from raycmax.driver.records import StepRecord
+from raycmax.driver.standing import StepEnd
 from raycmax.driver.step_records import UNDECIDED, Decided, describe_step
 from raycmax.driver.storage.ledger import Ledger
 from raycmax.planner.experience.step import Outcome, Step
@@ -49,8 +50,18 @@ class Intake:
         self.pending: RealStep | None = None
         """The step of an `observe` that was broken off. The next call finishes it."""
         self.decided: Decided | None = None
-        self.standing: Outcome | None = None
-        """The outcome if the repetition ended now. None leaves it to where the last step ended."""
+        self.standing: Outcome = "aborted"
+        """The outcome if the repetition ended now."""
+        self._last: StepEnd | None = None
+
+    def stand_at(self, end: StepEnd | None) -> None:
+        """None if no step of this repetition is known to have led to where the robot is."""
+        self.decided, self._last, self.standing = None, end, end.outcome if end else "aborted"
+
+    def arrive(self, controller: Controller, pose: Array, goal: Array) -> None:
+        """`act` has found the robot at the goal."""
+        last = self._last
+        self.standing = last.outcome if last and last.denies_arrival(controller, pose, goal) else "goal"
 
     def take(self, controller: Controller, real: RealStep) -> StepRecord:
         if self.pending and self.pending.repeats(real):
@@ -96,7 +107,7 @@ class Intake:
         step, record = real.judged
         self._ledger.log(real.index, record, real.broken_off)
         with self._ledger.stepping(real.index, record):
-            self.decided, self.standing = None, "terminated" if step.fell else None
+            self.stand_at(StepEnd.of(step))
             if not real.learned:
                 controller.learn(step)
                 real.learned = True
@@ -115,7 +126,7 @@ class Intake:
             self._ledger.log(real.index, record := self._record(controller, real), again=True)
             with self._ledger.stepping(real.index, record):
                 if not real.judged:
-                    self.decided, self.standing = None, "terminated" if real.terminated else "aborted"
+                    self.stand_at(StepEnd(real.next_state, None, False, real.terminated, None))
                     controller.pass_over()
         self.pending = None
 

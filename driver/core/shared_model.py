@@ -68,7 +68,8 @@ def send_changed(pool: WorkerPool, model: Any) -> bool:
         pool.replace_model(model)
     except InputError:
         logger.warning(
-            "The changed model cannot be pickled, so the driver now makes the robot's calls of it."
+            "The changed model cannot be pickled, so the driver goes on without the workers. They can "
+            "follow a change if update_model is given a function that builds the model."
         )
         return False
     return True
@@ -93,7 +94,7 @@ class _Sent:
 
 class SharedModel(SuccessorSource):
     def __init__(self, model: Any, pool: WorkerPool, settings: AgentSettings) -> None:
-        self._pool, self._megabytes = pool, settings.successor_megabytes
+        self.pool, self._megabytes = pool, settings.successor_megabytes
         self.model_batch = settings.model_batch or 0
         self.model_calls = ModelCalls()
         self._chosen, self._has_deadline = settings.model_batch is not None, bool(settings.deadline_ms)
@@ -151,8 +152,8 @@ class SharedModel(SuccessorSource):
 
     def wake_workers(self, state: Array) -> None:
         """A model's first call in a process may import or compile."""
-        if self.model_batch and self._pool.workers:
-            self._pool.map(_first_answer, [state[None]] * self._pool.workers, Snapshot())
+        if self.model_batch and self.pool.workers:
+            self.pool.map(_first_answer, [state[None]] * self.pool.workers, Snapshot())
 
     def replace_model(self, model: Any, workers_have_it: bool) -> None:
         self.model, self._workers_are_outdated = model, not workers_have_it
@@ -165,11 +166,11 @@ class SharedModel(SuccessorSource):
 
     def _follow_own_cache(self) -> None:
         if self._own_cache.clearings != self._clearings:
-            self.replace_model(self.model, send_changed(self._pool, self.model))
+            self.replace_model(self.model, send_changed(self.pool, self.model))
 
     @property
     def _idle(self) -> int:
-        return 0 if self._workers_are_outdated else self._pool.idle
+        return 0 if self._workers_are_outdated else self.pool.idle
 
     def _timed(self, states: Array, call: Callable[[Array], Any]) -> Any:
         self._latest, began = states[:1].copy(), time.perf_counter()
@@ -233,12 +234,12 @@ class SharedModel(SuccessorSource):
             return {}
         shares = [range(count * part // parts, count * (part + 1) // parts) for part in range(parts)]
         own, others = shares[: -min(parts, actors)], shares[-min(parts, actors) :]
-        offers = [self._pool.offer(_try_actions, (states, actions)) for actions in others]
+        offers = [self.pool.offer(_try_actions, (states, actions)) for actions in others]
         results = [self.model.try_actions(states, actions) for actions in own]
         overdue = time.perf_counter() + _LEAST_PATIENCE + _PATIENCE * seconds
         for offer, actions in zip(offers, others, strict=True):
             while offer.outcome is None and (left := overdue - time.perf_counter()) > 0:
-                self._pool.wait(left)
+                self.pool.wait(left)
             done = offer.outcome and offer.outcome.result
             results.append(done or self.model.try_actions(states, actions))
         self.model_calls.on_workers += 1
@@ -252,7 +253,7 @@ class SharedModel(SuccessorSource):
         return self._cache.store([*states], result)
 
     def _send(self, states: States) -> None:
-        offer = self._pool.offer(answer, (np.array([*states.values()]), self.model_batch or 1))
+        offer = self.pool.offer(answer, (np.array([*states.values()]), self.model_batch or 1))
         patience = _LEAST_PATIENCE + _PATIENCE * len(states) * self._timing.state_seconds
         self._sent.append(_Sent(states, offer, time.perf_counter() + patience))
 
@@ -274,7 +275,7 @@ class SharedModel(SuccessorSource):
 
         Their errors are not raised. If a search needs such a state, the driver asks, and meets the same one.
         """
-        self._pool.wait(timeout)
+        self.pool.wait(timeout)
         self._follow_own_cache()  # or answers from before a clearing would come back into it
         failed, now = set[bytes](), time.perf_counter()
         for sent in [sent for sent in self._sent if sent.offer.outcome or now > sent.overdue]:

@@ -4,6 +4,7 @@ import logging
 
 import numpy as np
 
+from raycmax.planner.model.adapters.step_model import relies_on_default
 from raycmax.planner.search.forest import SearchResult
 from raycmax.planner.solvers.solver import SEARCH, Solver
 
@@ -25,8 +26,10 @@ def warn_of_near_miss(solver: Solver, found: SearchResult) -> None:
     if gaps.min() <= _WITHIN:
         solver.notes.near_miss = expanded[gaps.argmin()].round(9).tolist()
         logger.warning(
-            "no move was found that ends at the goal %s; the nearest state is %s. If that is near enough, "
-            "give the model a resolution, a tolerance or an is_goal that says so",
+            "no move was found that ends at the goal %s; the nearest state is %s. If that is near enough, %s",
             goal.tolist(),
             solver.notes.near_miss,
+            "give the model a resolution, a tolerance or an is_goal that says so"
+            if relies_on_default(solver.model.raw, "is_goal")
+            else "widen the model's goal test, which refuses that state",
         )

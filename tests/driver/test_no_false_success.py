@@ -7,6 +7,7 @@ import pytest
 import raycmax
 from raycmax import Agent, ModelError, StepModel, Stuck
 from raycmax.driver.cli.progress import summary
+from raycmax.planner.model.wrapper import ModelWrapper
 from tests.support import DETOUR, MOVES, RIGHT, Floor, RealFloor
 from tests.worlds.files import write_ros_map
 
@@ -36,6 +37,38 @@ def test_a_repetition_that_ends_elsewhere_is_aborted(tmp_path):
     assert agent.act([2, 0], [2, 0]) is None
     assert agent.end_repetition().outcome == "goal"
     assert agent.end_repetition("goal").outcome == "goal"
+
+
+@pytest.mark.parametrize(
+    ("goal", "reached", "terminated", "succeeded", "outcome"),
+    [
+        (None, [0, 0], False, None, "aborted"),
+        (None, [1, 0], False, None, "aborted"),
+        (None, [1, 0], True, None, "terminated"),
+        (None, [1, 0], True, False, "terminated"),
+        (None, [1, 0], True, True, "goal"),
+        ([1, 0], [1, 0], False, False, "aborted"),
+        ([1, 0], [1, 0], True, False, "terminated"),
+        ([1, 0], [1, 0], True, None, "goal"),
+        ([2, 0], [1, 0], True, None, "terminated"),
+    ],
+)
+def test_the_default_outcome_needs_evidence_also_after_loading(
+    goal, reached, terminated, succeeded, outcome, tmp_path
+):
+    with Agent(Floor("S.G"), values="table", out=tmp_path / "run") as agent:
+        agent.observe([0, 0], RIGHT, 1, reached, terminated, goal=goal, succeeded=succeeded)
+        agent.save(tmp_path / "saved")
+        agents = [Agent.load(tmp_path / name, Floor("S.G"), out=None) for name in ("saved", "run")]
+        assert [each.end_repetition().outcome for each in (agent, *agents)] == [outcome] * 3
+
+
+@pytest.mark.parametrize(("pose", "goal", "outcome"), [(1, 1, "aborted"), (2, 2, "goal")])
+def test_asking_again_does_not_overrule_the_worlds_verdict(pose, goal, outcome):
+    agent = Agent(Floor("S.G"), values="table")
+    agent.observe([0, 0], RIGHT, 1, [1, 0], goal=[goal, 0], succeeded=False)
+    assert agent.act([pose, 0], [goal, 0]) is None
+    assert agent.end_repetition().outcome == outcome
 
 
 @pytest.mark.parametrize("name", ["memory", "cmaxpp", "replan"])
@@ -102,6 +135,21 @@ def test_a_goal_between_the_states_is_pointed_out_once(caplog):
         agent.act([0.0, 0.0], goal)
     [warning] = caplog.messages
     assert "ends at the goal [0.33, 0.0]; the nearest state is [0.3, 0.0]" in warning
+    assert "or an is_goal" in warning
+
+
+def test_a_model_with_a_goal_test_is_not_asked_for_one(caplog):
+    class Exact(ModelWrapper):
+        def __init__(self, model):
+            self.model = model
+
+        def is_goal(self, states, goals):
+            return np.isclose(states, goals, atol=1e-9).all(axis=1)
+
+    Agent(Exact(walker(0.1, heuristic=manhattan)), values="table", expansions=1000).act([0.0, 0.0], [0.33, 0])
+    [warning] = caplog.messages
+    assert warning.endswith("widen the model's goal test, which refuses that state")
+    assert Agent(Exact(walker(1e-6)), values="table").act([0.0, 0.0], [2e-6, 0.0]) == RIGHT
 
 
 def test_a_goal_behind_a_wall_is_no_near_miss(caplog):

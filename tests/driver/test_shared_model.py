@@ -212,8 +212,7 @@ def test_a_models_own_cache_is_the_agents_too_and_keeps_what_the_workers_found(s
         route = agent.route([0, 0], GOAL)
         assert agent.work.states_on_workers > 50
     model.model.asked.clear()
-    with Agent(model, "replan", model_batch=1) as later:
-        assert later.route([0, 0], GOAL).cost == route.cost
+    model.successors(route.states[:-1])
     assert model.model.asked == []
 
 

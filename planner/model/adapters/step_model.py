@@ -11,7 +11,6 @@ from raycmax.common.arrays import Array, Bools, Floats
 from raycmax.common.errors import InputError, ModelError
 from raycmax.common.settings import unknown_name
 from raycmax.planner.model.adapters.successor_cache import DEFAULT_MEGABYTES, CachingModel, SuccessorCache
-from raycmax.planner.model.wrapper import ModelWrapper
 
 StepFunction = Callable[[Array, Any], Any]
 """`step(state, action)` -> the next state at a cost of 1, `(next state, cost)`, or None if forbidden."""
@@ -120,19 +119,22 @@ def tries_actions_apart(model: Any) -> bool:
     )
 
 
+def relies_on_default(model: Any, name: str) -> bool:
+    """Whether its `heuristic` or `is_goal` is that of a `StepModel` which was given none, wrapped or not."""
+    method: Any = getattr(model, name)
+    inherited = getattr(method, "__func__", None) is getattr(StepModel, name)
+    return inherited and getattr(method.__self__, f"_{name}") is None
+
+
 def require_fitting_defaults(model: Any, state: Array, goal_threshold: float) -> None:
     """Refuse a `StepModel` whose defaults would take states off the goal for goals."""
-    while isinstance(model, ModelWrapper):
-        model = model.model
-    if not isinstance(model, StepModel):
-        return
-    if goal_threshold and model._heuristic is None and type(model).heuristic is StepModel.heuristic:
+    if goal_threshold and relies_on_default(model, "heuristic"):
         raise ModelError(
             "goal_threshold is measured by the heuristic, and without one every state would count as the "
             "goal; give the model a heuristic, or a tolerance in place of the threshold"
         )
     has_units = any(hasattr(model, name) for name in ("scales", "resolution", "tolerance"))
-    if model._is_goal is None and type(model).is_goal is StepModel.is_goal and not has_units:
+    if relies_on_default(model, "is_goal") and not has_units:
         longest = np.abs(model.successors(state[None])[0][0] - state).max()
         if 0 < longest <= 2 * _ROUNDING:
             raise ModelError(

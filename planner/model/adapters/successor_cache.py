@@ -5,13 +5,14 @@ import weakref
 from abc import ABC, abstractmethod
 from collections import OrderedDict
 from collections.abc import Callable, Iterable, Mapping
-from functools import cache, partial
+from functools import cache, cached_property, partial
 from typing import Any, TypeGuard
 
 import numpy as np
 
 from raycmax.common.arrays import Array, Floats
 from raycmax.common.errors import InputError
+from raycmax.planner.model.adapters.table_model import TableModel
 from raycmax.planner.model.checked_model import build_model, builds_model, successors_of
 from raycmax.planner.model.wrapper import ModelWrapper
 
@@ -30,6 +31,10 @@ class SuccessorCache:
     States are compared bit for bit, so an answer is always the one that the model gave for that very state.
     """
 
+    epoch = 0
+    """Raising it empties every cache of the process. A model may reach another's cache through a closure
+    or a global, so no search for the ones that an edit concerns could find them all."""
+
     def __init__(self, megabytes: float) -> None:
         if not (isinstance(megabytes, int | float | np.number) and megabytes >= 0):
             raise InputError(f"the cache's size must be 0 or more megabytes, not {megabytes!r}")
@@ -38,7 +43,15 @@ class SuccessorCache:
         self._loan = 0.0
         self.hits = self.misses = 0
         self.bytes_held = self.clearings = 0
-        self._entries: OrderedDict[bytes, Entry] = OrderedDict()
+        self._held: OrderedDict[bytes, Entry] = OrderedDict()
+        self._held_since = SuccessorCache.epoch
+
+    @property
+    def _entries(self) -> OrderedDict[bytes, Entry]:
+        """Emptied by whoever uses it next, since another thread may be in the middle of that now."""
+        if self._held_since != SuccessorCache.epoch:
+            self._held, self._held_since, self.bytes_held = OrderedDict(), SuccessorCache.epoch, 0
+        return self._held
 
     def __len__(self) -> int:
         return len(self._entries)
@@ -50,10 +63,10 @@ class SuccessorCache:
         return type(self), (self.megabytes,)
 
     def clear(self) -> None:
-        """Call this after changing the model."""
+        """Call this after changing the model. It also empties the caches of any models inside that one."""
         self.clearings += 1
+        SuccessorCache.epoch += 1
         self._entries.clear()
-        self.bytes_held = 0
 
     def borrow(self, lender: Any, megabytes: float) -> None:
         """Grow up to this size while `lender` lives, which would else fill a second cache."""
@@ -75,9 +88,10 @@ class SuccessorCache:
 
     def recall(self, keys: Iterable[bytes]) -> dict[bytes, Entry]:
         """Those that it holds."""
-        found = {key: entry for key in keys if (entry := self._entries.get(key))}
+        entries = self._entries
+        found = {key: entry for key in keys if (entry := entries.get(key))}
         for key in found:
-            self._entries.move_to_end(key)
+            entries.move_to_end(key)
         return found
 
     def store(self, keys: list[bytes], batch: Successors) -> dict[bytes, Entry]:
@@ -86,13 +100,14 @@ class SuccessorCache:
         records = np.empty(len(keys), layout)
         records["next_states"], records["costs"] = batch
         found = {key: (layout, data) for key, data in zip(keys, _rows(records), strict=True)}
+        entries = self._entries
         for key, entry in found.items():
-            if key not in self._entries:
-                self._entries[key] = entry
+            if key not in entries:
+                entries[key] = entry
                 self.bytes_held += _size(key, entry)
         room = 1e6 * max(self.megabytes, self._loan if self._lender and self._lender() else 0)
         while self.bytes_held > room:
-            self.bytes_held -= _size(*self._entries.popitem(last=False))
+            self.bytes_held -= _size(*entries.popitem(last=False))
         return found
 
 
@@ -163,13 +178,30 @@ class CachedModel(CachingModel, ModelWrapper):
         return ask(self.model, states)
 
 
+def drop_cached_answers(model: Any) -> None:
+    """The model may have been edited since it was last asked."""
+    SuccessorCache.epoch += 1
+    parts = [model]
+    for part in parts:
+        members = getattr(part, "__dict__", {})
+        if isinstance(part, TableModel):  # its heuristic and its compiled form are derived from its tables
+            for name, member in vars(TableModel).items():
+                if isinstance(member, cached_property):
+                    members.pop(name, None)
+        held = [each for each in members.values() if isinstance(each, TableModel | ModelWrapper)]
+        parts += [each for each in held if all(each is not known for known in parts)]
+
+
 def without_cache(model: Any) -> Any:
     """The same model, or function that builds one, computing every successor anew. For benchmarks."""
     if builds_model(model):
         return partial(_build_without_cache, model)
     if isinstance(model, CachedModel):
         return without_cache(model.model)
-    if isinstance(getattr(model, "cache", None), SuccessorCache):
+    if isinstance(model, ModelWrapper):
+        model = copy.copy(model)
+        model.model = without_cache(model.model)
+    elif isinstance(getattr(model, "cache", None), SuccessorCache):
         model = copy.copy(model)
         model.cache = SuccessorCache(0)
     return model
