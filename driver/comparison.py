@@ -19,6 +19,7 @@ from raycmax.driver.records import RunResult
 from raycmax.driver.references import resolve
 from raycmax.driver.runs import run
 from raycmax.driver.settings import RunSettings
+from raycmax.driver.storage.run_folder import library_versions
 from raycmax.driver.sweep import Job, run_all
 from raycmax.workers.settings import WorkerSettings
 from raycmax.worlds.options import parse_assignments
@@ -187,7 +188,7 @@ class Comparison:
         """`finished` hears of the runs that were not in `folder` already."""
 
         def announce(job: Job, fields: Any) -> None:
-            finished(Experiment(**job.description), RunResult.from_json(fields))
+            finished(Experiment(**job.description["run"]), RunResult.from_json(fields))
 
         kept = run_all(list(map(_job_of, self.experiments())), folder, jobs, announce)
         results, cases = list(map(RunResult.from_json, kept)), self.cases()
@@ -203,7 +204,8 @@ def _job_of(experiment: Experiment) -> Job:
     """Users' code is loaded here and travels with the job, since other machines lack their files."""
     factory, agent = None if experiment.built_in else experiment.factory(), experiment.agent
     choice = agent if agent is None or agent in AGENTS else resolve(agent)
-    return Job(asdict(experiment), partial(_run, experiment, factory, choice))
+    description = {"run": asdict(experiment), "versions": library_versions()}  # an upgrade may change results
+    return Job(description, partial(_run, experiment, factory, choice))
 
 
 def _run(experiment: Experiment, factory: Any, agent: AgentChoice | None) -> dict[str, Any]:

@@ -1,6 +1,6 @@
 """A run as the command line or a TOML file describes it: a world, an agent and settings."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -15,6 +15,7 @@ from raycmax.driver.config_file import configured, with_absolute_paths
 from raycmax.driver.references import absolute, require_call, resolve
 from raycmax.driver.settings import RunSettings
 from raycmax.driver.storage.run_folder import HEADER, read_header
+from raycmax.driver.storage.trust import references_in, require_trusted, resumed_settings
 from raycmax.worlds.options import parse_assignments
 from raycmax.worlds.problem import Problem
 from raycmax.worlds.registry import WORLDS
@@ -42,7 +43,7 @@ class Experiment:
         except ValidationError:
             raise file_error(folder / HEADER, None, "it is damaged: its experiment cannot be read") from None
 
-    def continued_as(self, later: "Experiment", model_changed: bool) -> "Experiment":
+    def continued_as(self, later: "Experiment", folder: Path, model_changed: bool) -> "Experiment":
         """With the later one's settings, provided that it is the same task."""
         seeds = (self.settings.get("seed", 0), later.settings.get("seed", 0))
         task = {"world": (self.world, later.world), "seed": seeds}
@@ -53,9 +54,18 @@ class Experiment:
                 raise InputError(
                     f"the run in the folder has the {name} {before!r}, not {now!r}; choose another folder"
                 )
-        return Experiment(
-            self.world, later.options, later.agent or self.agent, self.settings | later.settings
+        settings = resumed_settings(folder, self.settings, later.settings)
+        return Experiment(self.world, later.options, later.agent or self.agent, settings)
+
+    def references(self) -> list[str]:
+        """The code that running it may import."""
+        options = (
+            WORLDS[self.world].options.parse(self.options).model_dump() if self.built_in else self.options
         )
+        return [*references_in([self.world, self.agent, self.settings.get("network"), options])]
+
+    def require_trusted(self, folder: Path, named: Collection[str]) -> None:
+        require_trusted(folder, self.references(), named, self.world if self.options else None)
 
     @property
     def built_in(self) -> bool:

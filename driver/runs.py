@@ -1,6 +1,6 @@
 """Whole runs, from Python."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from contextlib import AbstractContextManager
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
@@ -18,6 +18,7 @@ from raycmax.driver.records import RunResult
 from raycmax.driver.robot import Robot
 from raycmax.driver.settings import LoopSettings, RunSettings
 from raycmax.driver.storage.run_folder import RunFolder, open_folder, read_header, read_steps
+from raycmax.driver.storage.trust import resumed_settings
 from raycmax.worlds.problem import Problem
 
 
@@ -92,33 +93,39 @@ def run_experiment(experiment: Experiment, storage: Storage, watcher: Watcher) -
     """The same for a world by name, which `resume` can build again."""
     with storage.folder() as folder:
         if folder and folder.started:
-            experiment = Experiment.stored_in(folder.path).continued_as(experiment, storage.model_changed)
-            experiment = replace(experiment, settings=RunSettings.changed(experiment.settings, {}))
-        elif folder:
-            start_from = storage.start_from and str(Path(storage.start_from).resolve())
-            intention = {"start_from": start_from, "model_changed": storage.model_changed}
-            folder.describe(experiment=asdict(experiment), **intention)
-        problem, entries = experiment.problem(), {"experiment": asdict(experiment)}
-        return _run(
-            problem,
-            experiment.agent,
-            experiment.settings,
-            storage,
-            folder,
-            watcher,
-            experiment.built_in,
-            **entries,
-        )
+            stored, named = Experiment.stored_in(folder.path), experiment.references()
+            experiment = stored.continued_as(experiment, folder.path, storage.model_changed)
+            experiment.require_trusted(folder.path, named)
+        return _carry_out(experiment, storage, folder, watcher)
 
 
-def resume(path: Path, changes: Mapping[str, Any], model_changed: bool, watcher: Watcher) -> RunResult:
-    """Continue the run that `raycmax run --out` began in a folder."""
+def resume(
+    path: Path,
+    changes: Mapping[str, Any],
+    model_changed: bool,
+    watcher: Watcher,
+    trusted: Collection[str] = (),
+) -> RunResult:
+    """Continue the run that `raycmax run --out` began in a folder, whose code runs only if `trusted`."""
     stored, header = Experiment.stored_in(path), read_header(path)
-    changed = RunSettings.parse(RunSettings.changed(stored.settings, changes))
+    stored.require_trusted(path, trusted)
+    changed = RunSettings.parse(resumed_settings(path, stored.settings, changes))
     settings = changed.model_dump(mode="json", exclude_unset=True)
     model_changed |= "fingerprint" not in header and header.get("model_changed", False)
     storage = Storage(path, True, header.get("start_from"), model_changed)
-    return run_experiment(replace(stored, settings=settings), storage, watcher)
+    with storage.folder() as folder:
+        return _carry_out(replace(stored, settings=settings), storage, folder, watcher)
+
+
+def _carry_out(
+    experiment: Experiment, storage: Storage, folder: RunFolder | None, watcher: Watcher
+) -> RunResult:
+    entries = {"experiment": asdict(experiment)}
+    if folder and not folder.started:
+        start_from = storage.start_from and str(Path(storage.start_from).resolve())
+        folder.describe(**entries, start_from=start_from, model_changed=storage.model_changed)
+    problem, agent, settings = experiment.problem(), experiment.agent, experiment.settings
+    return _run(problem, agent, settings, storage, folder, watcher, experiment.built_in, **entries)
 
 
 def _run(
@@ -132,7 +139,9 @@ def _run(
     **header: Any,
 ) -> RunResult:
     continued = folder if folder and folder.started else None
-    defaults = continued.header.get("loop", {}) if continued else defaults_of(problem)
+    defaults = defaults_of(problem)
+    if continued:  # whatever else stood there would pass for the caller's own settings
+        defaults = LoopSettings.parse_own(continued.header.get("loop", {})).model_dump()
     if not (continued or storage.start_from):
         defaults = {**defaults, **problem.agent_settings.get(name_of_choice(choice or DEFAULT_AGENT), {})}
     loop_settings, agent_settings = split_settings({**defaults, **settings})

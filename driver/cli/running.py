@@ -73,6 +73,10 @@ def run(
 def resume_run(
     folder: Annotated[Path, typer.Argument(help="The --out of a run or a training.")],
     steps: Annotated[int | None, typer.Option(help="For a training: its real steps in all.")] = None,
+    trust: Annotated[
+        list[str] | None,
+        typer.Option(metavar="FILE.py", help="A file or module of the folder's that may be imported."),
+    ] = None,
     model_changed: ModelChanged = False,
     verbose: Verbose = False,
     as_json: Json = False,
@@ -87,13 +91,13 @@ def resume_run(
         from raycmax.driver.training.runs import resume_training
 
         with redirect_stdout(sys.stderr):
-            training = resume_training(folder, given({**flags, "steps": steps}), print_progress)
+            training = resume_training(folder, given({**flags, "steps": steps}), print_progress, trust or ())
         conclude_training(training, as_json)
         return
     if steps is not None:
         raise InputError("steps is for a training; a run is made longer with --repetitions")
     with redirect_stdout(sys.stderr), TerminalWatcher(verbose) as watcher:
-        result = resume(folder, given(flags), model_changed, watcher)
+        result = resume(folder, given(flags), model_changed, watcher, trust or ())
     _conclude(result, as_json)
 
 

@@ -100,7 +100,11 @@ class Stored:
                 else "no network of yours"
             )
             raise file_error(self.path, None, f"it was saved with {cause}")
-        return WorkerSettings.changed(saved, changes)
+        for name in saved.keys() & {"model", "agent", "out"}:  # `Agent` would take it for its argument
+            raise file_error(self.path, None, f"it is damaged: {name} is among its settings")
+        # Only the caller starts processes or joins a cluster. One who names a cluster needs workers there.
+        dropped = WorkerSettings.model_fields.keys() - ({"workers"} if changes.get("address") else set())
+        return WorkerSettings.changed({name: saved[name] for name in saved.keys() - dropped}, changes)
 
     def require_model(self, model: Any) -> None:
         if self.description["fingerprint"] != fingerprint_of(model):

@@ -5,6 +5,7 @@ import platform
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, closing, nullcontext
 from datetime import UTC, datetime
+from functools import cache
 from importlib import metadata
 from pathlib import Path
 from typing import Any
@@ -141,7 +142,9 @@ class RunFolder:
             except OSError as error:
                 raise cannot_write(self.path, error) from None
         created = datetime.now(UTC).isoformat(timespec="seconds")
-        header = (self.header or {"format": FORMAT, "created": created, "versions": _versions()}) | entries
+        header = (
+            self.header or {"format": FORMAT, "created": created, "versions": library_versions()}
+        ) | entries
         header["format"] = FORMAT
         if header != self.header:
             write_json(self.path / HEADER, header)
@@ -182,7 +185,8 @@ def _is_taken(path: Path) -> bool:
         return True
 
 
-def _versions() -> dict[str, str]:
+@cache
+def library_versions() -> dict[str, str]:
     versions = {"python": platform.python_version()}
     for name in _LIBRARIES:
         for found in metadata.distributions(name=name):

@@ -26,7 +26,9 @@ def export_demonstrations(run: StrPath, file: StrPath, model: Any = None) -> int
     folder, path = Path(run), Path(file)
     header = read_header(folder)
     require_no_run_file(path)
-    if "experiment" in header and model is None and (stored := Experiment.stored_in(folder)).built_in:
+    stored = Experiment.stored_in(folder) if "experiment" in header and model is None else None
+    # A table's states are its goals, and making its environment would import what the folder names.
+    if stored and stored.built_in and stored.world != "gym":
         model = stored.problem().model
     won = {
         index

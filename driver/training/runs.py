@@ -1,10 +1,11 @@
 """Whole trainings of the policy learners, from Python."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import ExitStack, closing
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any, cast
+from zipfile import is_zipfile
 
 import numpy as np
 
@@ -19,6 +20,7 @@ from raycmax.driver.storage.run_folder import (
     read_header,
     require_no_run_file,
 )
+from raycmax.driver.storage.trust import references_in
 from raycmax.driver.training.algorithms import make_learner
 from raycmax.driver.training.records import Progress
 from raycmax.driver.training.spec import Environment, TrainingSpec
@@ -82,12 +84,16 @@ def train(
     )
 
 
-def resume_training(path: Path, changes: Mapping[str, Any], watch: Watch) -> Training:
+def resume_training(
+    path: Path, changes: Mapping[str, Any], watch: Watch, trusted: Collection[str] = ()
+) -> Training:
     stored = TrainingSpec.stored_in(path, read_header(path, training=True))
     if stored.env is None:
         advice = "continue it with raycmax.train(..., resume=True)"
         raise file_error(path, None, f"this training's environment came from Python; {advice}")
-    return follow(TrainingSpec.describe(stored.algorithm, stored.env, changes), None, (), path, True, watch)
+    stored.require_trusted(path, trusted)
+    spec = replace(TrainingSpec.describe(stored.algorithm, stored.env, changes), env=None)
+    return follow(spec, None, (), path, True, watch, stored.references())
 
 
 def follow(
@@ -97,12 +103,16 @@ def follow(
     out: StrPath | None,
     resume: bool,
     watch: Watch | None,
+    trusted: Collection[str] = (),
 ) -> Training:
     with ExitStack() as stack:
         folder = stack.enter_context(open_folder(out, resume, training=True))
         header = folder.header if folder else {}
         if folder and header:
-            spec = TrainingSpec.stored_in(folder.path, header).continued_as(spec, header["settings"])
+            stored, named = TrainingSpec.stored_in(folder.path, header), [*trusted, *spec.references()]
+            spec = stored.continued_as(spec, folder.path, header["settings"])
+            # What was handed over from Python takes the place of what the folder names.
+            (spec if env is None else replace(spec, env=None)).require_trusted(folder.path, named)
         stack.enter_context(one_thread())
         build, workers = spec.builder(env), spec.worker_settings()
         made: Any = stack.enter_context(closing(build())) if build else env
@@ -113,6 +123,9 @@ def follow(
             spec.plugin_classes(plugins),
         )
         trainer = Trainer(learner, InProcessPool(made))
+        for path in learner.files_to_come():
+            if header and path.exists() and not is_zipfile(path):
+                raise file_error(path, None, "the stored training would write over this file; move it away")
         if folder and (folder.path / CHECKPOINT).exists():
             _restore(trainer, folder.path, header)
         else:
@@ -190,6 +203,9 @@ def load_policy(path: StrPath, env: Environment | None = None, plugins: Sequence
     spec = TrainingSpec.stored_in(folder, header)
     if env is None and ":" in (spec.env or ":"):
         raise file_error(folder, None, "its environment is one of your own; pass it to load_policy too")
+    if (env is None or isinstance(env, str)) and (code := next(references_in(spec.env_option), None)):
+        advice = "make the environment yourself, and pass it to load_policy"
+        raise file_error(folder, None, f"its env_option {code!r} may name code; {advice}")
     build = spec.builder(env)
     with closing(build()) if build else ExitStack() as opened:
         made = opened if build else env

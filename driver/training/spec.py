@@ -1,6 +1,6 @@
 """A training as it is asked for: an algorithm, an environment and settings."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -15,6 +15,7 @@ from raycmax.common.text import file_error
 from raycmax.driver.config_file import configured, with_absolute_paths
 from raycmax.driver.references import absolute, require_call, resolve_function
 from raycmax.driver.storage.run_folder import HEADER, read_header
+from raycmax.driver.storage.trust import references_in, require_trusted, resumed_settings
 from raycmax.driver.training.algorithms import ALGORITHMS, settings_class
 from raycmax.learner.policies.settings import TrainingSettings
 from raycmax.workers.settings import WorkerSettings
@@ -78,7 +79,9 @@ class TrainingSpec:
         except ValidationError:
             raise file_error(folder / HEADER, None, "it is damaged: its training cannot be read") from None
 
-    def continued_as(self, later: "TrainingSpec", in_effect: Mapping[str, Any]) -> "TrainingSpec":
+    def continued_as(
+        self, later: "TrainingSpec", folder: Path, in_effect: Mapping[str, Any]
+    ) -> "TrainingSpec":
         """With the later one's settings, provided that they leave the learner as it is."""
         before = {**in_effect, **self.settings, **vars(self)}
         fixed = {name: value for name, value in later.settings.items() if name not in CHANGEABLE}
@@ -91,7 +94,15 @@ class TrainingSpec:
                     f"the training in the folder has {name} = {before.get(name)!r}, not {value!r}; "
                     "choose another folder"
                 )
-        return replace(self, settings=WorkerSettings.changed(self.settings, later.settings))
+        return replace(self, settings=resumed_settings(folder, self.settings, later.settings))
+
+    def references(self) -> list[str]:
+        """The code that training may import."""
+        return [*references_in([self.env, self.env_option, self.plugins])]
+
+    def require_trusted(self, folder: Path, named: Collection[str]) -> None:
+        called = self.env if self.env and self.env_option and _names_code(self.env) else None
+        require_trusted(folder, self.references(), named, called)
 
     def builder(self, env: Environment | None = None) -> Callable[[], Any] | None:
         """What makes the environment in each process, or None if `env` is one already."""
