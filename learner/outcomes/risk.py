@@ -16,6 +16,7 @@ from scipy.spatial.distance import cdist
 
 from raycmax.common.arrays import Array, Bools, Floats, Ints
 from raycmax.common.background import pause, slices
+from raycmax.common.errors import ModelError
 from raycmax.planner.model.checked_model import CheckedModel
 from raycmax.planner.model.compiled_form import has_compiled_form
 from raycmax.planner.outcomes.risk import RiskMap, in_steps
@@ -97,6 +98,8 @@ def fit_risk(
     wrong = space.keys(pairs["next_state"]) != space.keys(pairs["predicted"])
     if not (wrong := wrong | (pairs["cost"] > RISK_FIT.dearer * pairs["predicted_cost"])).any():
         return None, Kernels()
+    if math.isnan(step):
+        step = _workspace_step(model, pairs["state"][0])
     places = in_steps(model, np.stack([pairs["state"], pairs["predicted"]]), step)
 
     def latest(most: int) -> list[_Pairs]:
@@ -132,15 +135,22 @@ def _tuned(both: list[_Pairs], logs: Floats, failures: int) -> Kernels:
 
 
 def workspace_step(model: CheckedModel, state: Floats) -> float:
-    """The length of a large move from this state in the model's `workspace`, or 0 without one."""
+    """The length of a large move from this state in the model's `workspace`, or 0 without one.
+
+    It is NaN if that fails. `fit_risk` then measures again, and raises once the step is logged.
+    """
+    try:
+        return _workspace_step(model, state)
+    except ModelError:
+        return math.nan
+
+
+def _workspace_step(model: CheckedModel, state: Floats) -> float:
     if not model.members.workspace:
         return 0.0
     next_states, costs = model.successors(state[None])
-    try:
-        places = model.positions(np.concatenate([state[None], next_states[costs < np.inf]]))
-    except Exception:  # it is optional, and a run's recorder reports the fault
-        return 0.0
-    return float(np.nan_to_num(np.linalg.norm(places - places[0], axis=1).max(), posinf=0))
+    places = model.positions(np.concatenate([state[None], next_states[costs < np.inf]]))
+    return float(np.linalg.norm(places - places[0], axis=1).max())
 
 
 def _longest_move(model: CheckedModel, states: Floats, step: float, lengths: Floats) -> float:

@@ -7,6 +7,7 @@ import numpy as np
 from raycmax.common.arrays import Array, Floats
 from raycmax.common.errors import ModelError, OutOfReach
 from raycmax.planner.model.checked_model import CheckedModel, check_edges, returned, successors_of
+from raycmax.planner.model.members import member
 from raycmax.planner.model.space import Space
 
 _PROBE_DEPTH = 3
@@ -22,7 +23,7 @@ def snapped(model: Any, states: Array, guessing: bool = True) -> Array:
 
     A guess takes the nearest state however far that is. For a measured pose, see `reach.placed`.
     """
-    if not hasattr(model, "snap"):
+    if member(model, "snap") is None:
         return states
     try:
         result = model.snap(states.copy())
@@ -116,7 +117,7 @@ def _typical_steps(moves: Floats, periods: Floats) -> Floats:
 
 
 def _per_axis(model: Any, name: str, axes: int, zero_allowed: bool = False) -> Floats | None:
-    given = getattr(model, name, None)
+    given = member(model, name)
     if given is None:
         return None
     try:
@@ -124,7 +125,7 @@ def _per_axis(model: Any, name: str, axes: int, zero_allowed: bool = False) -> F
     except (TypeError, ValueError):
         raise ModelError(f"model.{name} must be one number or {axes}, one per axis, not {given!r}") from None
     if name == "periods":
-        values[~np.isfinite(values)] = 0  # None and inf are natural ways to say "does not wrap"
+        values[np.isinf(values) | np.equal(given, np.array(None))] = 0  # ways to say "does not wrap"
     if not (np.isfinite(values) & (values >= 0 if zero_allowed else values > 0)).all():
         raise ModelError(f"model.{name} must be {'0 or more' if zero_allowed else 'positive'}, not {given!r}")
     return values

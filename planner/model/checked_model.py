@@ -1,5 +1,6 @@
 """The user's model as the planner sees it: results checked, optional members filled in."""
 
+import inspect
 import logging
 from collections.abc import Callable
 from functools import cached_property
@@ -9,7 +10,7 @@ import numpy as np
 
 from raycmax.common.arrays import Array, Bools, Floats, inlined
 from raycmax.common.errors import InputError, ModelError
-from raycmax.planner.model.members import Members
+from raycmax.planner.model.members import Members, called, member
 from raycmax.planner.model.source import SuccessorSource
 from raycmax.planner.model.space import Space
 
@@ -22,7 +23,7 @@ def build_model(source: Any) -> Any:
     """The model itself, from a model or from a function or class that builds one."""
     model = source() if builds_model(source) else source
     for name in REQUIRED_METHODS:
-        if not callable(getattr(model, name, None)):
+        if not callable(member(model, name)):
             raise ModelError(
                 f"the model ({type(model).__name__}) has no method {name}(); "
                 f"a model needs {', '.join(REQUIRED_METHODS)}"
@@ -75,6 +76,8 @@ def returned(
         raise ModelError(
             f"model.{method} has shape {array.shape} for a batch of {shape[0]}; expected {wanted}"
         )
+    if dtype is bool and np.asarray(values).dtype != bool and np.isnan(returned(values, method, shape)).any():
+        raise ModelError(f"model.{method} gave NaN or None; it must give True or False")
     return array
 
 
@@ -145,15 +148,19 @@ def check_edges(states: Array, next_states: Floats, costs: Floats, off_goal: boo
 
 
 def tests_validity(model: Any, state: Array) -> bool:
-    """Whether `model.is_valid` is the optional member, and not a helper of the model's own by that name."""
-    if not Members.of(model).is_valid:
+    """Whether `model.is_valid` is the optional member, and not a helper of the model's own by that name.
+
+    Only its signature can tell that. One that takes the states and then fails is a fault.
+    """
+    if (method := member(model, "is_valid")) is None:
         return False
-    batch = np.tile(state, (len(state) + 1, 1))
     try:
-        returned(model.is_valid(batch), "is_valid", (len(batch),), bool)
-    except Exception as error:
-        _log.warning("model.is_valid is not used, since it does not take a batch (B, D) to (B,): %s", error)
+        inspect.signature(method).bind(state[None])
+    except TypeError as error:
+        _log.warning("model.is_valid is not used, since it does not take one batch of states: %s", error)
         return False
+    except ValueError:  # compiled code need not have a signature
+        pass
     return True
 
 
@@ -175,6 +182,7 @@ class CheckedModel:
         self.integer_goals = integer_goals
         self.held: tuple[Array, ...] = ()
         self._feature_count: int | str = "F"
+        self._tried = False
 
     @property
     def raw(self) -> Any:
@@ -229,7 +237,17 @@ class CheckedModel:
             )
         return heuristic, at_goal
 
+    def _try_members(self, state: Floats) -> None:
+        """So that a fault shows before the robot moves, and not when an obstacle first needs them."""
+        batch = np.tile(state, (len(state) + 1, 1))  # not square, so that a transposed answer shows
+        self.is_valid(batch)
+        if self.members.workspace is not None:
+            self.positions(batch)
+        self._tried = True
+
     def at_goal(self, state: Floats, goal: Floats) -> bool:
+        if not self._tried:
+            self._try_members(state)
         if self.threshold:
             return bool(self.estimate(state[None], goal[None])[1][0])
         return bool(
@@ -241,20 +259,30 @@ class CheckedModel:
         if not self.tests_validity:
             return np.ones(states.shape[:-1], bool)
         flat = self.space.native(states).reshape(-1, self.space.axes)
-        return returned(self.raw.is_valid(flat), "is_valid", (len(flat),), bool).reshape(states.shape[:-1])
+        valid = returned(called(self.raw, "is_valid", flat), "is_valid", (len(flat),), bool)
+        return valid.reshape(states.shape[:-1])
 
     def positions(self, states: Floats) -> Floats:
         """(..., D) -> (..., W) where the robot is: its `workspace`, else its goal, else the state itself."""
         name = "workspace" if self.members.workspace else "achieved_goal"
-        if not (locate := getattr(self.members, name)):
+        if not getattr(self.members, name):
             return states
         flat = self.space.native(states).reshape(-1, self.space.axes)
-        places = returned(locate(flat), name, (len(flat), "W"))
+        places = self._places(name, flat, "W")
         return places.reshape(*states.shape[:-1], places.shape[1])
+
+    def _places(self, name: str, states: Array, axes: int | str) -> Floats:
+        places = returned(called(self.raw, name, states), name, (len(states), axes))
+        if not places.shape[1]:
+            raise ModelError(f"model.{name} has shape {places.shape}; it needs at least one axis")
+        if not np.isfinite(places).all():
+            state = states[np.isfinite(places).all(axis=1).argmin()]
+            raise ModelError(f"model.{name} gave NaN or infinity for state {state.tolist()}")
+        return places
 
     def crosses(self, states: Floats, marked: Bools) -> Bools:
         """See `Raster`."""
-        met = self.raw.crosses(self.space.native(states), marked)
+        met = called(self.raw, "crosses", self.space.native(states), marked)
         return returned(met, "crosses", (len(states), self.space.actions), bool)
 
     def features(self, states: Floats, goals: Floats) -> Array:
@@ -281,8 +309,7 @@ class CheckedModel:
         """(B, D) -> (B, G). By default a state's first G axes, which hindsight tests before it trusts."""
         if not self.members.achieved_goal:
             return np.pad(states[:, :goal_axes], ((0, 0), (0, max(0, goal_axes - states.shape[1]))))
-        achieved = self.raw.achieved_goal(self.space.native(states))
-        return returned(achieved, "achieved_goal", (len(states), goal_axes))
+        return self._places("achieved_goal", self.space.native(states), goal_axes)
 
     def native_goals(self, goals: Floats) -> Array:
         return goals.astype(np.int64 if self.integer_goals else np.float64)

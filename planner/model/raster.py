@@ -5,7 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from raycmax.common.arrays import Bools, Floats, Ints
+from raycmax.common.arrays import Bools, Floats, Ints, compiled
+from raycmax.common.errors import ModelError
 
 
 @dataclass(frozen=True)
@@ -26,6 +27,11 @@ class Raster:
     """A sensed point marks its own cell, and those within this distance of it."""
     grain: float | None = None
     """The side of the finer cells in which points are kept, where the map's were merged."""
+
+    def __post_init__(self) -> None:
+        numbers = [*self.corner, self.yaw, self.radius, self.cell_size, self.grain or 0]
+        if not (np.isfinite(numbers).all() and self.cell_size > 0 and min(numbers[-3:]) >= 0):
+            raise ModelError(f"model.raster needs finite numbers, and positive lengths, not {self}")
 
     @property
     def grains_per_cell(self) -> float:
@@ -54,3 +60,23 @@ class Raster:
         """The inverse of `in_cells`."""
         cosine, sine = math.cos(self.yaw), math.sin(self.yaw)
         return np.asarray(self.cell_size * cells @ np.array([[cosine, sine], [-sine, cosine]]) + self.corner)
+
+
+@compiled
+def meets_marks(marked: Bools, starts: Floats, ends: Floats) -> Bools:
+    """(H, W), and (N, 2) twice from `in_cells` -> (N,) whether each straight way enters a marked cell."""
+    met = np.zeros(len(starts), np.bool_)
+    height, width = marked.shape
+    for row in range(len(starts)):
+        x, y = starts[row, 0], starts[row, 1]
+        run, rise = ends[row, 0] - x, ends[row, 1] - y
+        left, right = min(x, ends[row, 0]), max(x, ends[row, 0])
+        for column in range(int(min(max(left, 0), width)), math.floor(max(min(right, width - 1), -1)) + 1):
+            first, last = y, ends[row, 1]
+            if run:
+                first = y + rise * (max(left, column) - x) / run
+                last = y + rise * (min(right, column + 1) - x) / run
+            low, high = min(max(min(first, last), 0), height), max(min(max(first, last), height - 1), -1)
+            for line in range(int(low), math.floor(high) + 1):
+                met[row] |= marked[line, column]
+    return met

@@ -1,11 +1,12 @@
 """A model's `snap` for measured poses, which must not be moved beyond its reach."""
 
+from numbers import Real
 from typing import Any
 
 import numpy as np
 
 from raycmax.common.arrays import Floats
-from raycmax.common.errors import OutOfReach
+from raycmax.common.errors import ModelError, OutOfReach
 from raycmax.planner.model.calibration import snapped
 from raycmax.planner.model.members import Members
 from raycmax.planner.model.space import Space
@@ -27,6 +28,8 @@ def placed(model: Any, space: Space, pose: Floats) -> Floats:
     state: Floats = snapped(model, pose[None], guessing=False)[0].astype(np.float64)
     members = Members.of(model)
     reach = _REACH if members.snap_reach is None else members.snap_reach
+    if not (isinstance(reach, Real) and reach >= 0):
+        raise ModelError(f"model.snap_reach must be a number, 0 or more, not {reach!r}")
     if not members.snap or (steps := steps_between(space, pose, state)) <= reach:
         return state
     # A snap that only wraps an angle takes the points in between elsewhere.

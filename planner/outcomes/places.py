@@ -20,10 +20,7 @@ class Workspace:
     @classmethod
     def measure(cls, model: CheckedModel, states: Floats, next_states: Floats, goal_axes: int) -> Self:
         """From N moves, each (N, D)."""
-        try:
-            start, end = cls(goal_axes, 1.0)(model, np.stack([states, next_states]))
-        except Exception:  # it is optional, and a run's recorder reports the fault
-            return cls(goal_axes)
+        start, end = cls(goal_axes, 1.0)(model, np.stack([states, next_states]))
         lengths = np.linalg.norm(end - start, axis=1)
         moving = lengths[lengths > 0.1 * lengths.max(initial=0)]
         return cls(goal_axes, float(np.quantile(moving, 0.75)) if len(moving) else 0.0)
