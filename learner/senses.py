@@ -1,5 +1,6 @@
 """What an agent's sensors have seen. It may be told before any state has shown the model's units."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -9,8 +10,11 @@ from raycmax.common.arrays import Floats
 from raycmax.common.errors import InputError, ModelError
 from raycmax.planner.experience.sensed import Geometry, Sensed
 from raycmax.planner.model.checked_model import CheckedModel, as_points
-from raycmax.planner.model.members import Members
+from raycmax.planner.model.members import Members, called
 from raycmax.planner.model.raster import Raster
+
+_LATTICE_BLUR = 0.15
+"""In steps. Among integer states, readings this near each other name the same cell."""
 
 
 class Senses:
@@ -33,8 +37,10 @@ class Senses:
             self.sensed = None
 
     def restore(self, points: Floats) -> None:
-        sensed = Sensed(self._geometry(points.shape[1]))
-        self.sensed = sensed.after(*sensed.changes(points, points[:0]))
+        """Hold exactly these (N, W). None is dropped, since the log would go on listing it."""
+        geometry = self._geometry(points.shape[1])
+        self.sensed = Sensed(geometry, geometry.index(points))
+        self.sensed.warm_up()
 
     def changes(self, blocked: ArrayLike | None, free: ArrayLike | None) -> tuple[Floats, Floats]:
         """As `Sensed.changes`, from a user's arguments."""
@@ -50,6 +56,13 @@ class Senses:
             self.restore(none)
         assert self.sensed is not None
         return self.sensed.changes(given.get("blocked", none), given.get("free", none))
+
+    def replay(self, blocked: ArrayLike, freed: ArrayLike) -> tuple[Floats, Floats]:
+        """What `changes` once gave, from a log. As a reading, it could free more."""
+        added = np.array(blocked, np.float64)
+        axes = np.shape(added if len(added) else freed)[-1] or 2
+        self.changes(np.reshape(added if len(added) else freed, (-1, axes))[:1], None)  # checks the axes
+        return added.reshape(-1, axes), np.array(freed, np.float64).reshape(-1, axes)
 
     def apply(self, blocked: Floats, freed: Floats) -> None:
         """What `changes` has given."""
@@ -67,15 +80,18 @@ class Senses:
     def _geometry(self, axes: int) -> Geometry:
         members = Members.of(self.raw_model)
         if callable(members.raster) and members.crosses:
-            if not isinstance(raster := members.raster(), Raster):
+            if not isinstance(raster := called(self.raw_model, "raster"), Raster):
                 raise ModelError(f"model.raster must return a Raster, not {raster!r:.80}")
             if axes != 2:
                 raise InputError(f"sensed points on a map must have shape (N, 2), not (N, {axes})")
-            return Geometry(axes, raster)
+            return Geometry(axes, raster, raster.radius + raster.cell_size / math.sqrt(2))
         if self._surroundings is None:
-            return Geometry(axes)
-        step = self._step(axes)
-        return Geometry(axes, clearance=self._clearance or step / 2)
+            return Geometry(axes, clearance=self._clearance or Geometry.clearance)
+        step, model = self._step(axes), self._surroundings[0]
+        clearance = self._clearance or step / 2
+        if model.space.integer and not model.members.workspace:
+            return Geometry(axes, None, clearance, _LATTICE_BLUR * min(step / clearance, 2))
+        return Geometry(axes, clearance=clearance)
 
     def _step(self, axes: int) -> float:
         """The length of a move in the workspace: a typical one, or among integers the shortest."""

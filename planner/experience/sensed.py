@@ -1,21 +1,20 @@
 """Places that a sensor has seen blocked, and the moves that they forbid. W is the workspace's axes."""
 
-import math
 from dataclasses import dataclass
-from typing import Any, Self
+from functools import cached_property
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from raycmax.common.arrays import Array, Bools, Floats, Ints
 from raycmax.common.errors import InputError
-from raycmax.planner.keyed_rows import FrozenRows, KeyedRows
+from raycmax.planner.experience.point_set import PointSet, as_floats, cell_bounds
+from raycmax.planner.experience.walls import WALLS, approaches, seen_through
 from raycmax.planner.model.checked_model import CheckedModel
 from raycmax.planner.model.keys import goal_keys
-from raycmax.planner.model.raster import Raster
+from raycmax.planner.model.raster import Raster, meets_marks
 from raycmax.planner.snapshot import Growing
 
-_MOST_SAMPLES = 32
-"""Along a move."""
 _CHUNK = 2**20
 
 
@@ -26,13 +25,27 @@ class Geometry:
     axes: int
     raster: Raster | None = None
     clearance: float = 1e-6
-    """Without a map, how near a move may come. The points in a cell of this size count as one."""
+    """How near a move may come. On a map it only serves a robot that is too near."""
+    blur: float = 1 / 32
+    """In clearances. A free point this near a blocked one is at the same place."""
+
+    @property
+    def grain(self) -> float:
+        """Without a map, the side of a cell. In space it is coarser, or a wall would take millions."""
+        return self.clearance / (16 if self.axes < 3 else 8)
 
     def cells(self, points: Floats) -> Floats:
         """(N, W) -> (N, W) whole numbers."""
         if (raster := self.raster) is None:
-            return np.asarray(np.floor(points / self.clearance + 0.5))
+            return np.asarray(np.add(*cell_bounds(points, self.grain)))
         return np.asarray(np.floor(raster.in_cells(points) * raster.grains_per_cell))
+
+    def keys(self, points: Floats) -> Ints:
+        return goal_keys(as_floats(self.cells(points)))
+
+    def index(self, points: Floats, clearances: float = 2.0) -> PointSet:
+        """In buckets of so many clearances."""
+        return PointSet.of(points, self.keys(points), clearances * self.clearance)
 
     def places(self, model: CheckedModel, states: Floats) -> Floats:
         """(..., D) -> (..., W) the robot's positions, on the axes of the sensed points."""
@@ -42,58 +55,72 @@ class Geometry:
         return places[..., : self.axes]
 
 
-class Sensed(Growing):
-    """Never modified. It is true while anything is blocked."""
+class _Base(NamedTuple):
+    """What the workers hold."""
 
-    def __init__(self, geometry: Geometry, table: KeyedRows | None = None) -> None:
+    edition: PointSet
+    sent: tuple[Geometry, Floats]
+
+
+class Sensed(Growing):
+    """Never modified. It is true while anything is blocked. Its answers depend on `points` alone."""
+
+    def __init__(self, geometry: Geometry, index: PointSet | None = None) -> None:
         self.geometry = geometry
-        fields: list[Any] = [("point", "f8", (geometry.axes,)), ("blocked", "?")]
-        self._rows = FrozenRows(KeyedRows(fields) if table is None else table)
-        self._blocked = np.count_nonzero(self.table["blocked"])
-        self._base: tuple[Geometry, Array] | None = None
-        self._tree: Any = None
+        self._index = geometry.index(np.empty((0, geometry.axes))) if index is None else index
+        self._base: _Base | None = None
         self._counts: Array | None = None
         self._marked = np.zeros((0, 0), bool)
 
     def __bool__(self) -> bool:
-        return bool(self._blocked)
-
-    @property
-    def table(self) -> KeyedRows:
-        return self._rows.table
+        return bool(self._index)
 
     @property
     def points(self) -> Floats:
         """(N, W) those that are blocked."""
-        return np.asarray(self.table["point"][self.table["blocked"]])
+        return self._index.points
 
     def changes(self, blocked: Floats, free: Floats) -> tuple[Floats, Floats]:
-        """Of a reading, the points that are newly blocked, and the known ones that it frees."""
-        table, (keys, free_keys) = self.table, (self._keys(points) for points in (blocked, free))
-        rows = np.unique(table.find(free_keys[~np.isin(free_keys, keys)]))
-        rows = rows[rows >= 0]
-        firsts = np.sort(np.unique(keys, return_index=True)[1])
-        held = table.find(keys[firsts])
-        new = held < 0
-        new[~new] = ~table["blocked"][held[~new]]
-        return blocked[firsts[new]], table["point"][rows[table["blocked"][rows]]]
+        """Of a reading, the points that are newly blocked, and the known ones that it frees.
+
+        A map's cell keeps one point. Any other keeps two, which then stand for all of it.
+        """
+        index, keys, raster = self._index, self.geometry.keys(blocked), self.geometry.raster
+        rows = index.in_cells(self.geometry.keys(free)) if raster else self._seen_through(blocked, free)
+        rows = rows[~np.isin(index.store.keys[rows], keys)]
+        return blocked[index.new(blocked, keys, 1 if raster else 2)], index.store.points[rows]
+
+    def _seen_through(self, blocked: Floats, free: Floats) -> Ints:
+        if not (self and len(free)):
+            return np.empty(0, np.int64)
+        geometry = self.geometry
+        sight, blur = WALLS.sight * geometry.clearance, geometry.blur * geometry.clearance
+        rows = self._index.around(free, sight)
+        clear, struck = (geometry.index(points, 2 * WALLS.sight).store for points in (free, blocked))
+        return rows[seen_through(self._index.store.points[rows], clear, struck, sight, blur)]
 
     def after(self, blocked: Floats, freed: Floats) -> Self:
-        """The same with what `changes` has given."""
-        table = self._rows.thawed()
-        for points, is_blocked in ((blocked, True), (freed, False)):
-            rows = table.edit(self._keys(points))
-            table["point"][rows], table["blocked"][rows] = points, is_blocked
-        later = type(self)(self.geometry, table)
+        """The same with exactly these points added and removed. A second time changes nothing."""
+        index, keys = self._index, self.geometry.keys(blocked)
+        gone = index.in_cells(self.geometry.keys(freed))
+        gone = gone[np.isin(goal_keys(index.store.points[gone]), goal_keys(as_floats(freed)))]
+        new = index.new(blocked, keys)
+        later = type(self)(self.geometry, index.changed(blocked[new], keys[new], gone))
         later._base = self._base
         if self._counts is not None:  # the marks move on, and are drawn anew if this one is asked again
             later._counts, later._marked, self._counts = self._counts, self._marked, None
-            later._mark(blocked, 1)
-            later._mark(freed, -1)
+            later._mark(blocked[new], 1)
+            later._mark(index.store.points[gone], -1)
         return later
 
-    def _keys(self, points: Floats) -> Ints:
-        return goal_keys(np.ascontiguousarray(self.geometry.cells(points)))
+    def warm_up(self) -> None:
+        """Compile now what a decision would, since that may have a deadline."""
+        none = np.empty((0, self.geometry.axes))
+        self._index.near(none, none, 1.0)
+        if self.geometry.raster:
+            meets_marks(np.zeros((1, 1), bool), none, none)
+        else:
+            self._meets(none, none)
 
     @property
     def marked(self) -> Bools:
@@ -115,22 +142,20 @@ class Sensed(Growing):
             np.add.at(counts.ravel(), cells, np.int32(sign))
             self._marked.ravel()[cells] = counts.ravel()[cells] > 0
 
-    def _clearances(self, places: Floats, most: float = math.inf) -> Floats:
-        """(..., W) -> (...) the distance to the nearest blocked point, or inf if that is over `most`."""
-        if self._tree is None:
-            from scipy.spatial import cKDTree
-
-            self._tree = cKDTree(self.points, balanced_tree=False)
-        return np.asarray(self._tree.query(places, distance_upper_bound=most)[0])
+    def _meets(self, starts: Floats, ends: Floats) -> Bools:
+        """(..., W) twice -> (...) whether the straight way between them is too near a blocked point."""
+        geometry, shape = self.geometry, ends.shape[:-1]
+        starts, ends = (
+            np.broadcast_to(each, ends.shape).reshape(-1, geometry.axes) for each in (starts, ends)
+        )
+        if raster := geometry.raster:
+            return meets_marks(self.marked, raster.in_cells(starts), raster.in_cells(ends)).reshape(shape)
+        return self._index.meets(starts, ends, geometry.clearance, geometry.grain).reshape(shape)
 
     def covers(self, model: CheckedModel, states: Floats) -> Bools:
         """(..., D) -> (...) whether the robot's centre is too near a blocked point."""
-        places, raster = self.geometry.places(model, states), self.geometry.raster
-        if raster is None:
-            return self._clearances(places, self.geometry.clearance) < self.geometry.clearance
-        cells, inside = raster.on_map(raster.in_cells(places.reshape(-1, 2)))
-        inside[inside] = self.marked.ravel()[cells]
-        return inside.reshape(places.shape[:-1])
+        places = self.geometry.places(model, states)
+        return self._meets(places, places)
 
     def near(self, model: CheckedModel, states: Floats) -> Bools:
         """(B, D) -> (B,) whether any of the model's own moves is forbidden."""
@@ -145,23 +170,37 @@ class Sensed(Growing):
 
         A robot that is too near already may make the moves that take it no nearer.
         """
-        clearance, within = self.geometry.clearance, self.covers(model, states)
-        if self.geometry.raster:
-            crossing = model.crosses(states, self.marked)
-            trapped = crossing.all(axis=1) | within
-            if actions is not None:
-                crossing = crossing[np.arange(len(states)), actions][:, None]
-            crossing |= self.covers(model, next_states)
-        else:
-            along = self._clearances(self._along(model, states, next_states, clearance / 2), clearance)
-            crossing, trapped = np.asarray((along < clearance).any(axis=2)), within
-        if trapped.any():
-            along = self._clearances(self._along(model, states[trapped], next_states[trapped], 0.0))
-            gains = np.diff(along, axis=2)
-            # A turn on the spot is safe only for a round robot, whose centre alone counts.
-            leaves = (gains >= -1e-9).all(axis=2) & (within[trapped, None] | (gains.sum(axis=2) > 1e-9))
-            crossing[trapped] &= ~leaves
-        return np.asarray(crossing)
+        starts, ends = (self.geometry.places(model, each) for each in (states, next_states))
+        crossing, within = self._meets(starts[:, None], ends), self._meets(starts, starts)
+        trapped = within
+        if raster := self.geometry.raster:
+            own = model.crosses(states, self.marked)
+            trapped = within | own.all(axis=1)
+            chosen = np.indices(own.shape)[1] if actions is None else actions[:, None]
+            own = np.take_along_axis(own, chosen, axis=1) | self._meets(ends, ends)
+            # The model knows the curves of its own moves. A corrected one is taken to be straight, too.
+            if len(rows := np.flatnonzero((crossing & ~own).any(axis=1))):
+                predicted = self.geometry.places(model, model.successors(states[rows])[0])
+                errors = np.take_along_axis(predicted, chosen[rows, :, None], axis=1) - ends[rows]
+                crossing[rows] &= np.abs(errors).max(axis=2) > 1e-3 * raster.cell_size
+            crossing |= own
+        for row in np.flatnonzero(trapped & crossing.any(axis=1) & bool(self)):
+            crossing[row] &= ~self._leaves(starts[row], ends[row], within[row])
+        return crossing
+
+    def _leaves(self, start: Floats, ends: Floats, within: bool) -> Bools:
+        """(W,), (A, W) -> (A,). The robot's centre is `within` the clearance, or else its outline is."""
+        index, clearance, moves = self._index, self.geometry.clearance, ends - start
+        while not len(rows := index.near(start[None], start[None], WALLS.beside * clearance)):
+            clearance *= 1.5
+        leaves = np.ones(len(ends), bool)
+        if not within:  # a turn on the spot is safe only for a round robot, whose centre alone counts
+            offsets = index.store.points[rows] - start
+            nearest = offsets[np.linalg.norm(offsets, axis=1).argmin()]
+            clearance = 2 * float(np.linalg.norm(nearest))
+            leaves = np.linalg.norm(nearest - moves, axis=1) > (0.5 + WALLS.rounding) * clearance
+        rows = index.near(np.broadcast_to(start, ends.shape), ends, WALLS.beside * clearance)
+        return leaves & ~approaches(index.store.points[rows] - start, moves, clearance)
 
     def forbids_route(self, model: CheckedModel, states: Floats, actions: Ints) -> Bools:
         """(N + 1, D), (N or more,) -> (N,)."""
@@ -169,21 +208,22 @@ class Sensed(Growing):
             return np.zeros(max(0, len(states) - 1), bool)
         return self.forbids(model, states[:-1], states[1:, None], actions[: len(states) - 1])[:, 0]
 
-    def _along(self, model: CheckedModel, states: Floats, next_states: Floats, spacing: float) -> Floats:
-        """(B, A, T, W) places on the straight way of each move, from its start to its end."""
-        starts, ends = (self.geometry.places(model, part) for part in (states[:, None], next_states))
-        longest = np.linalg.norm(ends - starts, axis=2).max(initial=0)
-        samples = min(_MOST_SAMPLES, 2 + int(longest / spacing)) if spacing else _MOST_SAMPLES // 4
-        return np.asarray(
-            starts[:, :, None] + (ends - starts)[:, :, None] * np.linspace(0, 1, samples)[:, None]
-        )
+    def split(self) -> tuple[tuple[Geometry, Floats], tuple[Floats, Floats]]:
+        return self._parts
 
-    def split(self) -> tuple[tuple[Geometry, Array], Array]:
-        base, additions = self._rows.base, self._rows.additions
-        if self._base is None or self._base[1] is not base:
-            self._base = self.geometry, base
-        return self._base, additions
+    @cached_property
+    def _parts(self) -> tuple[tuple[Geometry, Floats], tuple[Floats, Floats]]:
+        store, base = self._index.store, self._base
+        if base and base.edition.store.points is store.points:
+            held, size = self._index.held(), base.edition.store.size
+            added = store.points[size : store.size][held[size:]]
+            removed = store.points[:size][base.edition.held() & ~held[:size]]
+            if len(added) + len(removed) <= max(64, len(base.edition) // 8):
+                return base.sent, (added, removed)
+        self._base = _Base(self._index, (self.geometry, self.points))
+        return self._base.sent, (store.points[:0], store.points[:0])
 
     @classmethod
-    def join(cls, base: tuple[Geometry, Array], additions: Array) -> Self:
-        return cls(base[0], KeyedRows.join(base[1], additions))
+    def join(cls, base: tuple[Geometry, Floats], additions: tuple[Floats, Floats]) -> Self:
+        (geometry, points), (added, removed) = base, additions
+        return cls(geometry, geometry.index(points)).after(added[:0], removed).after(added, added[:0])
