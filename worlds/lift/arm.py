@@ -7,6 +7,7 @@ import numpy as np
 
 from raycmax.common.arrays import Floats, Ints
 from raycmax.common.extras import import_mujoco
+from raycmax.planner.model.adapters.mujoco_simulator import require_sound
 from raycmax.worlds.lift.model import LiftModel, angles_of, cells_of
 
 _PHYSICS_STEPS = 60  # 0.6 s for each move
@@ -32,6 +33,7 @@ class Simulator:
         self.data.qpos[:] = angles
         self.data.ctrl[:] = target
         self._mujoco.mj_step(self.physics, self.data, nstep=_PHYSICS_STEPS)
+        require_sound(self.data)
 
 
 class Arm(Simulator):

@@ -7,6 +7,7 @@ import numpy as np
 
 from raycmax.common.arrays import Floats, Ints
 from raycmax.common.extras import import_mujoco
+from raycmax.planner.model.adapters.mujoco_simulator import require_sound
 
 CELLS = 30
 CELL_METRES = 0.02
@@ -51,6 +52,7 @@ class Table:
             mujoco.mj_resetData(self.physics, data)
             data.qpos, data.ctrl = starts[row], targets[row]
             mujoco.mj_step(self.physics, data, _PHYSICS_STEPS)
+            require_sound(data)
             ends[row] = data.qpos
         reached = np.rint(ends / CELL_METRES).astype(np.int64)
         inside = ((reached >= LOWEST) & (reached <= HIGHEST)).all(axis=1)

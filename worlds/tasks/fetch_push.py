@@ -8,6 +8,7 @@ from gymnasium.spaces import Box
 from gymnasium.wrappers import TransformAction
 
 from raycmax.common.arrays import Bools, Floats
+from raycmax.planner.model.adapters.mujoco_simulator import require_sound
 from raycmax.planner.model.adapters.step_model import StepModel
 from raycmax.worlds.primitives import MotionPrimitives
 from raycmax.worlds.problem import Problem
@@ -95,6 +96,7 @@ def simulator() -> StepModel:
         data.qpos, data.qvel = np.split(state[4:], [scene.nq])
         mujoco.mj_forward(scene, data)
         reached = _whole_state(twin, twin.step(action)[0])
+        require_sound(data)
         return reached, np.inf if nears_the_edge(state, reached) else 1.0
 
     return StepModel(

@@ -1,14 +1,37 @@
 """Saving and restoring MuJoCo exactly. It is an extra, so it is imported only where it is used."""
 
 import copy
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from functools import cache
 from typing import Any
 
 import numpy as np
 
 from raycmax.common.arrays import Floats
+from raycmax.common.errors import ModelError
 
-_UNSTABLE = ("QPOS", "QVEL", "QACC")
+_UNSTABLE = ("BADQPOS", "BADQVEL", "BADQACC")
+_MORE_MEMORY = 'raise <size memory="..."/> in its XML'
+_SCENE_FAULTS = {
+    "CONTACTFULL": f"has no room for all contacts, so bodies would pass through each other; {_MORE_MEMORY}",
+    "CNSTRFULL": f"has no room for all constraints, so contacts and limits would give way; {_MORE_MEMORY}",
+    "INERTIA": "has an inertia matrix that is all but singular; give its joints armature, or its bodies mass",
+}
+_FAULTS = {
+    "BADCTRL": "was given a control that is NaN, infinite or huge",
+    **dict.fromkeys(_UNSTABLE, "became unstable"),
+    **_SCENE_FAULTS,
+}
+
+
+def require_sound(data: Any, faults: Mapping[str, str] = _FAULTS) -> None:
+    """Raise for what MuJoCo has only warned of since `data` was reset, and then stepped on wrongly."""
+    if np.count_nonzero(counts := data.warning.number):
+        for name, fault in faults.items():
+            if counts[_warnings(name)].any():
+                counts[:] = 0
+                raise ModelError(f"MuJoCo's simulation {fault}")
 
 
 def is_mujoco(simulator: Any) -> bool:
@@ -40,11 +63,12 @@ class MujocoSimulator:
     def restore(self, saved: Floats) -> None:
         import mujoco
 
-        if self._sleeps:  # which trees are asleep, and what was last derived for them, is outside the state
+        # Outside the state are which trees sleep, what was derived for them, and the stack of a failed step.
+        if self._sleeps or self.data.pstack:
             mujoco.mj_resetData(self.model, self.data)
-        self.data.warning.number[_warnings("CTRL", *_UNSTABLE)] = 0
         mujoco.mj_setState(self.model, self.data, saved, mujoco.mjtState.mjSTATE_INTEGRATION)
-        self.refresh()
+        self._forward()
+        self.data.warning.number[:] = 0  # a state is yet to be written over this one
 
     def has_diverged(self) -> bool:
         """Since `restore`. MuJoCo answers a number that has blown up by resetting, and steps on."""
@@ -52,22 +76,41 @@ class MujocoSimulator:
 
     def had_bad_control(self) -> bool:
         """Since `restore`. MuJoCo answers a NaN or huge control by taking all controls as 0."""
-        return bool(self.data.warning.number[_warnings("CTRL")].any())
+        return bool(self.data.warning.number[_warnings("BADCTRL")].any())
 
     def refresh(self) -> None:
-        """Bring what is derived from the state, such as body positions and contacts, up to date."""
+        """Bring what is derived from the state, such as body positions and contacts, up to date.
+
+        Raises `ModelError` if MuJoCo has left out part of the physics since `restore`.
+        """
+        self._forward()
+        require_sound(self.data, _SCENE_FAULTS)
+
+    def _forward(self) -> None:
         import mujoco
 
         warm_start = self.data.qacc_warmstart.copy()  # some versions overwrite it here
-        mujoco.mj_forward(self.model, self.data)
+        with self.stepping():
+            mujoco.mj_forward(self.model, self.data)
         self.data.qacc_warmstart[:] = warm_start
+
+    @contextmanager
+    def stepping(self) -> Iterator[None]:
+        """Turns MuJoCo's own errors, such as a full stack, into `ModelError`."""
+        import mujoco
+
+        try:
+            yield
+        except mujoco.FatalError as error:
+            fix = f"; {_MORE_MEMORY}" if "memory" in str(error) else ""
+            raise ModelError(f"MuJoCo failed: {' '.join(str(error).split())}{fix}") from None
 
 
 @cache
 def _warnings(*names: str) -> list[int]:
     import mujoco
 
-    return [int(getattr(mujoco.mjtWarning, f"mjWARN_BAD{name}")) for name in names]
+    return [int(getattr(mujoco.mjtWarning, f"mjWARN_{name}")) for name in names]
 
 
 def _state_of(data: Any) -> Floats:

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from raycmax import ModelError, SimulatorModel
+from raycmax.worlds.lift.arm import Simulator
 
 mujoco = pytest.importorskip("mujoco")
 
@@ -57,3 +58,48 @@ def test_a_control_that_is_no_number_is_refused(control):
     finally:
         mujoco.set_mju_user_warning(None)
     assert model.successors(np.array([[0.0]]))[0].item() > 0
+
+
+@pytest.fixture
+def quiet_mujoco():
+    mujoco.set_mju_user_warning(lambda message: None)
+    yield
+    mujoco.set_mju_user_warning(None)
+
+
+def dropping(size, boxes=12):
+    """The state is the height of a row of boxes."""
+    box = '<body pos="{} 0 1"><joint type="slide"/><geom type="box" size=".1 .1 .1"/></body>'
+    bodies = "".join(map(box.format, range(boxes)))
+    scene = (
+        f'<mujoco><size {size}/><worldbody><geom type="plane" size="99 9 1"/>{bodies}</worldbody></mujoco>'
+    )
+
+    def lift(data, state):
+        data.qpos[:] = state[0] - 1
+
+    def fall(data, action):
+        mujoco.mj_step(data.model, data, 300)
+
+    physics = mujoco.MjModel.from_xml_string(scene)
+    return SimulatorModel(physics, fall, 1, read=lambda data: [data.qpos.min() + 1], write=lift)
+
+
+@pytest.mark.parametrize("size", ['memory="30K"', 'memory="60K"'])
+def test_boxes_do_not_fall_through_the_floor_of_a_full_arena(quiet_mujoco, size):
+    assert dropping('memory="1M"').successors(np.array([[0.2]]))[0].item() == pytest.approx(0.1, abs=0.005)
+    model = dropping(size)
+    with pytest.raises(ModelError, match="size memory"):
+        model.successors(np.array([[0.2]]))
+    assert model.successors(np.array([[9.0]]))[0].item() == pytest.approx(9 - 9.81 * 0.6**2 / 2, abs=0.01)
+
+
+def test_a_full_stack_is_named_too():
+    with pytest.raises(ModelError, match=r"out of memory.*size memory"):
+        dropping('memory="2K"').successors(np.array([[0.09]]))
+
+
+def test_our_own_scenes_do_not_step_on_after_a_warning(quiet_mujoco):
+    arm = Simulator(0.6, loaded=True)
+    with pytest.raises(ModelError, match="control that is NaN"):
+        arm.servo(np.zeros(7), np.full(7, np.nan))
