@@ -5,6 +5,7 @@ from typing import Any
 
 import gymnasium
 import numpy as np
+from gymnasium.utils import RecordConstructorArgs
 
 from raycmax.common.arrays import Floats
 from raycmax.common.errors import InputError
@@ -49,11 +50,12 @@ def make_gym(seed: int, **options: Any) -> Problem:
     return Problem(KnownOptima(env, optima), model, optimal_cost=mean, settings=settings)
 
 
-class KnownOptima(gymnasium.Wrapper[Any, Any, Any, Any]):
+class KnownOptima(gymnasium.Wrapper[Any, Any, Any, Any], RecordConstructorArgs):
     """Tells the loop the optimum from wherever an episode has started, given those (S,) of all states."""
 
     def __init__(self, env: gymnasium.Env[Any, Any], optima: Floats) -> None:
         super().__init__(env)
+        RecordConstructorArgs.__init__(self, optima=optima)
         self.optima = optima
         self._start: int | None = None
 

@@ -10,6 +10,7 @@ from typing import Any, Unpack
 import gymnasium
 import numpy as np
 from gymnasium import spaces
+from gymnasium.utils import RecordConstructorArgs
 from numpy.typing import ArrayLike
 
 from raycmax.common.arrays import Array
@@ -25,12 +26,14 @@ _MOST_COMBINATIONS = 100
 """Beyond this many, the default primitives move one axis at a time."""
 
 
-class MotionPrimitives(gymnasium.Wrapper[Any, int, Any, Any]):
+class MotionPrimitives(gymnasium.Wrapper[Any, int, Any, Any], RecordConstructorArgs):
     """Action i plays `primitives[i]`: one control of the environment, or a sequence of them.
 
     The rewards of a sequence add up, and it is cut short when the episode ends. Without `primitives`,
     there is one for each combination of `levels` values, from low to high, along each axis of a `Box`, or one
     for each `Discrete` action. Every primitive of controls is played `hold` times.
+
+    The `info` is the last step's, with the collisions and the sensed points of all of them.
     """
 
     def __init__(
@@ -46,7 +49,9 @@ class MotionPrimitives(gymnasium.Wrapper[Any, int, Any, Any]):
             if not isinstance(number, Integral) or isinstance(number, bool) or number < least:
                 raise InputError(f"{name} must be a whole number, {least} or more, not {number!r}")
         given = _default_controls(env.action_space, levels) if primitives is None else primitives
-        motions = (_controls(env.action_space, *numbered) for numbered in enumerate(given))
+        motions = [_controls(env.action_space, *numbered) for numbered in enumerate(given)]
+        listed = [motion if callable(motion) else motion.tolist() for motion in motions]
+        RecordConstructorArgs.__init__(self, primitives=listed, hold=int(hold), _disable_deepcopy=True)
         self.primitives = [
             motion if callable(motion) else np.concatenate([motion] * hold) for motion in motions
         ]
@@ -63,15 +68,14 @@ class MotionPrimitives(gymnasium.Wrapper[Any, int, Any, Any]):
     def step(self, action: int) -> tuple[Any, float, bool, bool, dict[str, Any]]:
         if not 0 <= action < len(self.primitives):
             raise InputError(f"the primitives are numbered 0 to {len(self.primitives) - 1}, not {action!r}")
-        total, collided = 0.0, False
+        total, gathered = 0.0, dict[str, Any]()
         for control in _played(self.primitives[action], lambda: self._seen):
             self._seen, reward, terminated, truncated, info = self.env.step(control)
             total += float(reward)
-            if collided := collided or bool(info.get("collision")):
-                info = {**info, "collision": True}
+            _gather(gathered, info)
             if terminated or truncated:
                 break
-        return self._seen, total, terminated, truncated, info
+        return self._seen, total, terminated, truncated, {**info, **gathered}
 
     def step_model(self, step: StepFunction, **options: Unpack[ModelOptions]) -> StepModel:
         """The model of these primitives, from a `step(state, control)` for one control. Costs add up."""
@@ -83,6 +87,22 @@ class MotionPrimitives(gymnasium.Wrapper[Any, int, Any, Any]):
         """The same from a `step(simulator, control)`. The simulator runs on from one control to the next."""
         play = partial(_simulate, step, read, self.primitives)
         return SimulatorModel(simulator, play, len(self.primitives), read=read, write=write, **options)
+
+
+def _gather(gathered: dict[str, Any], info: dict[str, Any]) -> None:
+    """Add one step's collision and points (N, W) to those of the steps before it."""
+    if np.any(info.get("collision")):
+        gathered["collision"] = True
+    for name in ("free", "blocked"):
+        points = info.get(name)
+        if not (isinstance(points, np.ndarray) and points.ndim == 2 and points.dtype.kind in "iuf"):
+            continue  # an environment may use the name for something else
+        if name == "free" and len(gathered.get("blocked", ())):  # in one reading, blocked would win
+            freed = set(map(tuple, points.tolist()))
+            gathered["blocked"] = gathered["blocked"][
+                [tuple(point) not in freed for point in gathered["blocked"].tolist()]
+            ]
+        gathered[name] = np.concatenate([gathered.get(name, points[:0]), points])
 
 
 def _default_controls(space: spaces.Space[Any], levels: int) -> Iterable[ArrayLike]:

@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from typing import Any
 
 import gymnasium
+from gymnasium.utils import RecordConstructorArgs
 
 from raycmax.common.errors import InputError
 
@@ -14,7 +15,11 @@ def checked_rendering(env: gymnasium.Env[Any, Any], options: Mapping[str, Any]) 
     return _CheckedRendering(env) if options.get("render_mode") else env
 
 
-class _CheckedRendering(gymnasium.Wrapper[Any, Any, Any, Any]):
+class _CheckedRendering(gymnasium.Wrapper[Any, Any, Any, Any], RecordConstructorArgs):
+    def __init__(self, env: gymnasium.Env[Any, Any]) -> None:
+        super().__init__(env)
+        RecordConstructorArgs.__init__(self)
+
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> Any:
         with self._drawing():
             return super().reset(seed=seed, options=options)

@@ -6,6 +6,7 @@ from typing import Any
 
 import gymnasium
 import numpy as np
+from gymnasium.utils import RecordConstructorArgs
 
 from raycmax.common.arrays import Bools, Floats
 from raycmax.common.extras import missing_extra
@@ -24,12 +25,13 @@ def make_from(package: str, env_id: str, **options: Any) -> Env:
     return gymnasium.make(env_id, **options)
 
 
-class Counted(gymnasium.Wrapper[Any, Any, Any, Any]):
+class Counted(gymnasium.Wrapper[Any, Any, Any, Any], RecordConstructorArgs):
     """Every step costs 1. Where the environment has no verdict, to end the episode is to succeed."""
 
     def __init__(self, env: Env, collided: Callable[[Any], bool] | None = None) -> None:
         """`collided` is asked about the unwrapped environment after each step."""
         super().__init__(env)
+        RecordConstructorArgs.__init__(self, collided=collided)
         self.collided = collided
 
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:

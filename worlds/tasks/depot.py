@@ -6,6 +6,7 @@ from typing import Any, cast
 
 import gymnasium
 import numpy as np
+from gymnasium.utils import RecordConstructorArgs
 
 from raycmax.common.arrays import Floats
 from raycmax.worlds.primitives import MotionPrimitives
@@ -15,15 +16,16 @@ from raycmax.worlds.rover.model import PRIMITIVES
 from raycmax.worlds.tasks.controls import Counted
 
 
-class Steered(gymnasium.Wrapper[Any, Any, Any, Any]):
+class Steered(gymnasium.Wrapper[Any, Any, Any, Any], RecordConstructorArgs):
     """Takes any length and turn within the range of the rover's own actions."""
 
     def __init__(self, env: gymnasium.Env[Any, Any]) -> None:
         super().__init__(env)
+        RecordConstructorArgs.__init__(self)
         self.action_space = gymnasium.spaces.Box(PRIMITIVES.min(0), PRIMITIVES.max(0), dtype=np.float64)
 
     def step(self, action: Floats) -> tuple[Any, float, bool, bool, dict[str, Any]]:
-        rover = cast(RoverEnv, self.env)
+        rover = cast(RoverEnv, self.unwrapped)
         return rover.follow(rover.truth.paths(rover.pose[None], action[None])[0, 0], 1.0)
 
 
