@@ -50,6 +50,7 @@ class Placement:
                 f"the placement group that this program runs in has {spare} to spare, so reserve more there"
             )
         self._group = placement_group([{"CPU": 1.0}] * workers, strategy="SPREAD")
+        wait = math.ceil(wait)  # Ray drops the fraction
         try:
             if not self._group.wait(wait):
                 free, total = ray.available_resources().get("CPU", 0), ray.cluster_resources().get("CPU", 0)

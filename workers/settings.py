@@ -28,7 +28,7 @@ class WorkerSettings(Settings):
     ship: tuple[Path, ...] = ()
     """Modules, folders and meshes that the model needs on the cluster's other machines."""
 
-    cluster_wait: float = Field(default=5.0, gt=0)
+    cluster_wait: float = Field(default=5.0, gt=0, le=2e9)
     """Seconds to wait for a cluster to answer and to have room; raise it for one that autoscales.
     With no worker left, a replacement is awaited for as long."""
 

@@ -9,6 +9,7 @@
 #SBATCH --time=04:00:00
 #SBATCH --signal=B:USR1@180
 #SBATCH --requeue
+#SBATCH --no-kill
 #SBATCH --open-mode=append
 set -euo pipefail
 
@@ -84,9 +85,10 @@ done
 address=$(<"$address_file")
 
 nodes=$((SLURM_JOB_NUM_NODES - 1))
+# Without --no-kill, here and above, the failure of one node would end the step and the job.
 # Ray would make the folder readable by all. srun ends its tasks with SIGKILL, so an epilog has to remove it.
 srun --nodes="$nodes" --ntasks="$nodes" --cpus-per-task="$SLURM_CPUS_PER_TASK" --exclude="$SLURMD_NODENAME" \
-    --export=ALL --kill-on-bad-exit=0 --wait=0 --task-epilog="$PWD/cluster/launch/slurm-epilog.sh" \
+    --export=ALL --no-kill --kill-on-bad-exit=0 --wait=0 --task-epilog="$PWD/cluster/launch/slurm-epilog.sh" \
     bash -c 'mkdir -p -m 700 "$RAY_TMPDIR" && exec ray start "$@"' ray \
     "${options[@]}" --address="$address" --num-cpus="$SLURM_CPUS_PER_TASK" &
 

@@ -84,9 +84,14 @@ def test_a_wrong_token_is_reported(cluster, monkeypatch):
 
 
 def test_more_workers_than_fit_are_reported(cluster):
-    with pytest.raises(InputError, match="of its 4 free"):
+    with pytest.raises(InputError, match=r"after 1 s .* of its 4 free"):
         pool_of(5, address=cluster.address, cluster_wait=0.5)
     assert not ray.is_initialized()
+
+
+def test_a_wait_under_a_second_finds_free_cpus(cluster):
+    with pool_of(1, 7, address=cluster.address, cluster_wait=0.5) as pool:
+        assert pool.map(lambda model, s, i: model, [0], EMPTY) == [7]
 
 
 def test_the_ray_of_the_users_program_is_used_and_left_running(cluster):

@@ -54,7 +54,7 @@ def test_the_slurm_script_runs_on_a_discreet_cluster_and_ends_it(tmp_path):
     assert (options["world"], options["seed"], options["workers"]) == ("lift", "3", "16")
     assert (str(options["out"]), options["resume"], options["address"]) == ("runs/a", True, "head:6379")
     assert {"--include-dashboard=false", "--disable-usage-stats"} <= {*slurm.words("ray")}
-    assert "--address=head:6379" in slurm.words("srun")
+    assert {"--address=head:6379", "--no-kill"} <= set(slurm.words("srun"))
     head, workers, driver = map(slurm.environment, ("ray", "srun", "raycmax"))
     assert (head["RAY_AUTH_MODE"], head["RAY_USAGE_STATS_REPORT_URL"]) == ("token", "off")
     assert len(head["RAY_AUTH_TOKEN"]) == 64
