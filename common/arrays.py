@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import suppress
+from functools import wraps
 from typing import Any, TypeVar, cast
 
 import numpy as np
@@ -23,10 +24,27 @@ def _compile(function: Function, **options: Any) -> Function:
 
     from raycmax.common.kernel_cache import KernelCache
 
+    if numba.config.DISABLE_JIT:
+        return _interpreted(function)
     dispatcher = numba.njit(nogil=True, error_model="numpy", **options)(function)
     with suppress(RuntimeError):  # neither the install nor the user's cache folder is writable
         dispatcher._cache = KernelCache(function)
     return cast(Function, dispatcher)
+
+
+def _interpreted(function: Function) -> Function:
+    """As in compiled code, a record's fields are attributes, and overflow and division by 0 are silent."""
+
+    def as_records(value: Any) -> Any:
+        plain = isinstance(value, np.ndarray) and value.dtype.type is np.void
+        return value.view((np.record, value.dtype)) if plain else value
+
+    @wraps(function)
+    def run(*arguments: Any) -> Any:
+        with np.errstate(all="ignore"):
+            return function(*map(as_records, arguments))
+
+    return cast(Function, run)
 
 
 def compiled(function: Function) -> Function:

@@ -43,12 +43,23 @@ class CompiledModel:
 
 
 def has_compiled_form(model: Any) -> bool:
-    """Whether `model.compiled()` speaks for it: not if a subclass has overridden one of its methods."""
-    return _class_is_compiled(type(model)) and vars(model).keys().isdisjoint(REQUIRED_METHODS)  # type: ignore[arg-type]
+    """Whether `model.compiled()` speaks for it: not if a subclass has overridden one of its methods.
+
+    A model declines by setting its `compiled` to None. No model has one under NUMBA_DISABLE_JIT, since the
+    compiled search calls `describe` by the address of its machine code.
+    """
+    kind: type = type(model)
+    return (
+        _class_is_compiled(kind) and vars(model).keys().isdisjoint(REQUIRED_METHODS) and bool(model.compiled)
+    )
 
 
 @cache
 def _class_is_compiled(kind: type) -> bool:
+    from numba import config
+
+    if config.DISABLE_JIT:
+        return False
     owner = next((cls for cls in kind.__mro__ if "compiled" in vars(cls)), None)
     return owner is not None and all(
         getattr(kind, name, None) is getattr(owner, name, None) for name in REQUIRED_METHODS

@@ -5,6 +5,7 @@ three in a million.
 """
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -18,10 +19,11 @@ _HALF = 0.500001
 @inlined
 def mix(key: int, number: int) -> int:
     """Fold a number into a key."""
-    mixed = (key + number + 1) * -0x61C8864680B583EB
+    # Without the JIT, Python's own integers would grow and never wrap.
+    mixed: Any = (np.int64(key) + np.int64(number) + 1) * -0x61C8864680B583EB
     mixed ^= (mixed >> 32) & 0xFFFFFFFF
     mixed *= 0x2545F4914F6CDD1D
-    return mixed ^ ((mixed >> 29) & 0x7FFFFFFFF)
+    return mixed ^ ((mixed >> 29) & 0x7FFFFFFFF)  # type: ignore[no-any-return]
 
 
 @inlined
