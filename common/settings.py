@@ -6,10 +6,11 @@ from pathlib import Path
 from reprlib import repr as brief
 from typing import Annotated, Any, Literal, Self, get_args, get_origin
 
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import BaseModel, ConfigDict, GetCoreSchemaHandler, ValidationError
 from pydantic.fields import FieldInfo
 
 from raycmax.common.errors import InputError
+from raycmax.common.text import shortened
 from raycmax.common.toml import require_within_limits
 
 _LONGEST_VALUE = 200
@@ -31,7 +32,7 @@ def unknown_name(kind: str, name: object, known: Iterable[str], read_as: str | N
 
     `read_as` is another spelling of it, to look for in its place.
     """
-    choices = sorted(known)
+    choices, name = sorted(known), shortened(name, _LONGEST_VALUE) if isinstance(name, str) else name
     close = get_close_matches((read_as or str(name)).lower(), choices, n=1)
     close = close or get_close_matches(str(name), choices, n=1)
     hint = f"did you mean {close[0]!r}?" if close else f"the choices are: {', '.join(choices) or 'none'}"
@@ -77,12 +78,27 @@ def plain_types(annotation: Any) -> Iterator[Any]:
         yield from plain_types(argument)
 
 
+def _stop_at_first_fault(schema: Any) -> None:
+    """Only the first is reported, and pydantic would describe each of a long list's."""
+    if isinstance(schema, dict):
+        if schema.get("type") in ("list", "tuple"):
+            schema["fail_fast"] = True
+        schema = [part for key, part in schema.items() if key != "default"]
+    for part in schema if isinstance(schema, list) else ():
+        _stop_at_first_fault(part)
+
+
 class Settings(BaseModel):
     """A group of settings. A field's docstring is its help text."""
 
     model_config = ConfigDict(
         frozen=True, extra="forbid", allow_inf_nan=False, use_attribute_docstrings=True, defer_build=True
     )
+
+    @classmethod
+    def __get_pydantic_core_schema__(cls, source: Any, handler: GetCoreSchemaHandler) -> Any:
+        _stop_at_first_fault(schema := handler(source))
+        return schema
 
     def __getitem__(self, name: str) -> Any:
         """As in the `settings` of a result."""

@@ -8,11 +8,19 @@ from raycmax.common.errors import InputError
 StrPath = str | os.PathLike[str]
 
 _MAX_KIBIBYTES = 80 << 10  # the largest map that is allowed takes 64 MiB
+_LONGEST_QUOTE = 2000
+_ODD_SPACES = [letter for letter in map(chr, range(0x3001)) if letter.isspace() and letter not in " \t\n"]
 
 
 def file_error(path: StrPath, line: int | None, cause: str) -> InputError:
     """The error for a fault in a file. Lines count from 1."""
-    return InputError(f"{path}: {cause}" if line is None else f"{path}, line {line}: {cause}")
+    place = shortened(str(path)) + ("" if line is None else f", line {line}")
+    return InputError(f"{place}: {shortened(cause)}")
+
+
+def shortened(text: str, most: int = _LONGEST_QUOTE) -> str:
+    """Without its middle, if it is too long for a message."""
+    return text if len(text) <= most else f"{text[: most // 2]}...{text[-most // 2 :]}"
 
 
 def unreadable(path: StrPath, error: OSError) -> InputError:
@@ -40,22 +48,26 @@ def read_text(path: StrPath, kibibytes: int = _MAX_KIBIBYTES) -> str:
     except UnicodeDecodeError as error:
         raise _not_text(path, error.object.count(b"\n", 0, error.start) + 1) from None
     if "\0" in text:
-        raise _not_text(path, text.count("\n", 0, text.index("\0")) + 1)
+        raise _not_text(path, line_at(text, text.index("\0")))
     return text
 
 
-def numbered_lines(path: StrPath) -> list[tuple[int, str]]:
-    """The lines that are not blank, stripped, each with its number."""
-    lines = enumerate(map(str.strip, read_text(path).split("\n")), start=1)
-    return [(number, line) for number, line in lines if line]
+def with_plain_spaces(text: str) -> str:
+    """All white space but tabs and line ends as " "."""
+    for space in _ODD_SPACES:
+        text = text.replace(space, " ")
+    return text
+
+
+def line_at(text: str, place: int) -> int:
+    return text.count("\n", 0, place) + 1
 
 
 def odd_space_hint(text: str) -> str:
     """The end of a syntax error's message, for text pasted from a web page, where the cause is invisible."""
     if (place := text.find("\N{NO-BREAK SPACE}")) < 0:
         return ""
-    line = text.count("\n", 0, place) + 1
-    return f"; line {line} has a no-break space, which does not count as a space"
+    return f"; line {line_at(text, place)} has a no-break space, which does not count as a space"
 
 
 def _not_text(path: StrPath, line: int) -> InputError:

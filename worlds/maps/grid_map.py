@@ -46,6 +46,8 @@ class GridMap:
     """The map before its walls were grown or its cells merged. Only its walls are solid."""
     robot_radius: float = 0.0
     """How far the walls were grown."""
+    hint: str = ""
+    """What in the file may have closed cells that were meant as floor, as the end of a message."""
 
     def __post_init__(self) -> None:
         read_only(self.terrain)
@@ -84,7 +86,7 @@ class GridMap:
         column, row = int(x * ratio), int(y * ratio)
         if drawn.holds(column, row) and not drawn.terrain[row, column]:
             unseen = drawn.unknown is not None and np.unpackbits(drawn.unknown[row])[column]
-            return "unknown space, which unknown = 'free' opens" if unseen else "a wall"
+            return f"unknown space, which unknown = 'free' opens{drawn.hint}" if unseen else "a wall"
         causes = [f"within robot_radius {self.robot_radius:g}"] if self.robot_radius else []
         causes += [f"in one cell_size {self.cell_size:g}"] if ratio > 1 else []
         solid = "a wall" if drawn.unknown is None else "a wall or unknown space"

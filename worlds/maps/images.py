@@ -2,9 +2,13 @@
 
 import codecs
 import io
+import math
+import re
 import warnings
 from dataclasses import dataclass
 from pathlib import Path
+from reprlib import repr as brief
+from typing import Any
 
 import numpy as np
 from PIL import Image, ImageFile, UnidentifiedImageError
@@ -13,6 +17,7 @@ from raycmax.common.arrays import Array, Bools
 from raycmax.common.errors import InputError
 from raycmax.common.text import file_error, unreadable
 from raycmax.worlds.maps.grid_map import TOO_LARGE, check_size
+from raycmax.worlds.maps.scanning import whole_numbers
 
 _FORMATS = ("PPM", "PNG", "BMP", "JPEG")  # Pillow counts PGM as PPM
 _SAMPLES = {b"P5": 1, b"P6": 3}  # in a pixel of a binary PGM or PPM
@@ -46,6 +51,8 @@ def read_image(path: Path) -> GreyImage:
             check_size(path, None, *image.size)
             if content[:2] in _SAMPLES:
                 _require_clear_start(path, image, content)
+            if image.tile[0].codec_name in ("ppm", "ppm_plain"):
+                return _decode_netpbm(image, content)
             return _to_grey(image)
     except InputError:
         raise
@@ -74,6 +81,31 @@ def _require_clear_start(path: Path, image: ImageFile.ImageFile, content: bytes)
         f"its header ends in {cause}, so it is unclear which bytes are its pixels; "
         f"{fix}end the header with a single LF",
     )
+
+
+def _decode_netpbm(image: ImageFile.ImageFile, content: bytes) -> GreyImage:
+    """Plain files, and those with an unusual white. Pillow decodes these in Python, pixel by pixel."""
+    tile: Any = image.tile[0]
+    shape = image.height, image.width, len(image.getbands())
+    if image.mode == "1":  # a plain bitmap's digits need no spaces between them, and 1 is black
+        text = re.sub(r"#[^\r\n]*", "", content[tile.offset :].decode("latin-1"))
+        digits = text.encode().translate(None, b" \t\n\v\f\r")
+        if (shades := np.frombuffer(digits, np.uint8, math.prod(shape)) ^ ord("1")).max() > 1:
+            raise ValueError("it has a pixel that is neither 0 nor 1")
+        return GreyImage(255 * shades.reshape(shape[:2]), 255)
+    most = tile.args[-1]
+    if tile.codec_name == "ppm":
+        samples = np.frombuffer(content, ">u2" if most > 255 else "u1", math.prod(shape), tile.offset)
+    else:
+        samples, _, fault, _ = whole_numbers(content[tile.offset :], most)
+        if len(samples) < math.prod(shape):
+            raise ValueError(
+                f"{brief(fault)} is no shade from 0 to {most}" if fault else "it has too few pixels"
+            )
+    white = 65535 if image.mode == "I" else 255
+    scaled = np.rint(np.arange(65536) / most * white).clip(max=white).astype(np.uint16)
+    pixels = scaled[samples[: math.prod(shape)]].reshape(shape)[..., :3]
+    return GreyImage(pixels.sum(axis=2, dtype=np.uint16), white * pixels.shape[2])
 
 
 def _to_grey(image: Image.Image) -> GreyImage:

@@ -2,20 +2,31 @@
 
 import os
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path, PureWindowsPath
 from reprlib import repr as brief
+from typing import Any
 
 import numpy as np
 
-from raycmax.common.text import StrPath, file_error, numbered_lines
+from raycmax.common.text import StrPath, file_error, line_at, read_text, shortened, with_plain_spaces
 from raycmax.worlds.maps.grid_map import BLOCKED, GROUND, SWAMP, WATER, GridMap, check_size
+from raycmax.worlds.maps.scanning import filled_lines
 
 _LETTERS = {".": GROUND, "G": GROUND, "@": BLOCKED, "O": BLOCKED, "T": BLOCKED, "S": SWAMP, "W": WATER}
 _TO_TERRAIN = bytes(_LETTERS.get(chr(code).upper(), BLOCKED) for code in range(256))
-_NO_LETTER = re.compile(f"[^{''.join(_LETTERS)}]", re.IGNORECASE | re.ASCII)
+_ANY_CASE = "".join(_LETTERS) + "".join(_LETTERS).lower()
+_NO_LETTER = re.compile(f"[^{_ANY_CASE}]")
+_LINE = re.compile(r"\s*+(.+)")
 _WHOLE_NUMBER = re.compile(r"[+-]?[0-9]{1,18}")
 _ROW_NUMBERS = ("width", "height", "start x", "start y", "goal x", "goal y")
+_BATCH = 1000  # of rows in one match, whose memory grows with their number
+_PLAIN_ROWS = re.compile(
+    r"(?:\s*+[0-9]{1,18}+[ \t]++(?![+-]?[0-9]++\s)\S++(?:[ \t]++[+-]?[0-9]{1,18}+){6}"
+    rf"[ \t]++[0-9]++\.?[0-9]*+[ \t]*+\n){{0,{_BATCH}}}"
+)
+"""A run of scenario rows that need no closer look."""
 
 
 @dataclass(frozen=True)
@@ -33,61 +44,91 @@ class ScenarioRow:
 
 def read_movingai_map(path: StrPath) -> GridMap:
     """Read a .map file. Cell (0, 0) is its top left."""
-    lines = numbered_lines(path)
-    width, height, header_length = _read_header(path, lines)
-    rows = lines[header_length:]
-    for number, row in rows[:height]:
-        if stray := _NO_LETTER.search(row):
-            cause = f"{stray[0]!r} at x = {stray.start()} is not a terrain letter ({' '.join(_LETTERS)})"
-            raise file_error(path, number, cause)
-        if len(row) != width:
-            raise file_error(path, number, f"the row has {len(row)} cells, but the width is {width}")
-    if len(rows) < height:
-        raise file_error(path, lines[-1][0], f"the file ends after {len(rows)} of {height} rows")
-    if len(rows) > height:
-        raise file_error(path, rows[height][0], f"there are {len(rows)} rows, but the height is {height}")
-    codes = "".join(row for _, row in rows).encode("ascii").translate(_TO_TERRAIN)
-    return GridMap(np.frombuffer(codes, np.uint8).reshape(height, width), name=str(path))
+    text = with_plain_spaces(read_text(path)) + "\n"
+    width, height, start = _read_header(path, text)
+    whole_row, end = rf"(?:\s*+[{_ANY_CASE}]{{{width}}}[ \t]*+(?=\n))", start
+    for first in range(0, height, _BATCH):
+        if not (rows := re.compile(f"{whole_row}{{1,{min(_BATCH, height - first)}}}").match(text, end)):
+            break
+        end = rows.end()
+    codes = text[start:end].encode().translate(_TO_TERRAIN, b" \t\n")
+    count, after = len(codes) // width, _LINE.match(text, end)
+    if not after and count == height:
+        return GridMap(np.frombuffer(codes, np.uint8).reshape(height, width), name=str(path))
+    if not after:
+        cause = f"the file ends after {count} of {height} rows"
+    elif count == height:
+        cause = f"there are {len(filled_lines(text[start:]))} rows, but the height is {height}"
+    elif stray := _NO_LETTER.search(row := after[1].rstrip()):
+        cause = f"{stray[0]!r} at x = {stray.start()} is not a terrain letter ({' '.join(_LETTERS)})"
+    else:
+        cause = f"the row has {len(row)} cells, but the width is {width}"
+    raise file_error(path, line_at(text, after.end() if after else end), cause)
 
 
-def _read_header(path: StrPath, lines: list[tuple[int, str]]) -> tuple[int, int, int]:
-    """The width, the height and the number of header lines."""
-    sides: dict[str, int] = {}
-    for count, (number, line) in enumerate(lines, start=1):
+def _read_header(path: StrPath, text: str) -> tuple[int, int, int]:
+    """The width, the height and where the header ends."""
+    given: dict[str, int] = {}
+    end = 0
+    while found := _LINE.match(text, end):
+        line, end = found[1].rstrip(), found.end()
+        number = line_at(text, end)
         match line.lower().split(maxsplit=1):
+            case ["type" | "height" | "width" as key, _] if key in given:
+                raise file_error(path, number, f"the {key} is given twice")
             case ["type", "octile"]:
-                pass
+                given["type"] = 0
             case ["height" | "width" as side, value]:
                 if not _WHOLE_NUMBER.fullmatch(value) or int(value) < 1:
                     cause = f"the {side} should be a whole number above 0, not {brief(value)}"
                     raise file_error(path, number, cause)
-                if side in sides:
-                    raise file_error(path, number, f"the {side} is given twice")
-                sides[side] = int(value)
-                check_size(path, number, sides.get("width", 1), sides.get("height", 1))
+                given[side] = int(value)
+                check_size(path, number, given.get("width", 1), given.get("height", 1))
             case ["map"]:
                 for side in ("height", "width"):
-                    if side not in sides:
+                    if side not in given:
                         raise file_error(path, number, f"the header gives no {side}")
-                return sides["width"], sides["height"], count
+                return given["width"], given["height"], end
             case _:
                 expected = "'type octile', 'height H', 'width W' and 'map'"
                 raise file_error(path, number, f"a MovingAI map starts with {expected}, not {brief(line)}")
-    if not lines:
+    if not end:
         raise file_error(path, None, "the file is empty")
-    raise file_error(path, lines[-1][0], "the file ends before the line 'map'")
+    raise file_error(path, line_at(text, end), "the file ends before the line 'map'")
 
 
-def read_scenario(path: StrPath) -> list[ScenarioRow]:
+class Scenario(Sequence[ScenarioRow]):
+    """The rows of a checked .scen file. Each is parsed when it is asked for, since most uses take a few."""
+
+    def __init__(self, path: StrPath, text: str) -> None:
+        self._path, self._lines, self._filled = path, text.split("\n"), filled_lines(text)
+
+    def __len__(self) -> int:
+        return len(self._filled)
+
+    def __getitem__(self, index: Any) -> Any:
+        if isinstance(index, slice):
+            return [self[row] for row in range(len(self))[index]]
+        line = int(self._filled[index])
+        return _read_row(self._path, line + 1, self._lines[line].strip())
+
+
+def read_scenario(path: StrPath) -> Sequence[ScenarioRow]:
     """Read a .scen file, which has at least one row."""
-    lines = numbered_lines(path)
-    if lines and lines[0][1].lower().startswith("version"):
-        number, line = lines.pop(0)
-        if not re.fullmatch(r"version\s+1(\.0*)?", line, re.IGNORECASE):
-            raise file_error(path, number, f"only 'version 1' is known, not {brief(line)}")
-    if not lines:
+    text = read_text(path) + "\n"
+    if (first := _LINE.match(text)) and (line := first[1].rstrip()).lower().startswith("version"):
+        if not re.fullmatch(r"version\s++1(\.0*+)?", line, re.IGNORECASE):
+            raise file_error(
+                path, line_at(text, first.end()), f"only 'version 1' is known, not {brief(line)}"
+            )
+        text = text[: first.start(1)] + text[first.end() :]
+    number, end = 1, 0
+    while odd := _LINE.match(text, _PLAIN_ROWS.match(text, end).end()):  # type: ignore[union-attr]
+        number, end = number + text.count("\n", end, odd.end()), odd.end()
+        _read_row(path, number, odd[1].rstrip())
+    if not (scenario := Scenario(path, text)):
         raise file_error(path, None, "the scenario has no rows")
-    return [_read_row(path, number, line) for number, line in lines]
+    return scenario
 
 
 def _read_row(path: StrPath, number: int, line: str) -> ScenarioRow:
@@ -97,8 +138,9 @@ def _read_row(path: StrPath, number: int, line: str) -> ScenarioRow:
     if not name:
         expected = f"bucket, map, {', '.join(_ROW_NUMBERS)}, length"
         raise file_error(path, number, f"a row has 9 fields ({expected}), but this has {len(tail) + 1}")
-    if _WHOLE_NUMBER.fullmatch(name[0].split()[-1]):
-        raise file_error(path, number, f"a row has 9 fields, but this has {len(line.split())}")
+    if _WHOLE_NUMBER.fullmatch(name[0].rsplit(maxsplit=1)[-1]):
+        count = len(line.split(maxsplit=99))
+        raise file_error(path, number, f"a row has 9 fields, but this has {count}{' or more' * (count > 99)}")
     for field, value in zip(("bucket", *_ROW_NUMBERS), (bucket, *tail[:-1]), strict=True):
         if not _WHOLE_NUMBER.fullmatch(value):
             raise file_error(path, number, f"the {field} should be a whole number, not {brief(value)}")
@@ -112,7 +154,7 @@ def _read_row(path: StrPath, number: int, line: str) -> ScenarioRow:
 
 def scenario_map(scen: StrPath, row: ScenarioRow) -> Path:
     """The map that a row names. Its folder is often the publisher's, so look beside the scenario first."""
-    name = PureWindowsPath(row.map_name)  # splits at both kinds of slash
+    name = PureWindowsPath(shortened(row.map_name, 4096))  # splits at both kinds of slash
     for candidate in (name.name, name.as_posix()):
         if os.path.isfile(path := Path(scen).parent / candidate):
             return path

@@ -1,6 +1,7 @@
 """Reads starts and goals, from a scenario file or as X,Y, and checks them against a map."""
 
 import logging
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -53,7 +54,7 @@ def _is_free(model: GridModel, cell: Cell) -> bool:
     return model.map.holds(*cell) and bool(model.map.terrain[cell[1], cell[0]])
 
 
-def _warn_of_rows(model: GridModel, scen: StrPath, rows: list[ScenarioRow]) -> None:
+def _warn_of_rows(model: GridModel, scen: StrPath, rows: Sequence[ScenarioRow]) -> None:
     for row in rows:
         _check_map(model, scen, row)
     if faulty := [row for row in rows if not (_is_free(model, row.start) and _is_free(model, row.goal))]:
@@ -65,7 +66,7 @@ def _warn_of_rows(model: GridModel, scen: StrPath, rows: list[ScenarioRow]) -> N
         )
 
 
-def _select(scen: StrPath, scenario: list[ScenarioRow], rows: str) -> list[ScenarioRow]:
+def _select(scen: StrPath, scenario: Sequence[ScenarioRow], rows: str) -> Sequence[ScenarioRow]:
     try:
         first, end = (int(bound) if bound.strip() else None for bound in rows.split(":"))
     except ValueError:

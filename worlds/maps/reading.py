@@ -1,19 +1,17 @@
 """Reads a map file of either kind, and fits it to the robot's radius and the planning cell."""
 
-import math
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
-from raycmax.common.arrays import Array, Bools
+from raycmax.common.arrays import Array, Bools, compiled
 from raycmax.common.text import StrPath, file_error
 from raycmax.worlds.maps.grid_map import GridMap
 from raycmax.worlds.maps.movingai import read_movingai_map
 from raycmax.worlds.options import MapOptions, Unknown
 
 _ROUNDING = 1e-6  # 0.15 / 0.05 is not quite 3
-_STRIP_ROWS = 512
 
 
 def read_map(path: StrPath, options: MapOptions) -> GridMap:
@@ -54,9 +52,8 @@ def read_real_map(path: StrPath, known: GridMap, options: MapOptions) -> GridMap
 def fit_map(grid: GridMap, options: MapOptions) -> GridMap:
     """Grow the walls by the robot's radius, then merge cells. Neither ever opens a way."""
     if not grid.terrain.any():
-        hint = "; check negate and free_thresh" if grid.frame else ""
-        hint += "" if grid.unknown is None else ", or open its unknown space with unknown = 'free'"
-        raise file_error(grid.name, None, f"the map has no free cell{hint}")
+        opening = "" if grid.unknown is None else "; unknown = 'free' opens its unknown space"
+        raise file_error(grid.name, None, f"the map has no free cell{grid.hint}{opening}")
     drawn = grid
     if options.robot_radius:
         radius = options.robot_radius / grid.cell_size
@@ -67,7 +64,7 @@ def fit_map(grid: GridMap, options: MapOptions) -> GridMap:
         fitted = [
             f"{name} {size:g}" for name in ("robot_radius", "cell_size") if (size := getattr(options, name))
         ]
-        raise file_error(grid.name, None, f"no free cell is left with {' and '.join(fitted)}")
+        raise file_error(grid.name, None, f"no free cell is left with {' and '.join(fitted)}{drawn.hint}")
     if grid is drawn:
         return grid
     return replace(grid, unknown=None, drawn=drawn, robot_radius=options.robot_radius)
@@ -75,18 +72,28 @@ def fit_map(grid: GridMap, options: MapOptions) -> GridMap:
 
 def clear_of_walls(free: Bools, radius: float) -> Bools:
     """(H, W): the cell's centre is more than `radius` cells from that of every blocked cell."""
-    from scipy.ndimage import distance_transform_edt
-
-    clear = free.copy()
-    margin = math.ceil(min(radius, len(free)))
-    # In strips, because the transform takes some 30 bytes a cell.
-    for first in range(0, len(free), _STRIP_ROWS):
-        above = min(first, margin)
-        strip = free[first - above : first + _STRIP_ROWS + margin]
-        if not strip.all():
-            distances = distance_transform_edt(strip)[above : above + _STRIP_ROWS]
-            clear[first : first + _STRIP_ROWS] = distances > radius + _ROUNDING
+    clear, radius = free.copy(), min(radius, sum(free.shape)) + _ROUNDING
+    rises = np.arange(min(int(radius) + 1, len(free)))
+    _grow_walls(clear.copy(), np.sqrt(radius**2 - rises**2).astype(np.int32), clear)
     return clear
+
+
+@compiled
+def _grow_walls(free: Bools, spans: Array, clear: Bools) -> None:
+    """A wall closes `spans[n]` cells to either side, n rows away. Four passes a cell, whatever the radius."""
+    height, width = free.shape
+    for down in (True, False):
+        rises = np.full(width, len(spans), np.int32)  # from the last wall in each column
+        for row in range(height):
+            y = row if down else height - 1 - row
+            for x in range(width):
+                rises[x] = rises[x] + 1 if free[y, x] else 0
+            for right in (True, False):
+                left = -1
+                for column in range(width):
+                    x = column if right else width - 1 - column
+                    left = max(left - 1, spans[rises[x]] if rises[x] < len(spans) else -1)
+                    clear[y, x] &= left < 0
 
 
 def _coarsen(grid: GridMap, cell_size: float) -> GridMap:
@@ -111,4 +118,7 @@ def _merge_rows(terrain: Array, ratio: float) -> Array:
     edges = ratio * np.arange(int((len(terrain) + _ROUNDING) / ratio) + 1)
     firsts = np.floor(edges[:-1] + _ROUNDING).astype(int)
     ends = np.ceil(edges[1:] - _ROUNDING).astype(int)
-    return np.stack([terrain[first:end].min(axis=0) for first, end in zip(firsts, ends, strict=True)])
+    merged = terrain[firsts]
+    for offset in range(1, (ends - firsts).max()):
+        np.minimum(merged, terrain[np.minimum(firsts + offset, ends - 1)], out=merged)
+    return np.asarray(merged)

@@ -46,13 +46,29 @@ def read_ros_map(path: StrPath, unknown: Unknown = "blocked") -> GridMap:
         )
 
     cells = kinds.astype(np.uint8)[image.shades]
+    hint = _hint(description, image, cells)
     if image.transparent is not None:
         cells[image.transparent] = _UNKNOWN
     cells = cells[::-1]
     unseen = np.packbits(cells == _UNKNOWN, axis=1)
     terrain_by_kind = np.array([GROUND, BLOCKED, GROUND if unknown == "free" else BLOCKED], np.uint8)
     terrain = np.ascontiguousarray(terrain_by_kind[cells])
-    return GridMap(terrain, frame, str(path), unseen if unknown == "blocked" and unseen.any() else None)
+    closed = unseen if unknown == "blocked" and unseen.any() else None
+    return GridMap(
+        terrain, frame, str(path), closed, hint=hint if closed is not None or not terrain.any() else ""
+    )
+
+
+def _hint(description: MapDescription, image: GreyImage, cells: Array) -> str:
+    """See `GridMap.hint`. `cells` (H, W) are the kinds by shade alone."""
+    if image.transparent is not None and (count := np.count_nonzero(image.transparent)):
+        share = f"{count:,} of the image's {cells.size:,} pixels"
+        return f"; {share} are transparent, which counts as unknown, so save it with an opaque floor"
+    if (cells == _FREE).any():
+        return ""
+    if description.mode == "raw":
+        return "; in mode raw a pixel's value is its occupancy in percent, so check mode"
+    return "; check negate and free_thresh"
 
 
 def read_map_image(path: StrPath, line: int, name: str) -> GreyImage:

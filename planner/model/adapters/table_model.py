@@ -41,7 +41,7 @@ class TableModel:
         if not 0 < step_cost < np.inf:
             raise InputError(f"step_cost must be positive, not {step_cost!r}")
         transitions = Transitions(table, successes)
-        likeliest = (*np.indices(transitions.counts.shape), transitions.likeliest())
+        likeliest = transitions.likeliest()
         self.next_states = transitions.heads[likeliest]
         """(S, A)"""
         self.costs = transitions.costs(step_cost)[likeliest]

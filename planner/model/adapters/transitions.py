@@ -1,4 +1,4 @@
-"""A Gymnasium transition table as arrays. S is the number of states, A of actions and K of outcomes."""
+"""A Gymnasium transition table as arrays. S is the number of states, A of actions and E of entries."""
 
 import logging
 from collections.abc import Iterable
@@ -7,8 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from raycmax.common.arrays import Bools, Floats, Ints
+from raycmax.common.arrays import Array, Bools, Floats, Ints
 from raycmax.common.errors import InputError
+from raycmax.common.text import shortened
 from raycmax.planner.model.graphs import cost_to_go
 from raycmax.planner.model.rewards import cost_of_reward
 
@@ -22,7 +23,7 @@ _MAX_SWEEPS = 200_000
 
 
 class Transitions:
-    """`chances`, `heads`, `rewards` and `ends` are (S, A, K), padded with outcomes of chance 0.
+    """`chances`, `tails`, `heads`, `rewards` and `ends` are (E,), in the order of the table.
 
     Args:
         table: `P`, or an environment that has one.
@@ -35,7 +36,10 @@ class Transitions:
         self.chances, self.rewards = entries[..., 0], entries[..., 2]
         self.heads, self.ends = entries[..., 1].astype(np.int64), entries[..., 3] != 0
         self.states, self.actions = self.counts.shape
-        moves = (self.chances > 0) & (self.heads != np.arange(self.states)[:, None, None])
+        self._pairs = np.arange(self.counts.size).repeat(self.counts.ravel())
+        self._firsts = self.counts.cumsum() - self.counts.ravel()
+        self.tails = self._pairs // self.actions
+        moves = (self.chances > 0) & (self.heads != self.tails)
         self.successes = self._best_endings(moves) if successes is None else self._checked(successes)
         """(S,) bool."""
         # A fall may also lead back to an ordinary state, such as the start.
@@ -63,53 +67,62 @@ class Transitions:
     def _checked(self, successes: Iterable[int]) -> Bools:
         states = np.array(list(successes))
         if not len(states) or not np.isin(states, np.arange(self.states)).all():
-            raise InputError(f"successes must list states from 0 to {self.states - 1}, not {states.tolist()}")
+            listed = brief(states.tolist())
+            raise InputError(f"successes must list states from 0 to {self.states - 1}, not {listed}")
         return self._mask(states)
 
+    def _by_pair(self, combine: np.ufunc, values: Array) -> Array:
+        """(E,) -> (S, A)."""
+        return combine.reduceat(values, self._firsts).reshape(self.counts.shape)
+
+    def _by_entry(self, values: Array) -> Array:
+        """(S, A) -> (E,)."""
+        return values.ravel()[self._pairs]
+
     def likeliest(self) -> Ints:
-        """(S, A) the likeliest outcome. Of equals the middle one, which Gymnasium lists between its slips."""
-        tied = self.chances >= self.chances.max(axis=2, keepdims=True) - _TIE
-        off_middle = np.abs(np.arange(tied.shape[2]) - (self.counts[..., None] - 1) / 2)
-        return np.asarray(np.where(tied, off_middle, np.inf).argmin(axis=2))
+        """(S, A) the likeliest entry. Of equals the middle one, which Gymnasium lists between its slips."""
+        tied = self.chances >= self._by_entry(self._by_pair(np.maximum, self.chances)) - _TIE
+        middles = self._by_entry(self._firsts + (self.counts.ravel() - 1) / 2)
+        order = np.lexsort((np.abs(np.arange(len(tied)) - middles), ~tied, self._pairs))
+        return np.asarray(order[self._firsts].reshape(self.counts.shape))
 
     def costs(self, unstated: float | Floats) -> Floats:
-        """(S, A, K), with `unstated`, one number or (S, A), where a reward says nothing about the cost."""
-        astray = (self.chances > 0) & ~self.terminal[:, None, None] & ~self.successes[self.heads]
+        """(E,), with `unstated`, one number or (S, A), where a reward says nothing about the cost."""
+        astray = (self.chances > 0) & ~self.terminal[self.tails] & ~self.successes[self.heads]
         cost_of_reward(self.rewards[astray].max(initial=0), False, "make that reward 0 or less in the table")
-        return np.where(self.rewards < 0, -self.rewards, np.asarray(unstated)[..., None])
+        unstated = self._by_entry(np.broadcast_to(unstated, self.counts.shape))
+        return np.where(self.rewards < 0, -self.rewards, unstated)
 
     def least_expected_costs(self, unstated: float | Floats) -> Floats:
         """(S,) to a success: `inf` where no policy is sure to get there, NaN if the sweeps ran out."""
         safe = self._safe_actions()
-        solvable = safe.any(axis=1)
-        step_costs = np.where(safe, (self.chances * self.costs(unstated)).sum(axis=2), np.inf)[solvable]
-        chances, heads, values = self.chances[solvable], self.heads[solvable], np.zeros(self.states)
+        solvable, values = safe.any(axis=1), np.zeros(self.states)
+        step_costs = np.where(safe, self._by_pair(np.add, self.chances * self.costs(unstated)), np.inf)
         for _ in range(_MAX_SWEEPS):
-            before = values[solvable]
-            values[solvable] = (step_costs + (chances * values[heads]).sum(axis=2)).min(axis=1)
-            if (values[solvable] - before <= _VALUE_TOLERANCE * before).all():
+            onward = self._by_pair(np.add, self.chances * values[self.heads])
+            before, values = values, np.where(solvable, (step_costs + onward).min(axis=1), 0)
+            if (values - before <= _VALUE_TOLERANCE * before).all():
                 return np.where(solvable | self.successes, values, np.inf)
         return np.full(self.states, np.nan)
 
     def _safe_actions(self) -> Bools:
         """(S, A) the actions after which a success can still be reached for certain."""
-        possible = self.chances > 0
+        possible, ends = self.chances > 0, np.flatnonzero(self.successes)
         falls = possible & self.ends & ~self.successes[self.heads]
-        safe = ~self.terminal[:, None] & ~falls.any(axis=2)
+        safe = ~self.terminal[:, None] & ~self._by_pair(np.logical_or, falls)
         while True:
-            edges = possible & safe[..., None]
-            tails, ends = np.nonzero(edges)[0], np.flatnonzero(self.successes)
-            hopeless = np.isinf(
-                cost_to_go(self.states, tails, self.heads[edges], np.ones(len(tails)), ends)[0]
-            )
-            risky = safe & (possible & hopeless[self.heads]).any(axis=2)
+            edges = possible & self._by_entry(safe)
+            steps = cost_to_go(self.states, self.tails[edges], self.heads[edges], np.ones(edges.sum()), ends)[
+                0
+            ]
+            risky = safe & self._by_pair(np.logical_or, possible & np.isinf(steps)[self.heads])
             if not risky.any():
                 return np.asarray(safe)
             safe &= ~risky
 
 
 def _read(source: Any) -> tuple[Floats, Ints]:
-    """The entries (S, A, K, 4), and how many (S, A) each pair has."""
+    """The entries (E, 4), and how many (S, A) each pair has."""
     env = getattr(source, "unwrapped", source)
     if hasattr(env, "step") and not hasattr(env, "P"):
         raise InputError(f"{type(env).__name__} has no transition table P; write a model for it instead")
@@ -123,12 +136,10 @@ def _read(source: Any) -> tuple[Floats, Ints]:
                 raise ValueError(f"state 0 has {counts.shape[1]} actions, but this one {len(table[state])}")
             outcomes.append(_checked_outcomes(table[state][action], len(table)))
             counts[state, action] = len(outcomes[-1])
-        entries = np.zeros((*counts.shape, counts.max(), 4))
-    except (TypeError, ValueError, LookupError) as error:
-        cause = "it is missing" if isinstance(error, LookupError) else error
+        return np.concatenate(outcomes), counts
+    except (TypeError, ValueError, LookupError, OverflowError) as error:
+        cause = "it is missing" if isinstance(error, LookupError) else shortened(str(error), 200)
         raise InputError(f"the transition table is wrong at {place} ({cause}); {_FORMAT}") from None
-    entries[np.arange(entries.shape[2]) < counts[..., None]] = np.concatenate(outcomes)
-    return entries, counts
 
 
 def _checked_outcomes(listed: Any, states: int) -> Floats:

@@ -123,3 +123,12 @@ def test_a_fault_in_a_table_is_named(outcomes, message):
 def test_a_state_outside_the_table_is_refused(name, state, goal):
     with pytest.raises(InputError, match=r"states are 0 to 3|one number"):
         Agent(TableModel(chain(4)), name, values="table").act(state, goal)
+
+
+def test_one_pair_with_many_outcomes_takes_no_room_from_the_others():
+    count = 3000
+    table = [[[(1.0, max(state - 1, 0), -1, state <= 1)]] for state in range(count)]
+    table[-1] = [[(1 / (count - 1), state, -1, state == 0) for state in range(count - 1)]]
+    transitions = Transitions(table)
+    assert transitions.chances.size == 2 * (count - 1)
+    assert transitions.least_expected_costs(1.0)[-1] == pytest.approx(count / 2)

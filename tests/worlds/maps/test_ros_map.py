@@ -5,7 +5,6 @@ import pytest
 from PIL import Image
 
 from raycmax.common.errors import InputError
-from raycmax.worlds.maps import reading as maps
 from raycmax.worlds.maps.grid_map import Frame
 from raycmax.worlds.maps.grid_model import GridModel
 from raycmax.worlds.maps.ros_map import read_ros_map
@@ -170,8 +169,7 @@ def test_a_broken_image_is_named(tmp_path, content, message):
         read_ros_map(write(tmp_path / "map.yaml", yaml_text()))
 
 
-def test_the_robots_radius_grows_walls_by_a_disc(tmp_path, monkeypatch):
-    monkeypatch.setattr(maps, "_STRIP_ROWS", 4)
+def test_the_robots_radius_grows_walls_by_a_disc(tmp_path):
     shades = np.full((31, 9), 254)
     shades[15, 4] = 0
     y, x = np.indices(shades.shape)
@@ -204,3 +202,22 @@ def test_options_that_do_not_fit_the_map(tmp_path, name, options, message):
     write_ros_map(tmp_path, SHADES)
     with pytest.raises(InputError, match=message):
         GridModel.from_file(tmp_path / name, **options)
+
+
+def test_a_map_without_floor_names_what_closed_it(tmp_path):
+    pixels = np.full((3, 4, 4), 255, np.uint8)
+    pixels[1:, :, 3], pixels[0, :, :3] = 0, 0
+    Image.fromarray(pixels).save(tmp_path / "map.png")
+    path = write(tmp_path / "clear.yaml", yaml_text(image="map.png"))
+    with pytest.raises(InputError, match="8 of the image's 12 pixels are transparent") as refusal:
+        GridModel.from_file(path)
+    assert "negate" not in str(refusal.value).replace(str(tmp_path), "")
+    assert GridModel.from_file(path, unknown="free").free.sum() == 8
+
+    pixels[2, 3, 3] = 255
+    Image.fromarray(pixels).save(tmp_path / "map.png")
+    assert "transparent" in GridModel.from_file(path).fault_at(np.array([0.2, 0.2]))
+    with pytest.raises(InputError, match="check mode"):
+        GridModel.from_file(write_ros_map(tmp_path, [[254]], mode="raw"))
+    with pytest.raises(InputError, match="check negate"):
+        GridModel.from_file(write_ros_map(tmp_path, [[254]], negate=1))

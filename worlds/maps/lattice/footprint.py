@@ -8,7 +8,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from raycmax.common.arrays import Bools, Floats, compiled, inlined
+from raycmax.common.arrays import Bools, Floats, compiled, inlined, unsigned
 from raycmax.common.errors import InputError
 
 MAX_CORNERS, MAX_RADIUS = 64, 128
@@ -134,27 +134,63 @@ def _covers(corners: Floats, radius: float, points: Floats, margin: float) -> Bo
     return np.array([touches(corners, radius, point[0], point[1], margin) for point in points])
 
 
+@inlined
+def _mark(covered: Bools, y: int, left: float, right: float) -> None:
+    for x in range(math.ceil(left), math.floor(right) + 1):
+        covered[y, unsigned(x)] = True
+
+
+@inlined
+def _draw(covered: Bools, ax: float, ay: float, bx: float, by: float, half: float) -> None:
+    """Mark the cells whose square of this half side a segment meets."""
+    low, high = min(ay, by), max(ay, by)
+    for y in range(math.ceil(low - half), math.floor(high + half) + 1):
+        first, last = ax, bx
+        if low < high:
+            first = ax + (bx - ax) * ((min(max(y - half, low), high) - ay) / (by - ay))
+            last = ax + (bx - ax) * ((min(max(y + half, low), high) - ay) / (by - ay))
+        _mark(covered, y, min(first, last) - half, max(first, last) + half)
+
+
 @compiled
-def sweep(corners: Floats, radius: float, outer: float, poses: Floats, reach: int) -> Bools:
-    """(2 reach + 1,) * 2 by [y, x], about the start: the cells overlapped at any of the poses (T, 3)."""
-    covered, turned = np.zeros((2 * reach + 1, 2 * reach + 1), np.bool_), np.empty_like(corners)
+def sweep(covered: Bools, corners: Floats, radius: float, poses: Floats) -> None:
+    """Mark the cells `[y, x]` that the footprint overlaps at any of the poses (T, 3), given in those cells.
+
+    The poses are less than half a cell apart. So after the first, a cell gets under a polygon only by
+    meeting its outline, and the work follows the perimeter and not the area.
+    """
+    turned, half = np.empty_like(corners), 0.5 - 1e-6  # a side along a cell's edge does not count
     for row in range(len(poses)):
-        at_x, at_y = poses[row, 0] + reach, poses[row, 1] + reach
+        at_x, at_y = poses[row, 0], poses[row, 1]
         place(corners, poses[row, 2], turned)
-        for y in range(round(at_y - outer), round(at_y + outer) + 1):
-            for x in range(round(at_x - outer), round(at_x + outer) + 1):
-                # A side that only runs along a cell's edge does not count.
-                covered[y, x] = covered[y, x] or touches(turned, radius, x - at_x, y - at_y, 0.5 - 1e-6)
-    return covered
+        for index in range(len(turned)):
+            first, last = turned[index - 1], turned[index]
+            _draw(covered, at_x + first[0], at_y + first[1], at_x + last[0], at_y + last[1], half)
+        if not len(turned):
+            for y in range(math.ceil(at_y - radius - half), math.floor(at_y + radius + half) + 1):
+                side = math.sqrt(max(radius**2 - max(abs(y - at_y) - half, 0.0) ** 2, 0.0)) + half
+                _mark(covered, y, at_x - side, at_x + side)
+        elif row == 0:
+            _fill(covered, turned, at_x, at_y)
 
 
 @compiled
-def trace(poses: Floats, reach: int) -> Bools:
+def _fill(covered: Bools, turned: Floats, at_x: float, at_y: float) -> None:
+    """Mark the cells whose centre is inside, by the even-odd rule along each row."""
+    flips = np.zeros(covered.shape[1], np.bool_)
+    for y in range(math.ceil(at_y + turned[:, 1].min()), math.floor(at_y + turned[:, 1].max()) + 1):
+        for index in range(len(turned)):
+            ax, ay, bx, by = turned[index - 1, 0], turned[index - 1, 1], turned[index, 0], turned[index, 1]
+            if (ay > y - at_y) != (by > y - at_y):
+                flips[math.ceil(at_x + ax + (y - at_y - ay) * (bx - ax) / (by - ay))] ^= True
+        inside = False
+        for x in range(len(flips)):
+            inside, flips[x] = inside != flips[x], False
+            covered[y, x] |= inside
+
+
+@compiled
+def trace(covered: Bools, poses: Floats) -> None:
     """Like `sweep`, for the centre's line. Through a corner it takes all four cells, so none is cut."""
-    covered = np.zeros((2 * reach + 1, 2 * reach + 1), np.bool_)
     for row in range(1, len(poses)):
-        ax, ay, bx, by = poses[row - 1, 0], poses[row - 1, 1], poses[row, 0], poses[row, 1]
-        for y in range(math.floor(min(ay, by)), math.ceil(max(ay, by)) + 1):
-            for x in range(math.floor(min(ax, bx)), math.ceil(max(ax, bx)) + 1):
-                covered[y + reach, x + reach] |= _line_meets(ax - x, ay - y, bx - x, by - y, 0.5 + 1e-4)
-    return covered
+        _draw(covered, poses[row - 1, 0], poses[row - 1, 1], poses[row, 0], poses[row, 1], 0.5 + 1e-4)

@@ -32,9 +32,9 @@ class Heuristic:
         from scipy.sparse.csgraph import dijkstra  # a worker that unpickles a model does not need it
 
         # SBPL's rule lets a move with few poses skip cells, and so must the bound.
-        skips = [np.diff(chain, axis=0).tolist() for chain in moves.chains if ground.speeds]
+        skips = (np.diff(chain, axis=0).tolist() for chain in moves.chains if ground.speeds)
         steps = sorted(_NEIGHBOURS | {(x, y) for chain in skips for x, y in chain})
-        ways = _ways_through(moves, np.array(steps))
+        ways = _ways_through(moves, ground.speeds is not None)
         rates = moves.costs[ways > 0] / ways[ways > 0]
         self.per_cell = float(rates.min()) if len(rates) else 1.0
         turns = backward_graph(moves.ends[..., 2], (moves.costs - self.per_cell * ways).clip(0))
@@ -116,16 +116,25 @@ def _open_to_the_centre(ground: CostMap, footprint: Footprint | None) -> Array:
     return np.where(closed, np.uint8(FORBIDDEN), ground.costs)
 
 
-def _ways_through(moves: Moves, steps: Ints) -> Floats:
-    """(N, A) the length of each move's shortest way by `steps` (K, 2) that keeps to its centre's cells."""
+def _ways_through(moves: Moves, skips: bool) -> Floats:
+    """(N, A) the length of each move's shortest way that keeps to its centre's cells.
+
+    It steps to neighbours, and with `skips` also from each cell of the move's chain to the next.
+    """
     # One graph holds all the moves, each on a square of its own that no step leaves.
-    side = 2 * (np.abs(np.concatenate(moves.chains)).max() + np.abs(steps).max()) + 1
-    origins, strides = side**2 * np.arange(len(moves.chains)), np.array([1, side])
-    places = [origin + chain @ strides for origin, chain in zip(origins, moves.chains, strict=True)]
-    nodes = np.unique(np.concatenate(places))
-    onward = nodes[:, None] + steps @ strides
-    tails, taken = np.nonzero(np.isin(onward, nodes))
-    heads, lengths = nodes.searchsorted(onward[tails, taken]), np.hypot(*steps.T)[taken]
+    cells, counts = np.concatenate(moves.chains), list(map(len, moves.chains))
+    side = 2 * np.abs(cells).max() + 3
+    origins, strides = side**2 * np.arange(len(counts)), np.array([1, side])
+    owners = origins.repeat(counts)
+    nodes, chained = np.unique(owners + cells @ strides, return_inverse=True)
+    links = np.flatnonzero((owners[1:] == owners[:-1]) & skips)
+    edges = [(chained[links], chained[links + 1], np.hypot(*(cells[links + 1] - cells[links]).T))]
+    for step in _NEIGHBOURS:
+        onward = nodes + strides @ step
+        places = nodes.searchsorted(onward).clip(max=len(nodes) - 1)
+        found = np.flatnonzero(nodes[places] == onward)
+        edges.append((found, places[found], np.full(len(found), np.hypot(*step))))
+    tails, heads, lengths = map(np.concatenate, zip(*edges, strict=True))
     ways = cost_to_go(len(nodes), heads, tails, lengths, nodes.searchsorted(origins))[0]
     ends = origins.reshape(moves.costs.shape) + moves.ends[..., :2] @ strides
     return np.asarray(ways[nodes.searchsorted(ends)])

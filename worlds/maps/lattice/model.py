@@ -32,6 +32,8 @@ from raycmax.worlds.options import MapOptions, Unknown
 MAX_STATES = 2**28
 _TURN_METRES, _TURN_CELLS = 0.25, 1.0
 _MOST_NOISE = 0.9  # in cells
+_BYTES_PER_STATE = 16  # in the compiled form and a search on it
+_CELLS_AT_ONCE = 1 << 20
 _POINT = Footprint(np.zeros((0, 2)))
 
 
@@ -84,6 +86,10 @@ class LatticeModel:
         self.yaws = np.array([math.remainder(angle + turn, math.tau) for angle in angles])
         """(N,) each heading's yaw, from -π to π."""
         self._declare_space()
+        try:
+            np.empty((ground.costs.size, len(angles), _BYTES_PER_STATE), np.uint8)
+        except MemoryError:  # the ordinary search keeps only the states that it reaches
+            vars(self)["compiled"] = None
 
     def _declare_space(self) -> None:
         angles, lengths = self.primitives.angles, np.hypot(*self._moves.ends[..., :2].reshape(-1, 2).T)
@@ -221,7 +227,7 @@ class LatticeModel:
         poses = _batch(states, "states", 3)
         headings = self.cells_of(poses)[:, 2]
         paths, turns = (
-            self._moves.paths[headings],
+            self._moves.paths(headings),
             (poses[:, 2] - self._moves.angles[headings])[:, None, None],
         )
         offsets = (paths[..., 0] + 1j * paths[..., 1]) * (self.cell_size * np.exp(1j * turns))
@@ -270,10 +276,9 @@ class LatticeModel:
         pose = _batch(np.asarray(pose)[None], "poses", 2, 3)[0]
         if fault := self.plane.fault_at(pose[:2], suggest and self._body is None):
             return fault
-        cell = self._goal_cells(pose[None])[0]
-        headings = range(len(self.yaws)) if cell[2] < 0 else cell[2:]
-        if self._fit(np.array([(cell[0], cell[1], heading) for heading in headings])).any():
+        if self.has_room(pose[None])[0]:
             return None
+        cell = self._goal_cells(pose[None])[0]
         fault = f"puts the footprint on a wall of {self.map.name}, or over its edge"
         if suggest and self._move_clear(cell, np.append(pose, 0)[:3]):
             fault += f"; it fits at {spell(self.states_of(cell[None])[0])}"
@@ -281,13 +286,23 @@ class LatticeModel:
 
     def goal_fault(self, goal: Array) -> str | None:
         """Why the robot can never be at a goal (2,) or (3,), if so."""
-        if not (fault := self.fault_at(goal, suggest=True)):
+        if self.has_room(np.asarray(goal)[None], as_goals=True)[0]:
             return None
-        aim, reach = self._goal_cells(goal[None])[0], int(self._heuristic.goal_radius)
-        xs, ys = (np.arange(middle - reach, middle + reach + 1) for middle in aim[:2])
-        cells = np.stack(np.meshgrid(xs, ys, np.arange(len(self.yaws))), axis=-1).reshape(-1, 3)
-        within_tolerance = (self._arrived(cells, aim[None]) & self._fit(cells)).any()
-        return None if within_tolerance else f"the goal {spell(goal)} {fault}"
+        return f"the goal {spell(goal)} {self.fault_at(goal, suggest=True)}"
+
+    def has_room(self, poses: Array, as_goals: bool = False) -> Bools:
+        """(B, 2 or 3) -> (B,): the robot fits in a pose's state, or in one that counts as that goal."""
+        radius = self._heuristic.goal_radius if as_goals else 0
+        aims, span = self._goal_cells(poses), np.arange(-int(radius), int(radius) + 1)
+        offsets = np.stack(np.meshgrid(span, span, 0), axis=-1).reshape(-1, 3)
+        offsets, room = offsets[(offsets**2).sum(axis=1) <= radius**2], np.zeros(len(aims), bool)
+        for heading in range(len(self.yaws)):
+            open_rows = np.flatnonzero(~room & ((aims[:, 2] < 0) | (aims[:, 2] == heading)))
+            for rows in np.array_split(open_rows, 1 + len(open_rows) * len(offsets) // _CELLS_AT_ONCE):
+                cells = (aims[rows, None] + offsets).reshape(-1, 3)
+                cells[:, 2] = heading
+                room[rows] = self._fit(cells).reshape(len(rows), len(offsets)).any(axis=1)
+        return room
 
     def scenery(self) -> Scenery:
         """The map, the way up that its file shows it."""

@@ -3,15 +3,14 @@
 N is the number of headings and A the number of actions. Move number heading × A + action.
 """
 
-import math
 from collections.abc import Sequence
-from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 
-from raycmax.common.arrays import Array, Bools, Floats, Ints
+from raycmax.common.arrays import Array, Bools, Floats, Ints, compiled
 from raycmax.common.errors import InputError
+from raycmax.common.text import file_error
 from raycmax.worlds.maps.lattice.cost_map import CostMap
 from raycmax.worlds.maps.lattice.footprint import Footprint, sweep, trace
 from raycmax.worlds.maps.lattice.primitives import Primitive, PrimitiveSet
@@ -19,7 +18,8 @@ from raycmax.worlds.maps.lattice.primitives import Primitive, PrimitiveSet
 SWEEP_STEP = 0.25
 """No part of the robot moves further between two tested poses, in cells."""
 _PATH_STEP = 0.5
-_NO_CELLS = np.zeros((0, 2), np.int64)
+_MOST_TRAVEL = 2**19
+"""Of the robot's rim along all primitives together, in cells. The tables' time and memory follow it."""
 
 
 class Runs(NamedTuple):
@@ -46,36 +46,66 @@ class Moves:
         """(N, A, 3) the cells gained along x and y, and the heading reached."""
         self.costs = np.full(shape, np.inf)
         """(N, A) on cells that cost nothing."""
-        self.chains: list[Ints] = []
-        """For each move, the cells (C, 2) under the centre."""
-        paths, swept, entered = [], [], []
-        for heading, action in np.ndindex(shape):
-            move = Primitive(heading, (0, 0, heading), np.array([[0, 0, self.angles[heading]]]))
-            move = groups[heading][action] if action < len(groups[heading]) else move
-            self.ends[heading, action], path = move.end, _in_cells(move, primitives)
-            if move.end != (0, 0, heading):
-                self.costs[heading, action] = _cost(move, path, primitives, ground, turn_cost)
-            if ground.speeds:
-                centre = _sbpl_cells(move, ground.grid.cell_size)
-            else:
-                path = _subdivided(path, _PATH_STEP, footprint.outer_radius if footprint else 0)
-                centre = _cells(trace(path, _reach(path, 0)))
-            body = _covered(footprint, path)
-            standing = [
-                _covered(footprint, pose[None]) if footprint else pose[None, :2] for pose in path[[0, -1]]
-            ]
-            entered.append(_entered(np.concatenate([centre, body]), path, *standing))
-            self.chains.append(centre)
-            paths.append(path)
-            swept.append(body)
+        outer = footprint.outer_radius if footprint else 0
+        paths = {move: _in_cells(move, primitives) for move in primitives.primitives}
+        if (travel := sum(_travel(path, outer).sum() for path in paths.values())) > _MOST_TRAVEL:
+            cause = f"along all of its primitives, the robot's rim moves {travel:,.0f} cells"
+            raise file_error(primitives.name, None, f"{cause}; the limit is {_MOST_TRAVEL:,}")
+        tables: list[tuple[Floats, Ints, Ints, Ints, Ints]] = []
+        bodies = []
+        for heading, group in enumerate(groups):
+            rest = Primitive(heading, (0, 0, heading), np.array([[0, 0, self.angles[heading]]]))
+            for action, move in enumerate(group):
+                self.ends[heading, action] = move.end
+                if move.end != rest.end:
+                    self.costs[heading, action] = _cost(move, paths[move], primitives, ground, turn_cost)
+                tables.append(_tabulate(move, paths[move], footprint, ground))
+            self.ends[heading, len(group) :] = rest.end
+            resting = _tabulate(rest, _in_cells(rest, primitives), footprint, ground)
+            tables += [resting] * (shape[1] - len(group))
+            bodies.append(resting[3])
         if not np.isfinite(self.costs).any():
             raise InputError(f"{primitives.name}: no primitive leaves its state")
-        self.centres, self.sweeps, self.entered = _runs(self.chains), _runs(swept), _runs(entered)
-        self.bodies = _runs([_covered(footprint, np.array([[0, 0, angle]])) for angle in self.angles])
+        poses, chains, *sets = zip(*tables, strict=True)
+        self.chains: Sequence[Ints] = chains
+        """For each move, the cells (C, 2) under the centre."""
+        self.centres, self.sweeps, self.entered = map(_joined, sets)
+        self.bodies = _joined(bodies)
         """For each heading, the cells under the robot at rest."""
-        steps = np.arange(max(map(len, paths)))
-        self.paths = np.stack([path[steps.clip(max=len(path) - 1)] for path in paths]).reshape(*shape, -1, 3)
-        """(N, A, T, 3); a short one repeats its last pose."""
+        self._poses, self._counts = np.concatenate(poses), np.reshape(list(map(len, poses)), (*shape, 1))
+        self._firsts = self._counts.cumsum().reshape(self._counts.shape) - self._counts
+
+    def paths(self, headings: Ints) -> Floats:
+        """(B,) -> (B, A, T, 3); a short one repeats its last pose."""
+        steps = np.minimum(np.arange(self._counts.max()), self._counts[headings] - 1)
+        return np.asarray(self._poses.take(self._firsts[headings] + steps, axis=0))
+
+
+def _tabulate(
+    move: Primitive, path: Floats, footprint: Footprint | None, ground: CostMap
+) -> tuple[Floats, Ints, Ints, Ints, Ints]:
+    """Its poses, the cells under its centre, and its runs for `centres`, `sweeps` and `entered`."""
+    outer = footprint.outer_radius if footprint else 0
+    corner = np.floor(path[:, :2].min(axis=0) - outer).astype(np.int64) - 2
+    width, height = np.ceil(path[:, :2].max(axis=0) + outer).astype(np.int64) + 3 - corner
+    centre, body, start, end = np.zeros((4, height, width), bool)
+    shift = np.append(corner, 0)
+    if ground.speeds:
+        chain = _sbpl_cells(move, ground.grid.cell_size)
+        centre[chain[:, 1] - corner[1], chain[:, 0] - corner[0]] = True
+    else:
+        path = _subdivided(path, _PATH_STEP, outer)
+        trace(centre, path - shift)
+        chain = np.column_stack(np.divmod(np.flatnonzero(centre), width)[::-1]) + corner
+    if footprint:
+        poses = _subdivided(path, SWEEP_STEP, outer if len(footprint.corners) else 0) - shift
+        for covered, some in ((body, poses), (start, poses[:1]), (end, poses[-1:])):
+            sweep(covered, footprint.corners, footprint.radius, some)
+    else:
+        start[-corner[1], -corner[0]] = end[move.end[1] - corner[1], move.end[0] - corner[0]] = True
+    entered = centre | body
+    _drop_left_behind(entered, start & ~end, path, corner)
+    return path, chain, _runs(centre, corner), _runs(body, corner), _runs(entered, corner)
 
 
 def _in_cells(move: Primitive, primitives: PrimitiveSet) -> Floats:
@@ -103,9 +133,14 @@ def _steps(path: Array) -> Floats:
     return np.asarray(np.hypot(*np.diff(path[:, :2], axis=0).T))
 
 
+def _travel(path: Floats, radius: float) -> Floats:
+    """(T - 1,) the furthest that anything within `radius` moves from each pose to the next."""
+    return np.asarray(_steps(path) + radius * np.abs(np.diff(path[:, 2])))
+
+
 def _subdivided(path: Floats, step: float, radius: float) -> Floats:
     """The same poses, with others between so that nothing within `radius` moves more than `step`."""
-    parts = np.ceil((_steps(path) + radius * np.abs(np.diff(path[:, 2]))) / step).clip(1).astype(int)
+    parts = np.ceil(_travel(path, radius) / step).clip(1).astype(int)
     times = np.append(0, np.cumsum(parts))
     return np.column_stack([np.interp(np.arange(times[-1] + 1), times, axis) for axis in path.T])
 
@@ -117,40 +152,37 @@ def _sbpl_cells(move: Primitive, cell_size: float) -> Ints:
     return np.asarray(cells[np.append(True, np.diff(cells, axis=0).any(axis=1))])
 
 
-def _reach(path: Floats, radius: float) -> int:
-    return math.ceil(float(np.abs(path[:, :2]).max()) + radius) + 1
+@compiled
+def _drop_left_behind(entered: Bools, only_at_start: Bools, path: Floats, corner: Ints) -> None:
+    """Clear the cells that the robot starts on and only draws away from, so that it can leave a mark."""
+    for row in range(len(entered)):
+        if not only_at_start[row].any():
+            continue
+        # A pose p is no nearer to the cell c than the start is if 2 c·p <= p·p, which bounds c's x.
+        least, most = -np.inf, np.inf
+        for x, y in path[:, :2]:
+            room = (x * x + y * y + 1e-8) / 2 - (row + corner[1]) * y
+            if x > 1e-12:
+                most = min(most, room / x)
+            elif x < -1e-12:
+                least = max(least, room / x)
+            elif room < 0:
+                most = -np.inf
+        for column in range(entered.shape[1]):
+            if only_at_start[row, column] and least <= column + corner[0] <= most:
+                entered[row, column] = False
 
 
-def _cells(covered: Bools) -> Ints:
-    return np.argwhere(covered)[:, ::-1] - len(covered) // 2
+def _runs(covered: Bools, corner: Ints) -> Ints:
+    """(H, W) with a clear border, whose first cell is `corner` -> (R, 3) as in `Runs`."""
+    cells = covered.ravel()
+    y, x = np.divmod(np.flatnonzero(cells[1:] != cells[:-1]) + 1, covered.shape[1])
+    return np.column_stack([y[::2] + corner[1], x[::2] + corner[0], x[1::2] + corner[0]])
 
 
-def _covered(footprint: Footprint | None, path: Floats) -> Ints:
-    if footprint is None:
-        return _NO_CELLS
-    outer = footprint.outer_radius
-    poses = _subdivided(path, SWEEP_STEP, outer if len(footprint.corners) else 0)
-    return _cells(sweep(footprint.corners, footprint.radius, outer, poses, _reach(path, outer)))
-
-
-def _entered(cells: Ints, path: Floats, at_start: Array, at_end: Array) -> Ints:
-    """Without the cells that the robot starts on and only draws away from, so that it can leave a mark."""
-    places, start, end = (some @ np.array([1, 1j]) for some in (cells, at_start, at_end))
-    left = np.isin(places, start) & ~np.isin(places, end)
-    distances = np.abs(places[left, None] - (path[:, 0] + 1j * path[:, 1]))
-    left[left] = distances.min(axis=1) >= distances[:, 0] - 1e-9
-    return np.asarray(cells[~left])
-
-
-def _runs(sets: Sequence[Ints]) -> Runs:
-    firsts, runs, boxes = [0], [], np.zeros((len(sets), 4), np.int64)
-    for index, cells in enumerate(sets):
-        if len(cells):
-            rows = np.unique(cells[:, 1] + 1j * cells[:, 0])  # sorted by y, then x
-            edges = [0, *np.flatnonzero(np.diff(rows) != 1j) + 1, len(rows)]
-            runs += [
-                (rows[first].real, rows[first].imag, rows[end - 1].imag + 1) for first, end in pairwise(edges)
-            ]
-            boxes[index] = *cells.min(axis=0), *cells.max(axis=0)
-        firsts.append(len(runs))
-    return Runs(np.array(firsts), np.array(runs, np.int64).reshape(-1, 3), boxes)
+def _joined(sets: Sequence[Ints]) -> Runs:
+    firsts, runs = np.cumsum([0, *map(len, sets)]), np.concatenate(sets)
+    boxes, filled = np.zeros((len(sets), 4), np.int64), np.diff(firsts) > 0
+    boxes[filled, :2] = np.minimum.reduceat(runs, firsts[:-1][filled])[:, [1, 0]]
+    boxes[filled, 2:] = np.maximum.reduceat(runs, firsts[:-1][filled])[:, [2, 0]] - (1, 0)
+    return Runs(firsts, runs, boxes)

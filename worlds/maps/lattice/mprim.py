@@ -66,8 +66,4 @@ def _read_primitive(tokens: Tokens, headings: int) -> Primitive:
     if tokens.skips("turning_radius"):
         tokens.number("turning_radius", -math.inf, math.inf)
     count = tokens.whole_at("intermediateposes", 1, MAX_POSES)
-    poses = [
-        [tokens.number(f"the {axis} of pose {row + 1} of {count}") for axis in ("x", "y", "angle")]
-        for row in range(count)
-    ]
-    return Primitive(heading, (x, y, last), np.array(poses), multiplier)
+    return Primitive(heading, (x, y, last), tokens.poses(count), multiplier)

@@ -5,13 +5,13 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 from reprlib import repr as brief
-from typing import Annotated
+from typing import Annotated, TypeVar
 
 import numpy as np
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import BaseModel, ConfigDict, FailFast, Field, ValidationError
 
 from raycmax.common.errors import InputError
-from raycmax.common.text import StrPath, file_error, odd_space_hint
+from raycmax.common.text import StrPath, file_error, line_at, odd_space_hint
 from raycmax.worlds.maps.lattice.primitives import (
     MAX_HEADINGS,
     MAX_POSES,
@@ -22,8 +22,10 @@ from raycmax.worlds.maps.lattice.primitives import (
 )
 
 _Number = Annotated[float, Field(ge=-1e9, le=1e9)]
+_Entry = TypeVar("_Entry")
+_List = Annotated[list[_Entry], FailFast()]  # only the first fault is reported, and there may be millions
 _Place = Sequence[str | int]
-_TOKEN = re.compile(r'"(?:[^"\\]|\\.)*"|[\[\]{},:]|[^\s\[\]{},:"]+')
+_BETWEEN = re.compile(r"[\s,:]*")
 _OFF_CENTRE = 0.05
 """In cells. The generator rounds to five decimals."""
 
@@ -36,19 +38,19 @@ class _Part(BaseModel):
 
 class _Metadata(_Part):
     grid_resolution: float = Field(ge=1e-6, le=1e6)
-    heading_angles: list[Annotated[float, Field(ge=-7, le=7)]] = Field(min_length=1, max_length=MAX_HEADINGS)
+    heading_angles: _List[Annotated[float, Field(ge=-7, le=7)]] = Field(min_length=1, max_length=MAX_HEADINGS)
     num_of_headings: int | None = None
 
 
 class _Trajectory(_Part):
     start_angle_index: int = Field(ge=0)
     end_angle_index: int = Field(ge=0)
-    poses: list[tuple[_Number, _Number, _Number]] = Field(min_length=1, max_length=MAX_POSES)
+    poses: _List[tuple[_Number, _Number, _Number]] = Field(min_length=1, max_length=MAX_POSES)
 
 
 class _File(_Part):
     lattice_metadata: _Metadata
-    primitives: list[_Trajectory] = Field(min_length=1)
+    primitives: _List[_Trajectory] = Field(min_length=1)
 
 
 def parse_nav2_primitives(path: StrPath, text: str) -> PrimitiveSet:
@@ -94,20 +96,20 @@ def parse_nav2_primitives(path: StrPath, text: str) -> PrimitiveSet:
 
 def _line_of(text: str, place: _Place) -> int:
     """Where the value at `place` begins in valid JSON, or else the innermost value that should hold it."""
-    trail: list[str | int] = []
-    start, depth, before = 0, -1, ""
-    for match in _TOKEN.finditer(text):
-        token = match[0]
-        if token in ("]", "}"):
-            trail.pop()
-        elif token == ",":
-            trail[-1] = trail[-1] + 1 if isinstance(trail[-1], int) else ""
-        elif before in ("{", ",") and isinstance(trail[-1], str):
-            trail[-1] = json.loads(token)
-        elif token != ":":
-            if depth < len(trail) and trail == list(place[: len(trail)]):
-                start, depth = match.start(), len(trail)
-            if token in ("[", "{"):
-                trail.append(0 if token == "[" else "")
-        before = token
-    return text.count("\n", 0, start) + 1
+    decoder = json.JSONDecoder()
+
+    def skip(at: int) -> int:
+        return _BETWEEN.match(text, at).end()  # type: ignore[union-attr]
+
+    start = skip(0)
+    for part in place:
+        at, index = skip(start + 1), 0
+        while text[start] in "[{" and text[at] not in "]}":
+            key, end = decoder.raw_decode(text, at) if text[start] == "{" else (index, at)
+            if key == part:
+                start = skip(end)
+                break
+            at, index = skip(decoder.raw_decode(text, skip(end))[1]), index + 1
+        else:
+            break
+    return line_at(text, start)

@@ -37,14 +37,12 @@ def read_lattice_queries(
         own: Any = model.task
         starts = (own[0] if start is None else _fitting_pose(model, "start", start))[None]
         goals = (own[1] if goal is None else _fitting_pose(model, "goal", goal))[None]
-    faults = [
-        _fault(model, "start", s) or _fault(model, "goal", g) for s, g in zip(starts, goals, strict=True)
-    ]
-    if wrong := [fault for fault in faults if fault]:
+    possible = model.has_room(starts) & model.has_room(goals, as_goals=True)
+    if len(wrong := np.flatnonzero(~possible)):
+        fault = _fault(model, "start", starts[wrong[0]]) or _fault(model, "goal", goals[wrong[0]])
         logger.warning(
-            "%s: %s, so it has no path (%d such in all)", scen or model.map.name, wrong[0], len(wrong)
+            "%s: %s, so it has no path (%d such in all)", scen or model.map.name, fault, len(wrong)
         )
-    possible = np.array([fault is None for fault in faults])
     return model.states_of(model.cells_of(starts)), goals.astype(np.float64), possible
 
 

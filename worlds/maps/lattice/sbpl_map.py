@@ -1,7 +1,6 @@
 """Reads an SBPL environment over (x, y, heading): a .cfg file."""
 
 import logging
-import re
 from reprlib import repr as brief
 
 import numpy as np
@@ -11,11 +10,9 @@ from raycmax.common.text import StrPath, file_error, read_text
 from raycmax.worlds.maps.grid_map import GROUND, MAX_SIDE, Frame, GridMap, check_size
 from raycmax.worlds.maps.lattice.cost_map import CostMap, Speeds
 from raycmax.worlds.maps.lattice.tokens import Tokens
+from raycmax.worlds.maps.scanning import filled_lines, whole_numbers
 
 logger = logging.getLogger(__name__)
-
-_PLAIN_ROW = re.compile(r"[0-9 \t]*")
-_COST = re.compile(r"\+?0*([0-9]{1,3})(\.0*)?")
 
 
 def read_sbpl_map(path: StrPath) -> CostMap:
@@ -49,26 +46,22 @@ def _read_pose(tokens: Tokens, role: str) -> Floats:
 
 def _read_costs(tokens: Tokens, width: int, height: int) -> Array:
     """(H, W) uint8. Like SBPL, this lets rows be wrapped or joined, and ignores further ones."""
-    rows = [(_read_row(tokens, line), tokens.line) for line in tokens.remaining_lines()]
-    if sum(len(row) for row, _ in rows) != width * height:
-        for row, line in rows:
-            if len(row) != width:
-                raise file_error(tokens.path, line, f"the row has {len(row)} cells, but the width is {width}")
-        if len(rows) < height:
-            raise tokens.error(f"the file ends after {len(rows)} of {height} rows")
+    text, first_line = tokens.rest(), tokens.line or 1
+    costs, begin_line, fault, end = whole_numbers(encoded := text.encode(), 255)
+    if fault:
+        cause = f"a cell's cost should be a whole number from 0 to 255, not {brief(fault)}"
+        raise file_error(tokens.path, first_line + encoded.count(b"\n", 0, end), cause)
+    if len(costs) != width * height:
+        lengths = np.diff(np.flatnonzero(np.append(begin_line, True)))
+        lines = first_line + filled_lines(text)
+        if (wrong := lengths != width).any():
+            cause = f"the row has {lengths[wrong.argmax()]} cells, but the width is {width}"
+            raise file_error(tokens.path, lines[wrong.argmax()], cause)
+        if len(lines) < height:
+            cause = f"the file ends after {len(lines)} of {height} rows"
+            raise file_error(tokens.path, lines.max(initial=first_line), cause)
         logger.warning(
             "%s, line %d: the height is %d, so the rows from here on are ignored",
-            *(tokens.path, rows[height][1], height),
+            *(tokens.path, lines[height], height),
         )
-    return np.concatenate([row for row, _ in rows])[: width * height].reshape(height, width)
-
-
-def _read_row(tokens: Tokens, line: str) -> Array:
-    if _PLAIN_ROW.fullmatch(line) and (row := np.fromstring(line, np.float64, sep=" ")).max() <= 255:
-        return row.astype(np.uint8)
-    costs = []
-    for word in line.split():
-        if not (match := _COST.fullmatch(word)) or int(match[1]) > 255:
-            raise tokens.error(f"a cell's cost should be a whole number from 0 to 255, not {brief(word)}")
-        costs.append(int(match[1]))
-    return np.array(costs, np.uint8)
+    return costs[: width * height].astype(np.uint8).reshape(height, width)
