@@ -167,7 +167,7 @@ class Agent:
         self._replaying = True
         for event in stored.events_after(self.steps, len(self.repetitions), self.tally.steps):
             if isinstance(event, Sensing):
-                self.sense(event.blocked, event.free)
+                self._heed(*self._senses.replay(event.blocked, event.free))
             elif isinstance(event, Repetition):
                 self.end_repetition(event.outcome)
                 self.repetitions[-1] = event
@@ -200,7 +200,7 @@ class Agent:
                 record.terminated,
                 goal=record.goal,
                 succeeded=record.succeeded,
-                collided=record.collision,
+                collided=None if record.collision_inferred else record.collision,
             )
         except Exception:
             # A model that cannot judge a step that it once did is another model.
@@ -273,13 +273,16 @@ class Agent:
         """Measure the model, import, compile and wake the workers, so that the first `act` is on time.
 
         `state` should be where the robot is, since the first one sets the scales. Without `compile_all`,
-        code that only some runs need is left until it is.
+        code that only some runs need is left until it is. Under a deadline, it also makes the first plan.
         """
         with self._working(counted=False):
-            controller, target = self._controller_for(state)[0], self._as_goal(goal)
+            (controller, measured), target = self._controller_for(state), self._as_goal(goal)
             wake(controller, target)
             if compile_all:
                 compile_everything(Agent, self.name, controller, target)
+            if controller.cycle:  # the first cycles could not see far enough to avoid a dead end
+                with suppress(Stuck):
+                    controller.plan_ahead(measured, target)
 
     def act(self, state: ArrayLike, goal: ArrayLike, allowed: ArrayLike | None = None) -> int | None:
         """The action to take, or None at the goal. Raises `Stuck` when there is no way on.
@@ -325,9 +328,9 @@ class Agent:
             terminated: The world ended the repetition. Away from the goal, that is a fall.
             goal: The goal that was pursued, if not that of the last `act`.
             succeeded: The world's own verdict on `next_state`. With False, that is not recorded as the goal.
-            collided: A bumper's or a simulator's word. True marks an obstacle ahead of where the step ended,
-                and False says that there was none. By default a step counts as a collision if the model
-                predicted a move and the robot stayed where it was.
+            collided: A bumper's or a simulator's word. True marks an obstacle, whatever the poses say.
+                By default a step counts as a collision if the model predicted a move and the robot stayed
+                where it was.
         """
         controller, measured = self._controller_for(state)  # first, so that its trainer is paused below
         if controller.cycle:
@@ -388,7 +391,7 @@ class Agent:
                 self._controller.heed_senses(len(freed) > 0)
 
     def sensed(self) -> Array:
-        """(N, W) the points that are believed to be blocked, one for each cell."""
+        """(N, W) the points that are believed to be blocked."""
         return self._senses.points
 
     def update_model(self, model: Any = None) -> None:

@@ -99,7 +99,7 @@ class Intake:
             )
             if real.collided is not None or real.succeeded is not None:
                 contact = step.contact if real.collided is None else real.collided
-                step = replace(step, contact=contact, succeeded=real.succeeded)
+                step = replace(step, contact=contact, bumped=bool(real.collided), succeeded=real.succeeded)
             real.judged = (
                 step,
                 describe_step(controller, self._ledger, step, real.state, real.next_state, self.decided),

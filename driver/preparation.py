@@ -9,9 +9,10 @@ from typing import Any
 import numpy as np
 
 from raycmax.common.arrays import Array
-from raycmax.driver.agents import AGENTS, DEFAULT_AGENT
+from raycmax.driver.agents import AGENTS, DEFAULT_AGENT, make_strategy
 from raycmax.driver.core.controller import Controller
 from raycmax.driver.rehearsal import rehearse
+from raycmax.driver.settings import AgentSettings
 from raycmax.planner.model.calibration import snapped
 from raycmax.planner.search.lockstep import Limits
 
@@ -51,4 +52,5 @@ def compile_everything(
 def _rehearse_once(
     make_agent: Callable[..., Any], name: str, choices: tuple[tuple[str, Any], ...], axes: int, actions: int
 ) -> None:
-    rehearse(partial(make_agent, agent=name, **dict(choices)), axes, actions)
+    expansions = AgentSettings.parse(make_strategy(name).defaults).expansions
+    rehearse(partial(make_agent, agent=name, **dict(choices)), axes, actions, expansions)

@@ -51,6 +51,10 @@ class StepRecord(_Record):
     """False if the step was logged without the model's answer. Its prediction then means nothing."""
     collision: bool | None = None
     """The world's word, or else whether a predicted move was not made. None if it was not recorded."""
+    fell: bool | None = None
+    """It was terminated away from the goal. None if that was not recorded."""
+    collision_inferred: bool = False
+    """It is true, but not by the world's word."""
 
 
 @dataclass(frozen=True)

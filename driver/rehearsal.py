@@ -14,6 +14,8 @@ from raycmax.common.errors import Stuck
 
 World = Literal["walled", "hurried", "slippery", "continuous"]
 _TRIPS, _STEPS = 3, 20
+_EXPANSIONS = 1500
+"""Enough for a deep search. With many axes, one that finds no way would have no end."""
 _GOAL, _WALL, _SIZE = 5, 3, 6
 
 
@@ -40,17 +42,19 @@ class ToyModel:
         return np.asarray(states[:, 0] >= goals[:, 0])
 
 
-def rehearse(make_agent: Callable[..., Any], axes: int, actions: int) -> None:
+def rehearse(make_agent: Callable[..., Any], axes: int, actions: int, expansions: int) -> None:
+    expansions = min(expansions, _EXPANSIONS)
     for world in ("walled", "hurried", "slippery", "continuous"):
         rng, model = np.random.default_rng(0), ToyModel(axes, actions, 1.0 if world == "continuous" else 1)
-        with make_agent(model, **({"expansions": 2} if world == "hurried" else {})) as agent:
+        goal = [_GOAL, 0][:axes]  # obstacles lie on its axes
+        with make_agent(model, expansions=2 if world == "hurried" else expansions) as agent:
             for action in rng.integers(actions, size=_STEPS * (world == "slippery")):
-                agent.observe(np.zeros(axes, int), 0, 1.0, model.moves[action], goal=[_GOAL])
+                agent.observe(np.zeros(axes, int), 0, 1.0, model.moves[action], goal=goal)
             agent.end_repetition("aborted")
             for _ in range(_TRIPS):
                 state = np.zeros(axes, model.moves.dtype)
                 with suppress(Stuck):
-                    while agent.tally.steps < _STEPS and (action := agent.act(state, [_GOAL])) is not None:
+                    while agent.tally.steps < _STEPS and (action := agent.act(state, goal)) is not None:
                         reached = _move(world, model, state, action, rng)
                         agent.observe(state, action, 1.0, reached)
                         state = reached

@@ -107,6 +107,12 @@ def _verdict(info: Any, *names: str, of_parts: Callable[[Any], Any] = np.all) ->
 def _points(info: Any, name: str) -> Array | None:
     """An environment may well use the name for a flag or a mask of its own."""
     given = info.get(name) if isinstance(info, Mapping) else None
+    if (
+        isinstance(given, list | tuple)
+        and given
+        and all(np.shape(row) == np.shape(given[0]) for row in given)
+    ):
+        given = np.array(given)
     return given if isinstance(given, np.ndarray) and given.ndim == 2 and given.dtype.kind in "iuf" else None
 
 

@@ -27,8 +27,8 @@ class DriverSettings(Settings):
 
     first_expansions: int | None = Field(default=None, ge=0)
     """The expansions after which `act` gives its best action so far. They double each time that this happens.
-    0 is no limit. By default 48 if a state takes the model over 7.5 ms and `expansions` is over 10,000.
-    With it, `memory` also asks the model less for its margins."""
+    Such an action may lead into a dead end, and `memory` asks the model less for its margins.
+    By default, and with 0, there is no limit."""
 
     clearance: float | None = Field(default=None, gt=0)
     """How far moves keep from sensed points, in the workspace's units: by default half a move.

@@ -1,11 +1,13 @@
-"""Carries the real steps over to a model that has changed."""
+"""Carries the real steps over to a model that has changed, or back onto its lattice."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from raycmax.common.arrays import Floats
 from raycmax.learner.outcomes.fitter import Evidence
+from raycmax.learner.outcomes.lattice import Lattice
 from raycmax.planner.experience.localise import Localiser
 from raycmax.planner.experience.step import Step
 
@@ -29,6 +31,33 @@ def judge_again(evidence: Evidence, goal: Floats | None) -> None:
     log.replace(rows)
 
 
+def match_again(evidence: Evidence, lattice: Lattice) -> None:
+    """Take each stray pose for the nearest state, and its steps for that state's."""
+    model, log, experience = evidence.model, evidence.log, evidence.experience
+    rows, counters = log.rows.copy(), (experience.steps, experience.repeats)
+    strays = lattice.strays(model, rows["matched"])
+    moved = np.flatnonzero(strays.any(axis=1))
+    experience.keep(
+        ~np.isin(experience.pairs["key"], experience.keys(rows["matched"][moved, 0], rows["action"][moved]))
+    )
+    rows["matched"][strays] -= lattice.offsets(model, rows["matched"][strays])
+    keys = experience.keys(rows["matched"][:, 0], rows["action"].copy())
+    again = np.isin(keys, keys[moved])
+    experience.keep(~np.isin(experience.pairs["key"], keys[moved]))
+    localiser = Localiser(experience, evidence.settings.cost_tolerance)
+    for row in (rows[index] for index in np.flatnonzero(again)):
+        (state, end), cost = row["matched"], float(row["cost"]) if row["cost_measured"] else None
+        goal = row["goal"] if row["fell"] or row["arrived"] else None
+        step = localiser.step(model, state, int(row["action"]), cost, end, goal, bool(row["terminated"]))
+        experience.record(replace(step, bumped=bool(row["bumped"])), int(row["number"]))
+        row["misplaced"] = step.misplaced
+    experience.steps, experience.repeats = counters
+    # A stray outcome was no change in the world.
+    experience.contradictions = float(experience.pairs["flips"].sum())
+    log.replace(rows)
+    log.consult(model)
+
+
 def _judge_pairs(evidence: Evidence, goal: Floats | None) -> None:
     """They may hold outcomes whose steps the log has dropped."""
     model, experience, native = evidence.model, evidence.experience, evidence.model.space.native
@@ -38,7 +67,8 @@ def _judge_pairs(evidence: Evidence, goal: Floats | None) -> None:
     def judge(pair: Any, slot: int) -> Step:
         cost, fell = float(pair["costs"][slot]) if pair["cost_measured"] else None, bool(pair["falls"][slot])
         state, end = native(pair["state"]), native(pair["next_states"][slot])
-        return localiser.step(model, state, int(pair["action"]), cost, end, goal if fell else None, fell)
+        step = localiser.step(model, state, int(pair["action"]), cost, end, goal if fell else None, fell)
+        return replace(step, bumped=bool(pair["bumps"][slot]))
 
     judged = [
         (pair, slot, judge(pair, int(slot)))

@@ -1,15 +1,17 @@
 """The central learner: real steps, sensed points and targets in, beliefs out. It knows no robot's plan."""
 
 from collections.abc import Callable
+from functools import cached_property
 from typing import Any, cast
 
 import numpy as np
 
 from raycmax.common.arrays import Bools, Floats
-from raycmax.learner.judging import judge_again
+from raycmax.learner.judging import judge_again, match_again
 from raycmax.learner.log import Log
 from raycmax.learner.outcomes.choice import fitter_for
 from raycmax.learner.outcomes.fitter import Evidence, Fitter, News
+from raycmax.learner.outcomes.lattice import Lattice
 from raycmax.learner.outcomes.smooth import SMOOTH
 from raycmax.learner.senses import Senses
 from raycmax.learner.settings import LearnerSettings
@@ -91,15 +93,30 @@ class Learner:
 
     def observe(self, step: Step) -> None:
         """If this is broken off, it may be called again."""
-        self.log.add(step)
+        self.log.add(step, self.fitter.contacts if self.fitter else ())
         if self.experience.steps < self.log.count:
             self.experience.record(step, self.log.count)
         if self.fitter and not self.fitter.suits(step):
             self.log.unmatch(self.evidence.model)
             self.start_fitting(may_repeat=False)
             self._publish(News.CHEAPER)
+        elif not self.states_repeat and (lattice := self._regained(step)):
+            match_again(self.evidence, lattice)
+            self.start_fitting(may_repeat=True)
+            self._publish(News.CHEAPER)
         elif self.fitter:
             self._publish(self.fitter.observe(step))
+
+    def _regained(self, step: Step) -> Lattice | None:
+        """The model's lattice, if the poses that were off it have turned out to be strays."""
+        model = self.evidence.model
+        if step.misplaced or not (lattice := self._lattice):
+            return None
+        return lattice.regained(model, self.log.rows["matched"])
+
+    @cached_property
+    def _lattice(self) -> Lattice | None:
+        return Lattice.of(self.evidence.model, self.evidence.origin)
 
     def end_trip(self) -> bool:
         """Returns whether there was one."""
@@ -154,6 +171,7 @@ class Learner:
     def follow_new_model(self, model: CheckedModel, frame: Frame, goal: Floats | None) -> None:
         """The model's answers have changed. Every real step is judged by them."""
         self.follow(model, frame)
+        vars(self).pop("_lattice", None)
         self.senses.settle(model, self.evidence.origin)
         judge_again(self.evidence, goal)
         self._start_afresh()

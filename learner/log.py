@@ -6,7 +6,7 @@ import numpy as np
 from numpy.lib.recfunctions import require_fields
 
 from raycmax.common.arrays import Array, Bools, Floats, Ints
-from raycmax.planner.experience.step import Step, logged_step
+from raycmax.planner.experience.step import EVENTS, Step, logged_step
 from raycmax.planner.model.checked_model import CheckedModel
 from raycmax.planner.model.space import Space
 
@@ -58,8 +58,8 @@ class Log:
                 rows[name] = goal if name == "goal" else self.rows[name]
             self.replace(rows)
 
-    def add(self, step: Step) -> None:
-        """A step that is here already is ignored."""
+    def add(self, step: Step, contacts: Ints | tuple[()] = ()) -> None:
+        """A step that is here already is ignored. `contacts` numbers the steps in which a fit found one."""
         index, number = self.latest.get(step.robot, (0, 0))
         if step.index <= index:
             return
@@ -67,11 +67,12 @@ class Log:
             self.aim(step.goal)
         if (self.count + 1) % (1 + self.capacity // 4) == 0 and len(self.rows) > self.capacity:
             old = np.arange(len(self.rows)) < len(self.rows) - self.capacity
-            self.keep(~old | self.rows["contact"] | (self.rows["terminated"] & ~self.rows["arrived"]))
+            touched = self.rows["contact"] | np.isin(self.rows["number"], contacts)
+            self.keep(~old | touched | (self.rows["terminated"] & ~self.rows["arrived"]))
         if (size := len(self.rows)) == len(self._storage):
             self._hold(self.rows)
         row = self._storage[size]
-        for name in ("robot", "trip", "action", "drift", "reach", "cost", "cost_measured", *_EVENTS):
+        for name in ("robot", "trip", "action", "drift", "reach", "cost", "cost_measured", *EVENTS):
             row[name] = getattr(step, name)
         row["number"], row["previous"] = self.count + 1, number * (step.follows and step.index == index + 1)
         (row["state"], row["next_state"]), row["matched"] = step.measured, (step.state, step.next_state)
@@ -119,9 +120,6 @@ class Log:
         )
         self.count, self.trip_starts = state["count"], tuple(state["trip_starts"])
         self.latest = {robot: (index, number) for robot, index, number in state["robots"]}
-
-
-_EVENTS = ("terminated", "arrived", "fell", "contact", "misplaced")
 
 
 def links(rows: Array) -> Ints:

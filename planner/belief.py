@@ -5,10 +5,13 @@ from dataclasses import dataclass
 from itertools import count
 from typing import Any
 
+import numpy as np
+
 from raycmax.common.arrays import Array, Floats
 from raycmax.planner.experience.sensed import Sensed
 from raycmax.planner.model.checked_model import CheckedModel
-from raycmax.planner.outcomes.model import OutcomeModel
+from raycmax.planner.outcomes.falls import Closure
+from raycmax.planner.outcomes.protocol import OutcomeModel
 from raycmax.planner.search.lookahead import Frame
 from raycmax.planner.search.plan import Plan
 from raycmax.planner.snapshot import Snapshot
@@ -46,6 +49,13 @@ class Belief:
     def blocks(self, plan: Plan, model: CheckedModel) -> bool:
         """Whether the plan crosses a sensed place."""
         return bool(self.sensed and self.sensed.forbids_route(model, plan.states, plan.actions).any())
+
+    def falls_on(self, plan: Plan, model: CheckedModel, goal: Floats) -> bool:
+        """Whether the plan would repeat a fall."""
+        if not (self.outcomes and (falls := self.outcomes.falls) and (count := len(plan.states) - 1) > 0):
+            return False
+        closures = falls.closures(model, plan.moves(model.space.actions), np.tile(goal, (count, 1)))
+        return bool((closures[range(count), plan.actions[:count]] < Closure.OPEN).any())
 
     def upholds(self, plan: Plan, model: CheckedModel) -> bool:
         """Whether the plan is as valid as when it was made."""

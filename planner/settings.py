@@ -106,8 +106,12 @@ class PlannerSettings(Settings):
     """The share of a known route's cost that `memory` goes on spending to find a better one.
     With 0 it keeps to the best route that it knows."""
 
-    retry_budget: float = Field(default=0.1, ge=0)
-    """The share of its cost that `memory` spends on trying blocked ways again. With 0 it never does."""
+    retry_budget: float | None = Field(default=None, ge=0)
+    """The share of its cost that `memory` spends on trying blocked ways again. With 0 it never does.
+    By default 0.1, but only on ways that once worked, unless the world has shown that it changes."""
+
+    fall_retries: int = Field(default=0, ge=0)
+    """How often `memory` risks a fall again when no other way is left."""
 
     max_values: int = Field(default=2_000_000, ge=1)
     """The most exact values that `memory` keeps between trips. The goals pursued longest ago lose theirs."""

@@ -83,13 +83,7 @@ class Controller:
         """Measure the model around a first state (D,)."""
         shared = SharedModel(raw_model, pool, settings)
         space = calibrate(shared, state, settings.tolerance)
-        slow = (
-            shared.judge_cost().is_slow
-            and settings.expansions > CYCLE.deep_search
-            and not settings.deadline_ms
-        )
-        if settings.first_expansions is None:
-            settings = settings.model_copy(update={"first_expansions": CYCLE.first_expansions * slow})
+        shared.judge_cost()
         origin = snapped(raw_model, state[None])[0].astype(np.float64)
         require_fitting_defaults(raw_model, space.native(origin), settings.goal_threshold)
         return cls(shared, space, origin, strategy, settings, pool, senses)
@@ -139,6 +133,14 @@ class Controller:
         self._acted_at = time.perf_counter()
         return decision
 
+    def plan_ahead(self, measured: Array, goal: Array) -> None:
+        """Decide as if there were no deadline. A strategy that keeps plans then has one."""
+        cycle, self.cycle = self.cycle, None
+        try:
+            self._decide(measured, goal, None)
+        finally:
+            self.cycle = cycle
+
     def _decide(self, measured: Array, goal: Array, allowed: Bools | None) -> Decision | None:
         state = self.locate(measured, goal)
         if self.has_arrived(measured, goal):
@@ -155,7 +157,7 @@ class Controller:
             try:
                 decision = self.strategy.decide(self.context, state, target, allowed)
             except Stuck:
-                blame_pose_or_goal(self.model, state, target)
+                blame_pose_or_goal(self.model, self.learner.senses.sensed, state, target)
                 raise
         if target is not before:
             warn_of_goal(self.model, target)
@@ -166,6 +168,8 @@ class Controller:
         next_states, costs = (batch[0] for batch in self.model.successors(state[None]))
         gaps = self.space.distance(measured + self.space.difference(next_states, state), state)
         gaps[(costs == np.inf) | (False if allowed is None else ~allowed)] = np.inf
+        if sensed := self.learner.senses.sensed:
+            gaps[sensed.forbids(self.model, state[None], next_states[None])[0]] = np.inf
         action = int(gaps.argmin())
         if not gaps[action] < self.space.distance(measured, state) + 1:
             raise Stuck(f"{measured.tolist()} is beside the goal, but no move of the model leads into it")
@@ -281,13 +285,6 @@ class Controller:
     def has_arrived(self, measured: Array, goal: Array) -> bool:
         return has_arrived(self.scaling.model_for(goal), measured, goal.astype(np.float64))
 
-    def last_step_arrived(self) -> bool:
-        """A logged step that came without a goal is taken to have reached its own."""
-        measured = self.localiser.measured
-        if self.goal is None or measured is None:
-            return self.goal is None
-        return self.has_arrived(measured, self.model.native_goals(self.goal))
-
     def prepare_values(self, model: CheckedModel, state: Floats, goal: Floats) -> None:
         self.learner.prepare_values(model, state, goal, self.scaling.cost_scale or 1.0)
 
@@ -315,10 +312,10 @@ class Controller:
         try:
             plan = self._plan(state, goal, keep_goal)
         except Stuck:
-            blame_pose_or_goal(model, state, target)
+            blame_pose_or_goal(model, self.learner.senses.sensed, state, target)
             raise
         if not plan.complete:
-            blame_pose_or_goal(model, state, target)
+            blame_pose_or_goal(model, self.learner.senses.sensed, state, target)
         if not keep_goal:
             self.intended = plan.states
         return plan
@@ -328,7 +325,10 @@ class Controller:
             self.fit(urgent=True)
             snapshot = self.context.snapshot(frame=self.scaling.frame_for(goal))
             job = replace(self.strategy.lookahead(self.context), limits=_ROUTE_LIMITS)
-            return Plan.of(job(self.shared, snapshot, (state[None], goal[None].astype(np.float64))))
+            plan = Plan.of(job(self.shared, snapshot, (state[None], goal[None].astype(np.float64))))
+            if not self.strategy.clears(self.context, plan, goal.astype(np.float64)):
+                raise Stuck("every way there is closed by a fall, or by a move that did not get through")
+            return plan
         target = self._pursue(state, goal)
         self.fit(urgent=True)
         return self.strategy.route(self.context, state, target, _ROUTE_LIMITS)

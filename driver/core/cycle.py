@@ -14,9 +14,6 @@ class _Constants(NamedTuple):
     """How long work in slices goes on between pauses. Much less pays only for a round's overhead."""
     recent: int = 50
     """The cycles whose slowest `observe` is allowed for."""
-    first_expansions: int = 48
-    deep_search: int = 10_000
-    """Without a deadline, a slow model acts after the first, if a search may take over the second."""
     longest_fetch: float = 0.5
     """Seconds for which workers fetch ahead while the robot moves. The next search may wait for them."""
 

@@ -7,7 +7,6 @@ from statistics import median
 
 _COSTLY_STATE, _COSTLY_CALL = 150e-6, 2e-3
 """Seconds. Below both, a cache and the way to a worker would cost more than they save."""
-_SLOW_STATE = 7.5e-3
 _LARGEST_BATCH = 256
 _SUSPICIOUS_CALLS = 8
 """So many costly calls in a row have a cheap model timed again: it may have answered from a cache."""
@@ -28,10 +27,6 @@ class ModelCost:
             return 0
         states = 2 * self.per_call / max(self.per_state, 1e-9)
         return min(_LARGEST_BATCH, 1 << math.ceil(math.log2(max(states, 1))))
-
-    @property
-    def is_slow(self) -> bool:
-        return self.per_state >= _SLOW_STATE
 
 
 class ModelTiming:

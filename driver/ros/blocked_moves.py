@@ -1,7 +1,7 @@
-"""What a run's stopped moves say about where obstacles are."""
+"""What a run's stopped moves and falls say about where obstacles are."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -9,14 +9,18 @@ import numpy as np
 from scipy.spatial import cKDTree
 
 from raycmax.common.arrays import Bools, Floats
-from raycmax.driver.records import StepRecord
+from raycmax.driver.records import Repetition, StepRecord
+from raycmax.driver.storage.journal import read_journal
 from raycmax.driver.storage.picture_file import read_picture
-from raycmax.driver.storage.run_folder import holds_run, read_header, read_steps
+from raycmax.driver.storage.run_folder import REPETITIONS, holds_run, read_header, read_steps
 from raycmax.planner.model.raster import Raster
+from raycmax.planner.outcomes.falls import FALLS
 
 CONTACT_RADIUS = 0.1
 """Metres. A contact does not tell how wide the obstacle is."""
 _CONTACT_DEPTH = 0.5
+_WIDEST = 50
+"""In points, the radius of a disc."""
 _SAME = 1e-3
 """In cells."""
 
@@ -24,9 +28,9 @@ _SAME = 1e-3
 @dataclass(frozen=True)
 class Stops:
     cells: Floats
-    """(N, 2) the centres of the model's cells that a move to a neighbour failed to enter."""
+    """(N, 2) the centres of the model's cells that a move to a neighbour failed to enter unharmed."""
     contacts: Floats
-    """(M, 2) points along what stopped moves had left to go."""
+    """(M, 2) points along what stopped moves had left to go, and around falls."""
 
 
 def read_stops(folder: Path, raster: Raster, free: Bools, sensed: Floats) -> Stops:
@@ -36,13 +40,28 @@ def read_stops(folder: Path, raster: Raster, free: Bools, sensed: Floats) -> Sto
     known = read_picture(folder).contacts
     touched = {tuple(contact) for contact in known[:, :2].round(9)} if known.shape[1] > 1 else set()
     left = {_cell(raster, place): index for index, step in enumerate(places) for place in step[:2]}
-    tried, contacts, times = [], [np.empty((0, 2))], []
+    unharmed = {
+        _cell(raster, place[1]): index
+        for index, (step, place) in enumerate(zip(steps, places, strict=True))
+        if not (step.fell or step.collision)
+    }
+    tried, harmful, contacts, times = [], [], [np.empty((0, 2))], []
     for index, (step, (start, end, meant)) in enumerate(zip(steps, places, strict=True)):
         stopped = step.blocked or step.collision or tuple(end.round(9)) in touched
-        if step.predicted_cost is None or not stopped or np.allclose(start, meant):
+        length, stayed = float(np.linalg.norm(meant - start)), np.allclose(start, end)
+        on_cells = _between_neighbours(raster, start, meant) and length > 0
+        if step.fell or (on_cells and step.collision and not (stayed or step.terminated)):
+            # Some worlds report a fall where the move began, or back at the start.
+            site = meant if stayed or np.linalg.norm(end - meant) > 2 * length > 0 else end
+            if not on_cells:
+                contacts.append(_around(site, FALLS.core * length))
+                times += [index] * len(contacts[-1])
+            elif unharmed.get(_cell(raster, site), -1) < index:
+                harmful.append(site)
+        elif step.predicted_cost is None or not stopped or np.allclose(start, meant):
             continue
-        if _between_neighbours(raster, start, meant):
-            if np.allclose(start, end) and left.get(_cell(raster, meant), -1) < index:
+        elif on_cells:
+            if stayed and left.get(_cell(raster, meant), -1) < index:
                 tried.append((start, meant))
         elif not _at_known_wall(raster, free, end):
             contacts.append(_ahead(start, end, meant))
@@ -51,7 +70,7 @@ def read_stops(folder: Path, raster: Raster, free: Bools, sensed: Floats) -> Sto
     passes: Any = cKDTree(places[:, 1]).query_ball_point(points, CONTACT_RADIUS / 2) if len(points) else []
     kept = np.array([max(near, default=-1) <= time for near, time in zip(passes, times, strict=True)], bool)
     walls = {_cell(raster, point) for point in sensed}
-    return Stops(_refused_cells(raster, tried, walls, set(left)), points[kept])
+    return Stops(np.vstack([_refused_cells(raster, tried, walls, set(left)), *harmful]), points[kept])
 
 
 def _steps_with_inherited(folder: Path, seen: set[Path]) -> Iterator[StepRecord]:
@@ -59,7 +78,11 @@ def _steps_with_inherited(folder: Path, seen: set[Path]) -> Iterator[StepRecord]
     earlier = read_header(folder).get("start_from")
     if isinstance(earlier, str) and holds_run(Path(earlier)) and Path(earlier).resolve() not in seen:
         yield from _steps_with_inherited(Path(earlier), seen)
-    yield from read_steps(folder)
+    ended = read_journal(folder / REPETITIONS, Repetition)
+    lost = {index for index, each in enumerate(ended) if each.outcome == "terminated"}
+    for step in read_steps(folder):
+        fell = step.terminated and step.repetition in lost if step.fell is None else step.fell
+        yield replace(step, fell=fell and not step.succeeded)
 
 
 def _places(step: StepRecord) -> list[list[float]]:
@@ -106,3 +129,10 @@ def _ahead(start: Floats, end: Floats, meant: Floats) -> Floats:
     way = (meant - start) / np.linalg.norm(meant - start)
     depth = np.clip((meant - end) @ way, 2 * CONTACT_RADIUS, _CONTACT_DEPTH)
     return np.asarray(end + np.linspace(1.5 * CONTACT_RADIUS, depth, 8)[:, None] * way)
+
+
+def _around(site: Floats, radius: float) -> Floats:
+    """(N, 2) that cover a disc once they are grown."""
+    along = np.linspace(-radius, radius, 3 + 2 * min(int(radius / CONTACT_RADIUS), _WIDEST))
+    offsets = np.stack(np.meshgrid(along, along), axis=-1).reshape(-1, 2)
+    return np.asarray(site + offsets[np.linalg.norm(offsets, axis=1) <= radius + 1e-9])

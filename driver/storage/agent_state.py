@@ -60,12 +60,10 @@ def blank_controller(
     shared, timing = SharedModel(model, pool, settings), saved["core"].get("timing") or {}
     if settings.model_batch is None:
         shared.model_batch = timing.get("model_batch", 0)
-    if settings.first_expansions is None:
-        settings = settings.model_copy(update={"first_expansions": timing.get("first_expansions", 0)})
     controller = Controller(
         shared, Space(**saved["space"]), saved["origin"], strategy, settings, pool, senses
     )
-    if settings.first_expansions == timing.get("first_expansions"):
+    if settings.first_expansions and timing.get("first_expansions") == settings.first_expansions:
         controller.context.allowance = timing["allowance"]
     return controller
 

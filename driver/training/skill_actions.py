@@ -43,6 +43,9 @@ class SkillActions(MotionPrimitives):
         steps: int = 10,
         primitives: Iterable[ArrayLike] = (),
     ) -> None:
+        primitives = list(primitives)
+        arguments = {"policy": policy, "steps": steps, "primitives": primitives}
+        gymnasium.utils.RecordConstructorArgs.__init__(self, **arguments, _disable_deepcopy=True)
         learner, spaces = policy.learner, Spaces.of(env)
         if not isinstance(learner, Snn4hrl | Haar):
             raise InputError(f"skills come from snn4hrl or haar, not from {learner.name}")

@@ -17,7 +17,7 @@ from raycmax.planner.outcomes.places import Workspace
 
 class _Constants(NamedTuple):
     most: int = 500
-    """The latest, since every two are compared."""
+    """Where every two would be compared, only so many are: the latest, or the nearest."""
     first_doubt: float = 0.6
     """The error that says nothing about obstacles before any step has been seen."""
     least_shortfall: float = 0.1
@@ -70,6 +70,15 @@ def _lacking(expected: Floats, real: Floats, doubt: float) -> tuple[Bools, Bools
     return short, short & (made < STALLED * meant)
 
 
+def latest_of_each(points: Floats) -> Bools:
+    """(N, E) -> (N,). Those that round alike are one failure, and only so many repeats of it count."""
+    kinds = np.unique(np.round(points) + 0.0, axis=0, return_inverse=True)[1]
+    order = np.argsort(kinds, kind="stable")
+    later = np.empty(len(kinds), np.int64)
+    later[order] = np.searchsorted(kinds[order], kinds[order], side="right") - np.arange(len(kinds))
+    return later <= OBSTACLES.most_repeats
+
+
 class ContactSearch:
     """Finds the contacts among N measured steps."""
 
@@ -87,6 +96,8 @@ class ContactSearch:
         self.core = max(OBSTACLES.core, float(OBSTACLES.deviations * noise))
         self.lacks = np.zeros_like(self.ends)
         self.passages = np.zeros((len(rows), 2), np.int64)
+        self.touched = np.zeros(len(rows), bool)
+        """Steps that went as expected, although a bumper met something."""
 
     def judge(self, misses: Floats) -> tuple[Bools, Bools]:
         """Which steps were cut short and which stopped, given what remains (N, K) of their errors."""
@@ -103,7 +114,10 @@ class ContactSearch:
         ]
         went, off = np.linalg.norm(rest, axis=1), np.linalg.norm(misses[:, :-1][:, self.others], axis=1)
         held = (went < STALLED) | (off > STALLED * went)
-        return short & held, stopped & held
+        bumped = self.rows["bumped"] & ~self.rows["fell"]
+        self.touched = bumped & ~(short & held)
+        self.lacks[self.touched] = (expected - self.starts)[self.touched]
+        return (short & held) | bumped, (stopped & held) | bumped
 
     def _normals(self, chosen: Bools | Ints) -> Floats:
         lacks = self.lacks[chosen]
@@ -112,10 +126,12 @@ class ContactSearch:
     def passed_later(self, short: Bools) -> Bools:
         """Whether the robot has since been where each step that was cut short had met something."""
         ahead = self.ends[short] + max(self.core, 1.5 * self.doubt) * self._normals(short)
+        free = ~self.touched
         self.passages[short] = passages(
-            ahead, self.starts, self.ends, self.rows["number"].copy(), self.core / 2
+            ahead, self.starts[free], self.ends[free], self.rows["number"][free], self.core / 2
         )
-        return np.asarray(self.passages[:, 1] > self.rows["number"])
+        # The step after a touch begins at the obstacle, wherever that is.
+        return np.asarray(self.passages[:, 1] > self.rows["number"] + self.touched)
 
     def slowed(self, short: Bools) -> Bools:
         """Which of these moves lack the same share of their length as one beside them, as in mud."""
@@ -142,7 +158,11 @@ class ContactSearch:
         return trip_starts[-int(lifetime)] if lifetime <= len(trip_starts) else 0
 
     def obstacles(self, standing: Bools, stopped: Bools, refuted: Bools, fresh: Bools) -> Obstacles | None:
-        rows, chosen = self.rows, np.flatnonzero(standing)[-CONTACTS.most :]
+        rows, chosen = self.rows, np.flatnonzero(standing)
+        alike = np.column_stack(
+            [self.ends[chosen] / OBSTACLES.core, self._normals(chosen), rows["fell"][chosen]]
+        )
+        chosen = chosen[latest_of_each(alike)]
         if not (len(chosen) and self.workspace.exists):
             return None
         contacts = np.zeros(len(chosen), CONTACT)
@@ -158,8 +178,8 @@ class ContactSearch:
         )
         contacts["stopped"] &= fresh[chosen]
         contacts["weight"][~fresh[chosen]] = CONTACTS.old_chance
-        normals, clear = self._normals(chosen), fresh & ~rows["fell"]
-        places = self.ends[chosen] - self.core * normals * contacts["fell"][:, None]
+        normals, clear = self._normals(chosen), fresh & ~(rows["fell"] | self.touched)
+        places = self.ends[chosen] - self.core * normals * (rows["fell"] | self.touched)[chosen, None]
         free = np.concatenate(
             [(self.starts + share * (self.ends - self.starts))[clear] for share in (0, 1 / 3, 2 / 3)]
         )
@@ -175,11 +195,15 @@ class ContactSearch:
 
 def _join_into_walls(contacts: Array, places: Floats, normals: Floats) -> None:
     """Contacts in one place confirm each other, and those that line up reach further."""
-    ways = places[:, None] - places
-    gaps, alike = np.linalg.norm(ways, axis=2), normals @ normals.T > OBSTACLES.slant
-    confirmed = 1 - np.exp((alike & (gaps < 1)) @ np.log1p(-contacts["weight"]))
+    others = cKDTree(places).query(places, range(1, 1 + min(len(places), CONTACTS.most)))[1]
+    ways = places[:, None] - places[others]
+    gaps, alike = (
+        np.linalg.norm(ways, axis=2),
+        (normals[:, None] * normals[others]).sum(axis=2) > OBSTACLES.slant,
+    )
+    confirmed = 1 - np.exp(((alike & (gaps < 1)) * np.log1p(-contacts["weight"])[others]).sum(axis=1))
     contacts["weight"] = np.minimum(confirmed, 1 - OBSTACLES.negligible)
-    askew = np.abs((ways * (normals[:, None] + normals)).sum(axis=2)) / 2
+    askew = np.abs((ways * (normals[:, None] + normals[others])).sum(axis=2)) / 2
     # Each of the two normals is uncertain.
     lined_up, contacts["radius"] = alike & (askew <= 2 * OBSTACLES.slant * gaps), OBSTACLES.radius
     for _ in range(2):

@@ -6,12 +6,12 @@ from dataclasses import dataclass
 from enum import IntEnum
 from typing import Any, ClassVar
 
-from raycmax.common.arrays import Floats
+from raycmax.common.arrays import Floats, Ints
 from raycmax.learner.log import Log
 from raycmax.planner.experience.pairs import Experience
 from raycmax.planner.experience.step import Step
 from raycmax.planner.model.checked_model import CheckedModel
-from raycmax.planner.outcomes.model import OutcomeModel
+from raycmax.planner.outcomes.protocol import OutcomeModel
 from raycmax.planner.settings import PlannerSettings
 
 
@@ -57,6 +57,11 @@ class Fitter(ABC):
     @property
     @abstractmethod
     def outcomes(self) -> OutcomeModel: ...
+
+    @property
+    def contacts(self) -> Ints | tuple[()]:
+        """The numbers of the steps that the log must keep for it."""
+        return ()
 
     def suits(self, step: Step) -> bool:
         return True

@@ -58,7 +58,9 @@ def fit_noise(experience: Experience, shares: Floats | None) -> tuple[Noise, Boo
 
 
 def noise_of(experience: Experience, shares: Floats, tries: Floats, pooled: Floats) -> Noise:
-    outcomes = (experience.pairs[name].copy() for name in ("weights", "next_states", "costs", "falls"))
+    outcomes = (
+        experience.pairs[name].copy() for name in ("weights", "next_states", "costs", "falls", "bumps")
+    )
     return Noise(shares, tries, pooled, *outcomes)
 
 

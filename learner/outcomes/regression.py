@@ -25,6 +25,11 @@ class _Constants(NamedTuple):
     """The unexplained error that is expected before any step."""
     rounds: int = 3
     """Of weighting the steps anew, and within each, of following the evidence."""
+    most_features: int = 100
+    """A fit takes the cube of their number. With more, each output is fitted to a choice of them."""
+    chosen: int = 32
+    steps_a_feature: int = 8
+    """The choice grows with the steps, since among many features some would fit a few by chance."""
     lengths: tuple[float, ...] = (0.7, 1.5, 3.0)
     noise_shares: tuple[float, ...] = (0.02, 0.5)
     """The local residual's choices, among which leaving each step out decides."""
@@ -35,6 +40,8 @@ class _Constants(NamedTuple):
 
 
 REGRESSION = _Constants()
+_CONSTANT = 3
+"""The group of features that is 1."""
 
 
 def fit_dynamics(pairs: Pairs, errors: Floats, trust: Floats) -> tuple[DynamicsResidual, Floats]:
@@ -47,27 +54,30 @@ def fit_dynamics(pairs: Pairs, errors: Floats, trust: Floats) -> tuple[DynamicsR
     groups, idle, outputs = pairs.feature_groups(), pairs.idle, errors.shape[1]
     features, left_out = np.hstack(groups), np.zeros_like(errors)
     labels = np.repeat(np.arange(len(groups)), [group.shape[1] for group in groups])
-    weights, covariances = (
-        np.zeros((2, len(labels), outputs)),
-        np.zeros((2, outputs, len(labels), len(labels))),
-    )
-    parts = [
-        (kind, output, rows, _Regression(_own_axis_apart(labels, output, pairs.space.axes)))
-        for kind, output in np.ndindex(2, outputs)
-        if np.abs(errors[rows := (idle[:, output] == kind) & (trust > 0), output]).max(initial=0) > 1e-4
-    ]
+    size = len(labels) if len(labels) <= REGRESSION.most_features else REGRESSION.chosen
+    weights, covariances = np.zeros((2, len(labels), outputs)), np.zeros((2, outputs, size, size))
+    columns, parts = np.zeros((2, outputs, size), np.int64), []
+    for kind, output in np.ndindex(2, outputs):
+        if np.abs(errors[rows := (idle[:, output] == kind) & (trust > 0), output]).max(initial=0) > 1e-4:
+            own = _own_axis_apart(labels, output, pairs.space.axes)
+            chosen = _chosen(features[rows], errors[rows, output], (own != labels) | (labels == _CONSTANT))
+            columns[kind, output, : len(chosen)] = chosen
+            parts.append(
+                (kind, output, rows, chosen, features[np.ix_(rows, chosen)], _Regression(own, chosen))
+            )
     for _ in range(REGRESSION.rounds):
         worst = np.zeros(len(errors))
-        for kind, output, rows, regression in parts:
-            fitted = regression.fit(features[rows], errors[rows, output], trust[rows])
-            weights[kind, :, output], covariances[kind, output], left_out[rows, output] = fitted
+        for kind, output, rows, chosen, used, regression in parts:
+            fitted, block = regression.fit(used, errors[rows, output], trust[rows]), slice(len(chosen))
+            weights[kind, chosen, output], covariances[kind, output, block, block] = fitted[:2]
+            left_out[rows, output] = fitted[2]
             misses = np.abs(errors[rows, output] - left_out[rows, output])
             spread = max(float(robust_spread(misses)), REGRESSION.first_error / len(misses) ** 0.5)
             worst[rows] = np.maximum(worst[rows], misses / spread)
         trust = (trust > 0) / (1 + (worst / OBSTACLES.deviations) ** 4)
     pause()
     shares = _useful_shares(errors, left_out, trust, idle)
-    residual = DynamicsResidual(weights * shares[:, None], covariances, np.abs(errors).max(axis=0))
+    residual = DynamicsResidual(weights * shares[:, None], columns, covariances, np.abs(errors).max(axis=0))
     return residual, left_out * np.where(idle, shares[1], shares[0])
 
 
@@ -120,6 +130,16 @@ def _useful_shares(errors: Floats, left_out: Floats, trust: Floats, idle: Bools)
     return np.asarray(shares * (explained > total * 4 / (trust.sum(axis=1) + 4)))
 
 
+def _chosen(features: Floats, errors: Floats, likely: Bools) -> Ints:
+    """(N, F), (N,) -> all features, or the `likely` (F,) ones and those that best fit what these leave."""
+    if len(likely) <= REGRESSION.most_features:
+        return np.arange(len(likely))
+    left = errors - features[:, likely] @ np.linalg.lstsq(features[:, likely], errors)[0]
+    fits = np.where(likely, np.inf, (left @ features) ** 2 / ((features**2).sum(axis=0) + 1e-12))
+    count = min(REGRESSION.chosen, likely.sum() + len(errors) // REGRESSION.steps_a_feature)
+    return np.argsort(-fits, kind="stable")[:count]
+
+
 def _own_axis_apart(labels: Ints, output: int, axes: int) -> Ints:
     """An axis's error most often follows that axis's own move, so those features get groups of their own."""
     labels = labels.copy()
@@ -131,8 +151,8 @@ def _own_axis_apart(labels: Ints, output: int, axes: int) -> Ints:
 class _Regression:
     """One output. The variances carry over from one `fit` to the next."""
 
-    def __init__(self, labels: Ints) -> None:
-        self.labels = labels
+    def __init__(self, labels: Ints, chosen: Ints) -> None:
+        self.labels = labels[chosen]
         self.variances = REGRESSION.first_variance / np.maximum(np.bincount(labels), 1)
         self.noise = REGRESSION.first_error**2
 

@@ -8,11 +8,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from raycmax.common.arrays import Array, Bools, Floats
+from raycmax.common.arrays import Array, Bools, Floats, Ints
 from raycmax.common.background import pause
 from raycmax.common.saving import revived
 from raycmax.learner.log import links
-from raycmax.learner.outcomes.contacts import CONTACTS, ContactSearch
+from raycmax.learner.outcomes.change import CHANGE
+from raycmax.learner.outcomes.contacts import ContactSearch, latest_of_each
+from raycmax.learner.outcomes.falls import smooth_falls
 from raycmax.learner.outcomes.fitter import Evidence, Fitter, News
 from raycmax.learner.outcomes.regression import REGRESSION, fit_dynamics, fit_local, robust_spread
 from raycmax.planner.experience.step import STALLED, Step
@@ -28,7 +30,7 @@ from raycmax.planner.settings import PlannerSettings
 
 class _Constants(NamedTuple):
     window: int = 10_000
-    """The latest steps, which are fitted with all older contacts and falls. It keeps a fit's time flat."""
+    """The latest steps, fitted with older failures that still stand. That keeps a fit's time flat."""
     regressed: int = 1000
     """The latest of those, to which the dynamics residual is fitted."""
     growth: float = 0.1
@@ -47,6 +49,8 @@ class _Moment(NamedTuple):
     steps: int
     trip_starts: tuple[int, ...]
     goal_axes: int
+    standing: tuple[int, ...] | None
+    """The steps before the window that the last fit held for failures. None takes all."""
 
 
 class SmoothFitter(Fitter):
@@ -54,24 +58,28 @@ class SmoothFitter(Fitter):
 
     def __init__(self, evidence: Evidence) -> None:
         super().__init__(evidence)
-        self._moment, self._outcomes = self.job()()  # nothing can be planned without one
+        self._moment, self._outcomes = self._job_for(self._now(None))()  # nothing can be planned without one
         self.changes = 0
 
     @property
     def outcomes(self) -> SmoothOutcomes:
         return self._outcomes
 
+    @property
+    def contacts(self) -> Ints:
+        return self._outcomes.failures.steps
+
     def observe(self, step: Step) -> News:
         log, fitted = self.evidence.log, self._outcomes
         row, waited = log.rows[-1:], log.count - self._moment.steps
-        due = step.fell or waited >= min(SMOOTH.longest_wait, SMOOTH.growth * len(log.rows))
+        due = step.fell or step.bumped or waited >= min(SMOOTH.longest_wait, SMOOTH.growth * len(log.rows))
         self.changes += due or (step.predicted_cost < np.inf and self._is_a_surprise(row))
         if (
             self.due
             and self.evidence.settings.deadline_ms
-            and _still(self.evidence.model, row, fitted.steps)[0]
+            and (step.fell or _still(self.evidence.model, row, fitted.steps)[0])
         ):
-            # The fit may take several cycles, and until then a stall must not be repeated.
+            # The fit may take several cycles, and until then a stall or a fall must not be repeated.
             stalls = row if fitted.stalls is None else np.concatenate([fitted.stalls, row])
             self._outcomes = replace(fitted, stalls=stalls)
             return News.DEARER
@@ -89,12 +97,20 @@ class SmoothFitter(Fitter):
         return News.NONE
 
     def job(self) -> Callable[[], tuple[_Moment, SmoothOutcomes]]:
+        rows, failed = self.evidence.log.rows, self._outcomes.failures.steps
+        first = rows["number"][-SMOOTH.window] if len(rows) > SMOOTH.window else 0
+        return self._job_for(self._now(tuple(failed[failed < first].tolist())))
+
+    def _now(self, standing: tuple[int, ...] | None) -> _Moment:
         log = self.evidence.log
-        return self._job_for(_Moment(log.count, log.trip_starts, log.goal_axes or log.space.axes))
+        return _Moment(log.count, log.trip_starts, log.goal_axes or log.space.axes, standing)
 
     def _job_for(self, moment: _Moment) -> Callable[[], tuple[_Moment, SmoothOutcomes]]:
         rows, model = self.evidence.log.rows, self.evidence.model
         rows = rows[: bisect_right(rows["number"], moment.steps)]
+        if moment.standing is not None and len(rows) > SMOOTH.window:
+            old = np.arange(len(rows)) < len(rows) - SMOOTH.window
+            rows = rows[~old | np.isin(rows["number"], moment.standing)]
         fit = partial(fit_smooth, model, self.evidence.settings, rows, moment.goal_axes, moment.trip_starts)
         return lambda: (moment, fit())
 
@@ -116,8 +132,7 @@ def fit_smooth(
 ) -> SmoothOutcomes:
     """From the rows of a log."""
     space, zero, off = model.space, np.zeros(model.space.axes), settings.switch_off
-    recent = np.arange(len(rows)) >= len(rows) - SMOOTH.window
-    rows = rows[(recent | rows["contact"] | rows["fell"]) & (rows["model_cost"] < np.inf)]
+    logged, rows = rows, rows[rows["model_cost"] < np.inf]
     fitted = SmoothOutcomes(space.scales, Workspace(goal_axes), zero, zero)
     if len(rows):
         workspace = Workspace.measure(model, rows["state"], rows["state"] + rows["model_move"], goal_axes)
@@ -128,6 +143,7 @@ def fit_smooth(
     if settings.noise is not None:
         noise = np.broadcast_to(settings.noise, fitted.steps.shape)
         fitted = replace(fitted, noise=noise, spread=np.maximum(np.sqrt(2) * noise, fitted.spread))
+    fitted = replace(fitted, falls=smooth_falls(model, fitted, logged, settings.fall_retries))
     return (
         fitted if "margin" in off else replace(fitted, margin=Margin.of(model, fitted.spread, fitted.steps))
     )
@@ -145,7 +161,7 @@ def _with_errors(
     steps, latest = fitted.steps, slice(-SMOOTH.regressed, None)
     errors, pairs = model_errors(model, rows, steps), Pairs.logged(model.space, rows, steps)
     still = _still(model, rows, steps)
-    usable = ~(still | rows["fell"])
+    usable = ~(still | rows["fell"] | rows["bumped"])
     residual, left_out = fit_dynamics(pairs[latest], errors[latest], 1.0 * usable[latest])
     fitted = _uncertain_by(fitted, rows[latest][usable[latest]], (errors[latest] - left_out)[usable[latest]])
     pause()
@@ -174,12 +190,22 @@ def _with_errors(
     pause()
     contact = short & ~rows["arrived"]
     fresh = rows["number"] > search.expired(contact & stopped, trip_starts)
+    changing = bool((contact & stopped & (search.passages[:, 0] > 0)).sum() > CHANGE.flukes)
+    fresh |= rows["fell"]
     obstacles = search.obstacles((contact & ~passed) | rows["fell"], stopped, contact & passed, fresh)
     pause()
     least = OBSTACLES.deviations * np.linalg.norm(fitted.spread / steps) + STALLED
-    stalled = ((still & ~short & (np.linalg.norm(pairs.moves, axis=1) > least)) | rows["fell"]) & fresh
-    stalls = rows[stalled & ~_worked_later(model, rows, stalled, usable, steps)][-CONTACTS.most :]
-    return replace(fitted, obstacles=obstacles, stalls=stalls if len(stalls) else None)
+    stalled = still & ~(short & fitted.workspace.exists) & (np.linalg.norm(pairs.moves, axis=1) > least)
+    stalled = (
+        (stalled | (rows["bumped"] & ~rows["arrived"] & (not fitted.workspace.exists)))
+        & fresh
+        & ~rows["fell"]
+    )
+    stalled[stalled] = latest_of_each(
+        np.column_stack([rows["state"] / (STALLED * steps), rows["action"]])[stalled]
+    )
+    stalls = rows[stalled & ~_worked_later(model, rows, stalled, usable, steps)]
+    return replace(fitted, obstacles=obstacles, stalls=stalls if len(stalls) else None, changing=changing)
 
 
 def _still(model: CheckedModel, rows: Array, steps: Floats) -> Bools:
@@ -207,7 +233,7 @@ def _uncertain_by(fitted: SmoothOutcomes, rows: Array, misses: Floats) -> Smooth
 
 def _worked_later(model: CheckedModel, rows: Array, stalled: Bools, moved: Bools, steps: Floats) -> Bools:
     worked = np.zeros(len(rows), bool)
-    for row in np.flatnonzero(stalled)[-CONTACTS.most :]:
+    for row in np.flatnonzero(stalled):
         later = rows[row:][moved[row:] & (rows["action"][row:] == rows["action"][row])]
         gaps = np.abs(model.space.difference(later["state"], rows["state"][row]))
         worked[row] = (gaps < STALLED * steps).all(axis=1).any()

@@ -8,6 +8,7 @@ import numpy as np
 from raycmax.common.arrays import Bools, Ints
 from raycmax.learner.log import Log
 from raycmax.learner.outcomes.change import CHANGE, Volatility
+from raycmax.learner.outcomes.falls import lattice_falls
 from raycmax.learner.outcomes.fitter import Evidence, Fitter, News
 from raycmax.learner.outcomes.lattice import Lattice
 from raycmax.learner.outcomes.noise import fit_noise, is_noisy, noise_of
@@ -16,6 +17,7 @@ from raycmax.learner.outcomes.shift import fit_shifts
 from raycmax.planner.experience.step import Step
 from raycmax.planner.keyed_rows import FrozenRows
 from raycmax.planner.model.keys import combine
+from raycmax.planner.outcomes.falls import LatticeFalls
 from raycmax.planner.outcomes.risk import RiskMap
 from raycmax.planner.outcomes.shifts import Shifts
 from raycmax.planner.outcomes.table import Noise, TableOutcomes, pair_table
@@ -45,12 +47,14 @@ class TableFitter(Fitter):
         """Plans that were made between some news and its fit lack the new risks."""
         self._outcomes: TableOutcomes | None = None
         self._follow(None)
+        self._falls = lattice_falls(evidence, bool(self._noise))
         self.end_trip()
 
     @property
     def outcomes(self) -> TableOutcomes:
+        changing = self.evidence.experience.contradictions > 0
         self._outcomes = self._outcomes or TableOutcomes(
-            FrozenRows(self._table), self._risk, self._noise, self._shifts
+            FrozenRows(self._table), self._risk, self._noise, self._shifts, self._falls, changing
         )
         return self._outcomes
 
@@ -69,11 +73,22 @@ class TableFitter(Fitter):
             self._flickers += bool(pair["run"] == 1)
         elif (pair["run"] == 1) == step.blocked:  # it worked last time
             self._volatility = self._volatility.counting(True, step.blocked)
-        if not self._follow(row):
+        noisy, news = bool(self._noise), self._follow(row)
+        if (self._falls or step.fell or noisy != bool(self._noise)) and self._closes_anew():
+            self.changes, self._news = self.changes + 1, self._news + 1
+            return News.CHEAPER
+        if not news:
             return News.NONE
         self.changes, self._news = self.changes + 1, self._news + 1
         was_wrong = held is not None and held["wrong"]
         return News.CHEAPER if was_wrong or self._noise or self._is_a_shortcut(step) else News.DEARER
+
+    def _closes_anew(self) -> bool:
+        def closed(falls: LatticeFalls | None) -> bytes:
+            return falls.closed.rows.tobytes() if falls else b""
+
+        before, self._falls = self._falls, lattice_falls(self.evidence, bool(self._noise))
+        return closed(before) != closed(self._falls)
 
     def _is_a_shortcut(self, step: Step) -> bool:
         """Whether the step cost less than expected, or got further than the heuristic allows for its cost."""
@@ -106,17 +121,19 @@ class TableFitter(Fitter):
         wrong = ~pairs["resembles"][each, slots, pairs["action"]]
         if only_noise is not None:
             wrong &= ~only_noise
+        wrong |= (bumped := pairs["bumps"][each, slots])
         next_states = np.where(wrong[:, None], pairs["next_states"][each, slots], pairs["predicted"])
         costs = np.where(pairs["falls"][each, slots], np.inf, pairs["costs"][each, slots])
         costs = np.where(wrong & (pairs["predicted_cost"] < np.inf), costs, pairs["predicted_cost"])
 
         own = table.edit(pairs["key"].copy())
-        news = table["wrong"][own] != wrong
+        news = (table["wrong"][own] != wrong) | (table["bumped"][own] != bumped)
         if wrong.any():
             moved = (table["next_state"][own] != next_states).any(axis=1)
             news |= wrong & (moved | ~np.isclose(table["cost"][own], costs, 0.01, 0))
         table["next_state"][own], table["cost"][own], table["wrong"][own] = next_states, costs, wrong
-        table["worked"][own] = pairs["discrepancies"] < pairs["tries"]
+        table["worked"][own] = (pairs["discrepancies"] < pairs["tries"]) & ~(bumped & (pairs["flips"] == 0))
+        table["bumped"][own] = bumped
         for name in ("state", "action", "predicted", "predicted_cost", "step", "tries"):
             table[name][own] = pairs[name]
         return bool(news.any())
@@ -131,7 +148,8 @@ class TableFitter(Fitter):
         ages = len(starts) - np.searchsorted(starts, table["step"])
         confirmations = np.where(table["worked"], 0, np.clip(table["tries"] - 1, 0, 8))
         old = ages >= volatility.lifetime * (1 + CHANGE.confirmed * volatility.persistence) ** confirmations
-        rows, self._outcomes = table.edit(table["key"][old & (table["tries"] > 0)]), None
+        old &= (table["tries"] > 0) & (table["cost"] < np.inf)
+        rows, self._outcomes = table.edit(table["key"][old]), None
         table["wrong"][rows], table["tries"][rows] = False, 0
         return News.CHEAPER
 
@@ -185,6 +203,7 @@ class TableFitter(Fitter):
         self._noise = derived["noise"] and noise_of(self.evidence.experience, *derived["noise"])
         self._volatility = Volatility(*derived["volatility"])
         self._flickers, self._fitted_pairs, self._news, self._fitted_news = derived["counts"]
+        self._closes_anew()
 
 
 def _changes_in(log: Log) -> tuple[Volatility, int]:

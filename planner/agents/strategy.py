@@ -161,6 +161,10 @@ class Strategy(Rule, Saved):
         """The deep search behind `Agent.route`."""
         return Plan.of(mind.view(self.rules()[0]).search(state[None], goal[None], limits))
 
+    def clears(self, mind: AgentContext, route: Plan, goal: Floats) -> bool:
+        """Whether a route of `lookahead`'s search may leave the agent."""
+        return True
+
     def learn(self, mind: AgentContext, step: Step) -> None:
         """Called after each real step, once `mind.experience` holds it."""
         mind.fit_values(step)

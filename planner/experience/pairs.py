@@ -74,6 +74,7 @@ class Experience:
                 ("next_keys", "i8", (PAIRS.outcomes,)),
                 ("costs", "f8", (PAIRS.outcomes,)),
                 ("falls", "?", (PAIRS.outcomes,)),
+                ("bumps", "?", (PAIRS.outcomes,)),
                 ("resembles", "?", (PAIRS.outcomes, space.actions + 1)),
             ]
         )
@@ -121,8 +122,9 @@ class Experience:
         self._count_outcome(pair, step)
         pair["tries"] += 1
         pair["cost_measured"] |= step.cost_measured
-        if step.discrepancy:
+        if step.discrepancy or step.bumped_on_the_way:
             self.surprising.edit(self.space.keys(step.state[None]))
+        if step.discrepancy:
             pair["discrepancies"] += 1
             pair["observed"], pair["observed_cost"] = step.next_state, step.cost
         if step.misplaced and not pair["misplaced"] and step.predicted_cost < np.inf:
@@ -134,12 +136,13 @@ class Experience:
         next_state = step.next_state if step.misplaced else step.predicted
         key, weights = self.space.key(next_state), pair["weights"]
         same = (weights > 0) & (pair["next_keys"] == key) & (pair["falls"] == step.fell)
-        same &= (pair["resembles"] == step.resembles).all(axis=1)
+        same &= (pair["resembles"] == step.resembles).all(axis=1) & (pair["bumps"] == step.bumped_on_the_way)
         slot = int(same.argmax() if same.any() else weights.argmin())
         if not same.any():
             weights[slot] = 0
             pair["next_states"][slot], pair["next_keys"][slot] = next_state, key
             pair["falls"][slot], pair["resembles"][slot] = step.fell, step.resembles
+            pair["bumps"][slot] = step.bumped_on_the_way
         flipped = pair["tries"] > 0 and slot != pair["latest"]
         pair["run"] = 1 if flipped else pair["run"] + 1
         pair["flips"] += flipped
@@ -181,15 +184,19 @@ class Experience:
         self._index_incorrect()
 
     def _make_room(self) -> None:
-        """Drop a quarter: the pairs on which the model was right go first, the oldest first."""
-        order = np.lexsort((self.pairs["step"], self.pairs["discrepancies"] > 0))
-        wanted = np.ones(len(order), bool)
-        wanted[order[: len(order) - 3 * self.most_pairs // 4]] = False
-        self.keep(wanted)
+        """Drop a quarter: those on which the model was right first, the oldest first, and no harmful one."""
+        pairs, count = self.pairs, self.most_pairs // 4
+        stalls = pairs["resembles"][..., -1] & pairs["misplaced"][:, None]
+        harmful = ((pairs["falls"] | pairs["bumps"] | stalls) & (pairs["weights"] > 0)).any(axis=1)
+        if np.count_nonzero(~harmful) >= count:
+            wanted = np.ones(len(pairs), bool)
+            wanted[np.lexsort((pairs["step"], pairs["discrepancies"] > 0, harmful))[:count]] = False
+            self.keep(wanted)
 
     def _index_incorrect(self) -> None:
         self.surprising = KeyedRows([])
-        self.surprising.edit(self.space.keys(self.pairs["state"][self.pairs["discrepancies"] > 0]))
+        surprised = (self.pairs["discrepancies"] > 0) | self.pairs["bumps"].any(axis=1)
+        self.surprising.edit(self.space.keys(self.pairs["state"][surprised]))
         misplaced, self.misplaced = self.pairs.rows[self.pairs["misplaced"]], KeyedRows([])
         self.misplaced.edit(misplaced["key"].copy())
         self.incorrect = IncorrectPairs.empty(self.space, self.radius).added(

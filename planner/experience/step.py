@@ -11,6 +11,7 @@ Outcome = Literal["goal", "step-limit", "stuck", "terminated", "aborted"]
 """How a repetition ended."""
 STALLED = 0.25
 """A move that makes less than this share of its length has been stopped."""
+EVENTS = ("terminated", "arrived", "fell", "contact", "bumped", "misplaced")
 
 
 @dataclass(frozen=True)
@@ -47,6 +48,8 @@ class Step:
     arrived: bool = False
     contact: bool = False
     """A bumper's word, or else whether a predicted move was not made."""
+    bumped: bool = False
+    """That was a bumper's word."""
     succeeded: bool | None = None
     """The world's own verdict on `next_state`."""
     robot: int = 0
@@ -61,14 +64,17 @@ class Step:
         """The next state or the cost is not the model's."""
         return not self.resembles[self.action]
 
+    @property
+    def bumped_on_the_way(self) -> bool:
+        """Only the bumper tells that something is there. Docking may touch."""
+        return self.bumped and not (self.blocked or self.arrived or self.fell)
+
 
 def logged_step(axes: int, goal_axes: int) -> np.dtype[np.void]:
     """A row of the log. docs/runs.md describes the columns, which are part of the checkpoint format."""
     numbers = [(name, "i8") for name in ("number", "robot", "trip", "previous", "action")]
     points = [(name, "f8", (axes,)) for name in ("state", "next_state", "model_move", "drift", "reach")]
-    flags = [
-        (name, "?") for name in ("cost_measured", "terminated", "arrived", "fell", "contact", "misplaced")
-    ]
+    flags = [(name, "?") for name in ("cost_measured", *EVENTS)]
     others = [
         ("matched", "f8", (2, axes)),
         ("goal", "f8", (goal_axes,)),

@@ -105,12 +105,13 @@ def _first_successors(model: Any, states: Array) -> tuple[Floats, Floats, bool]:
 
 def _typical_steps(moves: Floats, periods: Floats) -> Floats:
     """(N, D) -> (D,) the median move along each axis, among those that move it."""
-    steps = np.ones(len(periods))
+    steps, longest = np.ones(len(periods)), np.abs(moves).max(initial=0)
     for axis, period in enumerate(periods):
         lengths = np.abs(moves[:, axis])
         if period:
             lengths = np.minimum(lengths % period, -lengths % period)
-        moving = lengths[lengths > 1e-9 * max(period, lengths.max(initial=0))]
+        # In a corridor, all that moves an axis may be the rounding error of a sine.
+        moving = lengths[lengths > max(1e-9 * max(period, lengths.max(initial=0)), 1e-12 * longest)]
         if len(moving):
             steps[axis] = np.quantile(moving, 0.5, method="lower")
     return steps

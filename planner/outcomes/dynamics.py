@@ -92,8 +92,10 @@ class DynamicsResidual:
 
     weights: Floats
     """(2, F, K) for axes that move, and for idle ones."""
+    columns: Ints
+    """(2, K, S) the features that each output was fitted to."""
     covariances: Floats
-    """(2, K, F, F) those of the weights' posterior."""
+    """(2, K, S, S) those of their weights' posterior."""
     largest: Floats
     """(K,) the largest errors that it was fitted to."""
 
@@ -109,6 +111,6 @@ class DynamicsResidual:
 
     def variances(self, pairs: Pairs) -> Floats:
         """(N, K) of the predictions."""
-        features = np.hstack(pairs.feature_groups())
+        features = np.moveaxis(np.hstack(pairs.feature_groups())[:, self.columns], 0, 2)
         moving, idle = ((features @ self.covariances) * features).sum(axis=-1)
         return np.asarray(np.where(pairs.idle, idle.T, moving.T))

@@ -17,6 +17,8 @@ class _Constants(NamedTuple):
     """How many of them a plan keeps from what is forbidden."""
     near: float = 2.5
     """How far from the robot a margin is worth further calls of the model."""
+    most_axes: int = 8
+    """With more, all are moved at once, in this many patterns of signs."""
     route_errors: float = 30.0
     """A route's errors grow to about this many of one step's, so a plan aims that deep into the goal."""
     most_depth: float = 0.3
@@ -42,6 +44,10 @@ class Margin:
         uncertain = MARGIN.deviations * spread > 1e-3 * steps
         straight = uncertain & (model.space.periods == 0)
         offsets = np.diag(MARGIN.deviations * spread)[straight if straight.any() else uncertain]
+        if len(offsets) > MARGIN.most_axes:
+            from scipy.linalg import hadamard
+
+            offsets = hadamard(MARGIN.most_axes)[:, np.arange(len(offsets)) % MARGIN.most_axes] @ offsets
         depths = np.minimum(MARGIN.route_errors * spread, MARGIN.most_depth * steps)
         return cls(np.concatenate([offsets, -offsets]), depths, steps) if len(offsets) else None
 
@@ -54,7 +60,7 @@ class Margin:
             halves = next_states - model.space.difference(next_states, states[:, None]) / 2
             points = np.stack([halves, next_states])[:, None] + self.offsets[:, None, None]
             costs += prices.collision * (1 - model.is_valid(points).all(axis=0).mean(axis=0))
-        elif robot is not None and not (prices.shallow and model.is_costly):
+        elif robot is not None and not (prices.hurried and model.is_costly):
             gaps = np.linalg.norm(model.space.difference(states, robot) / self.steps, axis=1)
             if (near := gaps < (1e-9 if prices.frugal else MARGIN.near)).any():
                 costs[near] += prices.collision * self._share_forbidden(model, states[near])

@@ -7,9 +7,9 @@ import numpy as np
 from raycmax.common.arrays import Array, Floats
 from raycmax.planner.experience.marks import MOST_MARKS, Held, Kind, Marks
 from raycmax.planner.model.checked_model import CheckedModel
-from raycmax.planner.outcomes.model import OutcomeModel
 from raycmax.planner.outcomes.obstacles import Obstacles
 from raycmax.planner.outcomes.picture import LATEST_STEPS, MOST_ARROWS, corrections_at
+from raycmax.planner.outcomes.protocol import OutcomeModel
 from raycmax.planner.outcomes.smooth import SmoothOutcomes
 from raycmax.planner.outcomes.table import TableOutcomes
 

@@ -1,12 +1,11 @@
-"""What every outcome model answers, and the terms on which it is asked."""
+"""The terms on which an outcome model is asked."""
 
 from dataclasses import dataclass
-from typing import NamedTuple, Protocol
+from typing import NamedTuple
 
 import numpy as np
 
 from raycmax.common.arrays import Bools, Floats, Ints
-from raycmax.planner.experience.step import Step
 from raycmax.planner.model.checked_model import CheckedModel
 
 
@@ -59,6 +58,8 @@ class Prices:
     """Such a search would walk through everything cheaper before it paid a large surcharge."""
     frugal: bool = False
     """The model is slow, so a margin that needs further calls of it is kept on the next move alone."""
+    hurried: bool = False
+    """There is a deadline, which leaves a costly model no time for such calls."""
 
 
 class Moves(NamedTuple):
@@ -74,34 +75,3 @@ class Moves(NamedTuple):
     @classmethod
     def of(cls, model: CheckedModel, states: Floats) -> "Moves":
         return cls(states, *model.successors(states))
-
-
-class OutcomeModel(Protocol):
-    """What the moves really do. It never changes and never fits: the learner publishes another."""
-
-    @property
-    def failures(self) -> Failures: ...
-
-    @property
-    def suspects(self) -> bool:
-        """Whether caution makes any difference."""
-
-    def predict(
-        self,
-        model: CheckedModel,
-        moves: Moves,
-        goals: Floats,
-        prices: Prices,
-        boldness: Boldness,
-        robot: Floats | None = None,
-    ) -> None:
-        """Turn the model's next states and costs into the expected ones, with their prices, in place."""
-
-    def uncertainty(self, model: CheckedModel, moves: Moves) -> Floats:
-        """(B, A, D) the standard deviation of the real next state about the expected one."""
-
-    def retries(self, model: CheckedModel, state: Floats, action: int, doubt: Doubt) -> bool:
-        """Whether this move is believed to fail, and is open only through `doubt`."""
-
-    def failed(self, step: Step, number: int) -> bool:
-        """Whether it holds that this real step, which it has been fitted to, went wrong."""

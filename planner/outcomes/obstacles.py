@@ -67,17 +67,17 @@ class Obstacles:
         return Failures(self.contacts["step"], self.contacts["worked"], self.contacts["fell"])
 
     def meet(self, starts: Floats, ends: Floats, heeded: Bools) -> tuple[Floats, Floats]:
-        """For moves (B, W) -> (B, A, W): the chance of a collision, and how many stops each would repeat.
+        """For moves (B, W) -> (B, A, W): the chance of a collision, and `_repeats`.
 
         Only the `heeded` (M,) contacts count.
         """
         reach = 3 * self.contacts["radius"].max() + 1
         near = self.tree.query(starts, OBSTACLES.nearest, distance_upper_bound=reach)[1]
-        chances, repeats = np.zeros(ends.shape[:2]), np.zeros(ends.shape[:2])
+        chances, repeats = np.zeros(ends.shape[:2]), np.zeros((2, *ends.shape[:2]))
         if (close := near[:, 0] < len(self.contacts)).any():
             starts, ends, near = starts[close], ends[close], near[close]
             known = (self.contacts, self.tree.data, self.normals, heeded)
-            repeats[close] = _repeats(starts, ends, near, *known, self.core)
+            repeats[:, close] = _repeats(starts, ends, near, *known, self.core)
             points = np.stack([(starts[:, None] + ends) / 2, ends], axis=2)
             been = np.full((*points.shape[:3], OBSTACLES.visits), self.visited.n)
             # Only where there is a chance to take back is it worth asking where the robot has been.
@@ -170,16 +170,17 @@ def _repeats(
     heeded: Bools,
     core: float,
 ) -> Floats:
-    """(B, A) the stops just ahead of which each move would head into the obstacle again."""
-    repeats = np.zeros(ends.shape[:2])
+    """(2, B, A) the stops, and the other contacts, just ahead of which each move would head in again."""
+    repeats = np.zeros((2, ends.shape[0], ends.shape[1]))
     for row in range(len(starts)):
         for index in near[row]:
-            if index < len(places) and heeded[index] and contacts[index].stopped:
-                centre = places[index] + core * normals[index]
+            if index < len(places) and heeded[index]:
+                centre, kind = places[index] + core * normals[index], int(not contacts[index].stopped)
                 for action in range(ends.shape[1]):
                     length, inward = _offset(ends[row, action], starts[row], normals[index])
                     if inward > max(OBSTACLES.slant * np.sqrt(length), OBSTACLES.core / 3):
-                        repeats[row, action] += _squared_gap(centre, starts[row], ends[row, action]) < core**2
+                        gap = _squared_gap(centre, starts[row], ends[row, action])
+                        repeats[kind, row, action] += gap < core**2
     return repeats
 
 

@@ -4,8 +4,8 @@ import numpy as np
 
 from raycmax.common.arrays import Array, Floats
 from raycmax.planner.model.checked_model import CheckedModel
-from raycmax.planner.outcomes.model import OutcomeModel
 from raycmax.planner.outcomes.obstacles import Obstacles
+from raycmax.planner.outcomes.protocol import OutcomeModel
 from raycmax.planner.outcomes.smooth import SmoothOutcomes
 
 LATEST_STEPS, MOST_ARROWS, _MOST_PIXELS = 1000, 48, 20_000

@@ -24,8 +24,6 @@ class _Constants(NamedTuple):
     """At full caution, a pair is taken to go wrong if its chance is within this of certainty."""
     state_weight: float = 0.65
     """What a step of the state still counts beside a workspace, which may leave out axes that matter."""
-    falls_risked: int = 3
-    """How often a move that has only ever ended in a fall is made, if there is no other way."""
 
 
 RISK = _Constants()

@@ -8,11 +8,12 @@ from functools import cached_property
 
 import numpy as np
 
-from raycmax.common.arrays import Array, Floats, Ints
+from raycmax.common.arrays import Array, Bools, Floats, Ints
 from raycmax.planner.experience.step import STALLED, Step
 from raycmax.planner.model.calibration import snapped
 from raycmax.planner.model.checked_model import CheckedModel
 from raycmax.planner.outcomes.dynamics import DynamicsResidual, Pairs
+from raycmax.planner.outcomes.falls import SmoothFalls
 from raycmax.planner.outcomes.local import LocalResidual
 from raycmax.planner.outcomes.margin import Margin
 from raycmax.planner.outcomes.model import NO_DOUBT, Boldness, Doubt, Failures, Moves, Prices
@@ -33,10 +34,14 @@ class SmoothOutcomes:
     local: LocalResidual | None = None
     obstacles: Obstacles | None = None
     stalls: Array | None = None
-    """The logged steps on which nothing moved, or the robot fell."""
+    """The logged steps on which nothing moved."""
+    falls: SmoothFalls | None = None
+    changing: bool = False
     margin: Margin | None = None
     newest: int = 0
     """The number of the last step that it was fitted to."""
+
+    veers = False
 
     @cached_property
     def failures(self) -> Failures:
@@ -45,6 +50,8 @@ class SmoothOutcomes:
             found.append(self.obstacles.failures)
         if self.stalls is not None:
             found.append(_as_failures(self.stalls))
+        if self.falls:
+            found.append(_as_failures(self.falls.rows))
         return Failures(*map(np.concatenate, zip(*found, strict=True)))
 
     @property
@@ -60,15 +67,21 @@ class SmoothOutcomes:
         boldness: Boldness,
         robot: Floats | None = None,
     ) -> None:
-        self.correct(model, moves)
+        self.expect(model, moves)
+        if self.falls:
+            self.falls.charge(model, moves, goals, prices, boldness.doubt)
         chances, repeats = self.hazards(model, moves, boldness.doubt)
-        moves.costs[:] += prices.collision * boldness.caution * chances / (1 - chances)
-        moves.costs[:] += np.where(repeats < OBSTACLES.most_repeats, prices.repeat * repeats, np.inf)
+        # To meet a contact again is no mere suspicion, even if it only cut a move short.
+        caution = np.where(repeats[1] > 0, 1, boldness.caution)
+        moves.costs[:] += prices.collision * caution * chances / (1 - chances)
+        moves.costs[:] += np.where(repeats[0] < OBSTACLES.most_repeats, prices.repeat * repeats[0], np.inf)
         if self.margin:
             self.margin.charge(model, moves, goals, prices, robot)
 
-    def correct(self, model: CheckedModel, moves: Moves) -> None:
-        """Change the model's next states and costs to the expected ones."""
+    def stops(self, model: CheckedModel, moves: Moves) -> Bools:
+        return np.asarray(self.hazards(model, moves, NO_DOUBT)[1][0] > 0)
+
+    def expect(self, model: CheckedModel, moves: Moves, doubt: Doubt = NO_DOUBT) -> None:
         if self.residual or self.local:
             states, next_states, costs = moves
             errors = self._errors(model, states, self._pairs(model, moves)).reshape(*costs.shape, -1)
@@ -89,27 +102,27 @@ class SmoothOutcomes:
         )
 
     def hazards(self, model: CheckedModel, moves: Moves, doubt: Doubt) -> tuple[Floats, Floats]:
-        """(B, A) each: the chance of meeting an obstacle, and how many failures the move would repeat."""
+        """The chance (B, A) of meeting an obstacle, and (2, B, A) the stops and other contacts met again."""
         states, next_states, costs = moves
-        chances, repeats = np.zeros(costs.shape), np.zeros(costs.shape)
+        chances, repeats = np.zeros(costs.shape), np.zeros((2, *costs.shape))
         if known := self.obstacles:
             ends = np.where((costs < np.inf)[..., None], next_states, states[:, None])
-            heeded = ~doubt.covers(known.failures)
+            heeded = ~doubt.covers(known.failures) | known.contacts["fell"]
             chances, repeats = known.meet(self.workspace(model, states), self.workspace(model, ends), heeded)
         if self.stalls is not None:
             stalls = self.stalls[~doubt.covers(_as_failures(self.stalls))]
             gaps = np.abs(model.space.difference(states[:, None], stalls["state"]))
             near = (gaps < STALLED * self.steps + OBSTACLES.deviations * self.spread).all(axis=2)
-            repeats = np.maximum(repeats, near @ np.eye(costs.shape[1])[stalls["action"]])
+            repeats[0] = np.maximum(repeats[0], near @ np.eye(costs.shape[1])[stalls["action"]])
         return chances, repeats
 
     def hazard_of(self, model: CheckedModel, state: Floats, action: int, doubt: Doubt) -> tuple[float, float]:
         """`hazards` for one move."""
         if not len(self.failures.steps):
             return 0.0, 0.0
-        self.correct(model, moves := Moves.of(model, state[None]))
+        self.expect(model, moves := Moves.of(model, state[None]))
         chances, repeats = self.hazards(model, moves, doubt)
-        return float(chances[0, action]), float(repeats[0, action])
+        return float(chances[0, action]), float(repeats[0, 0, action])
 
     def retries(self, model: CheckedModel, state: Floats, action: int, doubt: Doubt) -> bool:
         believed, heeded = (self.hazard_of(model, state, action, each)[1] > 0 for each in (NO_DOUBT, doubt))
@@ -154,5 +167,5 @@ def model_errors(model: CheckedModel, rows: Array, steps: Floats) -> Floats:
     return np.column_stack([errors, np.log(ratios)])
 
 
-def _as_failures(stalls: Array) -> Failures:
-    return Failures(stalls["number"], np.zeros(len(stalls), bool), stalls["fell"])
+def _as_failures(rows: Array) -> Failures:
+    return Failures(rows["number"], np.zeros(len(rows), bool), rows["fell"])

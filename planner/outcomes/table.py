@@ -12,6 +12,7 @@ from raycmax.planner.keyed_rows import FrozenRows, KeyedRows
 from raycmax.planner.model.checked_model import CheckedModel
 from raycmax.planner.model.keys import with_every_action
 from raycmax.planner.model.space import Space
+from raycmax.planner.outcomes.falls import LatticeFalls
 from raycmax.planner.outcomes.model import NO_DOUBT, Boldness, Doubt, Failures, Moves, Prices
 from raycmax.planner.outcomes.risk import RISK, RiskMap
 from raycmax.planner.outcomes.shifts import Shifts
@@ -28,7 +29,8 @@ def pair_table(axes: int) -> KeyedRows:
             ("predicted_cost", "f8"),
             ("next_state", "f8", (axes,)),
             ("cost", "f8"),
-            ("wrong", "?"),  # it differs from the model's
+            ("wrong", "?"),  # it differs from the model's, or is `bumped`
+            ("bumped", "?"),  # the robot moved, but its bumper met something
             ("worked", "?"),  # the model's outcome has been seen at some time
             ("step", "i8"),
             ("tries", "i8"),  # 0 once it has expired
@@ -38,9 +40,7 @@ def pair_table(axes: int) -> KeyedRows:
 
 def doubted(pairs: Array, doubt: Doubt) -> Bools:
     """Which of these rows of a `pair_table` are due for another try."""
-    fell = pairs["cost"] == np.inf
-    hopeless = fell & ~pairs["worked"] & (pairs["tries"] >= RISK.falls_risked)
-    return np.asarray(doubt.covers(Failures(pairs["step"], pairs["worked"], fell)) & ~hopeless)
+    return doubt.covers(Failures(pairs["step"], pairs["worked"], pairs["cost"] == np.inf))
 
 
 def surcharges(chances: Floats, prices: Prices) -> Floats:
@@ -66,6 +66,8 @@ class Noise(NamedTuple):
     """(P, M)"""
     falls: Bools
     """(P, M)"""
+    bumps: Bools
+    """(P, M)"""
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,6 +77,8 @@ class TableOutcomes(Growing):
     noise: Noise | None = None
     """None unless a pair may do one thing or another."""
     shifts: Shifts | None = None
+    falls: LatticeFalls | None = None
+    changing: bool = False
 
     @property
     def pairs(self) -> KeyedRows:
@@ -84,6 +88,10 @@ class TableOutcomes(Growing):
     def failures(self) -> Failures:
         wrong = self.pairs.rows[self.pairs["wrong"]]
         return Failures(wrong["step"], wrong["worked"], wrong["cost"] == np.inf)
+
+    @property
+    def veers(self) -> Bools | bool:
+        return self.noise.shares.diagonal() <= 0.5 if self.noise else False
 
     @property
     def suspects(self) -> bool:
@@ -102,8 +110,24 @@ class TableOutcomes(Growing):
         """(B, D) -> (B, A), with -1 for a pair that was never tried."""
         return self.pairs.find(with_every_action(space.keys(states), space.actions))
 
-    def correct(self, space: Space, moves: Moves, doubt: Doubt = NO_DOUBT) -> Bools:
-        """Put the believed outcomes in place of the model's. Returns which pairs (B, A) have been tried."""
+    def tried(self, space: Space, states: Floats) -> Bools:
+        """(B, D) -> (B, A), at any time."""
+        return self._rows_of(space, states) >= 0
+
+    def expect(self, model: CheckedModel, moves: Moves, doubt: Doubt = NO_DOUBT) -> None:
+        self.correct(model.space, moves, doubt)
+
+    def stops(self, model: CheckedModel, moves: Moves) -> Bools:
+        stops = (rows := self._rows_of(model.space, moves.states)) >= 0
+        held, keys = self.pairs.rows[rows[stops]], model.space.keys
+        stops[stops] = held["wrong"] & (keys(held["next_state"]) != keys(moves.next_states[stops]))
+        return stops
+
+    def correct(self, space: Space, moves: Moves, doubt: Doubt = NO_DOUBT, bump: float = 0.0) -> Bools:
+        """Put the believed outcomes in place of the model's, with a price for a `bump` on the way.
+
+        Returns which pairs (B, A) have been tried.
+        """
         rows = self._rows_of(space, moves.states)
         tried = rows >= 0
         if tried.any():
@@ -113,6 +137,7 @@ class TableOutcomes(Growing):
             wrong = held["wrong"] & ~doubted(held, doubt) if any(doubt) else held["wrong"]
             changed = origins[wrong], actions[wrong]
             moves.next_states[changed], moves.costs[changed] = held["next_state"][wrong], held["cost"][wrong]
+            moves.costs[changed] += bump * held["bumped"][wrong]
         return tried
 
     def predict(
@@ -124,9 +149,15 @@ class TableOutcomes(Growing):
         boldness: Boldness,
         robot: Floats | None = None,
     ) -> None:
-        untried = (moves.costs < np.inf) & ~self.correct(model.space, moves, boldness.doubt)
-        if not boldness.caution:
-            return
+        untried = (moves.costs < np.inf) & ~self.correct(model.space, moves, boldness.doubt, prices.repeat)
+        if boldness.caution:
+            self._guess(model, moves, untried, prices, boldness)
+        if self.falls:
+            self.falls.charge(model, moves, goals, prices, boldness.doubt)
+
+    def _guess(
+        self, model: CheckedModel, moves: Moves, untried: Bools, prices: Prices, boldness: Boldness
+    ) -> None:
         if shifts := self.shifts:
             shifts.apply(model, moves, untried & shifts.everywhere)
         if self.risk:
@@ -159,14 +190,14 @@ class TableOutcomes(Growing):
         return bool(row >= 0 and self.pairs["wrong"][row] and doubted(self.pairs.rows[[row]], doubt)[0])
 
     def failed(self, step: Step, number: int) -> bool:
-        return step.discrepancy
+        return step.discrepancy or step.bumped_on_the_way
 
     def split(self) -> tuple[Array, Any]:
         return self.rows.base, self._additions
 
     @cached_property
     def _additions(self) -> tuple[Any, ...]:
-        return self.rows.additions, self.risk, self.noise, self.shifts
+        return self.rows.additions, self.risk, self.noise, self.shifts, self.falls, self.changing
 
     @classmethod
     def join(cls, base: Array, additions: Any) -> Self:

@@ -3,11 +3,13 @@
 import math
 import time
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 from raycmax.common.arrays import Bools, Floats
 from raycmax.planner.search.forest import SearchResult
 from raycmax.planner.search.lockstep import Limits
 from raycmax.planner.search.lookahead import View
+from raycmax.planner.search.pace import Progress
 
 _RESERVE = 8
 """A search leaves one in so many of the remaining expansions, for what is tried if it finds no way."""
@@ -28,6 +30,10 @@ class Budget:
 
     def part(self, expansions: int) -> "Budget":
         return Budget(expansions, self.deadline, self.allowance - self.spent, self)
+
+    @cached_property
+    def _progress(self) -> Progress:
+        return Progress(self.expansions)
 
     @property
     def out_of_time(self) -> bool:
@@ -50,6 +56,8 @@ class Budget:
         if most < limits.expansions or self.deadline is not None:
             most = max(1, math.ceil(min(most, limits.expansions)))
             limits = replace(limits, expansions=most, deadline=self.deadline)
+        if self.expansions < math.inf:
+            limits = replace(limits, progress=self._progress)
         found, charged = view.search(state[None], goal[None], limits, allowed), self
         while charged:
             charged.spent += int(found.expansions[0])

@@ -25,7 +25,7 @@ from raycmax.planner.search.kernels import (
     reach_apart,
     unvalue,
 )
-from raycmax.planner.search.pace import Pace
+from raycmax.planner.search.pace import Pace, Progress
 
 NO_LEAVES: Floats = np.empty((0, 0))
 Fetch = Callable[[Floats, Callable[[], Floats], float | None], bool]
@@ -65,6 +65,8 @@ class Limits:
     """Whether the expanded states and their targets are returned."""
     reenter: bool = False
     """Whether a route whose first action is restricted may pass through its root again."""
+    progress: Progress | None = None
+    """That of the decision which it is part of."""
 
     @classmethod
     def deep(cls, expansions: int) -> Self:
@@ -109,7 +111,7 @@ def search(
     ways = limits.width > 1, merging, bounded is not None
     places, finished = np.arange(len(roots)), dict[int, SearchResult]()
     pace = (
-        Pace(limits.deadline, limits.expansions, bool(fetch))
+        Pace(limits.deadline, limits.progress or Progress(limits.expansions), bool(fetch))
         if width > 1 or limits.deadline is not None
         else None
     )

@@ -8,7 +8,7 @@ import numpy as np
 from raycmax.common.arrays import Floats, Ints
 from raycmax.common.saving import revived
 from raycmax.planner.model.space import Space
-from raycmax.planner.outcomes.model import CAREFUL, Boldness
+from raycmax.planner.outcomes.model import CAREFUL, Boldness, Moves
 from raycmax.planner.search.forest import SearchResult
 
 
@@ -62,6 +62,11 @@ class Plan:
     def after(self, action: int) -> Self:
         """What is left once the robot has taken this action: nothing, if it was another than the plan's."""
         return self.rest(1 if len(self.actions) and self.actions[0] == action else len(self.actions))
+
+    def moves(self, actions: int) -> Moves:
+        """Its N − 1 moves, each in the place of all the state's actions."""
+        ends = self.states[1:, None].repeat(actions, axis=1)
+        return Moves(self.states[:-1], ends, np.ones(ends.shape[:2]))
 
     def beats(self, other: "Plan") -> bool:
         return self.cost < other.cost * (1 - 1e-9)

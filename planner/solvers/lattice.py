@@ -6,9 +6,11 @@ from typing import NamedTuple, cast
 import numpy as np
 
 from raycmax.common.arrays import Floats
+from raycmax.planner.experience.step import Step
 from raycmax.planner.model.compiled_form import has_compiled_form
 from raycmax.planner.model.graphs import cost_to_go
 from raycmax.planner.outcomes.boxes import within
+from raycmax.planner.outcomes.falls import Closure
 from raycmax.planner.outcomes.model import Boldness
 from raycmax.planner.outcomes.table import TableOutcomes
 from raycmax.planner.search.forest import SearchResult
@@ -36,9 +38,8 @@ class LatticeSolver(Solver):
     def outcomes(self) -> TableOutcomes:
         return cast(TableOutcomes, self.belief.outcomes)
 
-    @property
-    def is_exact(self) -> bool:
-        return self.weight == 1
+    def cost_of(self, step: Step, failed: bool) -> float:
+        return step.cost + self.prices.repeat * step.bumped_on_the_way
 
     @property
     def _is_compiled(self) -> bool:
@@ -112,7 +113,10 @@ class LatticeSolver(Solver):
         """The cheapest one through tried pairs, which may join parts of several trips."""
         table, space = self.outcomes.pairs, self.model.space
         pairs = table.rows[(table["cost"] < np.inf) & (table["tries"] > 0)]
-        states, costs = np.concatenate([state[None], pairs["state"], pairs["next_state"]]), pairs["cost"]
+        if falls := self.outcomes.falls:
+            pairs = pairs[falls.of_keys(space.keys(pairs["next_state"])) == Closure.OPEN]
+        states = np.concatenate([state[None], pairs["state"], pairs["next_state"]])
+        costs = pairs["cost"] + self.prices.repeat * pairs["bumped"]
         _, firsts, nodes = np.unique(space.keys(states), return_index=True, return_inverse=True)
         tails, heads = np.split(nodes[1:], 2)
         if nodes[0] not in tails:

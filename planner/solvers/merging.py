@@ -1,6 +1,7 @@
 """A* where states do not repeat: it expands one state in each cell, but states keep their coordinates."""
 
 from dataclasses import replace
+from functools import cached_property
 from typing import Any, NamedTuple, cast
 
 import numpy as np
@@ -17,6 +18,7 @@ from raycmax.planner.search.lookahead import View
 from raycmax.planner.search.plan import Plan
 from raycmax.planner.solvers.corridor import CORRIDOR, Alongside
 from raycmax.planner.solvers.rule import OutcomeRule
+from raycmax.planner.solvers.safe_way import SafeWay
 from raycmax.planner.solvers.solver import SEARCH, Solver
 
 
@@ -26,6 +28,10 @@ class _Constants(NamedTuple):
     growth: float = 1.4
     first_trial: int = 8000
     """They grow by that factor when a search has spent this many expansions, or later on more."""
+    least_effort: int = 500
+    """So many expansions take no longer than a fit."""
+    tightenings: int = 8
+    """After so many the weight is 1."""
     finer: int = 3
     """The parts into which a cell is cut, along each axis, if merging closes the only way."""
     noise_allowed: float = 5.0
@@ -57,6 +63,16 @@ class MergingSolver(Solver):
     def weight(self) -> float:
         """Under a deadline it never falls, since a long search would cost real steps."""
         return self.search_weight if self.settings.deadline_ms and not self.guided else super().weight
+
+    @cached_property
+    def safe_way(self) -> SafeWay | None:
+        """The best trip, unless the robot has since fallen on it."""
+        if not ((falls := self.outcomes.falls) and (trip := self.best_trip(self.aim.best_steps))):
+            return None
+        later = falls.rows["number"].max() > self.aim.best_steps[0]
+        if later and self.belief.falls_on(trip, self.model, self.aim.goal):
+            return None
+        return SafeWay.through(self.model, falls, self.belief.frame.clip, trip.states)
 
     def settings_in_effect(self) -> dict[str, Any]:
         sizes = {"resolution": tuple(self.cells.tolist()), "noise": tuple(self.outcomes.noise.tolist())}
@@ -111,12 +127,26 @@ class MergingSolver(Solver):
         most = self.settings.expansions
         if self.aim.far:  # such a robot searches again at every step
             most = min(most, max(SEARCH.costly, most // 50))
+        elif plan := self._within_effort(state, boldness):
+            return plan
         found = self._search_in_fitting_cells(state, boldness, most)
         if found.values[0] == np.inf:  # a dead end among merged states proves nothing about their neighbours
             return self._past_dead_end(state, boldness, found)
         if not found.reached_goal[0]:
             self.note_values()
         return Plan.of(found)
+
+    def _within_effort(self, state: Floats, boldness: Boldness) -> Plan | None:
+        """The weight rises again, for good, if its fall has made the search longer than it was at first."""
+        while self.aim.effort and self.aim.trips and self.weight < self.search_weight and not self.guided:
+            found = self.informed_search(state, boldness, max(self.aim.effort, MERGING.least_effort))
+            if found.reached_goal[0]:
+                return Plan.of(found)
+            if found.values[0] == np.inf or self.budget.out_of_time:
+                break
+            self.searches.pop()
+            self.aim = self.aim._replace(trips=min(self.aim.trips, MERGING.tightenings) - 1, tightest=True)
+        return None
 
     def _search_in_fitting_cells(self, state: Floats, boldness: Boldness, most: int) -> SearchResult:
         """Cells that nobody has given grow until a search of a fair size reaches the goal."""
@@ -137,7 +167,7 @@ class MergingSolver(Solver):
             found = self.search(rule, state)
         if found.values[0] == np.inf and (self.outcomes.residual or self.outcomes.local):
             plain = replace(self.belief, outcomes=replace(self.outcomes, residual=None, local=None))
-            found = replace(self, belief=plain).search(rule, state)
+            found = self.search(rule, state, belief=plain)
         return Plan.of(found)
 
     def resume(self, plan: Plan, state: Floats, boldness: Boldness) -> Plan | None:
@@ -154,7 +184,8 @@ class MergingSolver(Solver):
         if not (best_trip := self.best_trip(best_steps)):
             return None
         rest = self.nearest_rest(best_trip, state)
-        return rest if self._starts_at(rest, state) else self._adapt(rest, state, CAREFUL)
+        unspoilt = not (self.outcomes.failures.steps >= best_steps[0]).any()
+        return rest if unspoilt and self._starts_at(rest, state) else self._adapt(rest, state, CAREFUL)
 
     def nearest_rest(self, route: Plan, state: Floats) -> Plan:
         return route.rest(int(self.model.space.distance(route.states[:-1], state).argmin()))

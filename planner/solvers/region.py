@@ -50,6 +50,8 @@ class Dynamics(NamedTuple):
     """(P, M) each outcome's row in the region; -1 for a fall."""
     costs: Floats
     """(P, M)"""
+    pits: Bools
+    """(N,) the states in which the robot falls."""
     failure: float
     """The cost of a fall or a dead end."""
 
@@ -140,7 +142,7 @@ class Region(KeyedRows):
             self.find(space.keys(pairs["next_state"][rows])),
             pairs["cost"][rows],
         )
-        usable = self["expanded"][:, None] & (costs < np.inf) & (heads >= 0)
+        usable = self["expanded"][:, None] & (costs < np.inf) & (heads >= 0) & ~dynamics.pits[heads]
         ends = np.flatnonzero(self["at_goal"])
         if not len(ends):
             return np.full(len(self), np.inf)
@@ -151,6 +153,7 @@ class Region(KeyedRows):
     def solve(self, dynamics: Dynamics, closed: bool, unit_cost: float, deadline: float | None) -> None:
         """Sweep, nearest to the goal first. If `closed`, the rim is a step out of the way, not a way out."""
         order = np.argsort(self["value"], kind="stable")
+        order, self["value"][dynamics.pits] = order[~dynamics.pits[order]], dynamics.failure
         sweeps = int(np.clip(REGION.work / (self["costs"].size * len(dynamics.shares)), 3, 1000))
         for _ in range(sweeps):
             change = 0.0

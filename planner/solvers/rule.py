@@ -14,6 +14,8 @@ from raycmax.planner.search.sweep import Swept
 from raycmax.planner.search.values import Residual, ValueTable
 from raycmax.planner.solvers.explored import Trace
 from raycmax.planner.solvers.guide import learned_residuals
+from raycmax.planner.solvers.lookout import Lookout
+from raycmax.planner.solvers.safe_way import SafeWay
 
 _EMPTY = ValueTable()
 
@@ -35,10 +37,16 @@ class OutcomeRule(Rule):
     """What the fully compiled loop takes for the heuristic."""
     trace: Trace | None = None
     """Is given every round's edges."""
+    safe_way: SafeWay | None = None
+    lookout: Lookout | None = None
 
     def revise(self, edges: Edges) -> None:
         view, moves = edges.view, Moves(edges.states, edges.next_states, edges.costs)
         view.parts["outcomes"].predict(view.model, moves, edges.goals, self.prices, self.boldness, self.robot)
+        if self.safe_way:
+            self.safe_way.charge(view.model, moves, view.parts["outcomes"])
+        if self.lookout:
+            self.lookout.confine(view.model, moves)
         if self.trace:
             self.trace.add(moves)
 
@@ -52,6 +60,9 @@ class OutcomeRule(Rule):
             corrected: Bools = surprising.find(view.space.keys(states)) >= 0
             if self.boldness.caution:
                 corrected |= outcomes.may_guess(view.model, states)
+            if falls := outcomes.falls:
+                ends = view.model.successors(states)[0]
+                corrected |= falls.near(view.model, ends).any(axis=1)
             return corrected
 
         return Tables(

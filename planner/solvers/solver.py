@@ -12,7 +12,9 @@ from raycmax.common.arrays import Bools, Floats
 from raycmax.planner.belief import Belief
 from raycmax.planner.experience.step import Step
 from raycmax.planner.model.checked_model import CheckedModel
-from raycmax.planner.outcomes.model import Boldness, OutcomeModel, Prices
+from raycmax.planner.model.compiled_form import has_compiled_form
+from raycmax.planner.outcomes.model import Boldness, Prices
+from raycmax.planner.outcomes.protocol import OutcomeModel
 from raycmax.planner.search.budget import Budget
 from raycmax.planner.search.forest import SearchResult
 from raycmax.planner.search.lockstep import Limits
@@ -20,8 +22,10 @@ from raycmax.planner.search.lookahead import Rule, View
 from raycmax.planner.search.plan import Plan
 from raycmax.planner.settings import PlannerSettings
 from raycmax.planner.solvers.explored import Trace
+from raycmax.planner.solvers.lookout import Lookout
 from raycmax.planner.solvers.notes import GoalNotes, Notes
 from raycmax.planner.solvers.rule import OutcomeRule
+from raycmax.planner.solvers.safe_way import SafeWay
 
 
 class _Constants(NamedTuple):
@@ -48,13 +52,17 @@ class Aim(NamedTuple):
 
     goal: Floats
     trips: int = 0
-    """How often the task has been done."""
+    """How often the task has been done, as far as that tightens the weight."""
     guided: bool = False
     """The residual orders the search, within its bound."""
     far: bool = False
     """Searches run out of expansions, so even a residual that is not trusted is consulted."""
     traced: bool = False
     """The search's edges are kept, for the residual to learn from."""
+    best_steps: tuple[int, ...] = ()
+    effort: int = 0
+    tightest: bool = False
+    """These are the task's account's, and whether `trips` has stopped rising."""
 
 
 @dataclass(eq=False)
@@ -78,6 +86,7 @@ class Solver(ABC):
     def __post_init__(self) -> None:
         self.searches: list[tuple[OutcomeRule, SearchResult]] = []
         """Those that `solve` has made."""
+        self.lookout = Lookout(self.aim.goal)
 
     @abstractmethod
     def solve(self, state: Floats, boldness: Boldness) -> Plan:
@@ -132,9 +141,14 @@ class Solver(ABC):
         return None
 
     @property
-    def is_exact(self) -> bool:
-        """Whether a search that reaches the goal has found the best way."""
-        return False
+    def is_settled(self) -> bool:
+        """Whether a later trip's search, of the same belief, would find no better way."""
+        return self.weight == 1 or self.aim.tightest
+
+    @cached_property
+    def safe_way(self) -> SafeWay | None:
+        falls = self.outcomes.falls
+        return SafeWay(falls, self.belief.frame.clip) if falls and self.aim.best_steps else None
 
     @property
     def needs_guidance(self) -> bool:
@@ -182,17 +196,17 @@ class Solver(ABC):
         settings, frame = self.settings, self.belief.frame
         surcharge, collision = settings.surcharge * frame.space.unit_cost, settings.collision_cost
         collision = self.default_collision * surcharge if collision is None else collision
-        shallow = settings.expansions < SEARCH.deep or bool(settings.deadline_ms)
-        return Prices(
-            surcharge, collision, SEARCH.repeat * frame.clip, shallow, bool(settings["first_expansions"])
-        )
+        frugal, hurried = bool(settings["first_expansions"]), bool(settings.deadline_ms)
+        shallow = settings.expansions < SEARCH.deep or hurried
+        return Prices(surcharge, collision, SEARCH.repeat * frame.clip, shallow, frugal, hurried)
 
     def rule(self, boldness: Boldness, robot: Floats | None = None) -> OutcomeRule:
         """Ordered by the weighted heuristic, and by the residual if that guides this trip."""
         # A search that cannot reach the goal has no bound to keep, and no expansions to spend on one.
         bound = self.residual_bound if self.guided and not self.aim.far else None
+        share = SEARCH.guided_share * self.guided
         return OutcomeRule(
-            self.prices, boldness, self.weight, SEARCH.guided_share * self.guided, bound, robot=robot
+            self.prices, boldness, self.weight, share, bound, robot=robot, safe_way=self.safe_way
         )
 
     def informed_rule(self, boldness: Boldness, robot: Floats) -> OutcomeRule:
@@ -204,7 +218,7 @@ class Solver(ABC):
 
     def _terms(self, boldness: Boldness, caution: float) -> Floats:
         lowering = *boldness.doubt, self.belief.reliefs, self.notes.growths
-        return np.array([caution, self.weight, self.guided, *np.negative(lowering)])
+        return np.array([caution, self.weight, self.guided, bool(self.safe_way), *np.negative(lowering)])
 
     def note_terms(self, boldness: Boldness) -> None:
         """Bounds have been found with this boldness."""
@@ -212,14 +226,21 @@ class Solver(ABC):
             self._terms(boldness, boldness.caution * (self.outcomes.suspects or self.aim.far))
         )
 
-    def view(self, rule: Rule) -> View:
-        return View(self.model.source or self.model.raw, self.belief.snapshot(), rule)
+    def view(self, rule: Rule, belief: Belief | None = None) -> View:
+        return View(self.model.source or self.model.raw, (belief or self.belief).snapshot(), rule)
 
     def search(
-        self, rule: Rule, state: Floats, limits: Limits | None = None, allowed: Bools | None = None
+        self,
+        rule: Rule,
+        state: Floats,
+        limits: Limits | None = None,
+        allowed: Bools | None = None,
+        belief: Belief | None = None,
     ) -> SearchResult:
         limits = limits or Limits.deep(self.settings.expansions)
-        return self.budget.search(self.view(rule), state, self.aim.goal, limits, allowed)
+        if isinstance(rule, OutcomeRule) and not has_compiled_form(self.model.raw):  # that has an end
+            rule = replace(rule, lookout=self.lookout.begin())
+        return self.budget.search(self.view(rule, belief), state, self.aim.goal, limits, allowed)
 
     def probe(self, state: Floats, boldness: Boldness, limits: Limits | None = None) -> Plan:
         """A search that neither reads the notes nor adds to them."""

@@ -6,6 +6,7 @@ import numpy as np
 
 from raycmax.common.arrays import Bools, Floats
 from raycmax.common.background import slices
+from raycmax.planner.outcomes.falls import Closure
 from raycmax.planner.outcomes.model import Boldness
 from raycmax.planner.outcomes.table import doubted, surcharges
 from raycmax.planner.search.lockstep import Limits
@@ -82,6 +83,10 @@ class ValueIteration(LatticeSolver):
             region.expand(model, region["state"][rim], goal, self.belief.sensed, budget.deadline)
             rings += 1
         self._price_risks(state, boldness.caution)
+        if way := self.safe_way:  # slips widen what is known to be safe, so the best policy is still found
+            states = region["state"].copy()
+            unknown = ~(self.outcomes.tried(model.space, states).any(axis=1) | region["at_goal"])
+            region["surcharges"][:] += way.price * (unknown & way.falls.near(model, states))[region["heads"]]
         return bool(found.values[0] == np.inf)
 
     def _price_risks(self, state: Floats, caution: float) -> None:
@@ -112,4 +117,6 @@ class ValueIteration(LatticeSolver):
         tried, inside = np.full(region["costs"].shape, -1), np.flatnonzero(tails >= 0)
         tried[tails[inside], pairs["action"][inside]] = inside
         pooled = np.where(pairs["wrong"] & doubted(pairs.rows, boldness.doubt), 1.0, noise.pooled)
-        return Dynamics(noise.shares, noise.tries, tried, pooled, noise.weights, heads, noise.costs, 0.0)
+        falls, costs = self.outcomes.falls, noise.costs + self.prices.repeat * noise.bumps
+        pits = falls.of_keys(region["key"].copy()) < Closure.OPEN if falls else np.zeros(len(region), bool)
+        return Dynamics(noise.shares, noise.tries, tried, pooled, noise.weights, heads, costs, pits, 0.0)

@@ -160,8 +160,8 @@ def test_the_models_own_error_is_raised_as_without_workers(shared_ray):
         drive(agent)
 
 
-def test_a_slow_model_gets_a_first_action_soon_and_later_ones_search_further(tmp_path):
-    with Agent(model := Yard(0.008), values="table", out=tmp_path) as agent:
+def test_first_expansions_give_an_action_soon_and_later_ones_search_further(tmp_path):
+    with Agent(model := Yard(0.008), values="table", first_expansions=48, out=tmp_path) as agent:
         assert agent.act([0, 0], GOAL) is not None
         assert len(model.asked) <= 100
         assert (agent.settings.first_expansions, agent.settings.model_batch > 0) == (48, True)
@@ -171,22 +171,22 @@ def test_a_slow_model_gets_a_first_action_soon_and_later_ones_search_further(tmp
 
 
 @pytest.mark.parametrize(
-    ("per_call", "per_state", "batch", "slow"),
+    ("per_call", "per_state", "batch"),
     [
-        (4e-4, 1e-6, 0, False),
-        (0, 2e-3, 1, False),
-        (1e-4, 0.1, 1, True),
-        (1e-3, 3e-4, 8, False),
-        (0.02, 0, 256, False),
+        (4e-4, 1e-6, 0),
+        (0, 2e-3, 1),
+        (1e-4, 0.1, 1),
+        (1e-3, 3e-4, 8),
+        (0.02, 0, 256),
     ],
 )
-def test_the_cost_of_a_call_is_told_from_that_of_a_state(per_call, per_state, batch, slow):
+def test_the_cost_of_a_call_is_told_from_that_of_a_state(per_call, per_state, batch):
     timing = ModelTiming()
     timing.note(1, 3.0)  # it compiled
     timing.note(8, 3 * (per_call + 8 * per_state))  # it was held up
     timing.note(8, per_call + 8 * per_state)
     cost = timing.cost(per_call + per_state)
-    assert (cost.batch, cost.is_slow) == (batch, slow)
+    assert cost.batch == batch
 
 
 def test_a_long_search_names_the_settings_that_bound_it(monkeypatch, caplog):

@@ -13,14 +13,16 @@ from raycmax.common.errors import Stuck
 from raycmax.common.saving import revived
 from raycmax.planner.agents.memory import exploration
 from raycmax.planner.agents.memory.accounts import Accounts
+from raycmax.planner.agents.memory.causes import what_closed
 from raycmax.planner.agents.memory.deliberation import Deliberation
 from raycmax.planner.agents.memory.exploration import SLACK, Retries, Trip
 from raycmax.planner.agents.memory.steering import Steering
 from raycmax.planner.agents.strategy import AgentContext, Decision, Strategy
+from raycmax.planner.control.shield import Shield
 from raycmax.planner.experience.marks import Held
 from raycmax.planner.experience.step import Outcome, Step
 from raycmax.planner.outcomes.marks import marks_of
-from raycmax.planner.outcomes.model import CAREFUL
+from raycmax.planner.outcomes.model import CAREFUL, Boldness
 from raycmax.planner.outcomes.picture import picture_of
 from raycmax.planner.search.budget import Budget
 from raycmax.planner.search.lockstep import Limits
@@ -87,7 +89,18 @@ class Memory(Strategy):
         aim = Aim(np.empty(0))
         if task:
             guided, traced = task.novel and practice.trusted, task.novel and practice.new_tasks > 1
-            aim = Aim(task.goal, self.trip.account.trips, guided, task.far, traced)
+            account, tightest = self.trip.account, self.trip.account.tightenings
+            trips = account.trips if tightest is None else tightest
+            aim = Aim(
+                task.goal,
+                trips,
+                guided,
+                task.far,
+                traced,
+                account.best_steps,
+                account.effort,
+                tightest is not None,
+            )
         budget = mind.budget.part(mind.settings.expansions)
         return solver_for(belief)(belief, mind.model, mind.settings, aim, self.notes, budget)
 
@@ -106,15 +119,27 @@ class Memory(Strategy):
             if solver.lacked_residual:
                 solver = replace(self.solver(mind), budget=solver.budget)
                 plan = self._adopt(Deliberation(solver, state, self.trip, Plan.none()).run())
-        if allowed is not None and not allowed[plan.actions[0]]:
-            plan = solver.step_aside(state, self.trip.boldness, allowed)
-        if plan.cost == np.inf:
-            raise Stuck("every way on ends in a dead end")
+        plan = self._shielded(solver, state, plan, allowed)
         action, doubt = int(plan.actions[0]), self.trip.boldness.doubt
         retries = any(doubt) and solver.outcomes.retries(mind.model, state, action, doubt)
         self.task.retried_action = action if retries else -1
         name = plan.source or (self.trip.mode.value if any(doubt) else self.name)
         return Decision(action, plan.cost, name, plan.states if len(plan.states) > 1 else None)
+
+    def _shielded(self, solver: Solver, state: Floats, plan: Plan, allowed: Bools | None) -> Plan:
+        """The plan, or another whose first action is `allowed` (A,) and passes the shield."""
+        boldness = self.trip.boldness
+        passing = Shield(solver.belief, solver.model, solver.aim.goal).passes(state, boldness.doubt, allowed)
+        if plan.cost < np.inf and passing is not None and not passing[plan.actions[0]]:
+            masked = allowed is not None and not allowed[plan.actions[0]]
+            if not masked:  # going round and coming back would end here again
+                boldness = boldness._replace(doubt=boldness.doubt._replace(falls=0))
+            plan = solver.step_aside(state, boldness, passing)
+            if plan.cost == np.inf and masked:
+                raise Stuck("every allowed action is unsafe or ends in a dead end")
+        if plan.cost == np.inf:
+            raise Stuck(what_closed(solver, state))
+        return plan
 
     def _begin_trip(self, mind: AgentContext, state: Floats, goal: Floats) -> None:
         solver = self.solver(mind)
@@ -130,7 +155,13 @@ class Memory(Strategy):
         """The one place where a plan is taken on."""
         assert self.task
         solver, task, plan = done.solver, self.task, done.plan
-        self.trip = replace(done.trip, spent=self.trip.spent, wasted=self.trip.wasted)
+        account = done.trip.account
+        if solver.aim.tightest:
+            account = replace(account, tightenings=solver.aim.trips)
+        if solver.searches and solver.weight == solver.search_weight:
+            effort = max(int(found.expansions[0]) for _, found in solver.searches)
+            account = replace(account, effort=max(account.effort, effort))
+        self.trip = replace(done.trip, account=account, spent=self.trip.spent, wasted=self.trip.wasted)
         if task.novel or task.far:
             self.practice.take_in(solver)
         if solver.searches and not (found := solver.searches[-1][1]).reached_goal[0]:
@@ -144,7 +175,7 @@ class Memory(Strategy):
         )
         self.plan = replace(plan, version=-1) if unfinished else plan
         if plan.cost == np.inf:
-            raise Stuck("every way on is blocked or ends in a dead end")
+            raise Stuck(done.verdict or what_closed(solver, done.state))
         return plan
 
     def _plan_in_slices(self, mind: AgentContext, solver: MergingSolver, state: Floats) -> Plan | None:
@@ -153,7 +184,7 @@ class Memory(Strategy):
         mind.model.fetch(state[None], None, None)  # a costly call that cannot be left out goes first
         ends = (time.perf_counter() + solver.budget.deadline) / 2
         self._steering = self._steering or Steering(
-            solver.best_trip(self.trip.account.best_steps) or Plan.none()
+            self.plan if self.plan.complete else solver.best_trip(self.trip.account.best_steps) or Plan.none()
         )
         held = self.plan
         if self._late:
@@ -186,9 +217,17 @@ class Memory(Strategy):
 
     def route(self, mind: AgentContext, state: Floats, goal: Floats, limits: Limits) -> Plan:
         self.decide(mind, state, goal, None)
-        if self.plan.complete:
+        solver = replace(self.solver(mind), budget=mind.budget)
+        if self.plan.complete and self.clears(mind, self.plan, goal):
             return self.plan
-        return replace(self.solver(mind), budget=mind.budget).probe(state, self.trip.boldness, limits)
+        for caution in dict.fromkeys([self.trip.boldness.caution, 1.0]):
+            plan = solver.probe(state, Boldness(caution), limits)
+            if plan.cost < np.inf and self.clears(mind, plan, goal):
+                return plan
+        raise Stuck(what_closed(solver, state))
+
+    def clears(self, mind: AgentContext, route: Plan, goal: Floats) -> bool:
+        return Shield(mind.belief, mind.model, goal).clears(route)
 
     def learn(self, mind: AgentContext, step: Step) -> None:
         """The belief has taken the step in already."""

@@ -20,6 +20,8 @@ class _Constants(NamedTuple):
     """The share of its cost by which repairs may lengthen a plan before it is made anew."""
     hopeless: float = 10.0
     """A deep search that finds only detours this many times as long has found no way round."""
+    exhaustive: int = 100_000
+    """With this many expansions to spend, that ends the trip."""
 
 
 DELIBERATION = _Constants()
@@ -34,6 +36,8 @@ class Deliberation:
     trip: Trip
     held: Plan
     """The plan that was followed so far."""
+    verdict: str = ""
+    """Why it gave up, if not for a dead end."""
 
     def run(self) -> "Deliberation":
         """The plan's cost is infinite if there is no way on, even as a last resort."""
@@ -45,6 +49,11 @@ class Deliberation:
             plan = self._explore() or self._exploit()
             if self._leads_nowhere(plan):
                 plan = self._last_resort() or plan
+            if self._is_hopeless(plan):
+                self.verdict = (
+                    f"{self.solver.budget.spent:,} expansions found no way that costs under {plan.cost:.0f}"
+                )
+                plan = Plan.none()
         belief = self.solver.belief
         self.plan = replace(
             plan, version=belief.version, sensings=belief.sensings, boldness=self.trip.boldness
@@ -57,7 +66,8 @@ class Deliberation:
         known = self._known if self.trip.account.trips and solver.repeatable else None
         trip = replace(self.trip, version=belief.version, known_cost=known.cost if known else None)
         self.trip = trip = exploration.begin(trip, solver.exploration_budget, solver.repeatable)
-        for doubt in exploration.due_doubts(trip, belief.trip_starts, solver.outcomes.failures):
+        hopeful = solver.outcomes.changing or solver.settings.retry_budget is not None
+        for doubt in exploration.due_doubts(trip, belief.trip_starts, solver.outcomes.failures, hopeful):
             plain, bold = self._solve(), solver.probe(self.state, trip.boldness._replace(doubt=doubt))
             if plain.cost < np.inf and bold.beats(plain):
                 self.trip = exploration.retrying(trip, doubt, plain.cost * solver.slowdown)
@@ -85,7 +95,7 @@ class Deliberation:
             ):
                 if not (bolder := exploration.bolder(self.trip)):
                     biased = self.trip.boldness.caution and (solver.outcomes.suspects or solver.aim.far)
-                    if solver.is_exact and not biased:
+                    if solver.is_settled and not biased:
                         self.trip = exploration.proven(self.trip, solver.belief.version)
                     break
                 self.trip = bolder
@@ -103,7 +113,7 @@ class Deliberation:
 
     def _last_resort(self) -> Plan | None:
         trip = exploration.last_resort(self.trip, self.solver.belief.steps, self.solver.outcomes.failures)
-        if not (trip and self.solver.settings.retry_budget):
+        if not trip or self.solver.settings.retry_budget == 0:
             return None
         self.trip = trip
         return self._solve()
@@ -119,6 +129,16 @@ class Deliberation:
         bearable = DELIBERATION.hopeless * (through.cost + solver.belief.frame.clip)
         return through.complete and plan.cost > bearable
 
+    def _is_hopeless(self, plan: Plan) -> bool:
+        """Behind an endless wall, the robot would otherwise drive off for good."""
+        solver = self.solver
+        if plan.complete or solver.budget.spent < DELIBERATION.exhaustive or solver.aim.far:
+            return False
+        heuristic = solver.model.estimate(self.state[None], solver.aim.goal[None])[0][0]
+        return bool(
+            heuristic and np.inf > plan.cost > DELIBERATION.hopeless * (heuristic + solver.belief.frame.clip)
+        )
+
     def _solve(self) -> Plan:
         if (boldness := self.trip.boldness) not in self._solved:
             self._solved[boldness] = self._fresh(self.solver.solve(self.state, boldness))
@@ -129,7 +149,8 @@ class Deliberation:
         solver = self.solver
         # A guided trip began elsewhere, and adapting a route would take longer than a guided search.
         route = None if solver.guided else solver.known_route(self.state, self.trip.account.best_steps)
-        if route is None or solver.belief.blocks(route, solver.model):
+        belief, model = solver.belief, solver.model
+        if route is None or belief.blocks(route, model) or belief.falls_on(route, model, solver.aim.goal):
             return None
         return self._fresh(replace(route, source=Mode.EXPLOIT.value))
 

@@ -24,6 +24,7 @@ class _Constants(NamedTuple):
     """After this many trips in a row that cost more than the best known route, that route is taken once."""
     fade: float = 0.9
     """Caution halves as often as it can without falling below this to the power of the task's trips."""
+    retry_budget: float = 0.1
     retry_ages: tuple[int, int] = (3, 17)
     """Trips after which a blocked way is due again: one that once worked, and any other. The first also
     lies between two retries."""
@@ -65,6 +66,10 @@ class Account:
     """The belief's version when a search without caution last failed to beat the known route."""
     best_steps: tuple[int, ...] = ()
     """The best trip: the numbers of its first and its last step in the log, and how many it has."""
+    effort: int = 0
+    """The most expansions of a search at the full weight."""
+    tightenings: int | None = None
+    """How often the weight can fall before a search takes more than that, once this is known."""
 
 
 @dataclass(frozen=True)
@@ -137,14 +142,17 @@ def exploiting(trip: Trip) -> Trip:
     return replace(trip, mode=Mode.EXPLOIT, boldness=CAREFUL)
 
 
-def due_doubts(trip: Trip, trip_starts: tuple[int, ...], failures: Failures) -> list[Doubt]:
-    """The retries that this trip may begin with, the mildest first."""
+def due_doubts(trip: Trip, trip_starts: tuple[int, ...], failures: Failures, hopeful: bool) -> list[Doubt]:
+    """The retries that this trip may begin with, the mildest first.
+
+    Unless it is `hopeful`, ways that never worked are left alone.
+    """
     ages, retries = EXPLORATION.retry_ages, trip.retries
     owes_best_route = trip.account.fruitless >= EXPLORATION.most_fruitless
     if retries.credit <= 0 or retries.trips_since < ages[0] or retries.last_resorts or owes_best_route:
         return []
     once_worked, blocked = (trip_starts[-age] if len(trip_starts) > age else 0 for age in ages)
-    due = dict.fromkeys([Doubt(once_worked), Doubt(once_worked, blocked)])
+    due = dict.fromkeys([Doubt(once_worked), Doubt(once_worked, blocked * hopeful)])
     return [doubt for doubt in due if doubt.covers(failures).any()]
 
 
@@ -196,8 +204,9 @@ def settled_account(trip: Trip, after: float | None, budget: float) -> Account:
     )
 
 
-def settled_retries(trip: Trip, budget: float) -> Retries:
+def settled_retries(trip: Trip, budget: float | None) -> Retries:
     """A retry may overdraw its credit. The next one then waits until that is paid off."""
+    budget = EXPLORATION.retry_budget if budget is None else budget
     credit, loss = (
         trip.retries.credit,
         0.0 if trip.plain_cost is None else max(0.0, trip.spent - trip.plain_cost),

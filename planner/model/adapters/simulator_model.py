@@ -81,10 +81,12 @@ class _Replay:
         self.simulator.restore(self.origin)
         handle = self.simulator.data if isinstance(self.simulator, MujocoSimulator) else self.simulator
         self.write(handle, state)
-        if isinstance(self.simulator, MujocoSimulator):
+        if not isinstance(self.simulator, MujocoSimulator):
+            cost = self.step(handle, action)
+        else:
             self.simulator.refresh()
-        cost = self.step(handle, action)
-        if isinstance(self.simulator, MujocoSimulator):
+            with self.simulator.stepping():
+                cost = self.step(handle, action)
             _require_sound_step(self.simulator, state, action)
             self.simulator.refresh()  # mj_step leaves body positions and sensors a timestep behind
         return self.read(handle), 1.0 if cost is None else cost

@@ -112,6 +112,24 @@ def test_a_contact_marks_the_way_ahead(tmp_path, room):
     assert (x.min(), x.max(), y.min(), y.max()) in {(20, 25, 19, 21), (20, 26, 19, 21)}
 
 
+def test_a_fall_and_a_touch_mark_their_cells_and_an_arrival_does_not(tmp_path, room):
+    with Agent(GridModel.from_file(room), out=tmp_path / "run", values="table") as agent:
+        agent.observe([2.05, 2.05], 0, None, [2.15, 2.05], terminated=True, goal=[5.05, 2.05])
+        agent.observe([3.05, 2.05], 0, None, [3.05, 2.05], terminated=True)
+        agent.observe([4.05, 2.05], 0, None, [4.15, 2.05], collided=True)
+        agent.observe([4.15, 2.05], 0, None, [4.25, 2.05])
+        agent.observe([4.95, 2.05], 0, None, [5.05, 2.05], terminated=True)
+    assert kept_out(tmp_path) == [(21, 20), (31, 20), (41, 20)]
+
+
+def test_a_rovers_fall_marks_a_disc(tmp_path, room):
+    with Agent(RoverModel(GridModel.from_file(room)), out=tmp_path / "run", values="table") as agent:
+        agent.observe([2.0, 2.05, 0], 0, 1, [2.45, 2.05, 0], terminated=True, goal=[5.0, 2.0])
+    pixels = kept_out(tmp_path, map=room)
+    assert {(22, 20), (24, 20), (26, 20), (24, 18), (24, 22)} <= set(pixels)
+    assert np.abs(np.subtract(pixels, (24, 20))).max() <= 4
+
+
 def test_nothing_but_an_earlier_mask_is_overwritten(tmp_path, room):
     Agent(GridModel.from_file(room), out=tmp_path / "run").close()
     before = {file: file.read_bytes() for file in tmp_path.glob("room.*")}

@@ -14,10 +14,11 @@ NAMES = {
     "core": "log pairs outcomes belief values strategy generator counts task pose timing derived",
     "core.log": "steps count robots trip_starts",
     "core.log.steps": "number robot trip previous action state next_state model_move drift reach matched "
-    "goal cost model_cost cost_measured terminated arrived fell contact misplaced verdict",
+    "goal cost model_cost cost_measured terminated arrived fell contact bumped misplaced verdict",
     "core.pairs": "rows repeats contradictions",
     "core.pairs.rows": "key state action predicted predicted_cost observed observed_cost tries discrepancies "
-    "misplaced cost_measured step latest run flips weights next_states next_keys costs falls resembles",
+    "misplaced cost_measured step latest run flips weights next_states next_keys costs falls "
+    "bumps resembles",
     "core.outcomes": "states_repeat noise_shares",
     "core.belief": "version reliefs sensings",
     "core.values": "rollouts routes trainers rng sizes cost_scale shape unit ceiling credit depth expansions",
@@ -28,7 +29,8 @@ NAMES = {
     "core.strategy": "task trip plan accounts practice",
     "core.strategy.task": "key origin goal novel far steps retried_action",
     "core.strategy.trip": "account retries version mode boldness known_cost plain_cost spent wasted",
-    "core.strategy.trip.account": "start trips caution credit fruitless proven_at best_steps",
+    "core.strategy.trip.account": "start trips caution credit fruitless proven_at best_steps "
+    "effort tightenings",
     "core.strategy.trip.retries": "credit trips_since last_resorts most_caution",
     "core.strategy.plan": "states actions values complete source version sensings boldness slack",
     "core.strategy.practice": "new_tasks work steps moves underrated earned errors goals shortfalls explored",

@@ -60,12 +60,14 @@ def test_a_known_route_that_has_become_dearer_starts_the_task_afresh():
 
 
 def test_a_way_that_once_worked_is_due_sooner_than_one_that_never_did():
-    def due(*steps, retries=Retries(credit=5, trips_since=3), **kind):  # noqa: B008
-        return exploration.due_doubts(replace(KNOWN, retries=retries), STARTS, failures(*steps, **kind))
+    def due(*steps, retries=Retries(credit=5, trips_since=3), hopeful=True, **kind):  # noqa: B008
+        trip = replace(KNOWN, retries=retries)
+        return exploration.due_doubts(trip, STARTS, failures(*steps, **kind), hopeful)
 
     assert due(100, worked=True)[0] == Doubt(170)
     assert (due(100), due(30)) == ([], [Doubt(170, 30)])
-    assert not due(30, fell=True)
+    assert not due(30, fell=True) + due(30, hopeful=False)
+    assert due(100, worked=True, hopeful=False) == [Doubt(170)]
     assert not due(30, retries=Retries(credit=0, trips_since=3)) + due(30, retries=Retries(5, 2))
 
 

@@ -72,9 +72,10 @@ def test_a_sweep_gives_the_costs_that_searches_find_and_spares_them_their_work()
 
 def test_sweeps_save_expansions(monkeypatch):
     def expansions():
-        result = raycmax.run(make_grid(1, size=48, hidden_walls=0.1), values="table", repetitions=1)
-        assert result.succeeded
-        return result.repetitions[0].expansions
+        worlds = [make_grid(seed, size=48, hidden_walls=0.1) for seed in range(3)]
+        results = [raycmax.run(world, values="table", repetitions=1) for world in worlds]
+        assert all(result.succeeded for result in results)
+        return sum(result.repetitions[0].expansions for result in results)
 
     monkeypatch.setattr(lattice, "SWEEPS", lattice.SWEEPS._replace(least_waste=10**9))
     without = expansions()

@@ -59,10 +59,13 @@ def test_a_mask_that_allows_only_stepping_back_restricts_one_step(name, compiled
     assert agent.act([2, 0], GOAL, allowed=np.arange(8 if compiled else 4) == back) == back
 
 
-def test_a_fall_on_the_only_way_is_risked_three_times():
-    agent = Agent(Floor(LINE), values="table")
+@pytest.mark.parametrize(
+    ("settings", "falls"), [({}, 1), ({"retry_budget": 0.5}, 1), ({"fall_retries": 2}, 3)]
+)
+def test_a_fall_on_the_only_way_is_risked_again_only_on_request(settings, falls):
+    agent = Agent(Floor(LINE), values="table", **settings)
     outcomes = [trip(agent, lambda x, action: None if x == 3 else walk(x, action)) for _ in range(5)]
-    assert outcomes == ["terminated"] * 3 + ["stuck"] * 2
+    assert outcomes == ["terminated"] * falls + ["stuck"] * (5 - falls)
 
 
 def test_one_stall_on_an_endless_line():

@@ -114,7 +114,8 @@ def test_a_walled_off_goal_ends_stuck():
 
 @pytest.mark.parametrize("closed", [range(5, 15), range(10), range(5, 47)])
 def test_a_door_that_closes_costs_no_failure_and_is_used_again_once_it_reopens(closed):
-    real = costs(run_door(closed, closed.stop + 22))
+    never_worked = {} if closed.start else {"retry_budget": 0.1}
+    real = costs(run_door(closed, closed.stop + 22, **never_worked))
     assert all(isinstance(cost, float) for cost in real)
     assert real[closed.start + 1] == 14
     assert real[closed.stop + 19 :] == [8] * 3
