@@ -33,6 +33,8 @@ class _Constants(NamedTuple):
     """The same for one that was cut short."""
     old_chance: float = 0.2
     """And for either once things have moved: they tend to be put where they were before."""
+    touch_radius: float = 0.5
+    """A touch marks only its own place. Taken for a wall ahead, each graze would close a corridor."""
     link: float = 3.0
     """Contacts within this many radii may be of one wall."""
     growth: float = 0.4
@@ -97,7 +99,7 @@ class ContactSearch:
         self.lacks = np.zeros_like(self.ends)
         self.passages = np.zeros((len(rows), 2), np.int64)
         self.touched = np.zeros(len(rows), bool)
-        """Steps that went as expected, although a bumper met something."""
+        """Steps that lack nothing, although a bumper met something. That may lie to any side."""
 
     def judge(self, misses: Floats) -> tuple[Bools, Bools]:
         """Which steps were cut short and which stopped, given what remains (N, K) of their errors."""
@@ -114,10 +116,12 @@ class ContactSearch:
         ]
         went, off = np.linalg.norm(rest, axis=1), np.linalg.norm(misses[:, :-1][:, self.others], axis=1)
         held = (went < STALLED) | (off > STALLED * went)
+        # A bumper leaves no doubt that something was met, but only the poses tell a stop from a graze.
         bumped = self.rows["bumped"] & ~self.rows["fell"]
-        self.touched = bumped & ~(short & held)
+        lacking, halted = _lacking(expected - self.starts, made, 0.0)
+        self.touched = bumped & ~lacking
         self.lacks[self.touched] = (expected - self.starts)[self.touched]
-        return (short & held) | bumped, (stopped & held) | bumped
+        return (short & held) | bumped, (stopped & held) | (bumped & halted)
 
     def _normals(self, chosen: Bools | Ints) -> Floats:
         lacks = self.lacks[chosen]
@@ -125,7 +129,8 @@ class ContactSearch:
 
     def passed_later(self, short: Bools) -> Bools:
         """Whether the robot has since been where each step that was cut short had met something."""
-        ahead = self.ends[short] + max(self.core, 1.5 * self.doubt) * self._normals(short)
+        depths = max(self.core, 1.5 * self.doubt) * ~self.touched[short, None]
+        ahead = self.ends[short] + depths * self._normals(short)
         free = ~self.touched
         self.passages[short] = passages(
             ahead, self.starts[free], self.ends[free], self.rows["number"][free], self.core / 2
@@ -172,19 +177,23 @@ class ContactSearch:
             self.passages[chosen, 0] > 0,
         )
         # Where moves that were cut short have mostly led on after all, they tell of mud or of a poor model.
-        reliability = (1 + (standing & stopped).sum()) / (1 + (standing & stopped).sum() + refuted.sum())
+        sure, touched = 1 + (standing & stopped).sum(), self.touched[chosen]
+        reliability = np.where(touched, 1, sure / (sure + (refuted & ~self.touched).sum()))
         contacts["weight"] = np.where(
             contacts["stopped"], CONTACTS.stop_chance, CONTACTS.short_chance * reliability
         )
         contacts["stopped"] &= fresh[chosen]
         contacts["weight"][~fresh[chosen]] = CONTACTS.old_chance
-        normals, clear = self._normals(chosen), fresh & ~(rows["fell"] | self.touched)
+        leaving = np.append(self.touched, False)[links(rows)]
+        normals, clear = self._normals(chosen), fresh & ~(rows["fell"] | self.touched | leaving)
         places = self.ends[chosen] - self.core * normals * (rows["fell"] | self.touched)[chosen, None]
         free = np.concatenate(
             [(self.starts + share * (self.ends - self.starts))[clear] for share in (0, 1 / 3, 2 / 3)]
         )
         pause()
-        _join_into_walls(contacts, places, normals)
+        contacts["radius"] = CONTACTS.touch_radius
+        if not touched.all():
+            contacts[~touched] = _joined_into_walls(contacts[~touched], places[~touched], normals[~touched])
         visited, outdated = np.tile(rows["number"][clear], 3), np.zeros(len(free), bool)
         for contact, place in zip(contacts[contacts["worked"]], places[contacts["worked"]], strict=True):
             near = np.linalg.norm(free - place, axis=1) < 3 * contact["radius"]
@@ -193,7 +202,7 @@ class ContactSearch:
         return Obstacles(contacts, normals, cKDTree(places), cKDTree(free[~outdated]), self.core)
 
 
-def _join_into_walls(contacts: Array, places: Floats, normals: Floats) -> None:
+def _joined_into_walls(contacts: Array, places: Floats, normals: Floats) -> Array:
     """Contacts in one place confirm each other, and those that line up reach further."""
     others = cKDTree(places).query(places, range(1, 1 + min(len(places), CONTACTS.most)))[1]
     ways = places[:, None] - places[others]
@@ -209,3 +218,4 @@ def _join_into_walls(contacts: Array, places: Floats, normals: Floats) -> None:
     for _ in range(2):
         near = lined_up & (gaps < CONTACTS.link * contacts["radius"][:, None])
         contacts["radius"] = OBSTACLES.radius + CONTACTS.growth * (gaps * near).max(axis=1)
+    return contacts

@@ -161,7 +161,7 @@ def _with_errors(
     steps, latest = fitted.steps, slice(-SMOOTH.regressed, None)
     errors, pairs = model_errors(model, rows, steps), Pairs.logged(model.space, rows, steps)
     still = _still(model, rows, steps)
-    usable = ~(still | rows["fell"] | rows["bumped"])
+    usable = ~(still | rows["fell"])
     residual, left_out = fit_dynamics(pairs[latest], errors[latest], 1.0 * usable[latest])
     fitted = _uncertain_by(fitted, rows[latest][usable[latest]], (errors[latest] - left_out)[usable[latest]])
     pause()
@@ -172,7 +172,7 @@ def _with_errors(
     search = ContactSearch(model, rows, steps, fitted.workspace, fitted.spread)
     short, stopped = search.judge(errors)
     pause()
-    passed = search.passed_later(short) | search.slowed(short & ~stopped)
+    passed = search.passed_later(short) | search.slowed(short & ~stopped & ~search.touched)
     samples = usable & (~short | (passed & ~stopped))
     pause()
     if "local" not in off and samples.sum() > 2:

@@ -116,9 +116,8 @@ def _chances(
             squared, depth = _offset(point, places[index], normals[index])
             beside = max(squared - depth**2, 0.0)
             # The normal is uncertain, so the obstacle may come forward to either side.
-            reach = (
-                OBSTACLES.radius if depth > 0 else OBSTACLES.front * core + OBSTACLES.slant * np.sqrt(beside)
-            )
+            behind = min(OBSTACLES.radius, contacts[index].radius)
+            reach = behind if depth > 0 else OBSTACLES.front * core + OBSTACLES.slant * np.sqrt(beside)
             chance = contacts[index].weight * np.exp(
                 -(beside / contacts[index].radius ** 2 + (depth / reach) ** 2) / 2
             )

@@ -1,6 +1,7 @@
 """A decision ends, and says why if it ends without a way."""
 
 import logging
+from itertools import pairwise
 
 import numpy as np
 import pytest
@@ -113,7 +114,7 @@ def test_with_many_axes_each_is_fitted_to_few_features_and_its_gain_is_learned()
     for action in rng.integers(8, size=30):
         end = state + 0.8 * moves[action] + rng.normal(0, 0.002, 50)
         agent.observe(state, action, None, state := end, goal=[99, 0])
-    route, fitted = agent.route(state, state[:2] + [3, 0]), agent.context.belief.outcomes
+    route, fitted = agent.route(state, np.add(state[:2], [3, 0])), agent.context.belief.outcomes
     assert route.states[1] - state == pytest.approx(0.8 * moves[route.actions[0]], abs=0.02)
     assert (fitted.residual.covariances.shape[-1], len(fitted.margin.offsets)) == (REGRESSION.chosen, 16)
 
@@ -148,6 +149,6 @@ def test_one_stray_pose_does_not_take_the_robot_off_its_lattice_for_good(stray, 
 def test_faint_noise_is_not_taken_for_a_lattice():
     agent, rng = Agent(Hall(1.0 * MOVES, None), values="table"), np.random.default_rng(0)
     poses = np.arange(9)[:, None] * [1, 0] + rng.normal(0, 1e-3, (9, 2))
-    for start, end in zip(poses, poses[1:], strict=False):
+    for start, end in pairwise(poses):
         agent.observe(start, 0, None, end, goal=[13, 0])
     assert not isinstance(agent.context.belief.outcomes, TableOutcomes)

@@ -212,7 +212,10 @@ def test_a_route_does_not_take_the_last_resort(moves):
 @both_kinds
 def test_a_bumper_teaches_what_the_poses_do_not_show(moves, tmp_path):
     robot = Robot(Hall(moves), curtain=box(6.7, 4.7, 7.3, 5.3), bumper=True, settings={"out": tmp_path})
-    assert [robot.trip().collisions for _ in range(8)] == [1] + [0] * 7
+    collisions = [robot.trip().collisions for _ in range(20)]
+    assert collisions[:2] == [1, 0]
+    assert sum(collisions) <= 3
+    assert not repeated_bumps(robot)
     recovered = Agent.load(tmp_path, Hall(moves), out=None)
     assert not robot.curtain(recovered.route(robot.start, robot.goal).states).any()
     robot.agent.close()
