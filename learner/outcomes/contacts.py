@@ -131,12 +131,15 @@ class ContactSearch:
         """Whether the robot has since been where each step that was cut short had met something."""
         depths = max(self.core, 1.5 * self.doubt) * ~self.touched[short, None]
         ahead = self.ends[short] + depths * self._normals(short)
-        free = ~self.touched
+        free = self._untouched()
         self.passages[short] = passages(
             ahead, self.starts[free], self.ends[free], self.rows["number"][free], self.core / 2
         )
-        # The step after a touch begins at the obstacle, wherever that is.
-        return np.asarray(self.passages[:, 1] > self.rows["number"] + self.touched)
+        return np.asarray(self.passages[:, 1] > self.rows["number"])
+
+    def _untouched(self) -> Bools:
+        """Steps that show free space. The one after a touch begins at the obstacle, wherever that is."""
+        return np.asarray(~(self.touched | np.append(self.touched, False)[links(self.rows)]))
 
     def slowed(self, short: Bools) -> Bools:
         """Which of these moves lack the same share of their length as one beside them, as in mud."""
@@ -184,8 +187,7 @@ class ContactSearch:
         )
         contacts["stopped"] &= fresh[chosen]
         contacts["weight"][~fresh[chosen]] = CONTACTS.old_chance
-        leaving = np.append(self.touched, False)[links(rows)]
-        normals, clear = self._normals(chosen), fresh & ~(rows["fell"] | self.touched | leaving)
+        normals, clear = self._normals(chosen), fresh & ~rows["fell"] & self._untouched()
         places = self.ends[chosen] - self.core * normals * (rows["fell"] | self.touched)[chosen, None]
         free = np.concatenate(
             [(self.starts + share * (self.ends - self.starts))[clear] for share in (0, 1 / 3, 2 / 3)]

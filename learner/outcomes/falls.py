@@ -130,4 +130,20 @@ def smooth_falls(
     if not kept.any():
         return None
     tree = cKDTree(falls.places(model, sites[kept]))
-    return replace(falls, rows=fell[kept], tree=tree, centres=cKDTree(centres[kept]))
+    ends = (falls.points(model, unharmed[name]) for name in ("state", "next_state"))
+    ledges = _ledges(centres[kept], *ends) if len(unharmed) else None
+    return replace(falls, rows=fell[kept], tree=tree, centres=cKDTree(centres[kept]), ledges=ledges)
+
+
+def _ledges(centres: Floats, starts: Floats, ends: Floats) -> cKDTree | None:
+    """The moves (N, E) that pass a fall (M, E) closely. To close them would send the robot into the unknown.
+
+    A fall right on an earlier way shows that the way has changed, and leaves none.
+    """
+    ways, (beside, changed) = ends - starts, np.zeros((2, len(starts)), bool)
+    lengths = np.maximum((ways**2).sum(axis=1), 1e-12)
+    for centre in centres:
+        shares = np.clip(((centre - starts) * ways).sum(axis=1) / lengths, 0, 1)
+        gaps = np.linalg.norm(starts + shares[:, None] * ways - centre, axis=1)
+        (beside if gaps.min() > FALLS.core / 2 else changed)[gaps < FALLS.core] = True
+    return cKDTree(np.hstack([starts, ends])[kept]) if (kept := beside & ~changed).any() else None

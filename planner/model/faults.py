@@ -13,7 +13,13 @@ import numpy as np
 from raycmax.common.arrays import Array, Bools, Floats
 from raycmax.common.errors import InputError, ModelError
 from raycmax.planner.model.calibration import calibrate, snapped
-from raycmax.planner.model.checked_model import are_integer_goals, as_points, returned, successors_of
+from raycmax.planner.model.checked_model import (
+    are_integer_goals,
+    as_points,
+    returned,
+    successors_of,
+    tests_validity,
+)
 from raycmax.planner.model.compiled_form import AT_GOAL, has_compiled_form
 
 _ROUNDING = 1e-5
@@ -22,6 +28,8 @@ _LAYER = 8
 """States taken from each layer of successors: few, so that the sample goes deep."""
 _ALONE = 12
 """States that are also asked for one by one."""
+_OF_STATES = ("achieved_goal", "snap", "workspace", "is_valid")
+"""Optional methods that get no goals."""
 
 
 @dataclass(frozen=True)
@@ -55,8 +63,8 @@ class ModelChecker:
         with self.noting("successors"):
             self._settle_types()
             self._explore(size)
-        for method in ("successors", "heuristic", "is_goal", "features", "achieved_goal", "snap"):
-            if hasattr(model, method):
+        for method in ("successors", "heuristic", "is_goal", "features", *_OF_STATES):
+            if tests_validity(model, states[0]) if method == "is_valid" else hasattr(model, method):
                 with self.noting(method):
                     self._check_repeatable(method)
         for needed, check in (
@@ -142,12 +150,15 @@ class ModelChecker:
             "features": (len(sample), "F"),
             "achieved_goal": sample.goals.shape,
             "snap": sample.states.shape,
+            "workspace": (len(sample), "W"),
         }
-        arguments = [sample.states] if method in ("achieved_goal", "snap") else [sample.states, sample.goals]
+        arguments = [sample.states] if method in _OF_STATES else [sample.states, sample.goals]
         shape, function = shapes.get(method, (len(sample),)), getattr(model, method)
         answers: Floats = self._call(
             method, arguments, lambda *batch: returned(function(*batch), method, shape)
         )
+        if not answers.size:
+            raise ModelError(f"model.{method} has shape {answers.shape}; give it one column or more")
         return answers
 
     def _settle_types(self) -> None:
@@ -194,11 +205,13 @@ class ModelChecker:
     def _check_repeatable(self, method: str) -> None:
         sample = self.sample
         answers = self._answers[method] = self._ask(method, sample)
-        if method in ("features", "achieved_goal", "snap"):
+        if method in ("features", *_OF_STATES):
             self._note(
                 f"{method} NaN",
                 ~np.isfinite(answers),
-                lambda row, _: f"model.{method} gave NaN or infinity for {sample.place(row)}; keep it finite",
+                lambda row, *_: (
+                    f"model.{method} gave NaN or infinity for {sample.place(row)}; keep it finite"
+                ),
             )
         self._ask(method, sample[:1])  # so that the same batch follows another history
         self._note(

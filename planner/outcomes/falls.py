@@ -21,6 +21,8 @@ class _Constants(NamedTuple):
     """Around a fall, what is closed. More would also close the ledge beside a pit."""
     reach: float = 5.0
     """How far a pit may extend from a fall."""
+    same_way: float = 0.1
+    """A move is as safe as an earlier one if it begins and ends this near to that."""
     nearest: int = 8
     """How many falls a move is compared with."""
 
@@ -97,6 +99,8 @@ class SmoothFalls(Falls):
     retries: int
     centres: Any = None
     """A KD-tree of the balls."""
+    ledges: Any = None
+    """And one of the starts and ends (2E) of moves that have cut the edge of a ball unharmed."""
 
     def points(self, model: CheckedModel, states: Floats) -> Floats:
         """(..., D) -> (..., E) in the space of the balls."""
@@ -113,9 +117,11 @@ class SmoothFalls(Falls):
         counts = np.zeros(costs.shape, np.int64)
         if (close := near[:, 0] < len(self.rows)).any():
             counts[close] = self._entered(starts[close], ways[close], near[close])
-        if (entering := np.nonzero(counts))[
-            0
-        ].size:  # with a noisy pose, an arrival may have passed for a fall
+        if self.ledges and (origins := (entering := np.nonzero(counts))[0]).size:
+            both = np.hstack([starts[origins], starts[origins] + ways[entering]])
+            counts[entering] *= self.ledges.query(both, p=np.inf)[0] > FALLS.same_way
+        # With a noisy pose, an arrival may have passed for a fall.
+        if (entering := np.nonzero(counts))[0].size:
             counts[entering] *= ~model.estimate(ends[entering], goals[entering[0]])[1]
         gaps = np.abs(model.space.difference(states[:, None], self.rows["state"]))
         repeated = np.zeros_like(counts)

@@ -77,7 +77,8 @@ class Obstacles:
         if (close := near[:, 0] < len(self.contacts)).any():
             starts, ends, near = starts[close], ends[close], near[close]
             known = (self.contacts, self.tree.data, self.normals, heeded)
-            repeats[:, close] = _repeats(starts, ends, near, *known, self.core)
+            stood = heeded & ~self.contacts["fell"]  # `Falls` knows which moves would fall again
+            repeats[:, close] = _repeats(starts, ends, near, *known[:3], stood, self.core)
             points = np.stack([(starts[:, None] + ends) / 2, ends], axis=2)
             been = np.full((*points.shape[:3], OBSTACLES.visits), self.visited.n)
             # Only where there is a chance to take back is it worth asking where the robot has been.

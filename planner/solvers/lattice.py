@@ -115,6 +115,8 @@ class LatticeSolver(Solver):
         pairs = table.rows[(table["cost"] < np.inf) & (table["tries"] > 0)]
         if falls := self.outcomes.falls:
             pairs = pairs[falls.of_keys(space.keys(pairs["next_state"])) == Closure.OPEN]
+        else:  # a known bump is preferred to the unknown only where one can fall
+            pairs = pairs[~pairs["bumped"]]
         states = np.concatenate([state[None], pairs["state"], pairs["next_state"]])
         costs = pairs["cost"] + self.prices.repeat * pairs["bumped"]
         _, firsts, nodes = np.unique(space.keys(states), return_index=True, return_inverse=True)
@@ -130,9 +132,8 @@ class LatticeSolver(Solver):
         if values[nodes[0]] == np.inf:
             return None
         actions, best = np.full(len(firsts), -1), np.flatnonzero(heads == onward[tails])
-        best = best[
-            np.argsort(-costs[best], kind="stable")
-        ]  # of parallel edges, the cheapest is written last
+        # Of parallel edges, the cheapest is written last.
+        best = best[np.argsort(-costs[best], kind="stable")]
         actions[tails[best]] = pairs["action"][best]
         path = [int(nodes[0])]
         while onward[path[-1]] >= 0:

@@ -6,7 +6,7 @@ import pytest
 import torch
 
 import raycmax
-from raycmax import Agent, InputError, WorkerError
+from raycmax import Agent, InputError, ModelError
 from tests.driver.test_shared_model import Yard, drive
 from tests.support import DETOUR, RIGHT, Floor, RealFloor
 
@@ -53,7 +53,7 @@ def test_an_error_in_the_background_reaches_the_caller():
 
     with Agent(Fragile(DETOUR), "cmaxpp", asynchronous=True) as agent:
         agent.observe([0, 1], RIGHT, 1, [1, 1], goal=[6, 1])
-        with pytest.raises(WorkerError, match="no such joint"):
+        with pytest.raises(ModelError, match="no such joint"):
             wait_until(lambda: agent.act([1, 1], [6, 1]) is None)
 
 

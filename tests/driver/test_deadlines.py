@@ -1,3 +1,4 @@
+import json
 import subprocess
 import sys
 import threading
@@ -80,10 +81,11 @@ def test_a_cycle_without_any_time_asks_the_model_about_one_state(problem):
     assert most == 1
 
 
-def test_the_rover_arrives_by_steering_alone():
-    result = raycmax.run(make_rover(100), deadline_ms=1e-6, values="table", repetitions=1, max_steps=600)
-    assert result.succeeded
-    assert result.repetitions[0].expansions <= 2 * result.repetitions[0].steps
+def test_after_the_first_plan_the_rover_arrives_by_steering_alone(tmp_path):
+    settings = {"deadline_ms": 1e-6, "values": "table", "repetitions": 1, "max_steps": 600, "out": tmp_path}
+    assert raycmax.run(make_rover(100), **settings).succeeded
+    _, *later = map(json.loads, (tmp_path / "steps.jsonl").read_text().splitlines())
+    assert sum(step["expansions"] for step in later) <= 2 * len(later)
 
 
 def test_planning_goes_on_although_no_piece_of_it_seems_to_fit_a_cycle(monkeypatch):

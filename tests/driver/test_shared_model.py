@@ -193,7 +193,7 @@ def test_a_long_search_names_the_settings_that_bound_it(monkeypatch, caplog):
     monkeypatch.setattr(pace, "FIRST_REPORT_SECONDS", 1e-4)
     with caplog.at_level(logging.WARNING), raycmax.Agent(Yard(), values="table") as agent:
         agent.act([0, 0], GOAL)
-    assert "of at most 350,000 states" in caplog.text
+    assert "of at most 400,000 states" in caplog.text
     assert "expansions and deadline_ms" in caplog.text
 
 

@@ -264,7 +264,9 @@ class Memory(Strategy):
             solver, spent = self.solver(mind), trip.spent if outcome == "goal" else np.inf
             best, known = solver.best_trip(account.best_steps), trip.known_cost
             after = solver.best_after(task.origin, min(known, spent)) if known else None
-            account = exploration.settled_account(trip, after, solver.exploration_budget)
+            account = exploration.settled_account(
+                trip, after, solver.exploration_budget, outcome == "terminated"
+            )
             retries = exploration.settled_retries(trip, settings.retry_budget)
             # A trip also takes over if the best one's way has since become dearer than it.
             if task.steps and spent < (max(best.cost * SLACK, (known or np.inf) / SLACK) if best else np.inf):

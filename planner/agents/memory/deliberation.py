@@ -9,6 +9,7 @@ import numpy as np
 from raycmax.common.arrays import Floats
 from raycmax.planner.agents.memory import exploration
 from raycmax.planner.agents.memory.exploration import Mode, Trip
+from raycmax.planner.control.shield import Shield
 from raycmax.planner.outcomes.model import Boldness, Doubt
 from raycmax.planner.search.lockstep import Limits
 from raycmax.planner.search.plan import Plan
@@ -149,8 +150,7 @@ class Deliberation:
         solver = self.solver
         # A guided trip began elsewhere, and adapting a route would take longer than a guided search.
         route = None if solver.guided else solver.known_route(self.state, self.trip.account.best_steps)
-        belief, model = solver.belief, solver.model
-        if route is None or belief.blocks(route, model) or belief.falls_on(route, model, solver.aim.goal):
+        if route is None or not Shield(solver.belief, solver.model, solver.aim.goal).clears(route):
             return None
         return self._fresh(replace(route, source=Mode.EXPLOIT.value))
 

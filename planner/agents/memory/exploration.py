@@ -189,8 +189,8 @@ def after_step(trip: Trip, cost: float, in_vain: bool, opened: bool) -> Trip:
     return trip
 
 
-def settled_account(trip: Trip, after: float | None, budget: float) -> Account:
-    """Given the best known route's cost `after` the trip."""
+def settled_account(trip: Trip, after: float | None, budget: float, fell: bool = False) -> Account:
+    """Given the best known route's cost `after` the trip. A fall turns the most credit into debt."""
     before, account = trip.known_cost, replace(trip.account, trips=trip.account.trips + 1, fruitless=0)
     if not (before and after):
         return account
@@ -198,7 +198,8 @@ def settled_account(trip: Trip, after: float | None, budget: float) -> Account:
         return Account(account.start, trips=1, best_steps=account.best_steps)
     spent = trip.spent if trip.plain_cost is None else before  # a retry has its own budget
     earned = EXPLORATION.gain_credit * (before - after) - max(0.0, spent - before)
-    credit = min(EXPLORATION.most_credit, account.credit + budget + earned / after)
+    most = -EXPLORATION.most_credit if fell else EXPLORATION.most_credit
+    credit = min(most, account.credit + budget + earned / after)
     return replace(
         account, credit=credit, fruitless=(trip.account.fruitless + 1) * (trip.spent > after * SLACK)
     )

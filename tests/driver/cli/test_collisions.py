@@ -35,16 +35,13 @@ def test_a_word_that_is_no_truth_value_is_refused():
         Agent(Floor(DETOUR), values="table").observe((0, 1), RIGHT, 1, (1, 1), collided="no")
 
 
-def test_an_environments_bumpers_are_counted_and_teach_nothing():
+def test_an_environments_bumpers_are_counted():
     class Bumping(gymnasium.Wrapper):
         def step(self, action):
             return (*self.env.step(action)[:4], {"collision": np.array([False, True])})
 
-    plain, bumping = (
-        raycmax.run(env, Floor(DETOUR), values="table", repetitions=2).repetitions
-        for env in (RealFloor(DETOUR), Bumping(RealFloor(DETOUR)))
-    )
-    assert [done.collisions for done in bumping] == [done.steps for done in plain]
+    trips = raycmax.run(Bumping(RealFloor(DETOUR)), Floor(DETOUR), values="table", repetitions=2).repetitions
+    assert [(done.outcome, done.collisions) for done in trips] == [("goal", done.steps) for done in trips]
 
 
 def test_run_and_compare_show_the_counts(cli, tmp_path):

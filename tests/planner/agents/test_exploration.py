@@ -55,6 +55,12 @@ def test_a_loss_is_paid_from_the_credit_and_a_saving_earns_tenfold(spent, after,
     assert (account.trips, account.credit, account.fruitless) == (4, pytest.approx(credit), fruitless)
 
 
+def test_a_trip_that_fell_stops_exploration_although_it_cost_little():
+    for fell, mode in [(False, Mode.EXPLORE), (True, Mode.EXPLOIT)]:
+        account = exploration.settled_account(replace(KNOWN, spent=5), 100, 0.02, fell)
+        assert exploration.begin(replace(KNOWN, account=account), 0.02, True).mode == mode
+
+
 def test_a_known_route_that_has_become_dearer_starts_the_task_afresh():
     assert exploration.settled_account(replace(KNOWN, spent=150), 120, 0.02) == Account(trips=1)
 

@@ -6,6 +6,7 @@ import pytest
 import raycmax
 from raycmax import Agent, Stuck
 from raycmax.learner.outcomes import smooth
+from raycmax.planner.solvers import merging
 from tests.planner.agents.floors import STRIDES, Hall, Robot, box
 from tests.support import MOVES, RIGHT, Floor, costs, run_floor
 
@@ -84,6 +85,23 @@ def test_a_pit_that_opens_on_the_best_route_is_fallen_into_once(moves):
     robot.outcomes(3)
     robot.pit = box(6.7, 4.7, 7.3, 5.3)
     assert robot.outcomes(6) == ["terminated"] + ["goal"] * 5
+
+
+def test_a_fall_beside_a_safe_way_leaves_that_open():
+    robot = Robot(Hall(size=(14, 5.4), known=box(0, 0, 14, 4.9)))
+    assert robot.outcomes(1) == ["goal"]
+    robot.agent.observe([6.0, 5.35], 0, None, [7.0, 5.35], terminated=True, goal=robot.goal)
+    robot.agent.end_repetition()
+    assert robot.outcomes(3) == ["goal"] * 3
+
+
+def test_a_known_route_that_would_repeat_a_stop_is_given_up(monkeypatch):
+    monkeypatch.setattr(merging, "CORRIDOR", merging.CORRIDOR._replace(expansions=1))  # no way alongside
+    robot = Robot(Hall(), noise=0.002, settings={"exploration_budget": 0})
+    robot.outcomes(2)
+    robot.wall = box(6.1, 3.5, 7, 6.5)
+    assert robot.outcomes(1) == ["goal"]
+    assert not repeated_bumps(robot)
 
 
 def test_a_pit_is_not_entered_from_another_side_even_as_a_last_resort():
@@ -214,11 +232,18 @@ def test_a_bumper_teaches_what_the_poses_do_not_show(moves, tmp_path):
     robot = Robot(Hall(moves), curtain=box(6.7, 4.7, 7.3, 5.3), bumper=True, settings={"out": tmp_path})
     collisions = [robot.trip().collisions for _ in range(20)]
     assert collisions[:2] == [1, 0]
-    assert sum(collisions) <= 3
+    assert sum(collisions) <= 2
     assert not repeated_bumps(robot)
     recovered = Agent.load(tmp_path, Hall(moves), out=None)
     assert not robot.curtain(recovered.route(robot.start, robot.goal).states).any()
     robot.agent.close()
+
+
+@both_kinds
+def test_trips_that_all_touched_something_give_no_known_route(moves):
+    robot = Robot(Hall(moves), curtain=box(6.5, 3.5, 7.5, 6.5), bumper=True)
+    assert set(robot.outcomes(30)) == {"goal"}
+    assert not repeated_bumps(robot)
 
 
 def test_a_collision_that_was_only_inferred_is_no_bumpers_word_after_a_crash(tmp_path):

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from raycmax import Agent, ModelError
+from raycmax import Agent, ModelError, check_model
 from raycmax.planner.model.raster import Raster
 
 MOVES = np.array([(1, 0), (0, 1), (-1, 0), (0, -1)])
@@ -40,6 +40,12 @@ def test_a_faulty_member_is_named_before_the_robot_moves(name, method, cause):
         for _ in range(2):
             with pytest.raises(ModelError, match=f"model.{name} {cause}"):
                 agent.act([0, 0], [5, 0])
+
+
+@pytest.mark.parametrize(("name", "method", "cause"), FAULTS)
+def test_the_checker_names_it_too(name, method, cause):
+    with pytest.raises(ModelError, match=f"model.{name} {cause}"):
+        check_model(having(**{name: method}), [0, 0], [5, 0])
 
 
 @pytest.mark.parametrize(("name", "method", "cause"), FAULTS[::4])
