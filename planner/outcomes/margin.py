@@ -64,7 +64,7 @@ class Margin:
             gaps = np.linalg.norm(model.space.difference(states, robot) / self.steps, axis=1)
             if (near := gaps < (1e-9 if prices.frugal else MARGIN.near)).any():
                 costs[near] += prices.collision * self._share_forbidden(model, states[near])
-        if not prices.shallow:
+        if not (prices.shallow or prices.hurried):
             allowed = np.nonzero(costs < np.inf)
             misses = self._share_missing(model, next_states[allowed], goals[allowed[0]])
             costs[allowed] += MARGIN.miss * model.space.unit_cost * misses

@@ -59,7 +59,7 @@ class Prices:
     frugal: bool = False
     """The model is slow, so a margin that needs further calls of it is kept on the next move alone."""
     hurried: bool = False
-    """There is a deadline, which leaves a costly model no time for such calls."""
+    """There is a deadline: no time for such calls of a costly model, or to price missing the goal."""
 
 
 class Moves(NamedTuple):

@@ -197,7 +197,7 @@ class Solver(ABC):
         surcharge, collision = settings.surcharge * frame.space.unit_cost, settings.collision_cost
         collision = self.default_collision * surcharge if collision is None else collision
         frugal, hurried = bool(settings["first_expansions"]), bool(settings.deadline_ms)
-        shallow = settings.expansions < SEARCH.deep or hurried
+        shallow = settings.expansions < SEARCH.deep or (hurried and self.model.is_costly)
         return Prices(surcharge, collision, SEARCH.repeat * frame.clip, shallow, frugal, hurried)
 
     def rule(self, boldness: Boldness, robot: Floats | None = None) -> OutcomeRule:

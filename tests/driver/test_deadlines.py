@@ -13,6 +13,7 @@ from raycmax.common.background import Background, pause
 from raycmax.driver.robot import Robot
 from raycmax.planner.agents.memory.deliberation import Deliberation
 from raycmax.worlds.grid import make_grid
+from raycmax.worlds.lift import make_lift
 from raycmax.worlds.rover import make_rover
 from tests.driver.test_shared_model import GOAL, Yard, drive
 from tests.support import DETOUR, Floor, RealFloor
@@ -106,6 +107,14 @@ def test_a_deadline_that_is_never_reached_leaves_the_planning_in_the_cycle(tmp_p
     assert result.succeeded
     assert "steering" not in (tmp_path / "steps.jsonl").read_text()
     assert not [thread for thread in {*threading.enumerate()} - before if thread.name.startswith("raycmax")]
+
+
+def test_a_deadline_that_is_never_reached_costs_the_arm_no_collisions():
+    plain, timed = (
+        [(trip.steps, trip.collisions) for trip in raycmax.run(make_lift(401), **settings).repetitions]
+        for settings in ({"repetitions": 2}, {"repetitions": 2, "deadline_ms": 1e6})
+    )
+    assert timed == plain
 
 
 @pytest.mark.parametrize("settings", [{"asynchronous": True}, {"deadline_ms": 200}])
