@@ -11,7 +11,7 @@ from raycmax.common.arrays import Array
 from raycmax.common.errors import InputError
 from raycmax.driver.arguments import checked_flag
 from raycmax.planner.model.rewards import cost_of_reward
-from raycmax.worlds.problem import Problem, checked_optimum
+from raycmax.worlds.problem import Problem, checked_optimum, reported_points
 
 
 @dataclass(frozen=True)
@@ -80,7 +80,7 @@ class Robot:
 
     def _see(self, observation: Any, info: Any) -> None:
         self.succeeded = _verdict(info, "is_success", "success")
-        self.scan = _points(info, "blocked"), _points(info, "free")
+        self.scan = reported_points(info, "blocked"), reported_points(info, "free")
         problem, entries = self.problem, observation if isinstance(observation, Mapping) else {}
         if problem.state is None and entries and "observation" not in entries:
             raise InputError(
@@ -102,18 +102,6 @@ def _verdict(info: Any, *names: str, of_parts: Callable[[Any], Any] = np.all) ->
     """The first of these entries that the environment gives."""
     given = [info[name] for name in names if isinstance(info, Mapping) and info.get(name) is not None]
     return bool(of_parts(given[0])) if given else None
-
-
-def _points(info: Any, name: str) -> Array | None:
-    """An environment may well use the name for a flag or a mask of its own."""
-    given = info.get(name) if isinstance(info, Mapping) else None
-    if (
-        isinstance(given, list | tuple)
-        and given
-        and all(np.shape(row) == np.shape(given[0]) for row in given)
-    ):
-        given = np.array(given)
-    return given if isinstance(given, np.ndarray) and given.ndim == 2 and given.dtype.kind in "iuf" else None
 
 
 def _flat(value: Any) -> Array:

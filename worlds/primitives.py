@@ -17,6 +17,7 @@ from raycmax.common.arrays import Array
 from raycmax.common.errors import InputError
 from raycmax.planner.model.adapters.simulator_model import Advance, Read, SimulatorModel, Write
 from raycmax.planner.model.adapters.step_model import ModelOptions, StepFunction, StepModel, take_step
+from raycmax.worlds.problem import reported_points
 
 Controller = Callable[[Any], Any]
 """An observation -> one control."""
@@ -94,9 +95,8 @@ def _gather(gathered: dict[str, Any], info: dict[str, Any]) -> None:
     if np.any(info.get("collision")):
         gathered["collision"] = True
     for name in ("free", "blocked"):
-        points = info.get(name)
-        if not (isinstance(points, np.ndarray) and points.ndim == 2 and points.dtype.kind in "iuf"):
-            continue  # an environment may use the name for something else
+        if (points := reported_points(info, name)) is None:
+            continue
         if name == "free" and len(gathered.get("blocked", ())):  # in one reading, blocked would win
             freed = set(map(tuple, points.tolist()))
             gathered["blocked"] = gathered["blocked"][

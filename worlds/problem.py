@@ -10,6 +10,7 @@ import gymnasium
 import numpy as np
 from numpy.typing import ArrayLike
 
+from raycmax.common.arrays import Array
 from raycmax.common.errors import InputError
 
 PAPER_AGENTS = ("rtaa", "cmax", "cmaxpp", "acmaxpp", "model-nn", "model-knn", "qlearning")
@@ -62,3 +63,15 @@ def require_environment(env: Any) -> None:
     if isinstance(env, type) or not (hasattr(env, "reset") and hasattr(env, "step")):
         advice = f"; pass gymnasium.make({env!r})" if isinstance(env, str) else ""
         raise InputError(f"env must be an environment, with reset() and step(), not {env!r:.80}{advice}")
+
+
+def reported_points(info: Any, name: str) -> Array | None:
+    """(N, W) from its `info`. An environment may well use the name for a flag or a mask of its own."""
+    given = info.get(name) if isinstance(info, Mapping) else None
+    if (
+        isinstance(given, list | tuple)
+        and given
+        and all(np.shape(row) == np.shape(given[0]) for row in given)
+    ):
+        given = np.array(given)
+    return given if isinstance(given, np.ndarray) and given.ndim == 2 and given.dtype.kind in "iuf" else None

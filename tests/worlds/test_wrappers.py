@@ -56,3 +56,8 @@ def test_a_held_control_reports_what_every_step_sensed():
     assert info["blocked"].tolist() == [[1, 0], [3, 0]]  # the last sight of a point counts
     assert info["free"].tolist() == [[3, 0], [2, 0]]
     assert (info["collision"], info["lap"]) == (True, 4)
+
+
+def test_a_held_control_gathers_points_that_come_as_lists():
+    info = MotionPrimitives(Scanner({"free": [[1, 0]]}, {"free": [(2, 0)]}), hold=2).step(0)[4]
+    assert np.asarray(info["free"]).tolist() == [[1, 0], [2, 0]]
