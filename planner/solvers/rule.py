@@ -1,6 +1,7 @@
 """What the solvers search: the outcome model, ordered by the heuristic and the residual."""
 
 from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -14,8 +15,10 @@ from raycmax.planner.search.sweep import Swept
 from raycmax.planner.search.values import Residual, ValueTable
 from raycmax.planner.solvers.explored import Trace
 from raycmax.planner.solvers.guide import learned_residuals
-from raycmax.planner.solvers.lookout import Lookout
-from raycmax.planner.solvers.safe_way import SafeWay
+
+if TYPE_CHECKING:  # they load SciPy, which a worker need not wait for
+    from raycmax.planner.solvers.lookout import Lookout
+    from raycmax.planner.solvers.safe_way import SafeWay
 
 _EMPTY = ValueTable()
 
@@ -37,8 +40,8 @@ class OutcomeRule(Rule):
     """What the fully compiled loop takes for the heuristic."""
     trace: Trace | None = None
     """Is given every round's edges."""
-    safe_way: SafeWay | None = None
-    lookout: Lookout | None = None
+    safe_way: "SafeWay | None" = None
+    lookout: "Lookout | None" = None
 
     def revise(self, edges: Edges) -> None:
         view, moves = edges.view, Moves(edges.states, edges.next_states, edges.costs)

@@ -5,7 +5,6 @@ from functools import cached_property, lru_cache
 from typing import Any
 
 import numpy as np
-from scipy.sparse.csgraph import dijkstra
 
 from raycmax.common.arrays import Array, Bools, Floats, Ints, compiled, inlined
 from raycmax.common.errors import InputError
@@ -119,6 +118,8 @@ class TableModel:
     @cached_property
     def _to_go(self) -> Floats:
         """(1 + S, S): each state's cost to a success, and in a small table to each state."""
+        from scipy.sparse.csgraph import dijkstra
+
         backwards = backward_graph(self.next_states, self.costs)
         rows: list[Floats] = [dijkstra(backwards, indices=self.successes, min_only=True)[None]]
         if len(self.costs) <= _EXACT_FOR_EVERY_GOAL:
