@@ -59,10 +59,11 @@ class Senses:
 
     def replay(self, blocked: ArrayLike, freed: ArrayLike) -> tuple[Floats, Floats]:
         """What `changes` once gave, from a log. As a reading, it could free more."""
-        added = np.array(blocked, np.float64)
-        axes = np.shape(added if len(added) else freed)[-1] or 2
-        self.changes(np.reshape(added if len(added) else freed, (-1, axes))[:1], None)  # checks the axes
-        return added.reshape(-1, axes), np.array(freed, np.float64).reshape(-1, axes)
+        added, removed = np.array(blocked, np.float64), np.array(freed, np.float64)
+        some = added if len(added) else removed
+        axes = some.shape[-1] or 2
+        self.changes(some.reshape(-1, axes)[:1], None)  # checks the axes
+        return added.reshape(-1, axes), removed.reshape(-1, axes)
 
     def apply(self, blocked: Floats, freed: Floats) -> None:
         """What `changes` has given."""

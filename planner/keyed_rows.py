@@ -150,9 +150,3 @@ class FrozenRows:
     @cached_property
     def _copy(self) -> KeyedRows:
         return KeyedRows.join(self.base, self.additions)
-
-    def thawed(self) -> KeyedRows:
-        """A table with these rows that may be edited."""
-        table = self.table
-        vars(self).pop("_copy", None)
-        return table

@@ -17,8 +17,8 @@ _RECENT_CALLS = 15
 class ModelCost:
     """A call takes `per_call` seconds, plus `per_state` for each state."""
 
-    per_call: float = 0.0
-    per_state: float = 0.0
+    per_call: float
+    per_state: float
 
     @property
     def batch(self) -> int:

@@ -19,7 +19,7 @@ import numpy as np
 from raycmax.common.arrays import Array
 from raycmax.common.background import in_background, pause
 from raycmax.common.errors import InputError
-from raycmax.driver.core.model_timing import ModelCost, ModelTiming
+from raycmax.driver.core.model_timing import ModelTiming
 from raycmax.driver.settings import AgentSettings
 from raycmax.planner.model.adapters.step_model import tries_actions_apart
 from raycmax.planner.model.adapters.successor_cache import (
@@ -111,16 +111,15 @@ class SharedModel(SuccessorSource):
     def is_costly(self) -> bool:
         return bool(self.model_batch)
 
-    def judge_cost(self) -> ModelCost:
+    def judge_cost(self) -> None:
         """Tell from the calls so far whether the model is cheap, unless the settings have."""
         if self._latest is None:  # the model's own cache had every answer
-            return ModelCost()
+            return
         began = time.perf_counter()
         self.model.successors(self._latest.copy())  # the first call may have imported or compiled
         cost = self._timing.cost(time.perf_counter() - began)
         if not self._chosen:
             self.model_batch = cost.batch
-        return cost
 
     def successors(self, states: Array) -> Any:
         if self.model_batch and len(states):

@@ -14,7 +14,6 @@ from raycmax.planner.keyed_rows import KeyedRows
 from raycmax.planner.model.checked_model import CheckedModel
 from raycmax.planner.model.keys import with_every_action
 from raycmax.planner.outcomes.falls import FALLS, Closure, LatticeFalls, SmoothFalls
-from raycmax.planner.outcomes.obstacles import OBSTACLES
 from raycmax.planner.outcomes.places import Workspace
 from raycmax.planner.outcomes.smooth import SmoothOutcomes
 
@@ -113,8 +112,7 @@ def smooth_falls(
     sites = np.where((told | (move == 0))[:, None], fell["next_state"], meant)
     probes = fitted.workspace(model, sites[-1] + np.vstack([0 * steps, np.diag(0.01 * steps)]))
     others = (probes[1:] == probes[0]).all(axis=1) & (space.periods == 0)
-    same = STALLED * steps + OBSTACLES.deviations * fitted.spread
-    falls = SmoothFalls(fell, fitted.workspace, steps, None, others, same, retries)
+    falls = SmoothFalls(fell, fitted.workspace, steps, None, others, fitted.same_start, retries)
 
     unharmed, centres = rows[~rows["fell"]], falls.points(model, sites)
     visits = cKDTree(falls.points(model, unharmed["next_state"])) if len(unharmed) else None

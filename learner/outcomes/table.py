@@ -74,14 +74,13 @@ class TableFitter(Fitter):
         elif (pair["run"] == 1) == step.blocked:  # it worked last time
             self._volatility = self._volatility.counting(True, step.blocked)
         noisy, news = bool(self._noise), self._follow(row)
-        if (self._falls or step.fell or noisy != bool(self._noise)) and self._closes_anew():
-            self.changes, self._news = self.changes + 1, self._news + 1
-            return News.CHEAPER
-        if not news:
+        closes = (self._falls or step.fell or noisy != bool(self._noise)) and self._closes_anew()
+        if not (news or closes):
             return News.NONE
         self.changes, self._news = self.changes + 1, self._news + 1
         was_wrong = held is not None and held["wrong"]
-        return News.CHEAPER if was_wrong or self._noise or self._is_a_shortcut(step) else News.DEARER
+        cheaper = closes or was_wrong or self._noise or self._is_a_shortcut(step)
+        return News.CHEAPER if cheaper else News.DEARER
 
     def _closes_anew(self) -> bool:
         def closed(falls: LatticeFalls | None) -> bytes:

@@ -95,7 +95,7 @@ class SmoothFalls(Falls):
     others: Bools
     """(D,) the straight axes that move without the workspace."""
     same: Floats
-    """(D,) how near a fall's start the same action counts as the same move."""
+    """(D,) the outcome model's `same_start`."""
     retries: int
     centres: Any = None
     """A KD-tree of the balls."""

@@ -55,6 +55,11 @@ class SmoothOutcomes:
         return Failures(*map(np.concatenate, zip(*found, strict=True)))
 
     @property
+    def same_start(self) -> Floats:
+        """(D,) how near a failed move's start the same action counts as the same move."""
+        return STALLED * self.steps + OBSTACLES.deviations * self.spread
+
+    @property
     def suspects(self) -> bool:
         return self.obstacles is not None
 
@@ -112,7 +117,7 @@ class SmoothOutcomes:
         if self.stalls is not None:
             stalls = self.stalls[~doubt.covers(_as_failures(self.stalls))]
             gaps = np.abs(model.space.difference(states[:, None], stalls["state"]))
-            near = (gaps < STALLED * self.steps + OBSTACLES.deviations * self.spread).all(axis=2)
+            near = (gaps < self.same_start).all(axis=2)
             repeats[0] = np.maximum(repeats[0], near @ np.eye(costs.shape[1])[stalls["action"]])
         return chances, repeats
 

@@ -15,6 +15,5 @@ def test_a_frozen_table_is_shared_until_an_edit_and_outlasts_every_kind_of_edit(
     write(table, range(2, 500), 2.0)
     later = FrozenRows(table)
     table.keep(table["key"] > 9)
-    write(frozen.thawed(), [1], 3.0)
     assert frozen.table.rows.tolist() == [(1, 1.0), (2, 1.0)]
     assert later.table["value"][later.table.find(np.array([1, 2, 499]))].tolist() == [1, 2, 2]

@@ -112,9 +112,8 @@ class Transitions:
         safe = ~self.terminal[:, None] & ~self._by_pair(np.logical_or, falls)
         while True:
             edges = possible & self._by_entry(safe)
-            steps = cost_to_go(self.states, self.tails[edges], self.heads[edges], np.ones(edges.sum()), ends)[
-                0
-            ]
+            tails, heads = self.tails[edges], self.heads[edges]
+            steps = cost_to_go(self.states, tails, heads, np.ones(len(tails)), ends)[0]
             risky = safe & self._by_pair(np.logical_or, possible & np.isinf(steps)[self.heads])
             if not risky.any():
                 return np.asarray(safe)
