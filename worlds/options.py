@@ -114,6 +114,21 @@ class PushOptions(Settings):
     """Memory, in each process, for moves that the model has simulated before."""
 
 
+class RaceOptions(Settings):
+    """Options of the `race` world."""
+
+    map: Path | None = None
+    """A ROS .yaml map, with its centre line in NAME_centerline.csv. Without one, a track is generated."""
+    flying: bool = False
+    """Roll on from one lap into the next, in place of a standing start for each."""
+    mismatch: float = Field(default=0.3, ge=0, le=0.9)
+    """The car's friction and mass are each drawn within this share of the standard values."""
+    lag: float = Field(default=0.05, ge=0, le=10)
+    """The seconds of a first-order lag of the commands, which the model lacks."""
+    true_model: bool = False
+    """Give the agent the real dynamics and the whole state, as a reference."""
+
+
 class GymOptions(Settings):
     """Options of the `gym` world."""
 

@@ -14,6 +14,7 @@ from raycmax.worlds.options import (
     GymOptions,
     LiftOptions,
     PushOptions,
+    RaceOptions,
     RoverOptions,
     TrackOptions,
 )
@@ -41,6 +42,7 @@ WORLDS = {
     "push": World("raycmax/Push-v0", "raycmax.worlds.push.world:make_push", PushOptions),
     "grid": World("raycmax/Grid-v0", "raycmax.worlds.grid.world:make_grid", GridOptions),
     "rover": World("raycmax/Rover-v0", "raycmax.worlds.rover.world:make_rover", RoverOptions),
+    "race": World("raycmax/Race-v0", "raycmax.worlds.race.world:make_race", RaceOptions),
     "gym": World(None, "raycmax.worlds.gym:make_gym", GymOptions),
 }
 

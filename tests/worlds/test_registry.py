@@ -29,6 +29,14 @@ def test_environments_pass_gymnasiums_check(world, options):
     check_env(gymnasium.make(WORLDS[world].env_id, **options).unwrapped)
 
 
+@pytest.mark.filterwarnings("ignore:.*(symmetric and normalized|infinity)")
+@pytest.mark.parametrize("world", ["race"])
+def test_so_do_those_with_controls_in_their_own_units(world):
+    env = gymnasium.make(WORLDS[world].env_id).unwrapped
+    check_env(env)
+    assert isinstance(env.action_space, gymnasium.spaces.Box)
+
+
 def test_a_metric_grid_passes_it_too(tmp_path):
     path = write_ros_map(tmp_path, np.full((4, 6), 254), origin=[-1, 2, 0.7])
     check_env(gymnasium.make("raycmax/Grid-v0", map=path).unwrapped)
