@@ -1,5 +1,6 @@
 import subprocess
 import sys
+import warnings
 
 import gymnasium
 import numpy as np
@@ -29,9 +30,9 @@ def test_environments_pass_gymnasiums_check(world, options):
     check_env(gymnasium.make(WORLDS[world].env_id, **options).unwrapped)
 
 
-@pytest.mark.filterwarnings("ignore:.*(symmetric and normalized|infinity)")
 @pytest.mark.parametrize("world", ["race"])
 def test_so_do_those_with_controls_in_their_own_units(world):
+    warnings.filterwarnings("ignore", ".*(symmetric and normalized|infinity)")
     env = gymnasium.make(WORLDS[world].env_id).unwrapped
     check_env(env)
     assert isinstance(env.action_space, gymnasium.spaces.Box)

@@ -9,6 +9,7 @@ from raycmax.worlds.tasks.fetch_push import make_fetch_push
 from raycmax.worlds.tasks.mountain_car import make_mountain_car
 from raycmax.worlds.tasks.parking import make_parking
 from raycmax.worlds.tasks.point_maze import make_point_maze
+from raycmax.worlds.tasks.u_wall import make_u_wall
 
 __all__ = [
     "make_acrobot",
@@ -17,4 +18,5 @@ __all__ = [
     "make_mountain_car",
     "make_parking",
     "make_point_maze",
+    "make_u_wall",
 ]

@@ -1,6 +1,7 @@
 """What the tasks share: an environment in which each step costs 1, and a model of one step of it."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from importlib import import_module
 from typing import Any
 
@@ -12,6 +13,7 @@ from raycmax.common.arrays import Bools, Floats
 from raycmax.common.extras import missing_extra
 from raycmax.common.time_limit import wrapped_time_limit
 from raycmax.worlds.primitives import MotionPrimitives
+from raycmax.worlds.problem import Problem
 
 Env = gymnasium.Env[Any, Any]
 
@@ -64,6 +66,10 @@ class ControlModel:
         """(N, D), (N, U) -> (N, D) one step of the environment later."""
         raise NotImplementedError
 
+    def allows(self, states: Floats, reached: Floats) -> Bools:
+        """(N,) for a move that is wrong in itself, whether or not it ends in a valid state."""
+        return np.ones(len(states), bool)
+
     def move(self, states: Floats, controls: Floats) -> tuple[Floats, Bools]:
         """(N, D), (N, U) -> where holding each control leads (N, D), and whether that is allowed (N,).
 
@@ -72,9 +78,10 @@ class ControlModel:
         path = [states]
         for _ in range(self.hold):
             path.append(self.advance(path[-1], controls))
-        if not hasattr(self, "is_valid"):
-            return path[-1], np.ones(len(states), bool)
-        return path[-1], self.is_valid(np.stack([path[(self.hold + 1) // 2], path[-1]])).all(axis=0)
+        allowed = self.allows(states, path[-1])
+        if hasattr(self, "is_valid"):
+            allowed &= self.is_valid(np.stack([path[(self.hold + 1) // 2], path[-1]])).all(axis=0)
+        return path[-1], allowed
 
     def successors(self, states: Floats) -> tuple[Floats, Floats]:
         count = len(self.controls)
@@ -82,3 +89,26 @@ class ControlModel:
         return reached.reshape(len(states), count, -1), np.where(allowed, self.hold, np.inf).reshape(
             -1, count
         )
+
+
+class Continuous:
+    """The same model for any control within the bounds, and for one step of the environment."""
+
+    def __init__(self, model: ControlModel) -> None:
+        self.control_bounds = model.controls.min(axis=0), model.controls.max(axis=0)
+        self._model = model
+        for name in ("heuristic", "is_goal", "is_valid", "periods"):
+            if hasattr(model, name):
+                setattr(self, name, getattr(model, name))
+
+    def step(self, states: Floats, controls: Floats) -> tuple[Floats, Floats]:
+        """(B, D), (B, U) -> (B, D), (B,)"""
+        reached = self._model.advance(states, controls)
+        return reached, np.where(self._model.allows(states, reached), 1.0, np.inf)
+
+
+def without_primitives(problem: Problem) -> Problem:
+    """The same task and time limit, with a decision for each step of the environment."""
+    assert isinstance(problem.env, MotionPrimitives)
+    settings = {**problem.settings, "max_steps": problem.settings["max_steps"] * problem.model.hold}
+    return replace(problem, env=problem.env.env, model=Continuous(problem.model), settings=settings)

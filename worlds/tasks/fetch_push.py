@@ -12,7 +12,7 @@ from raycmax.planner.model.adapters.mujoco_simulator import require_sound
 from raycmax.planner.model.adapters.step_model import StepModel
 from raycmax.worlds.primitives import MotionPrimitives
 from raycmax.worlds.problem import Problem
-from raycmax.worlds.tasks.controls import ControlModel, Counted, make_from, trips
+from raycmax.worlds.tasks.controls import ControlModel, Counted, make_from, trips, without_primitives
 
 STRIDE, CONTACT, GOAL_RADIUS = 0.03, 0.055, 0.05
 TABLE, HALF_TABLE = np.array([1.3, 0.75]), np.array([0.2, 0.3])
@@ -35,9 +35,8 @@ class Discs(ControlModel):
             block = block + (block - gripper) * (contact / np.maximum(gaps, 1e-6) - 1).clip(0, 1)
         return np.hstack([gripper, block])
 
-    def move(self, states: Floats, controls: Floats) -> tuple[Floats, Bools]:
-        reached = self.advance(states, controls)
-        return reached, ~nears_the_edge(states, reached)
+    def allows(self, states: Floats, reached: Floats) -> Bools:
+        return ~nears_the_edge(states, reached)
 
     def achieved_goal(self, states: Floats) -> Floats:
         return states[:, 2:4]
@@ -70,40 +69,56 @@ def _level_arm() -> MotionPrimitives:
     return MotionPrimitives(Counted(level), DIRECTIONS)
 
 
-def make_fetch_push(seed: int, true_model: bool = False) -> Problem:
+def make_fetch_push(seed: int, true_model: bool = False, continuous: bool = False) -> Problem:
     env = _level_arm()
     problem = Problem(
         env, Discs(env), gripper_and_block, lambda seen: seen["desired_goal"][:2], settings=trips(env)
     )
     if true_model:
-        return replace(problem, model=simulator, state=lambda seen: _whole_state(env, seen))
-    return problem
+        model = Twin() if continuous else simulator
+        problem = replace(problem, model=model, state=lambda seen: _whole_state(env, seen))
+    return without_primitives(problem) if continuous else problem
 
 
 def _whole_state(env: Any, seen: Any) -> Floats:
     return np.concatenate([gripper_and_block(seen), env.unwrapped.data.qpos, env.unwrapped.data.qvel])
 
 
-def simulator() -> StepModel:
+class Twin(Discs):
     """A second FetchPush as the model. Its states go on with all of MuJoCo's positions and velocities."""
-    import mujoco
 
-    twin: Any = _level_arm()
-    discs, start = Discs(twin), _whole_state(twin, twin.reset(seed=0)[0])
-    scene, data = twin.unwrapped.model, twin.unwrapped.data
+    def __init__(self) -> None:
+        super().__init__(arm := _level_arm())
+        self.arm: Any = arm.env
+        self.start = _whole_state(arm, arm.reset(seed=0)[0])
 
-    def step(state: Floats, action: int) -> tuple[Floats, float]:
+    def advance(self, states: Floats, controls: Floats) -> Floats:
+        return np.array([self.simulate(*pair) for pair in zip(states, controls, strict=True)])
+
+    def simulate(self, state: Floats, control: Floats) -> Floats:
+        import mujoco
+
+        scene, data = self.arm.unwrapped.model, self.arm.unwrapped.data
         data.qpos, data.qvel = np.split(state[4:], [scene.nq])
         mujoco.mj_forward(scene, data)
-        reached = _whole_state(twin, twin.step(action)[0])
+        reached = _whole_state(self.arm, self.arm.step(control)[0])
         require_sound(data)
+        return reached
+
+
+def simulator() -> StepModel:
+    """The `Twin`, for the primitives."""
+    twin = Twin()
+
+    def step(state: Floats, action: int) -> tuple[Floats, float]:
+        reached = twin.simulate(state, twin.controls[action])
         return reached, np.inf if nears_the_edge(state, reached) else 1.0
 
     return StepModel(
         step,
         len(DIRECTIONS),
-        heuristic=lambda state, goal: discs.heuristic(state[None], goal[None])[0],
-        is_goal=lambda state, goal: discs.is_goal(state[None], goal[None])[0],
+        heuristic=lambda state, goal: twin.heuristic(state[None], goal[None])[0],
+        is_goal=lambda state, goal: twin.is_goal(state[None], goal[None])[0],
         achieved_goal=lambda state: state[2:4],
-        resolution=np.where(np.arange(len(start)) < 4, discs.resolution, 1000),
+        resolution=np.where(np.arange(len(twin.start)) < 4, twin.resolution, 1000),
     )

@@ -10,7 +10,7 @@ import numpy as np
 from raycmax.common.arrays import Bools, Floats
 from raycmax.worlds.primitives import MotionPrimitives
 from raycmax.worlds.problem import Problem
-from raycmax.worlds.tasks.controls import ControlModel, Counted, make_from, trips
+from raycmax.worlds.tasks.controls import ControlModel, Counted, make_from, trips, without_primitives
 
 SECONDS, TICKS, ACCELERATION, STEERING = 0.2, 3, 5.0, np.pi / 4
 HALF_LOT, HALF_CAR = np.array([34.5, 20.5]), np.array([2.5, 1.0])
@@ -69,16 +69,17 @@ def pose_and_speed(seen: Any, entry: str = "observation") -> Floats:
     return np.array([x, y, np.arctan2(sine, cosine) % (2 * np.pi), east * cosine + north * sine])
 
 
-def make_parking(seed: int, true_model: bool = False) -> Problem:
+def make_parking(seed: int, true_model: bool = False, continuous: bool = False) -> Problem:
     lot = Counted(make_from("highway_env", "parking-v0"), lambda lot: bool(lot.vehicle.crashed))
     env = MotionPrimitives(lot, hold=2)
     model = Bicycle(env)
     if true_model:
         model.wheelbase, model.ahead = 5.0, 2.5
-    return Problem(
+    problem = Problem(
         env,
         model,
         pose_and_speed,
         lambda seen: pose_and_speed(seen, "desired_goal")[:3],
         settings=trips(env, TIME_LIMIT),
     )
+    return without_primitives(problem) if continuous else problem

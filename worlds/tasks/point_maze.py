@@ -3,15 +3,16 @@
 from typing import Any
 
 import numpy as np
+from scipy.ndimage import maximum_filter
 
 from raycmax.common.arrays import Bools, Floats
 from raycmax.worlds.primitives import MotionPrimitives
 from raycmax.worlds.problem import Problem
-from raycmax.worlds.tasks.controls import ControlModel, Counted, make_from, trips
+from raycmax.worlds.tasks.controls import ControlModel, Counted, make_from, trips, without_primitives
 
 SECONDS, TOP_SPEED, DAMPING, GAIN = 0.01, 5.0, 0.9976, 0.2382
 RADIUS, GOAL_RADIUS = 0.1, 0.45
-_CORNERS = RADIUS * np.array([(-1, -1), (-1, 1), (1, -1), (1, 1)])
+_FINE = round(1 / RADIUS)
 
 
 class Ball(ControlModel):
@@ -22,16 +23,19 @@ class Ball(ControlModel):
     def __init__(self, env: MotionPrimitives, walls: Bools) -> None:
         """`walls` (H, W) has cells of a metre, with its middle at the origin and its first row on top."""
         super().__init__(env)
-        self.walls = walls[::-1].T
+        # In cells of the ball's radius, where the square round it is clear of the walls.
+        self.free = ~maximum_filter(walls[::-1].T.repeat(_FINE, axis=0).repeat(_FINE, axis=1), 3)
 
     def advance(self, states: Floats, controls: Floats) -> Floats:
         speeds = DAMPING * states[:, 2:].clip(-TOP_SPEED, TOP_SPEED) + GAIN * controls
         return np.hstack([states[:, :2] + SECONDS * speeds, speeds])
 
     def is_valid(self, states: Floats) -> Bools:
-        size = np.array(self.walls.shape)
-        cells = (states[..., None, :2] + _CORNERS + size / 2).clip(0, size - 1).astype(int)
-        return np.asarray(~self.walls[cells[..., 0], cells[..., 1]].any(axis=-1))
+        x, y = (
+            np.fmax(np.fmin(_FINE * states[..., axis] + size / 2, size - 1), 0).astype(int)
+            for axis, size in enumerate(self.free.shape)
+        )
+        return np.asarray(self.free[x, y])
 
     def successors(self, states: Floats) -> tuple[Floats, Floats]:
         reached, costs = super().successors(states)
@@ -41,7 +45,7 @@ class Ball(ControlModel):
         return reached, costs
 
     def heuristic(self, states: Floats, goals: Floats) -> Floats:
-        metres = np.abs(states[:, :2] - goals).max(axis=1) - GOAL_RADIUS
+        metres = np.maximum(*np.abs(states[:, :2] - goals).T) - GOAL_RADIUS
         return np.asarray(metres.clip(0) / (SECONDS * (TOP_SPEED + GAIN)))
 
     def is_goal(self, states: Floats, goals: Floats) -> Bools:
@@ -52,10 +56,11 @@ def touches_a_wall(maze: Any) -> bool:
     return bool((maze.data.contact.geom != maze.model.geom("ground").id).all(axis=1).any())
 
 
-def make_point_maze(seed: int, true_model: bool = False) -> Problem:
+def make_point_maze(seed: int, true_model: bool = False, continuous: bool = False) -> Problem:
     maze = make_from("gymnasium_robotics", "PointMaze_Medium-v3", continuing_task=False)
     env = MotionPrimitives(Counted(maze, touches_a_wall), hold=8)
     walls = np.array(maze.get_wrapper_attr("maze").maze_map) == 1
     if not true_model:
         walls[1:-1, 1:-1] = False
-    return Problem(env, Ball(env, walls), settings=trips(env))
+    problem = Problem(env, Ball(env, walls), settings=trips(env))
+    return without_primitives(problem) if continuous else problem
