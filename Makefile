@@ -10,7 +10,7 @@ setup: $(INSTALLED)
 
 $(INSTALLED): pyproject.toml constraints.txt
 	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --constraint constraints.txt --editable ".[mujoco,robotics,bench,ros,tensorboard,dev]"
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable ".[mujoco,robotics,drone,bench,ros,tensorboard,dev]"
 	touch $@
 
 run: setup

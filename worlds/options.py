@@ -129,6 +129,21 @@ class RaceOptions(Settings):
     """Give the agent the real dynamics and the whole state, as a reference."""
 
 
+class DroneOptions(Settings):
+    """Options of the `drone` world."""
+
+    overweight: float = Field(default=0.25, ge=-0.5, le=0.5)
+    """The share by which the drone is heavier than its inner loop believes."""
+    wind: float = Field(default=2.0, ge=0, le=10)
+    """The metres a second of a steady, level wind, whose direction the seed draws."""
+    drag: bool = True
+    """Simulate the air's forces. Without them the wind does nothing."""
+    delay: int = Field(default=1, ge=0, le=20)
+    """The steps by which each command acts late."""
+    true_model: bool = False
+    """Give the agent the real dynamics and the whole state, as a reference."""
+
+
 class GymOptions(Settings):
     """Options of the `gym` world."""
 

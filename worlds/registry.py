@@ -10,6 +10,7 @@ import gymnasium
 from raycmax.common.errors import InputError
 from raycmax.common.settings import Settings
 from raycmax.worlds.options import (
+    DroneOptions,
     GridOptions,
     GymOptions,
     LiftOptions,
@@ -43,6 +44,7 @@ WORLDS = {
     "grid": World("raycmax/Grid-v0", "raycmax.worlds.grid.world:make_grid", GridOptions),
     "rover": World("raycmax/Rover-v0", "raycmax.worlds.rover.world:make_rover", RoverOptions),
     "race": World("raycmax/Race-v0", "raycmax.worlds.race.world:make_race", RaceOptions),
+    "drone": World("raycmax/Drone-v0", "raycmax.worlds.drone.world:make_drone", DroneOptions),
     "gym": World(None, "raycmax.worlds.gym:make_gym", GymOptions),
 }
 

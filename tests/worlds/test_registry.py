@@ -30,8 +30,10 @@ def test_environments_pass_gymnasiums_check(world, options):
     check_env(gymnasium.make(WORLDS[world].env_id, **options).unwrapped)
 
 
-@pytest.mark.parametrize("world", ["race"])
+@pytest.mark.parametrize("world", ["race", "drone"])
 def test_so_do_those_with_controls_in_their_own_units(world):
+    if world == "drone":
+        pytest.importorskip("rotorpy")
     warnings.filterwarnings("ignore", ".*(symmetric and normalized|infinity)")
     env = gymnasium.make(WORLDS[world].env_id).unwrapped
     check_env(env)
