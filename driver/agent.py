@@ -19,6 +19,7 @@ from raycmax.common.text import StrPath, file_error
 from raycmax.driver.agents import DEFAULT_AGENT, AgentChoice, make_strategy, name_of_choice
 from raycmax.driver.arguments import (
     checked_action,
+    checked_control,
     checked_cost,
     checked_flag,
     checked_mask,
@@ -284,7 +285,7 @@ class Agent:
                 with suppress(Stuck):
                     controller.plan_ahead(measured, target)
 
-    def act(self, state: ArrayLike, goal: ArrayLike, allowed: ArrayLike | None = None) -> int | None:
+    def act(self, state: ArrayLike, goal: ArrayLike, allowed: ArrayLike | None = None) -> Any:
         """The action to take, or None at the goal. Raises `Stuck` when there is no way on.
 
         `allowed`, one bool for each action, restricts this step only.
@@ -309,7 +310,7 @@ class Agent:
     def observe(
         self,
         state: ArrayLike,
-        action: int,
+        action: int | ArrayLike,
         cost: float | None,
         next_state: ArrayLike,
         terminated: bool = False,
@@ -338,9 +339,12 @@ class Agent:
         with self._working("learning_seconds", finish_pending=False):
             measured_next = self._as_state(next_state, "next_state").copy()
             self._last_seen.require_own_start(state, measured, measured_next)
+            bounds = controller.model.bounds
             real = RealStep(
                 state=measured.copy(),
-                action=checked_action(action, controller.space.actions),
+                action=checked_control(action, bounds)
+                if bounds
+                else checked_action(action, controller.space.actions),
                 cost=checked_cost(cost),
                 next_state=measured_next,
                 terminated=checked_flag(terminated, "terminated"),

@@ -8,9 +8,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from raycmax.common.arrays import Array, Bools
+from raycmax.common.arrays import Array, Bools, Floats
 from raycmax.common.errors import InputError
 from raycmax.planner.model.checked_model import as_points
+from raycmax.planner.model.controls import Bounds
 
 
 def checked_action(action: Any, actions: int) -> int:
@@ -18,6 +19,11 @@ def checked_action(action: Any, actions: int) -> int:
     if not isinstance(index, Integral) or not 0 <= int(index) < actions:
         raise InputError(f"action must be an index from 0 to {actions - 1}, not {action!r}")
     return int(index)
+
+
+def checked_control(control: Any, bounds: Bounds) -> Floats:
+    """One beyond the bounds is kept as it is, since the robot has carried it out."""
+    return as_points(control, "the control", 1, len(bounds)).astype(np.float64)
 
 
 def checked_cost(cost: Any) -> float | None:

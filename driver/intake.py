@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from raycmax.common.arrays import Array
+from raycmax.common.arrays import Array, Floats
 from raycmax.common.errors import InputError, ModelError, StorageError
 from raycmax.driver.core.controller import Controller
 from raycmax.driver.records import StepRecord
@@ -22,7 +22,7 @@ _log = logging.getLogger(__name__)
 @dataclass
 class RealStep:
     state: Array
-    action: int
+    action: int | Floats
     cost: float | None
     next_state: Array
     terminated: bool
@@ -38,7 +38,8 @@ class RealStep:
 
     def repeats(self, other: "RealStep") -> bool:
         return (
-            (self.action, self.cost, self.terminated) == (other.action, other.cost, other.terminated)
+            (self.cost, self.terminated) == (other.cost, other.terminated)
+            and np.array_equal(self.action, other.action)
             and np.array_equal(self.state, other.state)
             and np.array_equal(self.next_state, other.next_state)
         )
@@ -140,7 +141,7 @@ class Intake:
         return StepRecord(
             repetition=len(self._ledger.repetitions),
             state=real.state.tolist(),
-            action=real.action,
+            action=np.asarray(real.action).tolist(),
             cost=real.cost or controller.space.unit_cost,
             cost_measured=bool(real.cost),
             next_state=real.next_state.tolist(),

@@ -19,7 +19,8 @@ class StepRecord(_Record):
 
     repetition: int
     state: Point
-    action: int
+    action: int | list[float]
+    """An index, or a continuous control."""
     cost: float
     next_state: Point
     goal: Point | None

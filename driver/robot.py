@@ -6,10 +6,12 @@ from typing import Any
 
 import numpy as np
 from gymnasium import Wrapper, spaces
+from numpy.typing import ArrayLike
 
 from raycmax.common.arrays import Array
 from raycmax.common.errors import InputError
 from raycmax.driver.arguments import checked_flag
+from raycmax.planner.model.controls import Bounds, bounds_of
 from raycmax.planner.model.rewards import cost_of_reward
 from raycmax.worlds.problem import Problem, checked_optimum, reported_points
 
@@ -37,10 +39,15 @@ class Robot:
         self.problem, self.env = problem, problem.env
         self._fixed_goal = getattr(model, "goal", None)
         actions = getattr(self.env, "action_space", None)
+        self._box = actions if (bounds := bounds_of(model)) and actions is not None else None
+        if bounds:
+            _require_box(actions, bounds)
+            actions = None
         if actions is not None and not isinstance(actions, spaces.Discrete):
             raise InputError(
-                f"the environment's actions are {actions}, but the planner needs Discrete ones; "
-                "wrap it in raycmax.MotionPrimitives(env), which offers a default set"
+                f"the environment's actions are {actions}, but this model needs Discrete ones; "
+                "wrap it in raycmax.MotionPrimitives(env), which offers a default set, "
+                "or give the model control_bounds and step in place of successors"
             )
         self.actions = None if actions is None else int(actions.n)
         self.first_action = 0 if actions is None else int(actions.start)
@@ -51,8 +58,11 @@ class Robot:
             raise InputError("env.reset must return (observation, info), as in Gymnasium")
         self._see(*result)
 
-    def step(self, action: int) -> Transition:
-        result: Any = self.env.step(action + self.first_action)
+    def step(self, action: int | ArrayLike) -> Transition:
+        taken: Any = action + self.first_action if isinstance(action, int | np.integer) else np.array(action)
+        if box := self._box:  # rounding must not take it out of the box
+            taken = taken.astype(box.dtype).reshape(box.shape).clip(box.low, box.high)
+        result: Any = self.env.step(taken)
         if not isinstance(result, tuple) or len(result) != 5:
             raise InputError(
                 "env.step must return (observation, reward, terminated, truncated, info), as in Gymnasium"
@@ -96,6 +106,23 @@ class Robot:
             )
         # Many environments change one array in place.
         self.state, self.goal = _flat(state), _flat(goal)
+
+
+def _require_box(actions: Any, bounds: Bounds) -> None:
+    if actions is None:
+        return
+    if not (
+        isinstance(actions, spaces.Box) and actions.low.size == len(bounds) and actions.dtype.kind == "f"
+    ):
+        raise InputError(
+            f"the model has {len(bounds)} continuous controls, but the environment's actions are {actions}"
+        )
+    slack = 1e-6 * np.maximum(np.abs(bounds.low), np.abs(bounds.high))
+    if (bounds.low < actions.low.ravel() - slack).any() or (bounds.high > actions.high.ravel() + slack).any():
+        raise InputError(
+            f"the model's control_bounds, {bounds.low.tolist()} to {bounds.high.tolist()}, "
+            f"reach beyond the environment's actions, {actions}"
+        )
 
 
 def _verdict(info: Any, *names: str, of_parts: Callable[[Any], Any] = np.all) -> bool | None:

@@ -37,7 +37,7 @@ def describe_step(
     return StepRecord(
         repetition=len(ledger.repetitions),
         state=measured.tolist(),
-        action=step.action,
+        action=step.action if step.control is None else step.control.tolist(),
         cost=step.cost,
         cost_measured=step.cost_measured,
         next_state=measured_next.tolist(),

@@ -49,7 +49,7 @@ class Learner:
     ) -> None:
         own, self.frame, self.senses = cast(LearnerSettings, settings), frame, senses
         radius = _RADIUS * (settings.values == "neural") if settings.radius is None else settings.radius
-        self.log = Log(frame.space, max(own.max_transitions, 2 * SMOOTH.window))
+        self.log = Log(frame.space, max(own.max_transitions, 2 * SMOOTH.window), len(model.bounds or ()))
         self.experience = Experience(frame.space, radius, settings.max_pairs)
         self.version = self.reliefs = self.sensings = 0
         self.evidence, self._kind = (
@@ -94,7 +94,7 @@ class Learner:
     def observe(self, step: Step) -> None:
         """If this is broken off, it may be called again."""
         self.log.add(step, self.fitter.contacts if self.fitter else ())
-        if self.experience.steps < self.log.count:
+        if self.experience.steps < self.log.count and step.control is None:  # a control never recurs
             self.experience.record(step, self.log.count)
         if self.fitter and not self.fitter.suits(step):
             self.log.unmatch(self.evidence.model)
@@ -116,7 +116,8 @@ class Learner:
 
     @cached_property
     def _lattice(self) -> Lattice | None:
-        return Lattice.of(self.evidence.model, self.evidence.origin)
+        model = self.evidence.model
+        return None if model.bounds else Lattice.of(model, self.evidence.origin)
 
     def end_trip(self) -> bool:
         """Returns whether there was one."""

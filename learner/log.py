@@ -21,8 +21,8 @@ class Log:
     Beyond `capacity`, the oldest steps go, but never a contact or a fall.
     """
 
-    def __init__(self, space: Space, capacity: int) -> None:
-        self.space, self.capacity = space, capacity
+    def __init__(self, space: Space, capacity: int, controls: int = 0) -> None:
+        self.space, self.capacity, self.controls = space, capacity, controls
         self.count = 0
         """The number of the latest step. They count from 1."""
         self.latest: dict[int, tuple[int, int]] = {}
@@ -31,7 +31,10 @@ class Log:
         """The count at the start of the latest trips."""
         self.edition = 0
         """Rises whenever `rows` changes by more than a new step."""
-        self._hold(np.zeros(0, logged_step(space.axes, 0)))
+        self._hold(np.zeros(0, self._row(0)))
+
+    def _row(self, goal_axes: int) -> np.dtype[np.void]:
+        return logged_step(self.space.axes, goal_axes, self.controls)
 
     def _hold(self, rows: Array) -> None:
         self._storage = np.zeros(max(64, 2 * len(rows)), rows.dtype)
@@ -53,7 +56,7 @@ class Log:
     def aim(self, goal: Floats) -> None:
         """The first goal also stands for that of the steps which came without one."""
         if not self.goal_axes:
-            rows = np.zeros(len(self.rows), logged_step(self.space.axes, len(goal)))
+            rows = np.zeros(len(self.rows), self._row(len(goal)))
             for name in rows.dtype.names or ():
                 rows[name] = goal if name == "goal" else self.rows[name]
             self.replace(rows)
@@ -78,6 +81,8 @@ class Log:
         (row["state"], row["next_state"]), row["matched"] = step.measured, (step.state, step.next_state)
         row["model_move"] = self.space.difference(step.predicted, step.state)
         row["model_cost"], row["goal"] = step.predicted_cost, 0 if step.goal is None else step.goal
+        if self.controls:
+            row["control"], row["expected_move"] = step.control, step.expected_move
         row["verdict"] = -1 if step.succeeded is None else step.succeeded
         self.rows, self.count = self._storage[: size + 1], self.count + 1
         self.latest[step.robot] = step.index, self.count
@@ -100,30 +105,27 @@ class Log:
 
     def consult(self, model: CheckedModel) -> None:
         """Ask the model, which may have changed, about every step again."""
-        if len(rows := self.rows.copy()):
+        if not len(rows := self.rows.copy()):
+            return
+        if self.controls:
+            reached, rows["model_cost"] = model.step(rows["state"], rows["control"])
+            moves = self.space.difference(reached, rows["state"])
+            rows["model_move"] = np.where((rows["model_cost"] < np.inf)[:, None], moves, 0)
+        else:
             states, each = np.unique(rows["matched"][:, 0], axis=0, return_inverse=True)
             next_states, costs = model.successors(states)
             moves, drifts = self.space.moves(states, next_states, costs)
             rows["model_move"], rows["model_cost"] = moves[each, rows["action"]], costs[each, rows["action"]]
             rows["drift"], rows["reach"] = drifts[each], np.abs(moves).max(axis=1)[each]
-            guessed = ~rows["cost_measured"] & (rows["model_cost"] < np.inf)
-            rows["cost"][guessed] = rows["model_cost"][guessed]
-            self.replace(rows)
+        guessed = ~rows["cost_measured"] & (rows["model_cost"] < np.inf)
+        rows["cost"][guessed] = rows["model_cost"][guessed]
+        self.replace(rows)
 
     def state_dict(self) -> dict[str, Any]:
         robots = [[robot, *latest] for robot, latest in self.latest.items()]
         return {"steps": self.rows, "count": self.count, "robots": robots, "trip_starts": self.trip_starts}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        self.replace(
-            require_fields(state["steps"], logged_step(self.space.axes, state["steps"]["goal"].shape[1]))
-        )
+        self.replace(require_fields(state["steps"], self._row(state["steps"]["goal"].shape[1])))
         self.count, self.trip_starts = state["count"], tuple(state["trip_starts"])
         self.latest = {robot: (index, number) for robot, index, number in state["robots"]}
-
-
-def links(rows: Array) -> Ints:
-    """(N,) for each of these rows of a log, the place among them of the step that it continues, or -1."""
-    numbers = rows["number"].copy()
-    places = np.searchsorted(numbers, rows["previous"]).clip(max=max(0, len(rows) - 1))
-    return np.where((numbers[places] == rows["previous"]) & (rows["previous"] > 0), places, -1)

@@ -25,7 +25,19 @@ AGENT_DEFAULTS: dict[str, dict[str, Any]] = {
 """The built-in strategies' `defaults`. They stand here so that `--help` need not load the search."""
 
 Part = Literal[
-    "dynamics", "local", "obstacles", "margin", "risk", "noise", "change", "corridor", "exploration"
+    "dynamics",
+    "local",
+    "obstacles",
+    "margin",
+    "risk",
+    "noise",
+    "change",
+    "corridor",
+    "exploration",
+    "detours",
+    "search",
+    "shield",
+    "novelty",
 ]
 
 

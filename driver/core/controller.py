@@ -21,6 +21,7 @@ from raycmax.driver.core.slices import Slices
 from raycmax.driver.core.training import SynchronousTrainer, ValueTrainer
 from raycmax.driver.settings import AgentSettings
 from raycmax.learner.learner import Learner
+from raycmax.learner.outcomes.comparison import compare_control
 from raycmax.learner.senses import Senses
 from raycmax.planner.agents.strategy import Decision, Strategy
 from raycmax.planner.experience.localise import Localiser, has_arrived
@@ -28,6 +29,7 @@ from raycmax.planner.experience.step import Outcome, Step
 from raycmax.planner.model.adapters.step_model import require_fitting_defaults
 from raycmax.planner.model.calibration import calibrate, snapped
 from raycmax.planner.model.checked_model import CheckedModel
+from raycmax.planner.model.controls import bounds_of
 from raycmax.planner.model.space import Space
 from raycmax.planner.search.forest import SearchResult
 from raycmax.planner.search.lockstep import Limits
@@ -82,6 +84,7 @@ class Controller:
     ) -> Self:
         """Measure the model around a first state (D,)."""
         shared = SharedModel(raw_model, pool, settings)
+        state = state.astype(np.float64) if bounds_of(raw_model) else state
         space = calibrate(shared, state, settings.tolerance)
         shared.judge_cost()
         origin = snapped(raw_model, state[None])[0].astype(np.float64)
@@ -188,7 +191,8 @@ class Controller:
         for row in endings:  # only a goal tells a fall from an arrival
             start, end = self.space.native(row["matched"])
             cost = float(row["cost"]) if row["cost_measured"] else None
-            if (step := self.compare(start, int(row["action"]), cost, end, True, None)).fell:
+            action = row["control"].copy() if self.model.bounds else int(row["action"])
+            if (step := self.compare(start, action, cost, end, True, None)).fell:
                 self.learn(step)
         self._end_trip()
         return target
@@ -196,7 +200,7 @@ class Controller:
     def compare(
         self,
         measured: Array,
-        action: int,
+        action: int | Floats,
         cost: float | None,
         measured_next: Array,
         terminated: bool,
@@ -211,9 +215,10 @@ class Controller:
         if goal is not None:
             self._pursue(self.locate(measured), goal)
         whose = {"trip": self.trip, "index": self.learner.log.next_index(0)}
-        return self.localiser.step(
-            self.model, measured, action, cost, measured_next, self.goal, terminated, **whose
-        )
+        outcome = cost, measured_next, self.goal, terminated
+        if isinstance(action, np.ndarray):
+            return compare_control(self.model, self.learner.belief, measured, action, *outcome, **whose)
+        return self.localiser.step(self.model, measured, action, *outcome, **whose)
 
     def learn(self, step: Step) -> None:
         """If this is broken off, it may be called again."""

@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 from raycmax.common.errors import InputError
+from raycmax.learner.outcomes.control import ControlFitter
 from raycmax.learner.outcomes.fitter import Evidence, Fitter
 from raycmax.learner.outcomes.lattice import Lattice
 from raycmax.learner.outcomes.smooth import SmoothFitter
@@ -11,6 +12,8 @@ from raycmax.learner.outcomes.table import TableFitter
 
 def fitter_for(kind: str, evidence: Evidence, may_repeat: bool) -> Fitter:
     """A table while all logged states lie on the model's lattice; else a smooth model."""
+    if evidence.model.bounds:
+        return ControlFitter(evidence)
     if kind == "latest":
         return TableFitter(evidence, None, ("risk", "noise", "change"))
     axes = evidence.model.space.axes

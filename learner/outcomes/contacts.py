@@ -7,9 +7,8 @@ from scipy.spatial import cKDTree
 
 from raycmax.common.arrays import Array, Bools, Floats, Ints
 from raycmax.common.background import pause
-from raycmax.learner.log import links
 from raycmax.learner.outcomes.change import CHANGE, Volatility
-from raycmax.planner.experience.step import STALLED
+from raycmax.planner.experience.step import STALLED, links
 from raycmax.planner.model.checked_model import CheckedModel
 from raycmax.planner.outcomes.obstacles import CONTACT, OBSTACLES, Obstacles, passages
 from raycmax.planner.outcomes.places import Workspace

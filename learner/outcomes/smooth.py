@@ -11,13 +11,12 @@ import numpy as np
 from raycmax.common.arrays import Array, Bools, Floats, Ints
 from raycmax.common.background import pause
 from raycmax.common.saving import revived
-from raycmax.learner.log import links
 from raycmax.learner.outcomes.change import CHANGE
 from raycmax.learner.outcomes.contacts import ContactSearch, latest_of_each
 from raycmax.learner.outcomes.falls import smooth_falls
 from raycmax.learner.outcomes.fitter import Evidence, Fitter, News
 from raycmax.learner.outcomes.regression import REGRESSION, fit_dynamics, fit_local, robust_spread
-from raycmax.planner.experience.step import STALLED, Step
+from raycmax.planner.experience.step import STALLED, Step, links
 from raycmax.planner.model.checked_model import CheckedModel
 from raycmax.planner.outcomes.dynamics import Pairs
 from raycmax.planner.outcomes.margin import Margin

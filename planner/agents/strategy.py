@@ -91,7 +91,8 @@ class AgentContext(Protocol):
 class Decision:
     """The action to take, and why."""
 
-    action: int
+    action: int | Floats
+    """An index, or for a model of continuous controls a control (U,)."""
     value: float
     """f, the expected cost to go."""
     search: str

@@ -152,6 +152,10 @@ class Sensed(Growing):
             return meets_marks(self.marked, raster.in_cells(starts), raster.in_cells(ends)).reshape(shape)
         return self._index.meets(starts, ends, geometry.clearance, geometry.grain).reshape(shape)
 
+    def between(self, model: CheckedModel, states: Floats, next_states: Floats) -> Bools:
+        """(..., D) twice -> (...) whether the straight way between them is too near a blocked point."""
+        return self._meets(*(self.geometry.places(model, each) for each in (states, next_states)))
+
     def covers(self, model: CheckedModel, states: Floats) -> Bools:
         """(..., D) -> (...) whether the robot's centre is too near a blocked point."""
         places = self.geometry.places(model, states)

@@ -5,7 +5,7 @@ from typing import Literal
 
 import numpy as np
 
-from raycmax.common.arrays import Bools, Floats
+from raycmax.common.arrays import Array, Bools, Floats, Ints
 
 Outcome = Literal["goal", "step-limit", "stuck", "terminated", "aborted"]
 """How a repetition ended."""
@@ -58,6 +58,10 @@ class Step:
     """Each robot counts its own trips from 0, and its steps from 1."""
     follows: bool = False
     """It starts where that robot's previous step of this repetition ended."""
+    control: Floats | None = None
+    """(U,) for a model of continuous controls. `action` is then 0."""
+    expected_move: Floats | None = None
+    """Likewise: the move that the belief expected at the time."""
 
     @property
     def discrepancy(self) -> bool:
@@ -70,7 +74,7 @@ class Step:
         return self.bumped and not (self.blocked or self.arrived or self.fell)
 
 
-def logged_step(axes: int, goal_axes: int) -> np.dtype[np.void]:
+def logged_step(axes: int, goal_axes: int, controls: int = 0) -> np.dtype[np.void]:
     """A row of the log. docs/runs.md describes the columns, which are part of the checkpoint format."""
     numbers = [(name, "i8") for name in ("number", "robot", "trip", "previous", "action")]
     points = [(name, "f8", (axes,)) for name in ("state", "next_state", "model_move", "drift", "reach")]
@@ -81,4 +85,12 @@ def logged_step(axes: int, goal_axes: int) -> np.dtype[np.void]:
         ("cost", "f8"),
         ("model_cost", "f8"),
     ]
+    others += [("control", "f8", (controls,)), ("expected_move", "f8", (axes,))] * bool(controls)
     return np.dtype([*numbers, *points, *others, *flags, ("verdict", "i1")], align=True)
+
+
+def links(rows: Array) -> Ints:
+    """(N,) for each of these rows of a log, the place among them of the step that it continues, or -1."""
+    numbers = rows["number"].copy()
+    places = np.searchsorted(numbers, rows["previous"]).clip(max=max(0, len(rows) - 1))
+    return np.where((numbers[places] == rows["previous"]) & (rows["previous"] > 0), places, -1)

@@ -10,6 +10,7 @@ import numpy as np
 
 from raycmax.common.arrays import Array, Bools, Floats, inlined
 from raycmax.common.errors import InputError, ModelError
+from raycmax.planner.model.controls import Bounds, ControlledModel, bounds_of, takes_controls
 from raycmax.planner.model.members import Members, called, member
 from raycmax.planner.model.source import SuccessorSource
 from raycmax.planner.model.space import Space
@@ -22,17 +23,19 @@ REQUIRED_METHODS = ("successors", "heuristic", "is_goal")
 def build_model(source: Any) -> Any:
     """The model itself, from a model or from a function or class that builds one."""
     model = source() if builds_model(source) else source
+    model = ControlledModel(model) if takes_controls(model) else model
     for name in REQUIRED_METHODS:
         if not callable(member(model, name)):
             raise ModelError(
                 f"the model ({type(model).__name__}) has no method {name}(); "
-                f"a model needs {', '.join(REQUIRED_METHODS)}"
+                f"a model needs {', '.join(REQUIRED_METHODS)}, or control_bounds and step for the first"
             )
     return model
 
 
 def builds_model(source: Any) -> bool:
-    return isinstance(source, type) or (callable(source) and not hasattr(source, "successors"))
+    is_model = hasattr(source, "successors") or hasattr(source, "control_bounds")
+    return isinstance(source, type) or (callable(source) and not is_model)
 
 
 def as_points(values: Any, name: str, dimensions: int, axes: int | None = None) -> Array:
@@ -191,6 +194,16 @@ class CheckedModel:
     @cached_property
     def members(self) -> Members:
         return Members.of(self.raw)
+
+    @cached_property
+    def bounds(self) -> Bounds | None:
+        """None if it has a finite list of actions."""
+        return bounds_of(self.raw)
+
+    def step(self, states: Floats, controls: Floats) -> tuple[Floats, Floats]:
+        """As `ControlledModel.checked_step`."""
+        result: tuple[Floats, Floats] = self.raw.checked_step(states, controls)
+        return result
 
     def successors(self, states: Floats, off_goal: bool = False) -> tuple[Floats, Floats]:
         """(B, D) -> next states (B, A, D) and costs (B, A), which the caller may change."""

@@ -1,7 +1,8 @@
 import numpy as np
 
-from raycmax.learner.log import Log, links
+from raycmax.learner.log import Log
 from raycmax.learner.values.replay import Replay
+from raycmax.planner.experience.step import links
 from tests.parts import Bench
 from tests.support import RIGHT, Floor
 

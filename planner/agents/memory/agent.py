@@ -16,6 +16,7 @@ from raycmax.planner.agents.memory.accounts import Accounts
 from raycmax.planner.agents.memory.causes import what_closed
 from raycmax.planner.agents.memory.deliberation import Deliberation
 from raycmax.planner.agents.memory.exploration import SLACK, Retries, Trip
+from raycmax.planner.agents.memory.pilot import Pilot
 from raycmax.planner.agents.memory.steering import Steering
 from raycmax.planner.agents.strategy import AgentContext, Decision, Strategy
 from raycmax.planner.control.shield import Shield
@@ -35,6 +36,7 @@ from raycmax.planner.solvers.near_miss import warn_of_near_miss
 from raycmax.planner.solvers.notes import Notes
 from raycmax.planner.solvers.practice import Practice
 from raycmax.planner.solvers.solver import Aim, Solver
+from raycmax.planner.solvers.trajectory import TrajectorySolver
 
 
 @dataclass
@@ -68,6 +70,7 @@ class Memory(Strategy):
 
     def _start_afresh(self, mind: AgentContext, retries: Retries) -> None:
         self.accounts, self.practice = Accounts(), Practice()
+        self.pilot = Pilot()
         self.notes = Notes(mind.frame.space, mind.settings.max_values)
         self._between_trips(mind, retries)
 
@@ -75,6 +78,7 @@ class Memory(Strategy):
         self.task: Task | None = None
         self.trip, self.plan = Trip(retries=retries), Plan.none()
         self._steering: Steering | None = None
+        self.pilot.end_trip()
         self._call_off_planning(mind)
 
     def forget(self, mind: AgentContext) -> None:
@@ -110,6 +114,8 @@ class Memory(Strategy):
             self._begin_trip(mind, state, goal)
         assert self.task
         solver = self.solver(mind)
+        if isinstance(solver, TrajectorySolver):
+            return self.pilot.decide(mind, solver, state)
         state = solver.start_for(state)
         if isinstance(solver, MergingSolver) and solver.budget.deadline is not None:
             plan = self._plan_in_slices(mind, solver, state) or self._steer(solver, state, allowed)

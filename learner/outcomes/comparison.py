@@ -1,0 +1,93 @@
+"""A real step under a continuous control, next to what the model and the belief expected of it."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from raycmax.common.arrays import Array, Floats
+from raycmax.common.errors import InputError
+from raycmax.learner.outcomes.mishaps import MISHAPS, lacks
+from raycmax.planner.belief import Belief
+from raycmax.planner.experience.step import STALLED, Step
+from raycmax.planner.model.checked_model import CheckedModel
+from raycmax.planner.outcomes.control import ControlOutcomes
+from raycmax.planner.outcomes.trust import TRUST
+
+
+class _Constants(NamedTuple):
+    deviations: float = 2.0
+    """A step has met something if it lacks so many times what the uncertainty allows."""
+    least_lack: float = 0.1
+    """In typical moves."""
+    discrepancy: float = 0.05
+    """Smaller errors than this many typical moves are no discrepancy, unless a tolerance says so."""
+
+
+COMPARISON = _Constants()
+
+
+def compare_control(
+    model: CheckedModel,
+    belief: Belief,
+    measured: Array,
+    control: Floats,
+    cost: float | None,
+    measured_next: Array,
+    goal: Floats | None,
+    terminated: bool,
+    trip: int = 0,
+    index: int = 0,
+) -> Step:
+    outcomes, state, reached = belief.outcomes, measured.astype(np.float64), measured_next.astype(np.float64)
+    assert isinstance(outcomes, ControlOutcomes)
+    assert model.bounds
+    body, commands = outcomes.body, model.bounds.commands(control)[None, None]
+    expected = outcomes.motion.roll(model, state, outcomes.memory(model, belief.log, state), commands)
+    allowed = bool((model_cost := float(expected.costs[0, 0])) < np.inf)
+    predicted = model.step(state[None], control[None])[0][0].copy() if allowed else state
+    arrived = goal is not None and model.at_goal(reached, goal)
+    if cost == 0 and model_cost > 0 and not arrived and goal is not None:
+        raise InputError("cost is 0, but costs off the goal must be positive; pass None to take the model's")
+
+    lack = lacks(model, body, expected.states[1], reached[None])[0]
+    meant = lacks(
+        model,
+        body,
+        expected.states[1],
+        np.where(np.isin(range(len(state)), body.inner), body.rest, state)[None],
+    )[0]
+    length, speed = np.linalg.norm(lack), body.speed(expected.moves[0, 0]) + TRUST.idle
+    doubt = (
+        COMPARISON.deviations * speed * outcomes.trust.errors[MISHAPS.coasting, body.places].max(initial=0)
+    )
+    # Towards what it lacks, it made little of its way. A push from the side takes nothing away.
+    stopped = length > max(doubt, COMPARISON.least_lack) and length**2 / 2 < meant @ lack < length**2 / (
+        1 - STALLED
+    )
+    tolerance = np.maximum(model.space.tolerance, COMPARISON.discrepancy * body.units)
+    misplaced = bool((np.abs(body.space.difference(reached, predicted)) > tolerance).any())
+    return Step(
+        state=state,
+        action=0,
+        cost=cost or (model_cost if allowed else model.space.unit_cost),
+        cost_measured=bool(cost),
+        next_state=reached,
+        goal=goal,
+        fell=terminated and not arrived and goal is not None,
+        predicted=predicted,
+        predicted_cost=model_cost,
+        resembles=np.array([not misplaced]),
+        misplaced=misplaced,
+        blocked=bool(stopped),
+        measured=np.array([state, reached]),
+        drift=outcomes.drifts(model, state[None])[0],
+        reach=body.units,
+        terminated=terminated,
+        arrived=arrived,
+        contact=bool(stopped),
+        trip=trip,
+        index=index,
+        follows=outcomes.continues(belief.log, state),
+        control=control,
+        expected_move=body.space.difference(expected.states[1, 0], state),
+    )

@@ -1,0 +1,118 @@
+"""Blames each contact and fall of a robot with continuous controls: on a place, on its manner, or on its motion."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from raycmax.common.arrays import Array, Bools, Floats
+from raycmax.common.background import pause
+from raycmax.planner.model.body import Body
+from raycmax.planner.model.checked_model import CheckedModel
+from raycmax.planner.outcomes.patches import PATCHES, Patches
+from raycmax.planner.outcomes.trust import Trust
+
+
+class _Constants(NamedTuple):
+    coasting: int = 3
+    """Steps after which a loss of speed shows as a loss of way."""
+    same: float = 1.0
+    """Contacts so many typical moves apart, and facing alike, are one."""
+    alike: float = 0.8
+    """The cosine of that."""
+    growth: float = 0.5
+    """A patch's radius gains this share of the distance to the furthest contact that lines up with it."""
+    most: int = 300
+    usual: float = 0.25
+    """A fall in a manner this near a much-used one is not the manner's fault."""
+    safe_share: float = 0.75
+    """Of the way from the usual manner to that of a fall."""
+
+
+MISHAPS = _Constants()
+
+
+def lacks(model: CheckedModel, body: Body, expected: Floats, reached: Floats) -> Floats:
+    """(N, D) twice -> (N, W) in typical moves, how far the robot will have fallen short of what was expected."""
+    assert model.bounds
+    states = np.concatenate([expected, reached])
+    controls = model.bounds.controls(np.tile(body.trim, (len(states), 1)))
+    for _ in range(MISHAPS.coasting):
+        coasted, costs = model.step(states, controls)
+        states = np.where((costs < np.inf)[:, None], coasted, states)
+    return np.asarray(np.subtract(*np.split(states[:, body.places], 2)) / body.unit)
+
+
+def unforeseen(model: CheckedModel, body: Body, rows: Array) -> Bools:
+    """Which of these steps ended clear of all that the model knows. The others only show the motion to be off."""
+    around = np.eye(body.space.axes)[body.places] * body.unit / 2
+    ends = rows["next_state"][:, None] + np.vstack([np.zeros(body.space.axes), around, -around])
+    return np.asarray(model.is_valid(ends).all(axis=1))
+
+
+def excesses(trust: Trust, manners: Array, fatal: Array) -> tuple[Floats | None, Bools]:
+    """From the manners of N safe steps and of M falls: `ControlOutcomes.excesses`, and (M,) who made one."""
+    found, blamed = [], np.zeros(len(fatal), bool)
+    for index, fall in enumerate(fatal if len(manners) else ()):
+        way = fall - (usual := np.median(manners, axis=0))
+        shares = (manners - usual) @ way / max(way @ way, 1e-9)
+        if np.linalg.norm(way) > MISHAPS.usual and (shares > 1).mean() < 0.05:
+            normal = way / (way @ way) / (1 - MISHAPS.safe_share)
+            found.append([*normal, normal @ (usual + MISHAPS.safe_share * way)])
+            blamed[index] = True
+    return np.array(found) if found else None, blamed
+
+
+def passed(body: Body, rows: Array, clear: Array) -> Bools:
+    """Whether any of the `clear` steps has been where each of these ended, in another trip."""
+    ends, been = (each["next_state"][:, body.places] / body.unit for each in (rows, clear))
+    near = [
+        (np.linalg.norm(been - end, axis=1) < MISHAPS.same) & (clear["trip"] != trip)
+        for end, trip in zip(ends, rows["trip"], strict=True)
+    ]
+    return np.array([each.any() for each in near], bool)
+
+
+def patches_of(model: CheckedModel, body: Body, met: Array, clear: Array) -> Patches | None:
+    """From the steps that `met` something, and those that were `clear` of everything."""
+    if not (len(met) and len(body.places)):
+        return None
+    expected = met["state"] + met["expected_move"]
+    ways = lacks(model, body, expected, met["next_state"])
+    # A fall, or a touch that took nothing away, lies the way that the robot was going.
+    vague = met["fell"] | (np.linalg.norm(ways, axis=1) < 0.02)
+    ways[vague] = met["expected_move"][vague][:, body.places] / body.unit
+    normals = ways / np.maximum(np.linalg.norm(ways, axis=1, keepdims=True), 1e-12)
+    places = met["next_state"][:, body.places] / body.unit
+    places -= (PATCHES.depth + 1) * normals * met["fell"][:, None]
+
+    kinds = np.round(np.hstack([places / MISHAPS.same, normals / (2 - 2 * MISHAPS.alike) ** 0.5])) + 0.0
+    kept = np.sort(len(met) - 1 - np.unique(kinds[::-1], axis=0, return_index=True)[1])[-MISHAPS.most :]
+    places, normals, steps = places[kept], normals[kept], met["number"][kept]
+    offsets = places - places[:, None]
+    gaps, radii = np.linalg.norm(offsets, axis=2), np.full(len(kept), PATCHES.radius)
+    askew = np.abs((offsets * normals[:, None]).sum(axis=2))
+    lined_up = (normals @ normals.T > MISHAPS.alike) & (askew < 1 + 0.3 * gaps)
+    for _ in range(2):
+        radii = PATCHES.radius + MISHAPS.growth * (gaps * (lined_up & (gaps < 4 * radii[:, None]))).max(
+            axis=1
+        )
+
+    starts, ends = (clear[name][:, body.places] / body.unit for name in ("state", "next_state"))
+    edges, stands = np.zeros((len(kept), 2 * len(body.places), len(body.places))), np.ones(len(kept), bool)
+    for index, (place, normal) in enumerate(zip(places, normals, strict=True)):
+        if index % 16 == 0:
+            pause()
+        before, after = (each @ normal - place @ normal - PATCHES.depth / 2 for each in (starts, ends))
+        through = np.flatnonzero(before * after < 0)
+        asides = ends[through] - place
+        asides -= np.outer(asides @ normal, normal)
+        # To have come through the very place shows only that things have changed.
+        near = np.linalg.norm(asides, axis=1) < MISHAPS.same / 2
+        stands[index], asides = not (clear["number"][through[near]] > steps[index]).any(), asides[~near]
+        for edge in edges[index]:
+            if len(asides):
+                edge[:] = asides[np.square(asides).sum(axis=1).argmin()]
+                asides = asides[asides @ edge < 0.5 * (edge @ edge)]
+    return (
+        Patches(*(each[stands] for each in (steps, places, normals, radii, edges))) if stands.any() else None
+    )

@@ -1,0 +1,212 @@
+"""What a trajectory risks, and what it is worth. B of them have T steps each."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from raycmax.common.arrays import Bools, Floats, Ints, compiled
+from raycmax.planner.belief import Belief
+from raycmax.planner.model.checked_model import CheckedModel
+from raycmax.planner.outcomes.control import ControlOutcomes
+from raycmax.planner.outcomes.motion import Rollouts
+from raycmax.planner.outcomes.trust import TRUST, manner
+
+
+class _Constants(NamedTuple):
+    """Prices are in typical steps."""
+
+    margin: float = 1.6
+    """A plan keeps up to so many times the uncertainty from what is invalid, so that the shield seldom has to act."""
+    least_margin: float = 0.2
+    """The share of a step's length that is kept clear even by a model that has never erred."""
+    near: float = 1.0
+    """For a step that comes within the whole margin. Nearer ones cost more."""
+    crash: float = 1000.0
+    after_goal: float = 0.5
+    """For each step that is left when a plan crashes beyond its goal, where the robot may well roll on."""
+    collision: float = 40.0
+    change: float = 0.3
+    jerk: float = 0.6
+    """For the squares of a command's first and second differences."""
+
+
+PRICING = _Constants()
+_GOLDEN = (5**0.5 - 1) / 2
+_NEAREST = 0.2
+
+
+class Risks(NamedTuple):
+    """Each is (T, B)."""
+
+    crashes: Bools
+    """The step is forbidden, or enters what is invalid or sensed."""
+    nearness: Floats
+    """0 if its tube is clear, and otherwise 1 or more."""
+    collisions: Floats
+
+
+@dataclass(frozen=True, eq=False)
+class Pricing:
+    belief: Belief
+    model: CheckedModel
+    goal: Floats
+    foresight: Callable[[Floats, Floats], Floats]
+    """States (N, D) and their heuristic -> their values."""
+    collision: float
+    guarded: bool = True
+
+    @cached_property
+    def outcomes(self) -> ControlOutcomes:
+        assert isinstance(self.belief.outcomes, ControlOutcomes)
+        return self.belief.outcomes
+
+    @property
+    def unit_cost(self) -> float:
+        return self.model.space.unit_cost
+
+    def values(self, states: Floats) -> tuple[Floats, Bools]:
+        """(..., D) -> the cost to go and the goal test, each (...)."""
+        flat = states.reshape(-1, states.shape[-1])
+        heuristic, arrived = self.model.estimate(
+            flat, np.broadcast_to(self.goal, (len(flat), len(self.goal)))
+        )
+        values = np.where(arrived, 0, self.foresight(flat, heuristic))
+        return values.reshape(states.shape[:-1]), arrived.reshape(states.shape[:-1])
+
+    def risks(self, rollouts: Rollouts, planned: bool) -> Risks:
+        """A `planned` tube is wide from the start. Otherwise it is the uncertainty itself."""
+        outcomes, model, sensed, states = self.outcomes, self.model, self.belief.sensed, rollouts.states
+        manners = manner(outcomes.body, rollouts.commands, rollouts.moves)
+        valid, nearness = np.ones((3, *rollouts.costs.shape), bool), np.zeros(rollouts.costs.shape)
+        within = np.zeros(states.shape[1], bool)
+        if model.tests_validity or sensed:
+            probes, shares = self._probes(rollouts, manners, planned)
+            valid, within = model.is_valid(probes), ~model.is_valid(states[0])
+            if sensed:
+                valid &= ~sensed.between(model, np.broadcast_to(states[:-1], probes.shape), probes)
+                within |= sensed.covers(model, states[0])
+            nearness = self.guarded * (2.0 - valid[1] - valid[2]) / shares[:, None] ** 2
+        # A robot that is measured inside a wall has to get out, which is no new crash.
+        inside = np.logical_and.accumulate(~valid[0] & within, axis=0)
+        crashes = (~valid[0] & ~inside) | (rollouts.costs == np.inf)
+        return Risks(crashes, nearness + inside / _NEAREST**2, outcomes.collisions(rollouts, manners))
+
+    def _probes(self, rollouts: Rollouts, manners: Floats, planned: bool) -> tuple[Floats, Floats]:
+        """(3, T, B, D) each step's end and two points of its tube, and (T,) how far out those lie.
+
+        Neighbouring steps look other ways, so that together they feel all of the tube.
+        """
+        body, trust, count = self.outcomes.body, self.outcomes.trust, len(rollouts.costs)
+        assert body.limits is not None
+        times = self.belief.steps + np.arange(count)
+        shares = _NEAREST + (1 - _NEAREST) * (times * _GOLDEN % 1) ** 0.5
+        ways = np.cos(
+            np.outer(times, 2.4 + 0.77 * np.arange(body.space.axes) ** 1.5) + np.arange(body.space.axes)
+        )
+        errors = trust.errors[
+            np.minimum(np.arange(count) + planned * TRUST.reaction // 2, TRUST.reaction - 1)
+        ]
+        scale = shares * (PRICING.margin if planned else 1)
+        tubes = *trust.tubes(rollouts, manners), errors, scale, PRICING.least_margin * planned
+        axes = np.vstack([body.units, body.space.periods, body.limits])
+        return _tube_points(rollouts.states, ways, *tubes, body.places, axes), shares
+
+    def scores(self, rollouts: Rollouts, before: Floats) -> tuple[Floats, Floats]:
+        """(B,) what each is expected to cost in all, given the two commands `before` it; and (T + 1, B) its values."""
+        (values, arrived), risks, unit = (
+            self.values(rollouts.states),
+            self.risks(rollouts, True),
+            self.unit_cost,
+        )
+        prices = rollouts.costs + PRICING.near * unit * risks.nearness + self.collision * risks.collisions
+        prices += unit * roughness(rollouts.commands, before)
+        return _scores(prices, rollouts.costs, values, arrived, risks.crashes, unit), values
+
+
+@compiled
+def roughness(commands: Floats, before: Floats) -> Floats:
+    """(T, B, U), (2, U) -> (T, B)"""
+    prices = np.zeros(commands.shape[:2])
+    for row, control in np.ndindex(commands.shape[1:]):
+        last, slope = before[1, control], before[1, control] - before[0, control]
+        for step in range(len(commands)):
+            change = commands[step, row, control] - last
+            prices[step, row] += PRICING.change * change**2 + PRICING.jerk * (change - slope) ** 2
+            last, slope = commands[step, row, control], change
+    return prices
+
+
+@compiled
+def _tube_points(
+    states: Floats,
+    ways: Floats,
+    speeds: Floats,
+    strays: Floats,
+    errors: Floats,
+    scales: Floats,
+    least: float,
+    places: Ints,
+    axes: Floats,
+) -> Floats:
+    steps, count = speeds.shape
+    points, move, way = (
+        np.empty((3, steps, count, states.shape[2])),
+        np.empty(states.shape[2]),
+        np.empty(states.shape[2]),
+    )
+    for step in range(steps):
+        for row in range(count):
+            for axis in range(len(move)):
+                move[axis] = states[step + 1, row, axis] - states[step, row, axis]
+                way[axis] = ways[step, axis] * errors[step, axis] * speeds[step, row]
+                if axes[1, axis] and abs(move[axis]) > axes[1, axis] / 2:
+                    move[axis] = 0.0
+            # What lies ahead is felt by the next steps, so the place is mostly shifted to the side.
+            along, squared, length = 0.0, 1e-300, 1e-300
+            for axis in places:
+                along, squared = along + ways[step, axis] * move[axis], squared + move[axis] ** 2
+            for axis in places:
+                way[axis] = ways[step, axis] - 0.8 * move[axis] * along / squared
+                length += way[axis] ** 2
+            for axis in places:
+                way[axis] *= ((errors[step, axis] + least) * speeds[step, row] + strays[step, row]) / np.sqrt(
+                    length
+                )
+            for axis in range(len(move)):
+                end, offset = states[step + 1, row, axis], way[axis] * scales[step] * axes[0, axis]
+                points[0, step, row, axis] = end
+                points[1, step, row, axis] = min(
+                    max(end - move[axis] / 2 + offset, axes[2, axis]), axes[3, axis]
+                )
+                points[2, step, row, axis] = min(
+                    max(end - move[axis] / 2 - offset, axes[2, axis]), axes[3, axis]
+                )
+    return points
+
+
+@compiled
+def _scores(
+    prices: Floats, costs: Floats, values: Floats, arrived: Bools, crashes: Bools, unit: float
+) -> Floats:
+    """The mean over the steps of what has been paid and is still to be. Later ones count more."""
+    steps, count = prices.shape
+    scores = np.zeros(count)
+    for row in range(count):
+        paid, estimate, over, there = 0.0, values[0, row], False, False
+        for step in range(steps):
+            if crashes[step, row] and not over:
+                over = True
+                scores[row] += unit * (
+                    PRICING.after_goal * (steps - step) if there else PRICING.crash * (2 - step / steps)
+                )
+            if not (over or there):
+                paid, there = paid + prices[step, row], arrived[step + 1, row]
+                # The share of the last step that was needed lets a plan gain less than a whole one.
+                estimate = paid + (
+                    min(values[step, row] - costs[step, row], 0.0) if there else values[step + 1, row]
+                )
+            scores[row] += min(estimate, 1e12) * (step + 1) ** 2 / (steps * (steps + 1) * (2 * steps + 1) / 6)
+    return scores

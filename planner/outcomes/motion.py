@@ -1,0 +1,290 @@
+"""What continuous controls really do: the model's move, and its error as a function of the recent past.
+
+Moves and errors are in the robot's own frame and in typical moves. A *record* is a step's command, the model's move
+and the error, R = U + 2 D numbers. A *memory* (L, R) holds the latest records and a running mean of them, which is
+how delay, lag and hidden states are seen. T is a number of steps, and F that of the inputs.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from raycmax.common.arrays import Array, Floats, Ints, compiled, inlined, unsigned
+from raycmax.planner.model.body import Body
+from raycmax.planner.model.checked_model import CheckedModel
+from raycmax.planner.model.controls import step_fault
+
+
+class _Constants(NamedTuple):
+    lags: int = 3
+    forgetting: float = 0.15
+    """The latest record's share of the running mean, which stands for longer lags, and for a wind that drifts."""
+    recalled: int = 40
+    """Steps from which a memory is built."""
+    heading_weight: float = 0.125
+    """Few errors depend on the heading, and a first lap has seen few headings."""
+
+
+MOTION = _Constants()
+_LAGS, _FORGETTING, _HEADING = MOTION.lags, MOTION.forgetting, MOTION.heading_weight
+_UNIT, _PERIOD, _OWN, _REST, _SPAN, _LOW, _HIGH = range(7)
+
+
+class Network(NamedTuple):
+    """Two hidden layers of H units, beside a linear map. It is float32, and its last input is 1."""
+
+    first: Array
+    """(F, H)"""
+    second: Array
+    """(H, H)"""
+    last: Array
+    """(H, D)"""
+    linear: Array
+    """(F, D)"""
+
+    def hidden(self, inputs: Array) -> tuple[Array, Array]:
+        first = np.tanh(inputs @ self.first)
+        return first, np.tanh(first @ self.second)
+
+    def __call__(self, inputs: Array) -> Array:
+        """(B, F) -> (B, D)"""
+        return np.asarray(self.hidden(inputs)[1] @ self.last + inputs @ self.linear)
+
+
+class Rollouts(NamedTuple):
+    """B trajectories."""
+
+    commands: Floats
+    """(T, B, U)"""
+    states: Floats
+    """(T + 1, B, D)"""
+    costs: Floats
+    """(T, B)"""
+    moves: Floats
+    """(T, B, D) the expected ones."""
+
+    def only(self, index: int) -> "Rollouts":
+        return Rollouts(*(part[:, index : index + 1] for part in self))
+
+
+class _Layout(NamedTuple):
+    """The body, as the kernels read it."""
+
+    table: Floats
+    """(7, D), whose rows are named above."""
+    inner: Ints
+    heading: int
+    turned: Ints
+    brake: Floats
+
+
+@dataclass(frozen=True, eq=False)
+class Motion:
+    body: Body
+    network: Network | None = None
+    """None while the model has made no error."""
+    largest: Floats | None = None
+    """(D,) no error is expected beyond these."""
+
+    @cached_property
+    def _layout(self) -> _Layout:
+        body = self.body
+        assert body.limits is not None
+        assert body.brake is not None
+        axes = np.vstack([body.units, body.space.periods, body.own, body.rest, body.spans, body.limits])
+        return _Layout(
+            axes, body.inner, body.heading, np.array(body.turned, np.int64).reshape(-1, 2), body.brake
+        )
+
+    @property
+    def width(self) -> int:
+        body, record = self.body, len(self.body.trim) + 2 * self.body.space.axes
+        return (_LAGS + 2) * record - body.space.axes + 2 * len(body.inner) + 3
+
+    def records(self, states: Floats, commands: Floats, model_moves: Floats, errors: Floats) -> Array:
+        """(N, R) from arrays in the state's units."""
+        own = (self.body.in_own_frame(states, each) * self.body.own for each in (model_moves, errors))
+        return np.hstack([commands, *own], dtype=np.float32)
+
+    def memories(self, records: Array, blanks: Array, previous: Ints) -> Array:
+        """(N + 1, L, R) before each of N steps, and after the last.
+
+        One that continues no `previous` (N,) step is taken to follow on its `blanks` (N, R).
+        """
+        return _memories(records, blanks, previous)
+
+    def inputs(self, states: Floats, commands: Floats, model_moves: Floats, memories: Array) -> Array:
+        """(N, F) for logged steps."""
+        inputs = np.zeros((len(states), self.width), np.float32)
+        inputs[:, : memories[0].size] = memories.reshape(len(states), -1)
+        _describe(self._layout, states.copy(), commands.copy(), model_moves / self.body.units, inputs)
+        return inputs
+
+    def roll(
+        self,
+        model: CheckedModel,
+        states: Floats,
+        memory: Array,
+        commands: Floats,
+        braking: Floats | None = None,
+    ) -> Rollouts:
+        """From states (B, D) or one, with memories (B, L, R) or one, under `commands` (T, B, U).
+
+        `braking` (T, B) is the share of the brake's feedback that is added to each, in place.
+        """
+        assert model.bounds
+        (steps, count, _), layout, network = commands.shape, self._layout, self.network
+        path, moves = (
+            np.empty((steps + 1, count, len(self.body.rest))),
+            np.empty((steps, count, len(self.body.rest))),
+        )
+        inputs, costs = np.zeros((count, self.width), np.float32), np.empty((steps, count))
+        path[0], inputs[:, : np.prod(memory.shape[-2:])] = states, memory.reshape(*memory.shape[:-2], -1)
+        errors, controls = np.zeros(path.shape[1:], np.float32), np.empty(commands.shape[1:])
+        largest, braking = (
+            path[0, 0] * 0 if self.largest is None else self.largest,
+            np.zeros((steps, 0)) if braking is None else braking,
+        )
+        low, high = model.bounds.low, model.bounds.high
+        for step in range(steps):
+            _command(layout.brake, commands[step], inputs, braking[step], low, high, controls)
+            reached, costs[step] = model.step(path[step], controls)
+            row = _compare(layout.table, path[step], reached, costs[step], moves[step])
+            if row >= 0:
+                raise step_fault(path[step, row], controls[row], costs[step, row])
+            _describe(layout, path[step], commands[step], moves[step], inputs)
+            if network:
+                errors = network(inputs)
+            _advance(
+                layout, path[step], reached, costs[step], errors, largest, moves[step], inputs, path[step + 1]
+            )
+        return Rollouts(commands, path, costs, moves)
+
+
+@inlined
+def _remember(memories: Array, row: int, record: Array) -> None:
+    """(B, L R or more), and a record (R,)."""
+    size = len(record)
+    for lag in range(_LAGS - 1, 0, -1):
+        for column in range(size):
+            memories[row, unsigned(lag * size + column)] = memories[row, unsigned((lag - 1) * size + column)]
+    for column in range(size):
+        memories[row, column], mean = record[column], unsigned(_LAGS * size + column)
+        memories[row, mean] += np.float32(_FORGETTING) * (record[column] - memories[row, mean])
+
+
+@compiled
+def _memories(records: Array, blanks: Array, previous: Ints) -> Array:
+    before = np.zeros((len(records) + 1, _LAGS + 1, records.shape[1]), np.float32)
+    after = np.zeros((len(records), before[0].size), np.float32)
+    for row in range(len(records)):
+        if previous[row] >= 0:
+            before[row] = after[previous[row]].reshape(before[0].shape)
+        else:
+            before[row] = blanks[row]
+        after[row] = before[row].ravel()
+        _remember(after, row, records[row])
+    before[-1] = after[-1].reshape(before[0].shape)
+    return before
+
+
+@inlined
+def _turn(vectors: Array, row: int, pairs: Ints, cosine: float, sine: float) -> None:
+    for pair in range(len(pairs)):
+        along, across = vectors[row, pairs[pair, 0]], vectors[row, pairs[pair, 1]]
+        vectors[row, pairs[pair, 0]] = cosine * along - sine * across
+        vectors[row, pairs[pair, 1]] = sine * along + cosine * across
+
+
+@compiled
+def _describe(layout: _Layout, states: Floats, commands: Floats, moves: Floats, inputs: Array) -> None:
+    """Turn the model's `moves` to the robot's frame, and write all the inputs that follow the memory."""
+    (axes, controls), (table, inner, heading, turned, _) = layout.brake.shape, layout
+    own, first = states.copy(), (_LAGS + 1) * (controls + 2 * axes)
+    for row in range(len(states)):
+        cosine, sine = (
+            (np.cos(states[row, heading]), np.sin(states[row, heading])) if heading >= 0 else (1.0, 0.0)
+        )
+        _turn(moves, row, turned, cosine, -sine)
+        _turn(own, row, turned, cosine, -sine)
+        for control in range(controls):
+            inputs[row, first + control] = commands[row, control]
+        for axis in range(axes):
+            inputs[row, first + controls + axis] = moves[row, axis] * table[_OWN, axis]
+        for index in range(len(inner)):
+            axis, at = inner[index], first + controls + axes + 2 * index
+            value = own[row, axis] - table[_REST, axis]
+            if table[_PERIOD, axis]:
+                value *= 2 * np.pi / table[_PERIOD, axis]
+                inputs[row, at], inputs[row, at + 1] = np.sin(value), np.cos(value) - 1
+            else:
+                inputs[row, at] = value / table[_SPAN, axis]
+        inputs[row, -3], inputs[row, -2], inputs[row, -1] = _HEADING * cosine, _HEADING * sine, 1.0
+
+
+@compiled
+def _command(
+    brake: Floats,
+    commands: Floats,
+    inputs: Array,
+    braking: Floats,
+    low: Floats,
+    high: Floats,
+    controls: Floats,
+) -> None:
+    axes, count = brake.shape
+    for row in range(len(commands)):
+        for control in range(count):
+            command = commands[row, control]
+            if len(braking) and braking[row]:
+                for axis in range(axes):
+                    move = inputs[row, count + axis] + inputs[row, count + axes + axis]
+                    command -= braking[row] * move * brake[axis, control]
+                commands[row, control] = command = min(max(command, -1.0), 1.0)
+            controls[row, control] = low[control] + (command + 1) * (high[control] - low[control]) / 2
+
+
+@compiled
+def _compare(table: Floats, states: Floats, reached: Floats, costs: Floats, moves: Floats) -> int:
+    """Write the model's moves. A forbidden one is none. Returns the first row with a fault, or -1."""
+    for row in range(len(states)):
+        for axis in range(states.shape[1]):
+            move, period = reached[row, axis] - states[row, axis], table[_PERIOD, axis]
+            if not (costs[row] >= 0 and (abs(move) < np.inf or costs[row] == np.inf)):
+                return row
+            move = move - period * np.rint(move / period) if period else move
+            moves[row, axis] = move / table[_UNIT, axis] if costs[row] < np.inf else 0.0
+    return -1
+
+
+@compiled
+def _advance(
+    layout: _Layout,
+    states: Floats,
+    reached: Floats,
+    costs: Floats,
+    errors: Array,
+    largest: Floats,
+    moves: Floats,
+    inputs: Array,
+    ends: Floats,
+) -> None:
+    """Add the errors to the model's next states and moves, and remember the step."""
+    (axes, controls), (table, _, _, turned, _) = layout.brake.shape, layout
+    record = np.empty(controls + 2 * axes, np.float32)
+    for row in range(len(states)):
+        for column in range(controls + axes):
+            record[column] = inputs[row, (_LAGS + 1) * len(record) + column]
+        for axis in range(axes):
+            errors[row, axis] = min(max(errors[row, axis], -largest[axis]), largest[axis])
+            record[controls + axes + axis] = errors[row, axis] * table[_OWN, axis]
+            moves[row, axis] += errors[row, axis]
+        _remember(inputs, row, record)
+        _turn(errors, row, turned, inputs[row, -3] / _HEADING, inputs[row, -2] / _HEADING)
+        for axis in range(axes):
+            end = reached[row, axis] if costs[row] < np.inf else states[row, axis]
+            # Only the model itself may lead beyond a limit.
+            least, most = min(table[_LOW, axis], end), max(table[_HIGH, axis], end)
+            ends[row, axis] = min(max(end + errors[row, axis] * table[_UNIT, axis], least), most)

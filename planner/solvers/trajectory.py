@@ -1,0 +1,172 @@
+"""The solver for continuous controls: it improves a smooth trajectory by sampling, through the outcome model."""
+
+from dataclasses import dataclass, replace
+from typing import ClassVar, NamedTuple
+
+import numpy as np
+
+from raycmax.common.arrays import Array, Floats
+from raycmax.planner.control.detours import Detours, survey, target_of
+from raycmax.planner.control.pricing import PRICING, Pricing
+from raycmax.planner.control.sampling import fitted_to, recombined, smoothed, varied
+from raycmax.planner.model.body import Body
+from raycmax.planner.outcomes.control import ControlOutcomes
+from raycmax.planner.outcomes.model import Boldness
+from raycmax.planner.outcomes.motion import Rollouts
+from raycmax.planner.search.plan import Plan
+from raycmax.planner.solvers.solver import Solver
+
+
+class _Constants(NamedTuple):
+    samples: int = 96
+    rounds: int = 2
+    first_rounds: int = 6
+    """Of sampling in a decision, and where there is no plan to go on from."""
+    least_horizon: int = 14
+    most_horizon: int = 64
+    stops: float = 1.0
+    """Beyond the least, it looks ahead for so many times the steps that it takes to stop."""
+
+
+TRAJECTORY = _Constants()
+
+
+class Foresight(NamedTuple):
+    """The detours to one goal, and the news and the sensings that they know of."""
+
+    detours: Detours | None
+    slope: float = 0.0
+    """What a typical move of the way costs."""
+    known: tuple[int, int] = (-1, -1)
+
+
+@dataclass(eq=False)
+class TrajectorySolver(Solver):
+    """The actions of its plans are commands (N, U)."""
+
+    default_collision: ClassVar[float] = 2 * PRICING.collision
+    repeatable: ClassVar[bool] = False
+
+    @property
+    def outcomes(self) -> ControlOutcomes:
+        assert isinstance(self.belief.outcomes, ControlOutcomes)
+        return self.belief.outcomes
+
+    @property
+    def body(self) -> Body:
+        return self.outcomes.body
+
+    @property
+    def needs_guidance(self) -> bool:
+        return False
+
+    def known_route(self, state: Floats, best_steps: tuple[int, ...]) -> Plan | None:
+        """Commands that are merely repeated do not lead the same way again."""
+        return None
+
+    def best_trip(self, steps: tuple[int, ...]) -> Plan | None:
+        return None
+
+    def foresee(self, state: Floats, earlier: Foresight | None) -> Foresight:
+        """The `earlier` one if it still holds."""
+        belief, body, model, goal = self.belief, self.body, self.model, self.aim.goal
+        place, known = state[body.places] / body.unit, (belief.version, belief.sensings)
+        if earlier is None or (earlier.detours and not earlier.detours.grid.covers(place)):
+            if (
+                "detours" in self.settings.switch_off
+                or (target := target_of(model, body, state, goal)) is None
+            ):
+                return Foresight(None)
+            still = np.where(np.isin(range(len(state)), body.inner), body.rest, state)
+            heuristic, distance = (
+                model.estimate(still[None], goal[None])[0][0],
+                np.linalg.norm(place - target),
+            )
+            slope = max(
+                self.least_slope,
+                heuristic / max(float(distance), TRAJECTORY.least_horizon) * (heuristic < np.inf),
+            )
+            earlier = Foresight(survey(body, model.is_valid, place, target), slope)
+        if not earlier.detours or earlier.known == known:
+            return earlier
+        if earlier.known[0] < 0 and not (self.outcomes.patches or belief.sensed):
+            return earlier._replace(known=known)
+        return Foresight(
+            earlier.detours.heeding(model, body, self.outcomes.patches, belief.sensed), earlier.slope, known
+        )
+
+    @property
+    def least_slope(self) -> float:
+        """For a heuristic that says little: the cost of a step, at well above the speed of the model's trials."""
+        return self.model.space.unit_cost / max(2 * self.body.speeds[-1], 1.0)
+
+    def pricing(self, foresight: Foresight | None) -> Pricing:
+        body = self.body
+
+        def values(states: Floats, heuristic: Floats) -> Floats:
+            if not (foresight and (detours := foresight.detours)):
+                return heuristic
+            places = states[:, body.places] / body.unit
+            straight = self.least_slope * np.sqrt(np.square(places - detours.target).sum(axis=1))
+            return np.asarray(np.hypot(heuristic, straight / 2) + foresight.slope * detours(places))
+
+        return Pricing(
+            self.belief,
+            self.model,
+            self.aim.goal,
+            values,
+            self.prices.collision,
+            "margin" not in self.settings.switch_off,
+        )
+
+    def memory(self, state: Floats) -> Array:
+        return self.outcomes.memory(self.model, self.belief.log, state)
+
+    def horizon(self, memory: Array) -> int:
+        controls, axes = len(self.body.trim), self.body.space.axes
+        speed = float(self.body.speed(memory[0, controls : controls + axes] + memory[0, controls + axes :]))
+        steps = TRAJECTORY.least_horizon + TRAJECTORY.stops * self.body.stopping_steps(speed)
+        return min(int(steps), TRAJECTORY.most_horizon)
+
+    def improve(
+        self,
+        pricing: Pricing,
+        state: Floats,
+        memory: Array,
+        seeds: list[Floats],
+        rounds: int,
+        rng: np.random.Generator,
+    ) -> tuple[Plan, float]:
+        """The best plan that so many rounds find from these commands (T, U), and what it gains on staying here.
+
+        The first seed is the plan so far. It sets the horizon, if it is longer than the speed calls for.
+        """
+        steps, before = (
+            max(self.horizon(memory), len(seeds[0])),
+            memory[1::-1, : len(self.body.trim)].astype(np.float64),
+        )
+        centre = fitted_to(seeds[0], steps)
+        known = np.stack([*(fitted_to(seed, steps) for seed in seeds), smoothed(centre, before[1])], axis=1)
+        for _ in range(rounds):
+            commands = np.concatenate(
+                [known, varied(centre, TRAJECTORY.samples - known.shape[1], rng)], axis=1
+            )
+            rollouts = self.outcomes.motion.roll(self.model, state, memory, commands)
+            scores, values = pricing.scores(rollouts, before)
+            known = recombined(centre, commands, scores)
+            centre = known[:, 0]
+        best = int(scores.argmin())
+        return self._plan(rollouts.only(best), values[:, best]), float(scores[best])
+
+    def _plan(self, rollout: Rollouts, values: Floats) -> Plan:
+        arrived = values == 0
+        plan = Plan(
+            rollout.states[:, 0].copy(), rollout.commands[:, 0].copy(), values.copy(), bool(arrived.any())
+        )
+        return replace(plan, version=self.belief.version, sensings=self.belief.sensings)
+
+    def solve(self, state: Floats, boldness: Boldness) -> Plan:
+        raise NotImplementedError
+
+    def resume(self, plan: Plan, state: Floats, boldness: Boldness) -> Plan | None:
+        raise NotImplementedError
