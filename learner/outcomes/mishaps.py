@@ -4,12 +4,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from raycmax.common.arrays import Array, Bools, Floats
+from raycmax.common.arrays import Array, Bools, Floats, Ints
 from raycmax.common.background import pause
 from raycmax.planner.model.body import Body
 from raycmax.planner.model.checked_model import CheckedModel
+from raycmax.planner.outcomes.control import recall
+from raycmax.planner.outcomes.motion import MOTION, Motion
 from raycmax.planner.outcomes.patches import PATCHES, Patches
-from raycmax.planner.outcomes.trust import Trust
 
 
 class _Constants(NamedTuple):
@@ -22,6 +23,8 @@ class _Constants(NamedTuple):
     growth: float = 0.5
     """A patch's radius gains this share of the distance to the furthest contact that lines up with it."""
     most: int = 300
+    recent: int = 10_000
+    """Of the contacts, and of the steps that show where the way is free."""
     usual: float = 0.25
     """A fall in a manner this near a much-used one is not the manner's fault."""
     safe_share: float = 0.75
@@ -29,6 +32,25 @@ class _Constants(NamedTuple):
 
 
 MISHAPS = _Constants()
+
+
+def blame(
+    model: CheckedModel, motion: Motion, rows: Array, manners: Array
+) -> tuple[Patches | None, Floats | None, Ints]:
+    """From a log, and the `manners` of steps that went well: patches, excesses, and the steps behind them."""
+    assert model.bounds
+    body, bad = motion.body, rows["contact"] | rows["fell"]
+    clear, bad = rows[-MISHAPS.recent :][~bad[-MISHAPS.recent :]], np.flatnonzero(bad)
+    met = rows[bad := bad[unforeseen(model, body, rows[bad])]]
+    fatal = manners[:0]
+    for row in bad[met["fell"]]:
+        fall, memory = rows[row : row + 1], recall(model, motion, rows[: row + 1][-MOTION.recalled :])[-2:-1]
+        move = body.in_own_frame(fall["state"], fall["expected_move"])
+        fatal = np.vstack([fatal, motion.manners(model.bounds.commands(fall["control"]), move, memory)])
+    found, blamed = excesses(manners, fatal)
+    # Where both would explain a fall, the place is cleared only by having been passed.
+    excused = met["number"][met["fell"]][blamed & passed(body, met[met["fell"]], clear)]
+    return patches_of(model, body, met[~np.isin(met["number"], excused)], clear), found, met["number"]
 
 
 def lacks(model: CheckedModel, body: Body, expected: Floats, reached: Floats) -> Floats:
@@ -49,7 +71,7 @@ def unforeseen(model: CheckedModel, body: Body, rows: Array) -> Bools:
     return np.asarray(model.is_valid(ends).all(axis=1))
 
 
-def excesses(trust: Trust, manners: Array, fatal: Array) -> tuple[Floats | None, Bools]:
+def excesses(manners: Array, fatal: Array) -> tuple[Floats | None, Bools]:
     """From the manners of N safe steps and of M falls: `ControlOutcomes.excesses`, and (M,) who made one."""
     found, blamed = [], np.zeros(len(fatal), bool)
     for index, fall in enumerate(fatal if len(manners) else ()):

@@ -7,16 +7,20 @@ import numpy as np
 from raycmax.common.arrays import Array, Floats
 from raycmax.planner.control.pricing import Pricing, roughness
 from raycmax.planner.control.sampling import fitted_to, varied
+from raycmax.planner.outcomes.feedback import Feedback
+from raycmax.planner.search.plan import Plan
 
 
 class _Constants(NamedTuple):
     samples: int = 64
     shares: tuple[float, ...] = (1.0, 1.0, 0.7, 0.35, 0.0)
     """Of the way from the last backup's next command to the one that is wanted. A blend does not chatter."""
+    patience: float = 1.4
+    """A backup may take so many times the plan's horizon."""
     resting: float = 0.2
     """In typical moves. So slow a robot counts as stopped."""
     crash: float = 1000.0
-    unstopped: float = 10.0
+    unstopped: float = 100.0
     """For each typical move of speed that is left at the end."""
     collision: float = 10.0
     yielding: float = 1.0
@@ -39,33 +43,42 @@ def guard(
     pricing: Pricing,
     state: Floats,
     memory: Array,
-    plan: Floats,
+    plan: Plan,
     backup: Floats,
     steps: int,
     rng: np.random.Generator,
 ) -> Guarded:
     """As much of the `plan`'s (T, U) first command as leaves a way to stop. `backup` is the last such way's rest."""
     outcomes, count = pricing.outcomes, BACKUP.samples
-    body, plan, backup = outcomes.body, fitted_to(plan, steps), fitted_to(backup, steps)
-    assert body.brake is not None
-    # The controls that do not brake, such as steering, go on as planned.
-    braked = np.linalg.pinv(body.brake) @ body.brake
-    steered, later = (
-        plan - (plan - body.trim) @ braked,
-        fitted_to(backup[np.maximum(np.arange(steps) - 1, 0)], steps),
-    )
-    slower = steered[(np.arange(steps) * (1 - np.arange(steps) / steps / 2)).astype(int)]
-    mixed = steered + (later - body.trim) @ braked
-    seeds, feedback = (
-        np.stack([backup, later, mixed, steered, slower, slower, steered, later], axis=1),
-        np.array([0, 0, 0, 1, 1, 3, 3, 0.5]),
-    )
-    kinds, shares = np.arange(count) % len(feedback), np.resize(BACKUP.shares, count)
-    commands, plain = varied(seeds[:, kinds], count, rng), 2 * len(feedback)
-    commands[:, :plain], shares[:plain] = seeds[:, kinds[:plain]], np.repeat([0.0, 1.0], len(feedback))
-    commands[0] = backup[0] + shares[:, None] * (plan[0] - backup[0])
-    braking = feedback[kinds] * (np.arange(steps)[:, None] >= (shares > 0))
-    rollouts = outcomes.motion.roll(pricing.model, state, memory, commands, braking)
+    body, steps = outcomes.body, int(BACKUP.patience * steps)
+    wanted, backup, times = fitted_to(plan.actions, steps), fitted_to(backup, steps), np.arange(steps)
+    assert body.steering is not None
+    later, steers = backup[np.maximum(times - 1, 0)], np.outer(body.steering[0], body.steering[0])
+    eased = [
+        wanted[0] + (body.trim - wanted[0]) * np.minimum(times / (share * steps), 1)[:, None]
+        for share in (0.5, 0.85)
+    ]
+    trim = np.broadcast_to(body.trim, wanted.shape)
+    # Each is a way to slow down, its share of the brake's feedback, and whether it steers along the plan.
+    ways = [
+        (backup, 0, 0),
+        (later, 0, 0),
+        (backup, 0, 1),
+        (later, 0, 1),
+        (eased[0], 0, 1),
+        (eased[1], 0, 1),
+        (trim, 0.5, 1),
+        (trim, 2, 1),
+    ]
+    seeds = np.stack([way + follows * (wanted - way) @ steers for way, _, follows in ways], axis=1)
+    kinds, shares = np.arange(count) % len(ways), np.resize(BACKUP.shares, count)
+    commands, plain = varied(seeds[:, kinds], count, rng), 2 * len(ways)
+    commands[:, :plain], shares[:plain] = seeds[:, kinds[:plain]], np.repeat([0.0, 1.0], len(ways))
+    commands[0] = backup[0] + shares[:, None] * (wanted[0] - backup[0])
+    braking, following = np.array([way[1:] for way in ways], float)[kinds].T
+    feedback = Feedback(plan.states, plan.actions, following.copy(), braking * (times[:, None] > 0))
+    rollouts = outcomes.motion.roll(pricing.model, state, memory, commands, feedback)
+    commands = rollouts.commands
 
     risks, speeds = pricing.risks(rollouts, planned=False), body.speed(rollouts.moves)
     # A plan that reaches the goal ends there, and so does its backup.
@@ -77,6 +90,6 @@ def guard(
     prices += BACKUP.crash * crashed[-1] * speeds[crashed.argmax(axis=0), range(count)]
     prices += BACKUP.unstopped * (speeds[-3:].mean(axis=0) - BACKUP.resting).clip(0) * counts[-1]
     prices += BACKUP.yielding * (1 - shares)
-    prices += BACKUP.promptness * (speeds + roughness(commands, commands[:2, 0] * 0 + plan[0])).sum(axis=0)
+    prices += BACKUP.promptness * (speeds + roughness(commands, wanted[[0, 0]])).sum(axis=0)
     best = int(prices.argmin())
     return Guarded(commands[:, best].copy(), float(shares[best]))

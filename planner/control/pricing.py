@@ -12,7 +12,7 @@ from raycmax.planner.belief import Belief
 from raycmax.planner.model.checked_model import CheckedModel
 from raycmax.planner.outcomes.control import ControlOutcomes
 from raycmax.planner.outcomes.motion import Rollouts
-from raycmax.planner.outcomes.trust import TRUST, manner
+from raycmax.planner.outcomes.trust import TRUST
 
 
 class _Constants(NamedTuple):
@@ -24,6 +24,8 @@ class _Constants(NamedTuple):
     """The share of a step's length that is kept clear even by a model that has never erred."""
     near: float = 1.0
     """For a step that comes within the whole margin. Nearer ones cost more."""
+    doubt: float = 0.3
+    """For a step whose tube is one typical move wide, however clear that is."""
     crash: float = 1000.0
     after_goal: float = 0.5
     """For each step that is left when a plan crashes beyond its goal, where the robot may well roll on."""
@@ -46,6 +48,8 @@ class Risks(NamedTuple):
     nearness: Floats
     """0 if its tube is clear, and otherwise 1 or more."""
     collisions: Floats
+    widths: Floats
+    """Of the tube, in typical moves."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,6 +61,8 @@ class Pricing:
     """States (N, D) and their heuristic -> their values."""
     collision: float
     guarded: bool = True
+    urgency: float = 1.0
+    """What a fall in value has really been costing. A plan's values count so many times."""
 
     @cached_property
     def outcomes(self) -> ControlOutcomes:
@@ -79,11 +85,11 @@ class Pricing:
     def risks(self, rollouts: Rollouts, planned: bool) -> Risks:
         """A `planned` tube is wide from the start. Otherwise it is the uncertainty itself."""
         outcomes, model, sensed, states = self.outcomes, self.model, self.belief.sensed, rollouts.states
-        manners = manner(outcomes.body, rollouts.commands, rollouts.moves)
         valid, nearness = np.ones((3, *rollouts.costs.shape), bool), np.zeros(rollouts.costs.shape)
-        within = np.zeros(states.shape[1], bool)
+        within, tubes = np.zeros(states.shape[1], bool), outcomes.trust.tubes(rollouts.manners)
+        widths = tubes[1] * outcomes.trust.errors[-1, outcomes.body.places[:1]].sum() + tubes[2]
         if model.tests_validity or sensed:
-            probes, shares = self._probes(rollouts, manners, planned)
+            probes, shares = self._probes(rollouts, tubes, planned)
             valid, within = model.is_valid(probes), ~model.is_valid(states[0])
             if sensed:
                 valid &= ~sensed.between(model, np.broadcast_to(states[:-1], probes.shape), probes)
@@ -92,9 +98,9 @@ class Pricing:
         # A robot that is measured inside a wall has to get out, which is no new crash.
         inside = np.logical_and.accumulate(~valid[0] & within, axis=0)
         crashes = (~valid[0] & ~inside) | (rollouts.costs == np.inf)
-        return Risks(crashes, nearness + inside / _NEAREST**2, outcomes.collisions(rollouts, manners))
+        return Risks(crashes, nearness + inside / _NEAREST**2, outcomes.collisions(rollouts), widths)
 
-    def _probes(self, rollouts: Rollouts, manners: Floats, planned: bool) -> tuple[Floats, Floats]:
+    def _probes(self, rollouts: Rollouts, tubes: tuple[Floats, ...], planned: bool) -> tuple[Floats, Floats]:
         """(3, T, B, D) each step's end and two points of its tube, and (T,) how far out those lie.
 
         Neighbouring steps look other ways, so that together they feel all of the tube.
@@ -110,7 +116,7 @@ class Pricing:
             np.minimum(np.arange(count) + planned * TRUST.reaction // 2, TRUST.reaction - 1)
         ]
         scale = shares * (PRICING.margin if planned else 1)
-        tubes = *trust.tubes(rollouts, manners), errors, scale, PRICING.least_margin * planned
+        tubes = *tubes, errors, scale, PRICING.least_margin * planned
         axes = np.vstack([body.units, body.space.periods, body.limits])
         return _tube_points(rollouts.states, ways, *tubes, body.places, axes), shares
 
@@ -122,8 +128,10 @@ class Pricing:
             self.unit_cost,
         )
         prices = rollouts.costs + PRICING.near * unit * risks.nearness + self.collision * risks.collisions
-        prices += unit * roughness(rollouts.commands, before)
-        return _scores(prices, rollouts.costs, values, arrived, risks.crashes, unit), values
+        prices += unit * (roughness(rollouts.commands, before) + PRICING.doubt * np.square(risks.widths))
+        return _scores(
+            prices, rollouts.costs, self.urgency * values, arrived, risks.crashes, self.urgency * unit
+        ), values
 
 
 @compiled
@@ -144,6 +152,7 @@ def _tube_points(
     states: Floats,
     ways: Floats,
     speeds: Floats,
+    unrest: Floats,
     strays: Floats,
     errors: Floats,
     scales: Floats,
@@ -161,7 +170,7 @@ def _tube_points(
         for row in range(count):
             for axis in range(len(move)):
                 move[axis] = states[step + 1, row, axis] - states[step, row, axis]
-                way[axis] = ways[step, axis] * errors[step, axis] * speeds[step, row]
+                way[axis] = ways[step, axis] * errors[step, axis] * unrest[step, row]
                 if axes[1, axis] and abs(move[axis]) > axes[1, axis] / 2:
                     move[axis] = 0.0
             # What lies ahead is felt by the next steps, so the place is mostly shifted to the side.
@@ -172,9 +181,11 @@ def _tube_points(
                 way[axis] = ways[step, axis] - 0.8 * move[axis] * along / squared
                 length += way[axis] ** 2
             for axis in places:
-                way[axis] *= ((errors[step, axis] + least) * speeds[step, row] + strays[step, row]) / np.sqrt(
-                    length
-                )
+                way[axis] *= (
+                    errors[step, axis] * unrest[step, row]
+                    + least * (speeds[step, row] + 0.4)
+                    + strays[step, row]
+                ) / np.sqrt(length)
             for axis in range(len(move)):
                 end, offset = states[step + 1, row, axis], way[axis] * scales[step] * axes[0, axis]
                 points[0, step, row, axis] = end

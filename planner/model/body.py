@@ -55,6 +55,9 @@ class Body:
     """The longest step that it can make after each number of steps from rest, in typical moves."""
     brake: Floats | None = None
     """(D, U) from a move in its own frame to the change of command that takes that away."""
+    steering: Floats | None = None
+    """(3, U) the unit command that turns it without braking; and as first entries, its turn at rest and for each
+    typical move of speed. Zeros without a heading."""
     limits: Floats | None = None
     """(2, D) where a robot at rest is on the edge of what is valid, as at a speed of 0."""
 
@@ -75,6 +78,11 @@ class Body:
     def speed(self, moves: Floats) -> Floats:
         """(..., D) in typical moves -> (...) the length of the place's part."""
         return np.asarray(np.sqrt(np.square(moves[..., self.places]).sum(axis=-1)))
+
+    @cached_property
+    def acceleration(self) -> float:
+        """The most that its speed gains in a step."""
+        return max(float(np.diff(self.speeds, prepend=0).max()), 1e-9)
 
     def stopping_steps(self, speed: float) -> int:
         """Roughly: it takes about as long to lose a speed as to gain most of it."""
@@ -234,12 +242,36 @@ class _Trials:
         effects = body.in_own_frame(states[BODY.response], moves[BODY.response])[:, body.places]
         gains = np.linalg.lstsq(np.column_stack([self.held[0], np.ones(BODY.trials)]), effects)[0][:-1]
         brake = np.zeros((len(units), len(self.bounds)))
-        brake[body.places] = np.linalg.pinv(gains, rtol=0.25) if gains.size else 0
+        if gains.size:
+            gains[np.abs(gains).max(axis=1) < 0.25 * np.abs(gains).max()] = 0  # such a control steers
+            brake[body.places] = np.linalg.pinv(gains, rtol=0.25)
 
         nudges = np.diag(0.1 * units * np.isin(np.arange(len(units)), body.inner))
         edges = ~self.model.is_valid(body.rest + np.stack([-nudges, nudges])) & self.model.is_valid(body.rest)
         limits = np.where(edges, body.rest, [[-np.inf], [np.inf]])
-        return replace(body, speeds=tuple(speeds.tolist()), brake=brake, limits=limits)
+        return replace(
+            body,
+            speeds=tuple(speeds.tolist()),
+            brake=brake,
+            steering=self._steering(body, brake, states, moves),
+            limits=limits,
+        )
+
+    def _steering(self, body: Body, brake: Floats, states: Floats, moves: Floats) -> Floats:
+        """From (T, B, D) the drives under the held commands."""
+        steering, late = np.zeros((3, len(self.bounds))), slice(BODY.response, None, BODY.response)
+        if not body.turned:
+            return steering
+        moves = body.in_own_frame(*(each[late].reshape(-1, states.shape[2]) for each in (states, moves)))
+        commands = (self.held[late] - body.trim).reshape(len(moves), -1)
+        commands = commands - commands @ np.linalg.pinv(brake, rtol=0.25) @ brake
+        features = np.hstack([commands, commands * moves[:, body.turned[0][:1]]])
+        gains = np.linalg.lstsq(features, moves[:, body.heading] * body.units[body.heading], 1e-3)[0].reshape(
+            2, -1
+        )
+        if size := np.linalg.norm(way := gains[np.linalg.norm(gains, axis=1).argmax()]):
+            steering[0], steering[1:, 0] = way / size, gains @ way / size
+        return steering
 
 
 def _typical(values: Floats, otherwise: Floats | float) -> Floats:

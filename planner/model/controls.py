@@ -7,7 +7,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from raycmax.common.arrays import Array, Floats
+from raycmax.common.arrays import Array, Floats, compiled
 from raycmax.common.errors import ModelError
 from raycmax.planner.model.members import member
 from raycmax.planner.model.wrapper import ModelWrapper
@@ -45,7 +45,8 @@ class Bounds:
 
     def controls(self, commands: Floats) -> Floats:
         """(..., U) -> (..., U)"""
-        return np.minimum(self.low + (commands + 1) * ((self.high - self.low) / 2), self.high)
+        controls = _controls(commands.reshape(-1, len(self.low)), self.low, self.high)
+        return controls.reshape(commands.shape)
 
     def commands(self, controls: Floats) -> Floats:
         """(..., U) -> (..., U)"""
@@ -57,6 +58,22 @@ class Bounds:
         if len(self) <= _MOST_COMBINED:
             return np.array(list(product((0.0, -1.0, 1.0), repeat=len(self))))
         return np.vstack([np.zeros(len(self)), np.eye(len(self)), -np.eye(len(self))])
+
+
+@compiled
+def _controls(commands: Floats, low: Floats, high: Floats) -> Floats:
+    """Rounding takes no command that is within its range out of the bounds."""
+    controls = np.empty(commands.shape)
+    for row in range(len(commands)):
+        for axis in range(len(low)):
+            end = high[axis] if commands[row, axis] > 0 else low[axis]
+            controls[row, axis] = (
+                end
+                + (commands[row, axis] - (1 if commands[row, axis] > 0 else -1))
+                * (high[axis] - low[axis])
+                / 2
+            )
+    return controls
 
 
 def takes_controls(model: Any) -> bool:

@@ -12,7 +12,7 @@ from raycmax.planner.model.checked_model import CheckedModel
 from raycmax.planner.outcomes.model import NO_DOUBT, Boldness, Doubt, Failures, Moves, Prices
 from raycmax.planner.outcomes.motion import MOTION, Motion, Rollouts
 from raycmax.planner.outcomes.patches import Patches
-from raycmax.planner.outcomes.trust import Trust, manner
+from raycmax.planner.outcomes.trust import Trust
 
 
 def recall(model: CheckedModel, motion: Motion, rows: Array) -> Array:
@@ -82,7 +82,7 @@ class ControlOutcomes:
         commands = np.tile(basics, (steps, len(states), 1))
         return self.motion.roll(model, states.repeat(len(basics), axis=0), memories, commands)
 
-    def collisions(self, rollouts: Rollouts, manners: Array | None = None) -> Floats:
+    def collisions(self, rollouts: Rollouts) -> Floats:
         """(T, B) the chance that each step meets a known obstacle, or repeats the manner of a fall."""
         chances = np.zeros(rollouts.costs.shape)
         if self.patches:
@@ -90,8 +90,7 @@ class ControlOutcomes:
             starts, ends = (each.reshape(chances.size, -1) for each in (places[:-1], places[1:]))
             chances += self.patches.chances(starts, ends).reshape(chances.shape)
         if self.excesses is not None:
-            manners = manner(self.body, rollouts.commands, rollouts.moves) if manners is None else manners
-            chances += (manners @ self.excesses[:, :-1].T - self.excesses[:, -1]).max(axis=2).clip(0)
+            chances += (rollouts.manners @ self.excesses[:, :-1].T - self.excesses[:, -1]).max(axis=2).clip(0)
         return chances
 
     def expect(self, model: CheckedModel, moves: Moves, doubt: Doubt = NO_DOUBT) -> None:
@@ -120,8 +119,8 @@ class ControlOutcomes:
 
     def uncertainty(self, model: CheckedModel, moves: Moves) -> Floats:
         rollouts = self.hold_basics(model, moves.states, 1)
-        speeds, strays = self.trust.tubes(rollouts, manner(self.body, rollouts.commands, rollouts.moves))
-        bounds = speeds[0, :, None] * self.trust.errors[0] + strays[0, :, None]
+        _, unrest, strays = self.trust.tubes(rollouts.manners)
+        bounds = unrest[0, :, None] * self.trust.errors[0] + strays[0, :, None]
         return np.asarray((bounds * self.body.units / 2).reshape(moves.next_states.shape))
 
     def retries(self, model: CheckedModel, state: Floats, action: int, doubt: Doubt) -> bool:

@@ -15,6 +15,8 @@ from raycmax.common.arrays import Array, Floats, Ints, compiled, inlined, unsign
 from raycmax.planner.model.body import Body
 from raycmax.planner.model.checked_model import CheckedModel
 from raycmax.planner.model.controls import step_fault
+from raycmax.planner.outcomes.feedback import Feedback, Steerer
+from raycmax.planner.outcomes.trust import manner
 
 
 class _Constants(NamedTuple):
@@ -64,6 +66,8 @@ class Rollouts(NamedTuple):
     """(T, B)"""
     moves: Floats
     """(T, B, D) the expected ones."""
+    manners: Array
+    """(T, B, Z)"""
 
     def only(self, index: int) -> "Rollouts":
         return Rollouts(*(part[:, index : index + 1] for part in self))
@@ -77,7 +81,7 @@ class _Layout(NamedTuple):
     inner: Ints
     heading: int
     turned: Ints
-    brake: Floats
+    controls: int
 
 
 @dataclass(frozen=True, eq=False)
@@ -92,10 +96,9 @@ class Motion:
     def _layout(self) -> _Layout:
         body = self.body
         assert body.limits is not None
-        assert body.brake is not None
         axes = np.vstack([body.units, body.space.periods, body.own, body.rest, body.spans, body.limits])
         return _Layout(
-            axes, body.inner, body.heading, np.array(body.turned, np.int64).reshape(-1, 2), body.brake
+            axes, body.inner, body.heading, np.array(body.turned, np.int64).reshape(-1, 2), len(body.trim)
         )
 
     @property
@@ -128,28 +131,28 @@ class Motion:
         states: Floats,
         memory: Array,
         commands: Floats,
-        braking: Floats | None = None,
+        feedback: Feedback | None = None,
     ) -> Rollouts:
-        """From states (B, D) or one, with memories (B, L, R) or one, under `commands` (T, B, U).
-
-        `braking` (T, B) is the share of the brake's feedback that is added to each, in place.
-        """
+        """From states (B, D) or one, with memories (B, L, R) or one, under `commands` (T, B, U)."""
         assert model.bounds
-        (steps, count, _), layout, network = commands.shape, self._layout, self.network
-        path, moves = (
-            np.empty((steps + 1, count, len(self.body.rest))),
-            np.empty((steps, count, len(self.body.rest))),
+        (steps, count, _), layout, network, axes = (
+            commands.shape,
+            self._layout,
+            self.network,
+            len(self.body.rest),
         )
+        path, moves = np.empty((steps + 1, count, axes)), np.empty((steps, count, axes))
         inputs, costs = np.zeros((count, self.width), np.float32), np.empty((steps, count))
         path[0], inputs[:, : np.prod(memory.shape[-2:])] = states, memory.reshape(*memory.shape[:-2], -1)
-        errors, controls = np.zeros(path.shape[1:], np.float32), np.empty(commands.shape[1:])
-        largest, braking = (
-            path[0, 0] * 0 if self.largest is None else self.largest,
-            np.zeros((steps, 0)) if braking is None else braking,
+        errors, largest = (
+            np.zeros((count, axes), np.float32),
+            np.zeros(axes) if self.largest is None else self.largest,
         )
-        low, high = model.bounds.low, model.bounds.high
+        commands, steer = np.array(commands, order="C"), feedback and Steerer(self.body, feedback)
         for step in range(steps):
-            _command(layout.brake, commands[step], inputs, braking[step], low, high, controls)
+            if steer:
+                steer(step, path[step], inputs, commands[step])
+            controls = model.bounds.controls(commands[step])
             reached, costs[step] = model.step(path[step], controls)
             row = _compare(layout.table, path[step], reached, costs[step], moves[step])
             if row >= 0:
@@ -160,7 +163,24 @@ class Motion:
             _advance(
                 layout, path[step], reached, costs[step], errors, largest, moves[step], inputs, path[step + 1]
             )
-        return Rollouts(commands, path, costs, moves)
+        earlier = np.broadcast_to(
+            self._moves_in(memory)[..., _LAGS - 1 :: -1, :], (count, _LAGS, moves.shape[2])
+        )
+        gains = (moves - np.concatenate([earlier.swapaxes(0, 1), moves])[:steps]) / _LAGS
+        return Rollouts(commands, path, costs, moves, manner(self.body, commands, moves, gains))
+
+    def _moves_in(self, memories: Array) -> Array:
+        """(..., L, R) -> (..., L, D)"""
+        controls, axes = len(self.body.trim), self.body.space.axes
+        return np.asarray(memories[..., controls : controls + axes] + memories[..., controls + axes :])
+
+    def speed(self, memory: Array) -> float:
+        """That of the latest step."""
+        return float(self.body.speed(self._moves_in(memory)[0]))
+
+    def manners(self, commands: Floats, moves: Floats, memories: Array) -> Array:
+        """(N, Z) of logged steps."""
+        return manner(self.body, commands, moves, (moves - self._moves_in(memories)[:, _LAGS - 1]) / _LAGS)
 
 
 @inlined
@@ -201,7 +221,7 @@ def _turn(vectors: Array, row: int, pairs: Ints, cosine: float, sine: float) -> 
 @compiled
 def _describe(layout: _Layout, states: Floats, commands: Floats, moves: Floats, inputs: Array) -> None:
     """Turn the model's `moves` to the robot's frame, and write all the inputs that follow the memory."""
-    (axes, controls), (table, inner, heading, turned, _) = layout.brake.shape, layout
+    axes, (table, inner, heading, turned, controls) = states.shape[1], layout
     own, first = states.copy(), (_LAGS + 1) * (controls + 2 * axes)
     for row in range(len(states)):
         cosine, sine = (
@@ -222,28 +242,6 @@ def _describe(layout: _Layout, states: Floats, commands: Floats, moves: Floats, 
             else:
                 inputs[row, at] = value / table[_SPAN, axis]
         inputs[row, -3], inputs[row, -2], inputs[row, -1] = _HEADING * cosine, _HEADING * sine, 1.0
-
-
-@compiled
-def _command(
-    brake: Floats,
-    commands: Floats,
-    inputs: Array,
-    braking: Floats,
-    low: Floats,
-    high: Floats,
-    controls: Floats,
-) -> None:
-    axes, count = brake.shape
-    for row in range(len(commands)):
-        for control in range(count):
-            command = commands[row, control]
-            if len(braking) and braking[row]:
-                for axis in range(axes):
-                    move = inputs[row, count + axis] + inputs[row, count + axes + axis]
-                    command -= braking[row] * move * brake[axis, control]
-                commands[row, control] = command = min(max(command, -1.0), 1.0)
-            controls[row, control] = low[control] + (command + 1) * (high[control] - low[control]) / 2
 
 
 @compiled
@@ -272,7 +270,7 @@ def _advance(
     ends: Floats,
 ) -> None:
     """Add the errors to the model's next states and moves, and remember the step."""
-    (axes, controls), (table, _, _, turned, _) = layout.brake.shape, layout
+    axes, (table, _, _, turned, controls) = states.shape[1], layout
     record = np.empty(controls + 2 * axes, np.float32)
     for row in range(len(states)):
         for column in range(controls + axes):

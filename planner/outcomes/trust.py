@@ -1,4 +1,7 @@
-"""How far the expected motion may be off: by what it lately was, and by more away from what has been tried."""
+"""How far the expected motion may be off: by what it was when driven alike, and by more away from all that.
+
+A step's *manner* (Z,) is how it is driven, wherever that is: its speed, its acceleration, its turn and its command.
+"""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -8,60 +11,90 @@ import numpy as np
 
 from raycmax.common.arrays import Array, Floats, compiled
 from raycmax.planner.model.body import Body
-from raycmax.planner.outcomes.motion import Rollouts
 
 
 class _Constants(NamedTuple):
-    reaction: int = 8
+    reaction: int = 10
     """Errors add up for so many steps. Beyond that, later decisions are counted on to correct them."""
     idle: float = 0.15
-    """Errors grow with the speed, from what they would be at this one, in typical moves."""
-    extrapolation: float = 0.3
-    """The share of its way by which the robot may stray, one typical move away from all that it has tried."""
-    command_weight: float = 0.35
-    """A whole range of a command counts as this many typical moves, twice."""
-    first_novelty: float = 1.0
+    """In typical moves, the speed that a robot at rest is taken to have."""
+    extrapolation: float = 0.5
+    """The share of its way by which the robot may stray, at a distance of 1 from every manner that was tried."""
+    familiar: float = 0.1
+    """The distance that does not count."""
+    acceleration_weight: float = 0.6
+    command_weight: float = 0.25
+    """What the most of each counts for in a manner, in typical moves."""
 
 
 TRUST = _Constants()
 
 
-def manner(body: Body, commands: Floats, moves: Floats) -> Array:
-    """(..., U), (..., D) -> (..., Z) how a step is driven, wherever that is: its speed, its turn, its command."""
-    axes = [*body.places, *([body.heading] if body.turned else [])] or list(body.inner)
-    return np.concatenate([moves[..., axes], TRUST.command_weight * commands], axis=-1, dtype=np.float32)
+def manner(body: Body, commands: Floats, moves: Floats, gains: Floats) -> Array:
+    """(..., U), and (..., D) the moves and by how much they grow a step -> (..., Z)."""
+    places = body.places if len(body.places) else body.inner
+    turns = moves[..., [body.heading] * bool(body.turned)]
+    accelerations = gains[..., body.places] * (TRUST.acceleration_weight / body.acceleration)
+    parts = moves[..., places], accelerations, turns, TRUST.command_weight * commands
+    return np.concatenate(parts, axis=-1, dtype=np.float32)
+
+
+def strains(body: Body, manners: Array) -> Array:
+    """(..., Z) -> (..., Q) what errors may grow with: each axis either way, and the same at speed."""
+    speeds = np.linalg.norm(manners[..., : len(body.places)], axis=-1, keepdims=True) + np.float32(TRUST.idle)
+    sides = np.concatenate([np.maximum(manners, 0), np.maximum(-manners, 0)], axis=-1)
+    return np.concatenate([np.ones_like(speeds), speeds, speeds * sides, np.square(speeds * sides)], axis=-1)
 
 
 @dataclass(frozen=True, eq=False)
 class Trust:
     body: Body
+    weights: Array
+    """(Q,) from `strains` to a step's *unrest*."""
     errors: Floats
-    """(K, D) in typical moves at a speed of 1: what the errors after 1 to K steps have nearly always been below."""
-    tried: Array
-    """(M, Z) manners that cover those of the real steps."""
+    """(K, D) in typical moves at an unrest of 1: what the errors after 1 to K steps have nearly always been below."""
+    tried: Array | None
+    """(M, Z) manners that cover those of the real steps. None takes all for tried."""
 
     @cached_property
     def _columns(self) -> Array:
+        assert self.tried is not None
         return np.ascontiguousarray(self.tried.T)
 
-    def novelty(self, manners: Array) -> Floats:
-        """(..., Z) -> (...) the distance to the nearest that was tried."""
-        if not len(self.tried):
-            return np.full(manners.shape[:-1], TRUST.first_novelty)
-        flat = np.ascontiguousarray(manners.reshape(-1, manners.shape[-1]).T)
-        return _nearest(flat, self._columns).reshape(manners.shape[:-1])
+    def tubes(self, manners: Array) -> tuple[Floats, Floats, Floats]:
+        """(T, B, Z) -> each (T, B): the recent speed and unrest, and how far the place may stray by novelty."""
+        flat, shape = np.ascontiguousarray(manners.reshape(-1, manners.shape[-1]).T), manners.shape[:2]
+        speeds, unrest = _unrest(flat, len(self.body.places), self.weights).reshape(2, *shape)
+        novelty = 0.0 if self.tried is None else _nearest(flat, self._columns).reshape(shape)
+        strays = TRUST.extrapolation * np.maximum(novelty - TRUST.familiar, 0) * speeds
+        steps = TRUST.reaction
+        return _trailing(speeds, steps, True), _trailing(unrest, steps, True), _trailing(strays, steps, False)
 
-    def tubes(self, rollouts: Rollouts, manners: Array) -> tuple[Floats, Floats]:
-        """(T, B) twice: the recent speed, by which `errors` scale; and how far the place may stray by novelty."""
-        speeds = self.body.speed(rollouts.moves) + TRUST.idle
-        strays = TRUST.extrapolation * self.novelty(manners) * speeds
-        return _trailing(speeds, TRUST.reaction, True), _trailing(strays, TRUST.reaction, False)
+
+@compiled
+def _unrest(manners: Array, places: int, weights: Array) -> Floats:
+    """(Z, N) -> (2, N) the speeds, and `strains` times the weights without making them."""
+    axes, found = len(manners), np.zeros((2, manners.shape[1]))
+    speeds, unrest = found[0], found[1]
+    for axis in range(places):
+        speeds += manners[axis] ** 2
+    speeds[:] = np.sqrt(speeds) + TRUST.idle
+    unrest[:] = weights[0] + weights[1] * speeds
+    for side in range(2 * axes):
+        plain, squared, sign = weights[2 + side], weights[2 + 2 * axes + side], 1 - 2 * (side // axes)
+        if plain or squared:
+            row = manners[side % axes]
+            for column in range(len(row)):
+                strain = max(sign * row[column], 0.0) * speeds[column]
+                unrest[column] += (plain + squared * strain) * strain
+    return found
 
 
 @compiled
 def _nearest(points: Array, known: Array) -> Floats:
     """(Z, N), (Z, M) -> (N,). The inner loops run along N, which vector instructions need."""
-    least, squares = np.full(points.shape[1], np.inf, np.float32), np.empty(points.shape[1], np.float32)
+    least, squares = np.ones(points.shape[1], np.float32), np.empty(points.shape[1], np.float32)
+    least *= 4 if known.size else 1
     for index in range(known.shape[1]):
         squares[:] = 0
         for axis in range(len(points)):

@@ -11,6 +11,7 @@ from raycmax.planner.control.pricing import PRICING, Pricing
 from raycmax.planner.control.sampling import fitted_to, recombined, smoothed, varied
 from raycmax.planner.model.body import Body
 from raycmax.planner.outcomes.control import ControlOutcomes
+from raycmax.planner.outcomes.feedback import Feedback
 from raycmax.planner.outcomes.model import Boldness
 from raycmax.planner.outcomes.motion import Rollouts
 from raycmax.planner.search.plan import Plan
@@ -22,8 +23,11 @@ class _Constants(NamedTuple):
     rounds: int = 2
     first_rounds: int = 6
     """Of sampling in a decision, and where there is no plan to go on from."""
-    least_horizon: int = 14
+    least_horizon: int = 16
     most_horizon: int = 64
+    fresh: int = 6
+    follow: float = 0.75
+    least_speed: float = 0.7
     stops: float = 1.0
     """Beyond the least, it looks ahead for so many times the steps that it takes to stop."""
 
@@ -100,7 +104,7 @@ class TrajectorySolver(Solver):
         """For a heuristic that says little: the cost of a step, at well above the speed of the model's trials."""
         return self.model.space.unit_cost / max(2 * self.body.speeds[-1], 1.0)
 
-    def pricing(self, foresight: Foresight | None) -> Pricing:
+    def pricing(self, foresight: Foresight | None, urgency: float = 1.0) -> Pricing:
         body = self.body
 
         def values(states: Floats, heuristic: Floats) -> Floats:
@@ -123,8 +127,7 @@ class TrajectorySolver(Solver):
         return self.outcomes.memory(self.model, self.belief.log, state)
 
     def horizon(self, memory: Array) -> int:
-        controls, axes = len(self.body.trim), self.body.space.axes
-        speed = float(self.body.speed(memory[0, controls : controls + axes] + memory[0, controls + axes :]))
+        speed = max(self.outcomes.motion.speed(memory), TRAJECTORY.least_speed)
         steps = TRAJECTORY.least_horizon + TRAJECTORY.stops * self.body.stopping_steps(speed)
         return min(int(steps), TRAJECTORY.most_horizon)
 
@@ -133,30 +136,45 @@ class TrajectorySolver(Solver):
         pricing: Pricing,
         state: Floats,
         memory: Array,
+        held: Plan,
         seeds: list[Floats],
         rounds: int,
         rng: np.random.Generator,
     ) -> tuple[Plan, float]:
-        """The best plan that so many rounds find from these commands (T, U), and what it gains on staying here.
-
-        The first seed is the plan so far. It sets the horizon, if it is longer than the speed calls for.
-        """
+        """The best plan that so many rounds find from the one that is `held` and from other commands (T, U)."""
         steps, before = (
-            max(self.horizon(memory), len(seeds[0])),
+            max(self.horizon(memory), len(held.actions)),
             memory[1::-1, : len(self.body.trim)].astype(np.float64),
         )
-        centre = fitted_to(seeds[0], steps)
-        known = np.stack([*(fitted_to(seed, steps) for seed in seeds), smoothed(centre, before[1])], axis=1)
+        centre, count = fitted_to(held.actions, steps), TRAJECTORY.samples
+        plain = np.stack([centre, *(fitted_to(seed, steps) for seed in seeds)], axis=1)
         for _ in range(rounds):
-            commands = np.concatenate(
-                [known, varied(centre, TRAJECTORY.samples - known.shape[1], rng)], axis=1
+            fresh = rng.uniform(-1.2, 1.2, (TRAJECTORY.fresh, centre.shape[1])).clip(-1, 1)
+            fresh = np.where(
+                np.arange(steps)[:, None, None] < rng.integers(steps // 2, size=(len(fresh), 1)),
+                centre[:, None],
+                fresh,
             )
-            rollouts = self.outcomes.motion.roll(self.model, state, memory, commands)
+            known = np.stack([centre, smoothed(centre, before[1])], axis=1)
+            others = np.concatenate([plain, fresh], axis=1)
+            commands = np.concatenate(
+                [others, known, varied(centre, count - others.shape[1] - known.shape[1], rng)], axis=1
+            )
+            following = (
+                1.0 * (np.arange(count) >= others.shape[1]) * (np.arange(count) < TRAJECTORY.follow * count)
+            )
+            feedback = Feedback(
+                held.states, held.actions[: len(held.states) - 1], following, np.zeros((steps, count))
+            )
+            rollouts = self.outcomes.motion.roll(self.model, state, memory, commands, feedback)
             scores, values = pricing.scores(rollouts, before)
-            known = recombined(centre, commands, scores)
-            centre = known[:, 0]
-        best = int(scores.argmin())
-        return self._plan(rollouts.only(best), values[:, best]), float(scores[best])
+            best = int(scores.argmin())
+            held = self._plan(rollouts.only(best), values[:, best])
+            centre, plain = (
+                held.actions,
+                recombined(rollouts.commands[:, others.shape[1]], rollouts.commands, scores),
+            )
+        return held, float(scores[best])
 
     def _plan(self, rollout: Rollouts, values: Floats) -> Plan:
         arrived = values == 0

@@ -10,6 +10,7 @@ from raycmax.common.errors import Stuck
 from raycmax.planner.agents.strategy import AgentContext, Decision
 from raycmax.planner.control.backup import guard
 from raycmax.planner.control.escape import find_route
+from raycmax.planner.search.plan import Plan
 from raycmax.planner.solvers.trajectory import TRAJECTORY, Foresight, TrajectorySolver
 
 
@@ -19,6 +20,8 @@ class _Constants(NamedTuple):
     progress: float = 0.5
     """In typical steps, the fall in the cost to go that counts as such."""
     attempts: int = 5
+    most_urgency: float = 20.0
+    adapting: float = 0.1
 
 
 PILOT = _Constants()
@@ -28,7 +31,7 @@ PILOT = _Constants()
 class Course:
     """The fields are part of the checkpoint format."""
 
-    plan: Floats | None = None
+    plan: Plan | None = None
     backup: Floats | None = None
     """Commands (T, U), from the next step on."""
     goal: Floats | None = None
@@ -37,6 +40,8 @@ class Course:
     waited: int = 0
     attempts: int = 0
     verdict: str = ""
+    value: float = np.inf
+    pace: float = 1.0
 
 
 @dataclass
@@ -52,34 +57,49 @@ class Pilot:
         if not np.array_equal(course.goal, goal):
             self.course, self.foresight = (course := Course(course.plan, course.backup, goal)), None
         before, self.foresight = self.foresight, solver.foresee(state, self.foresight)
-        pricing, memory = solver.pricing(self.foresight), solver.memory(state)
+        pricing, memory = (
+            solver.pricing(self.foresight, 1 / max(min(course.pace, 1), 1 / PILOT.most_urgency)),
+            solver.memory(state),
+        )
         value = float(pricing.values(state[None])[0][0])
         course.waited += 1
+        if before is self.foresight and course.value < np.inf:
+            course.pace += PILOT.adapting * (
+                np.clip((course.value - value) / pricing.unit_cost, 0, 2) - course.pace
+            )
+        course.value = value
         if value < course.least - PILOT.progress * pricing.unit_cost:
             course.least, course.waited, course.attempts = value, 0, 0
         elif before is not self.foresight:
             course.least, course.waited = value, 0
 
         backup = body.trim[None] if course.backup is None else course.backup
-        seeds, rounds = [backup if course.plan is None else course.plan, backup], TRAJECTORY.rounds
-        if course.plan is None:
-            seeds, rounds = seeds + list(bounds.basics[:, None]), TRAJECTORY.first_rounds
+        held, seeds, rounds = course.plan, [backup], TRAJECTORY.rounds
+        if held is None:
+            held, seeds, rounds = (
+                _unrolled(state, backup),
+                list(bounds.basics[:, None]),
+                TRAJECTORY.first_rounds,
+            )
         if course.waited > PILOT.patience:
             if course.attempts == PILOT.attempts:
                 raise Stuck("no progress")
             route = find_route(pricing, state, course.attempts, solver.settings.expansions)
             course.attempts, course.waited = course.attempts + 1, -len(route.commands)
-            seeds = [route.commands] if len(route.commands) else seeds
-        plan, score = solver.improve(pricing, state, memory, seeds, rounds, mind.rng)
+            if len(route.commands):
+                held, seeds = _unrolled(state, route.commands), []
+        plan, score = solver.improve(pricing, state, memory, held, seeds, rounds, mind.rng)
         commands, share = plan.actions, 1.0
         if len(body.places) and "shield" not in solver.settings.switch_off:
-            commands, share = guard(
-                pricing, state, memory, plan.actions, backup, solver.horizon(memory), mind.rng
-            )
-        course.plan, course.backup = plan.actions[1:], commands[1:]
+            commands, share = guard(pricing, state, memory, plan, backup, solver.horizon(memory), mind.rng)
+        course.plan, course.backup = plan.rest(1), commands[1:]
         return Decision(
             bounds.controls(commands[0]), score, "memory" if share == 1 else "backup", plan.states
         )
 
     def end_trip(self) -> None:
         self.course = Course(self.course.plan, self.course.backup, self.course.goal)
+
+
+def _unrolled(state: Floats, commands: Floats) -> Plan:
+    return Plan(state[None], commands, np.zeros(1), False)

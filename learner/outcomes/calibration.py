@@ -1,0 +1,103 @@
+"""Fits the `Trust` in a motion to predictions that were made before their steps were learned from."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.optimize import nnls
+
+from raycmax.common.arrays import Array, Bools, compiled
+from raycmax.planner.experience.step import links
+from raycmax.planner.model.body import Body
+from raycmax.planner.model.checked_model import CheckedModel
+from raycmax.planner.outcomes.motion import Motion
+from raycmax.planner.outcomes.trust import TRUST, Trust, strains
+
+
+class _Constants(NamedTuple):
+    kept: int = 3000
+    """Checks from which it is learned what errors grow with."""
+    recent: int = 500
+    coverage: float = 0.95
+    """The uncertainty holds this share of that many latest ones."""
+    plain_share: float = 0.3
+    """Of the unrest, which follows the speed whatever the checks say."""
+    first_error: float = 0.15
+    """The share of its way by which the robot is taken to stray, until it is known better."""
+    first_weight: int = 5
+    """That counts as so many checks."""
+    manners: int = 160
+
+
+CALIBRATION = _Constants()
+
+
+class Checks(NamedTuple):
+    """Of N runs of K real steps."""
+
+    misses: Array
+    """(N, K, D) in typical moves."""
+    strains: Array
+    """(N, Q) the mean of those that were expected."""
+
+    def joined(self, later: "Checks") -> "Checks":
+        return Checks(*(np.concatenate(both)[-CALIBRATION.kept :] for both in zip(self, later, strict=True)))
+
+
+def check(
+    model: CheckedModel, motion: Motion, rows: Array, memories: Array, usable: Bools, new: int
+) -> Checks | None:
+    """How `motion` predicts the runs that end among the `new` last of these logged steps."""
+    assert model.bounds
+    body, previous = motion.body, np.append(links(rows), -1)
+    runs = [np.arange(len(rows))[-min(new, CALIBRATION.kept) :]]
+    for _ in range(1, TRUST.reaction):
+        runs.insert(0, previous[runs[0]])
+    steps = np.array(runs)
+    if not (steps := steps[:, np.append(usable, False)[steps].all(axis=0)]).size:
+        return None
+    commands = np.ascontiguousarray(model.bounds.commands(rows["control"][steps]))
+    expected = motion.roll(model, rows["state"][steps[0]], memories[steps[0]], commands)
+    misses = np.abs(body.space.difference(rows["next_state"][steps], expected.states[1:])) / body.units
+    misses[..., body.places] = body.speed(misses)[..., None]
+    return Checks(misses.swapaxes(0, 1).astype(np.float32), strains(body, expected.manners).mean(axis=0))
+
+
+def calibrated(body: Body, checks: Checks, tried: Array | None) -> Trust:
+    count, weights = len(checks.misses), np.zeros(checks.strains.shape[1])
+    errors = CALIBRATION.first_error * np.arange(1, TRUST.reaction + 1)[:, None] * np.ones(body.space.axes)
+    weights[1] = 1.0
+    if count:
+        felt, misses = checks.strains.astype(np.float64), checks.misses[:, -1, body.places[:1]].sum(axis=1)
+        if misses.any():
+            # Its own square root stands for the checks, so that the time does not grow with their number.
+            root = np.linalg.cholesky(felt.T @ felt + 1e-2 * np.eye(len(weights)))
+            fitted = nnls(root.T, np.linalg.solve(root, felt.T @ misses), maxiter=100 * len(weights))[0]
+            share = (1 - CALIBRATION.plain_share) * count / (count + len(weights))
+            weights = (1 - share) * weights + share * fitted * felt[:, 1].mean() / max(
+                (felt @ fitted).mean(), 1e-12
+            )
+        recent = slice(-CALIBRATION.recent, None)
+        ratios = checks.misses[recent] / (felt[recent] @ weights)[:, None, None]
+        share = CALIBRATION.first_weight / (CALIBRATION.first_weight + count)
+        errors = share * errors + (1 - share) * np.quantile(ratios, CALIBRATION.coverage, axis=0)
+    return Trust(body, weights, np.maximum.accumulate(errors), tried)
+
+
+def covering(tried: Array, manners: Array) -> Array:
+    """(M, Z), (N, Z) -> a few of them, near one of which each lies."""
+    points = np.concatenate([tried, manners])
+    return np.asarray(points[_furthest_first(points, CALIBRATION.manners, TRUST.familiar / 2)])
+
+
+@compiled
+def _furthest_first(points: Array, most: int, near: float) -> Array:
+    gaps, chosen, count = np.full(len(points), np.inf), np.empty(most, np.int64), 0
+    while count < most and len(points) and gaps.max() > near**2:
+        chosen[count] = gaps.argmax()
+        for row in range(len(points)):
+            squared = 0.0
+            for axis in range(points.shape[1]):
+                squared += (points[row, axis] - points[chosen[count], axis]) ** 2
+            gaps[row] = min(gaps[row], squared)
+        count += 1
+    return chosen[:count]
