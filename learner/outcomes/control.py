@@ -19,7 +19,7 @@ from raycmax.planner.model.body import Body, measure_body
 from raycmax.planner.model.checked_model import CheckedModel
 from raycmax.planner.outcomes.control import ControlOutcomes, recall
 from raycmax.planner.outcomes.motion import MOTION, Motion, Network
-from raycmax.planner.outcomes.trust import TRUST, manner, strains
+from raycmax.planner.outcomes.trust import TRUST, manner, strains, with_mirror_images
 from raycmax.planner.settings import PlannerSettings
 
 
@@ -27,7 +27,7 @@ class _Constants(NamedTuple):
     growth: float = 0.03
     longest_wait: int = 12
     """A new fit waits for that share of further steps, or for this many."""
-    kept: int = 2400
+    kept: int = 2000
     """Steps that are fitted: the latest half of them, and older ones spread evenly."""
     updates: int = 48
     first_updates: int = 2000
@@ -131,6 +131,7 @@ def _refit(
     memories, commands = recall(model, motion, rows)[:-1], model.bounds.commands(rows["control"])
     moves = body.in_own_frame(rows["state"], body.space.difference(rows["next_state"], rows["state"]))
     errors = (moves - body.in_own_frame(rows["state"], rows["model_move"])).astype(np.float32)
+    errors[:, body.looked_up] = 0
     # A world may put its robot anywhere when a repetition ends.
     usable = ~(rows["contact"] | rows["terminated"]) & (rows["model_cost"] < np.inf)
     inputs = motion.inputs(rows["state"], commands, rows["model_move"], memories)
@@ -145,13 +146,15 @@ def _refit(
     if "dynamics" not in settings.switch_off and np.abs(sample.errors).max(initial=0) > CONTROL.exact:
         network = network or new_network(motion.width, body.space.axes, rng)
         updates = min(CONTROL.first_updates, 4 * count) if afresh else CONTROL.updates
-        network = regressed(
-            trained(network, sample.inputs, sample.errors, updates, rng), sample.inputs, sample.errors
-        )
+        both = motion.mirrored(sample.inputs, sample.errors)
+        network = regressed(trained(network, *both, updates, rng), *both)
     pause()
     checks = check(model, _motion(body, network, sample) if afresh else motion, rows, memories, usable, count)
     pause()
-    checks, tried = last.checks.joined(checks) if checks else last.checks, covering(last.tried, added.manners)
+    checks, tried = (
+        last.checks.joined(checks) if checks else last.checks,
+        covering(last.tried, with_mirror_images(body, added.manners)),
+    )
     learned = _Learned(int(logged["number"][-1]), sample, checks, tried, network)
     return learned, _concluded(learned, body, model, settings, logged)
 

@@ -50,8 +50,8 @@ def trained(
             pause()
         first, second = own.hidden(batch := inputs[rows])
         misses = (second @ own.last + batch @ own.linear - errors[rows] / sizes).clip(-0.5, 0.5)
-        late = (misses @ own.last.T) * (1 - second * second)
-        early = (late @ own.second.T) * (1 - first * first)
+        late = (misses @ own.last.T) * _slope(second)
+        early = (late @ own.second.T) * _slope(first)
         for slope, left, right in zip(
             slopes, (batch, first, second, batch), (early, late, misses, misses), strict=True
         ):
@@ -62,6 +62,11 @@ def trained(
         rate = NETWORK.rate * 2 * min(update, updates + 1 - update) / updates
         weights -= rate * means / (np.sqrt(squares) + 1e-6) + NETWORK.decay * weights
     return own._replace(last=own.last * sizes, linear=own.linear * sizes)
+
+
+def _slope(squashed: Array) -> Array:
+    rest = np.abs(1 - squashed * squashed)
+    return np.asarray(rest * np.sqrt(rest))
 
 
 def _parts(vector: Array, like: Network) -> Network:

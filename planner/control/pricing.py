@@ -29,6 +29,8 @@ class _Constants(NamedTuple):
     crash: float = 1000.0
     after_goal: float = 0.5
     """For each step that is left when a plan crashes beyond its goal, where the robot may well roll on."""
+    cornered: float = 12.0
+    room: tuple[float, ...] = (1.0, 2.0, 3.0, 4.5)
     collision: float = 40.0
     change: float = 0.3
     jerk: float = 0.6
@@ -120,6 +122,17 @@ class Pricing:
         axes = np.vstack([body.units, body.space.periods, body.limits])
         return _tube_points(rollouts.states, ways, *tubes, body.places, axes), shares
 
+    def _cornered(self, states: Floats) -> Floats | float:
+        """(B, D) -> (B,) the share of the room ahead that is lacking, for a robot that must go on in order to turn."""
+        body = self.outcomes.body
+        if not (body.turned and self.model.tests_validity):
+            return 0.0
+        ahead, angles = np.tile(states, (len(PRICING.room), 1, 1)), states[:, body.heading]
+        ahead[..., body.turned[0]] += (
+            np.multiply.outer(PRICING.room, np.column_stack([np.cos(angles), np.sin(angles)])) * body.unit
+        )
+        return np.asarray(np.logical_or.accumulate(~self.model.is_valid(ahead)).mean(axis=0))
+
     def scores(self, rollouts: Rollouts, before: Floats) -> tuple[Floats, Floats]:
         """(B,) what each is expected to cost in all, given the two commands `before` it; and (T + 1, B) its values."""
         (values, arrived), risks, unit = (
@@ -129,6 +142,9 @@ class Pricing:
         )
         prices = rollouts.costs + PRICING.near * unit * risks.nearness + self.collision * risks.collisions
         prices += unit * (roughness(rollouts.commands, before) + PRICING.doubt * np.square(risks.widths))
+        prices[-1] += (
+            PRICING.cornered * self.urgency * unit * self._cornered(rollouts.states[-1]) * len(prices) / 3
+        )
         return _scores(
             prices, rollouts.costs, self.urgency * values, arrived, risks.crashes, self.urgency * unit
         ), values

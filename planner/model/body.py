@@ -48,6 +48,8 @@ class Body:
     """(W,) the axes along which a robot at rest can be shifted, and whose values no other move depends on."""
     inner: Ints
     """The axes that its moves do depend on, such as speeds. The rest only keep count, of a lap say."""
+    looked_up: Ints
+    """Those of the rest that the model finds anew from the place, so that they need no correction."""
     heading: int = -1
     turned: tuple[tuple[int, int], ...] = ()
     """The pairs of axes that turn with the heading. Errors are learned in the robot's own frame."""
@@ -58,6 +60,8 @@ class Body:
     steering: Floats | None = None
     """(3, U) the unit command that turns it without braking; and as first entries, its turn at rest and for each
     typical move of speed. Zeros without a heading."""
+    mirror: Floats | None = None
+    """(U + D,) the signs by which commands and moves change if left and right are swapped, where that can be done."""
     limits: Floats | None = None
     """(2, D) where a robot at rest is on the edge of what is valid, as at a speed of 0."""
 
@@ -115,7 +119,13 @@ def measure_body(model: CheckedModel, origin: Floats) -> Body:
     counts = changes[straight].any(axis=0) & (straight | forgotten)
     counts &= np.count_nonzero(straight & ~counts) >= 2
     places, inner = straight & ~counts, ~straight & ~counts & (np.arange(len(free)) != heading)
-    body = Body(trials.space, trials.space.scales, rest, trim, *map(np.flatnonzero, (places, inner)))
+    body = Body(
+        trials.space,
+        trials.space.scales,
+        rest,
+        trim,
+        *map(np.flatnonzero, (places, inner, counts & forgotten)),
+    )
     return trials.complete(replace(body, heading=heading, turned=turned))
 
 
@@ -249,12 +259,28 @@ class _Trials:
         nudges = np.diag(0.1 * units * np.isin(np.arange(len(units)), body.inner))
         edges = ~self.model.is_valid(body.rest + np.stack([-nudges, nudges])) & self.model.is_valid(body.rest)
         limits = np.where(edges, body.rest, [[-np.inf], [np.inf]])
-        return replace(
-            body,
-            speeds=tuple(speeds.tolist()),
-            brake=brake,
-            steering=self._steering(body, brake, states, moves),
-            limits=limits,
+        body = replace(body, speeds=tuple(speeds.tolist()), brake=brake, limits=limits)
+        body = replace(body, steering=self._steering(body, brake, states, moves))
+        return replace(body, mirror=self._mirror(body))
+
+    def _mirror(self, body: Body) -> Floats | None:
+        assert body.steering is not None
+        if not (np.abs(body.steering[0]) > 0.95).any():
+            return None
+        signs = np.where(np.abs(body.steering[0]) > 0.95, -1.0, 1.0)
+        drives = (
+            self._drive(body.rest, commands, body) for commands in (self.commands, signs * self.commands)
+        )
+        left, right = (
+            body.in_own_frame(*(each.reshape(-1, len(body.rest)) for each in drive)) for drive in drives
+        )
+        gaps = np.array(
+            [np.quantile(np.abs(left - sign * right), 0.7, axis=0) * body.own for sign in (1, -1)]
+        )
+        return (
+            np.append(signs, 1.0 - 2 * gaps.argmin(axis=0))
+            if gaps.min(axis=0).max() < BODY.unchanged
+            else None
         )
 
     def _steering(self, body: Body, brake: Floats, states: Floats, moves: Floats) -> Floats:

@@ -47,8 +47,8 @@ class Network(NamedTuple):
     """(F, D)"""
 
     def hidden(self, inputs: Array) -> tuple[Array, Array]:
-        first = np.tanh(inputs @ self.first)
-        return first, np.tanh(first @ self.second)
+        first = _squash(inputs @ self.first)
+        return first, _squash(first @ self.second)
 
     def __call__(self, inputs: Array) -> Array:
         """(B, F) -> (B, D)"""
@@ -104,7 +104,18 @@ class Motion:
     @property
     def width(self) -> int:
         body, record = self.body, len(self.body.trim) + 2 * self.body.space.axes
-        return (_LAGS + 2) * record - body.space.axes + 2 * len(body.inner) + 3
+        return (_LAGS + 2) * record - body.space.axes + 2 * len(body.inner) + 6
+
+    def mirrored(self, inputs: Array, errors: Array) -> tuple[Array, Array]:
+        """With the same steps of the robot's mirror image, if it has one. Three inputs tell which is the real one."""
+        if (mirror := self.body.mirror) is None:
+            return inputs, errors
+        moves = mirror[len(self.body.trim) :]
+        inner = np.column_stack([moves[self.body.inner], np.ones(len(self.body.inner))])
+        signs = np.hstack(
+            [*[mirror, moves] * (_LAGS + 1), mirror, inner.ravel(), -1, 1, -1, 1, -1, 1], dtype=np.float32
+        )
+        return np.vstack([inputs, inputs * signs]), np.vstack([errors, errors * moves.astype(np.float32)])
 
     def records(self, states: Floats, commands: Floats, model_moves: Floats, errors: Floats) -> Array:
         """(N, R) from arrays in the state's units."""
@@ -183,6 +194,15 @@ class Motion:
         return manner(self.body, commands, moves, (moves - self._moves_in(memories)[:, _LAGS - 1]) / _LAGS)
 
 
+@compiled
+def _squash(sums: Array) -> Array:
+    """Like tanh, at a quarter of the time. Where it gives y, its slope is (1 − y²) to the power of 1.5."""
+    flat = sums.ravel()
+    for index in range(len(flat)):
+        flat[index] /= np.sqrt(np.float32(1) + flat[index] * flat[index])
+    return sums
+
+
 @inlined
 def _remember(memories: Array, row: int, record: Array) -> None:
     """(B, L R or more), and a record (R,)."""
@@ -242,6 +262,7 @@ def _describe(layout: _Layout, states: Floats, commands: Floats, moves: Floats, 
             else:
                 inputs[row, at] = value / table[_SPAN, axis]
         inputs[row, -3], inputs[row, -2], inputs[row, -1] = _HEADING * cosine, _HEADING * sine, 1.0
+        inputs[row, -6], inputs[row, -5], inputs[row, -4] = _HEADING * cosine, _HEADING * sine, _HEADING
 
 
 @compiled

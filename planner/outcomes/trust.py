@@ -39,6 +39,14 @@ def manner(body: Body, commands: Floats, moves: Floats, gains: Floats) -> Array:
     return np.concatenate(parts, axis=-1, dtype=np.float32)
 
 
+def with_mirror_images(body: Body, manners: Array) -> Array:
+    """(N, Z) -> (N or 2 N, Z)"""
+    if body.mirror is None:
+        return manners
+    commands, moves = np.split(body.mirror, [len(body.trim)])
+    return np.vstack([manners, manners * np.sign(manner(body, commands, moves, moves))])
+
+
 def strains(body: Body, manners: Array) -> Array:
     """(..., Z) -> (..., Q) what errors may grow with: each axis either way, and the same at speed."""
     speeds = np.linalg.norm(manners[..., : len(body.places)], axis=-1, keepdims=True) + np.float32(TRUST.idle)
