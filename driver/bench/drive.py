@@ -6,6 +6,10 @@ from contextlib import closing, contextmanager
 from dataclasses import fields
 from typing import Any, Self, cast
 
+import numpy as np
+from numpy.typing import ArrayLike
+
+from raycmax.common.arrays import Floats
 from raycmax.common.errors import InputError
 from raycmax.driver.agent import Agent
 from raycmax.driver.agents import DEFAULT_AGENT, name_of_choice
@@ -16,12 +20,21 @@ from raycmax.driver.records import Repetition, StepRecord
 from raycmax.driver.robot import Robot
 from raycmax.driver.runs import split_settings
 from raycmax.driver.settings import RunSettings
+from raycmax.planner.model.controls import bounds_of
 from raycmax.worlds.problem import Problem
 from raycmax.worlds.registry import WORLDS
 
 Trip = dict[str, Any]
 """Figures by name."""
-FIGURES = (*(field.name for field in fields(Repetition)), "cpu_seconds", "late")
+FIGURES = (*(field.name for field in fields(Repetition)), "cpu_seconds", "late", "crashed", "jerk")
+
+
+def jerk(controls: ArrayLike, low: Floats, high: Floats) -> float:
+    """(T, U) -> the root mean square of their second differences, each in half ranges of its bounds."""
+    if len(rows := np.asarray(controls)) < 3:
+        return 0.0
+    half = np.subtract(high, low) / 2
+    return float(np.sqrt(np.square(np.diff(rows, 2, axis=0) / np.where(half > 0, half, 1)).mean()))
 
 
 class StepClock:
@@ -90,7 +103,11 @@ class Drive(Watcher):
         self.actions.append(record.action)
 
     def repetition(self, index: int, repetition: Repetition) -> None:
-        self._times.append(self.clock.end_trip())
+        bounds, controls = bounds_of(self.agent.model), self.actions[len(self.actions) - repetition.steps :]
+        # A lander may come to rest away from the model's goal, which is no crash.
+        crashed = repetition.outcome == "terminated" and not self.robot.succeeded
+        ride = {"crashed": int(crashed), "jerk": jerk(controls, bounds.low, bounds.high) if bounds else None}
+        self._times.append(self.clock.end_trip() | ride)
 
     @property
     def step_ms(self) -> list[float]:

@@ -1,1 +1,1 @@
-"""`raycmax bench tasks`: the default agent and its rivals on other people's tasks."""
+"""`raycmax bench tasks`: the default agent and its rivals on other people's tasks, and on vehicles."""

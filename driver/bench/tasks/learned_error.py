@@ -42,9 +42,9 @@ class LearnedError:
     def _steps(self, moves: Floats) -> Floats:
         return np.asarray(np.where(self.wraps, short_way(moves), moves) / self.step)
 
-    def _places(self, states: Floats, unit: float) -> Floats:
-        angles, straight = states[:, self.wraps], ((states - self.origin) / self.step)[:, ~self.wraps]
-        return np.hstack([straight / unit, np.sin(angles), np.cos(angles)])
+    def _places(self, states: Floats, unit: float | Floats) -> Floats:
+        angles, straight = states[:, self.wraps], ((states - self.origin) / self.step / unit)[:, ~self.wraps]
+        return np.hstack([straight, np.sin(angles), np.cos(angles)])
 
     def _inputs(self, states: Floats, commands: Floats, predicted: Floats) -> Floats:
         raise NotImplementedError
@@ -80,6 +80,7 @@ class Network(LearnedError):
 
     def __init__(self, model: Any, axes: int, controls: int) -> None:
         super().__init__(model, axes, controls)
+        self.region = model.region / self.step if hasattr(model, "region") else _REGION / _STEP
         first, last = (
             torch.nn.Linear(2 * axes + self.wraps.sum() + controls, _WIDTH),
             torch.nn.Linear(_WIDTH, axes),
@@ -91,7 +92,7 @@ class Network(LearnedError):
         self.adam = torch.optim.Adam(self.network.parameters(), 3e-3, weight_decay=1e-4, fused=True)
 
     def _inputs(self, states: Floats, commands: Floats, predicted: Floats) -> Floats:
-        return np.hstack([self._places(states, _REGION / _STEP), commands, self._steps(predicted - states)])
+        return np.hstack([self._places(states, self.region), commands, self._steps(predicted - states)])
 
     def _fit(self, inputs: Floats, errors: Floats) -> None:
         given, wanted = (torch.tensor(part, dtype=torch.float32) for part in (inputs, errors))

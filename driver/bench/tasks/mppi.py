@@ -1,28 +1,28 @@
 """`pytorch-mppi` on a task's own model, with continuous controls."""
 
-from contextlib import closing
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 import torch
 from gymnasium.spaces import Discrete
-from pytorch_mppi import MPPI
+from pytorch_mppi import MPPI, SMPPI
 
 from raycmax.common.arrays import Floats
-from raycmax.driver.bench.drive import StepClock, Trip, experiment_of
+from raycmax.driver.bench.drive import Trip
 from raycmax.driver.bench.tasks.learned_error import LEARNERS, LearnedError
+from raycmax.driver.bench.tasks.moves import HeldMoves, Moves, SingleMoves
+from raycmax.driver.bench.tasks.rival import Rival, drive, measure
 from raycmax.driver.robot import Robot
-from raycmax.workers.threads import one_thread
 from raycmax.worlds.primitives import MotionPrimitives
 from raycmax.worlds.problem import Problem
-from raycmax.worlds.tasks.controls import held_controls
 
 
 @dataclass(frozen=True)
 class MppiSettings:
     horizon: int = 20
-    """In decisions, each of which holds its control as long as the planner's primitives do."""
+    """In decisions, each of which holds its control as long as the task's primitives do, if it has any."""
     noise: float = 0.7
     """The samples' standard deviation, in half ranges of a control."""
     temperature: float = 1.0
@@ -31,38 +31,42 @@ class MppiSettings:
     samples: int = 300
     learner: str | None = None
     """One of `LEARNERS`, to correct the model."""
+    smoothing: float | None = None
+    """Makes it SMPPI, whose noise is that of a control's changes. This is the price of their squares."""
 
 
-class Controller:
+class Controller(Rival):
     """Until it reaches the goal, a rollout pays for each decision, and for the heuristic where that leads."""
 
-    def __init__(self, model: Any, env: MotionPrimitives, axes: int, settings: MppiSettings) -> None:
-        self.model, self.settings, self.space = model, settings, env.env.action_space
-        controls, self.hold = held_controls(env)
-        self.middle, self.half = (controls.max(0) + controls.min(0)) / 2, np.ptp(controls, axis=0) / 2
+    def __init__(self, model: Moves, axes: int, settings: MppiSettings) -> None:
+        super().__init__(model)
+        self.settings, self.hold, (low, high) = settings, model.hold, model.control_bounds
+        self.middle, self.half = np.add(high, low) / 2, np.subtract(high, low) / 2
         self.error: LearnedError | None = None
         if settings.learner:
             self.error = LEARNERS[settings.learner](model, axes, len(self.half))
-        self.mppi = MPPI(
+        ones = torch.ones(len(self.half), dtype=torch.float64)
+        variant = partial(MPPI, u_max=ones)
+        if settings.smoothing is not None:
+            variant = partial(SMPPI, w_action_seq_cost=settings.smoothing, action_max=ones)
+        self.mppi = variant(
             self._dynamics,
             lambda states, _: torch.zeros(len(states)),
             axes + 1,  # the last says whether the move to the state was forbidden
-            settings.noise**2 * torch.eye(len(self.half), dtype=torch.float64),
+            settings.noise**2 * torch.diag(ones),
             num_samples=settings.samples,
             horizon=settings.horizon,
             terminal_state_cost=self._cost,
             lambda_=settings.temperature,
-            u_max=torch.ones(len(self.half), dtype=torch.float64),
         )
 
-    def decide(self, state: Floats, goal: Floats) -> None:
+    def begin(self) -> None:
+        self.mppi.reset()
+
+    def decide(self, state: Floats, goal: Floats) -> Floats:
         self.goal = goal
         self.command = self.mppi.command(np.append(state, 0)).numpy().clip(-1, 1)
-
-    def control(self, _: Any) -> Any:
-        """The decision, as the environment takes it."""
-        control = self._controls(self.command)
-        return int(control[0]) if isinstance(self.space, Discrete) else control.astype(self.space.dtype)
+        return self._controls(self.command)
 
     def learn(self, state: Floats, reached: Floats) -> None:
         if self.error:
@@ -70,7 +74,7 @@ class Controller:
             self.error.add(state, self._commands(self.command), predicted, reached)
 
     def _commands(self, samples: Floats) -> Floats:
-        return samples.round() if isinstance(self.space, Discrete) else samples
+        return samples
 
     def _controls(self, samples: Floats) -> Floats:
         return np.asarray(self.middle + self.half * self._commands(samples))
@@ -93,48 +97,38 @@ class Controller:
         return torch.from_numpy((costs.reshape(shape) * ~arrived).sum(axis=1))
 
 
+class Holding(Controller):
+    """For a task with primitives. It has one of its own, which holds the latest control."""
+
+    def __init__(self, robot: Robot, settings: MppiSettings) -> None:
+        super().__init__(HeldMoves(robot.problem.model), len(robot.state), settings)
+        assert isinstance(robot.env, MotionPrimitives)
+        self.space = robot.env.env.action_space
+        robot.env.primitives = [lambda: [lambda _: self._held] * self.hold]
+
+    def action(self, control: Floats) -> int:
+        self._held = int(control[0]) if isinstance(self.space, Discrete) else control.astype(self.space.dtype)
+        return 0
+
+    def _commands(self, samples: Floats) -> Floats:
+        return samples.round() if isinstance(self.space, Discrete) else samples
+
+
 def trips(seed: int, mppi: dict[str, Any], **flags: Any) -> list[Trip]:
     """A job's measurement. `mppi` holds the `MppiSettings`."""
-    problem = (experiment := experiment_of(seed, **flags)).problem()
-    with closing(problem.env), one_thread():
-        return run_mppi(problem, seed, experiment.settings["repetitions"], MppiSettings(**mppi))
+    return measure(partial(run_mppi, settings=MppiSettings(**mppi)), seed, **flags)
 
 
 def run_mppi(problem: Problem, seed: int, count: int, settings: MppiSettings) -> list[Trip]:
-    """`problem` is one of `raycmax.worlds.tasks`. It sees the same starts and goals as in `raycmax.run`."""
-    assert isinstance(problem.env, MotionPrimitives)
-    held = MotionPrimitives(problem.env.env, [lambda: [controller.control] * controller.hold])
-    robot, done = Robot(replace(problem, env=held), problem.model), []
-    robot.reset(seed)
+    """`problem` has a model with continuous controls, or is one of `raycmax.worlds.tasks`."""
+
+    def build(robot: Robot) -> Controller:
+        if isinstance(robot.env, MotionPrimitives):
+            return Holding(robot, settings)
+        return Controller(SingleMoves(problem.model, robot.state), len(robot.state), settings)
+
+    if isinstance(problem.env, MotionPrimitives):  # a wrapper whose primitives may be replaced
+        problem = replace(problem, env=MotionPrimitives(problem.env.env))
     with torch.random.fork_rng():
         torch.manual_seed(seed)
-        controller: Controller = Controller(problem.model, problem.env, len(robot.state), settings)
-        for _ in range(count):
-            done.append(_trip(robot, controller, problem.settings["max_steps"]))
-            robot.reset(None)
-    return done
-
-
-def _trip(robot: Robot, controller: Controller, limit: int) -> Trip:
-    controller.mppi.reset()
-    cost, decisions, collisions, clock = 0.0, 0, 0, StepClock()
-    # A few of FetchPush's tasks start at the goal, before the environment has given a verdict.
-    over = arrived = bool(controller.model.is_goal(robot.state[None], robot.goal[None])[0])
-    while not over:
-        state = robot.state
-        with clock.running():
-            controller.decide(state, robot.goal)
-        moved = robot.step(0)
-        cost, decisions, collisions = cost - moved.reward, decisions + 1, collisions + bool(robot.collided)
-        arrived = bool(robot.succeeded)
-        over = arrived or moved.terminated or moved.truncated or decisions == limit
-        if not over:  # the last move may have been cut short
-            with clock.running():
-                controller.learn(state, robot.state)
-        clock.end_step()
-    ending = (
-        {"outcome": "goal", "cost": cost}
-        if arrived
-        else {"outcome": "step-limit", "cost": limit * controller.hold}
-    )
-    return ending | {"steps": decisions, "collisions": collisions} | clock.end_trip()
+        return drive(problem, seed, count, build)
