@@ -12,6 +12,8 @@ from raycmax.driver.robot import Robot
 from raycmax.planner.model.adapters.step_model import require_fitting_defaults
 from raycmax.planner.model.adapters.successor_cache import drop_cached_answers, without_cache
 from raycmax.planner.model.checked_model import build_model, builds_model
+from raycmax.planner.model.control_faults import ControlChecker
+from raycmax.planner.model.controls import bounds_of
 from raycmax.planner.model.faults import ModelChecker
 from raycmax.workers.pickling import pack, unpack_reply
 from raycmax.workers.shipping import FileArchive
@@ -65,7 +67,8 @@ def _examine(
     targets = goals_for(starts, goals, "check_model")
     drop_cached_answers(model)
     # A cache would hide that the model behind it is not deterministic.
-    found = ModelChecker(without_cache(model), starts, targets, samples)
+    given = without_cache(model), starts, targets, samples
+    found = ControlChecker(*given, bounds) if (bounds := bounds_of(model)) else ModelChecker(*given)
     if found.actions:  # its successors have answered
         with found.noting("defaults"):
             require_fitting_defaults(model, starts[0], 0.0)

@@ -99,7 +99,7 @@ def _first_successors(model: Any, states: Array) -> tuple[Floats, Floats, bool]:
     next_states, costs, integer = successors_of(model, states.copy())
     if costs.shape[1] == 0:
         raise ModelError("model.successors gave no actions")
-    check_edges(states, next_states, costs, off_goal=False)
+    check_edges(model, states, next_states, costs, off_goal=False)
     return next_states, costs, integer
 
 

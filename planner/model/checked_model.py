@@ -10,7 +10,7 @@ import numpy as np
 
 from raycmax.common.arrays import Array, Bools, Floats, inlined
 from raycmax.common.errors import InputError, ModelError
-from raycmax.planner.model.controls import Bounds, ControlledModel, bounds_of, takes_controls
+from raycmax.planner.model.controls import Bounds, ControlledModel, bounds_of, step_fault, takes_controls
 from raycmax.planner.model.members import Members, called, member
 from raycmax.planner.model.source import SuccessorSource
 from raycmax.planner.model.space import Space
@@ -23,14 +23,26 @@ REQUIRED_METHODS = ("successors", "heuristic", "is_goal")
 def build_model(source: Any) -> Any:
     """The model itself, from a model or from a function or class that builds one."""
     model = source() if builds_model(source) else source
-    model = ControlledModel(model) if takes_controls(model) else model
+    own = model.model if isinstance(model, ControlledModel) else model  # its bounds may have been edited
+    model = _WritingThrough(own) if takes_controls(own) else own
     for name in REQUIRED_METHODS:
         if not callable(member(model, name)):
             raise ModelError(
-                f"the model ({type(model).__name__}) has no method {name}(); "
-                f"a model needs {', '.join(REQUIRED_METHODS)}, or control_bounds and step for the first"
+                f"the model ({type(own).__name__}) has no method {name}(); a model needs "
+                f"{', '.join(REQUIRED_METHODS)}, or for continuous controls control_bounds and step "
+                "in place of the first"
             )
     return model
+
+
+class _WritingThrough(ControlledModel):
+    """Users get it as `Agent.model`, and what they set on that is meant for their own object."""
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name in ("model", "checked_bounds"):
+            super().__setattr__(name, value)
+        else:
+            setattr(self.model, name, value)
 
 
 def builds_model(source: Any) -> bool:
@@ -134,12 +146,20 @@ def _first_fault(next_states: Floats, costs: Floats, least_cost: float) -> int:
     return -1
 
 
-def check_edges(states: Array, next_states: Floats, costs: Floats, off_goal: bool) -> None:
+def check_edges(model: Any, states: Array, next_states: Floats, costs: Floats, off_goal: bool) -> None:
     """Moves from a goal may be free, so zero is refused only for states known to be `off_goal`."""
     fault = _first_fault(next_states, costs, 1e-300 if off_goal else 0.0)
     if fault >= 0:
         row, action = divmod(fault, costs.shape[1])
         where, cost = f"for action {action} in state {states[row].tolist()}", costs[row, action]
+        bounds = bounds_of(model)
+        if bounds and cost:
+            raise step_fault(states[row], bounds.controls(bounds.basics)[action], cost)
+        if bounds:
+            raise ModelError(
+                f"model.step gave a cost of 0 in state {states[row].tolist()}; "
+                "costs off the goal must be positive"
+            )
         if cost > 0:
             raise ModelError(f"model.successors gave a next state with NaN or infinity {where}")
         fault_name = (
@@ -210,7 +230,7 @@ class CheckedModel:
         next_states, costs, integer = successors_of(
             self._model, self.space.native(states), self.space.actions
         )
-        check_edges(states, next_states, costs, off_goal)
+        check_edges(self.raw, states, next_states, costs, off_goal)
         if self.space.integer and not integer and (next_states % 1).any():
             raise ModelError(
                 "model.successors gave integer states at first and fractions now; always use floats"

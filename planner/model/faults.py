@@ -21,12 +21,13 @@ from raycmax.planner.model.checked_model import (
     tests_validity,
 )
 from raycmax.planner.model.compiled_form import AT_GOAL, has_compiled_form
+from raycmax.planner.model.space import Space
 
-_ROUNDING = 1e-5
+ROUNDING = 1e-5
 """Relative errors that float32, or a matrix product of another size, can explain."""
 _LAYER = 8
 """States taken from each layer of successors: few, so that the sample goes deep."""
-_ALONE = 12
+ALONE = 12
 """States that are also asked for one by one."""
 _OF_STATES = ("achieved_goal", "snap", "workspace", "is_valid")
 """Optional methods that get no goals."""
@@ -52,6 +53,9 @@ class Sample:
 class ModelChecker:
     """`faults` gets one message for each kind of fault, with its first example."""
 
+    mover = "successors"
+    """The method that gives next states and costs."""
+
     def __init__(self, model: Any, states: Array, goals: Array, size: int) -> None:
         self.model = model
         self.faults: dict[str, str] = {}
@@ -60,20 +64,20 @@ class ModelChecker:
         self._answers: dict[str, Floats] = {}
         with self.noting("snap"):
             self.sample = Sample(snapped(model, states), goals)
-        with self.noting("successors"):
+        with self.noting(self.mover):
             self._settle_types()
             self._explore(size)
-        for method in ("successors", "heuristic", "is_goal", "features", *_OF_STATES):
+        for method in (self.mover, "heuristic", "is_goal", "features", *_OF_STATES):
             if tests_validity(model, states[0]) if method == "is_valid" else hasattr(model, method):
                 with self.noting(method):
                     self._check_repeatable(method)
         for needed, check in (
-            (["successors"], self._check_edges),
+            ([self.mover], self._check_edges),
             (["heuristic", "is_goal"], self._check_heuristic),
-            (["heuristic", "is_goal", "successors"], self._check_consistency),
+            (["heuristic", "is_goal", self.mover], self._check_consistency),
             (["heuristic", "is_goal"], self._check_goal_members),
-            (["successors"], self._check_space),
-            (["heuristic", "is_goal", "successors"], self._check_compiled),
+            ([self.mover], self._check_space),
+            (["heuristic", "is_goal", self.mover], self._check_compiled),
         ):
             if all(method in self._answers for method in needed):
                 with self.noting(check.__name__):
@@ -94,7 +98,7 @@ class ModelChecker:
             if f"{method} repeats" not in self.faults:
                 self._note(
                     what,
-                    _differ(self._ask(method, self.sample, twin), answers, 0),
+                    differ(self._ask(method, self.sample, twin), answers, 0),
                     lambda row, method=method: (
                         f"{what} gives another result from {method} for {self.sample.place(row)}; {fix}"
                     ),
@@ -118,7 +122,8 @@ class ModelChecker:
                 f"model.{method} raised {type(error).__name__}: {error} (for {batch}); it must take a whole "
                 f"batch, here {arguments[0].shape} of {arguments[0].dtype}, of any states that can be reached"
             ) from error
-        for name, given, copy in zip(("states", "goals"), arguments, copies, strict=False):
+        names = "states", "controls" if method == self.mover else "goals"
+        for name, given, copy in zip(names, arguments, copies, strict=False):
             self._note(
                 f"{method} changes",
                 given != copy if given.shape == copy.shape else np.ones(given.shape, bool),
@@ -128,6 +133,9 @@ class ModelChecker:
                 ),
             )
         return result
+
+    def _move(self, action: int) -> str:
+        return f"action {action}"
 
     def _successors(self, states: Array, model: Any = None) -> tuple[Floats, Floats, bool]:
         model = self.model if model is None else model
@@ -142,7 +150,7 @@ class ModelChecker:
     def _ask(self, method: str, sample: Sample, model: Any = None) -> Floats:
         """(N, ...) a method's result. That of `successors` is (N, A, D + 1), with the cost last."""
         model = self.model if model is None else model
-        if method == "successors":
+        if method == self.mover:
             next_states, costs, _ = self._successors(sample.states, model)
             next_states[costs == np.inf] = 0  # anything may stand there
             return np.concatenate([next_states, costs[..., None]], axis=2)
@@ -178,7 +186,7 @@ class ModelChecker:
             state.tobytes() + goal.tobytes() for state, goal in zip(layer.states, layer.goals, strict=True)
         }
         while len(layer) and len(self.sample) < size:
-            reached, _ = self._children(layer, self._ask("successors", layer))
+            reached, _ = self._children(layer, self._ask(self.mover, layer))
             keys = [s.tobytes() + g.tobytes() for s, g in zip(reached.states, reached.goals, strict=True)]
             rows = rng.permutation([*{key: row for row, key in enumerate(keys) if key not in seen}.values()])
             if not len(rows):
@@ -216,7 +224,7 @@ class ModelChecker:
         self._ask(method, sample[:1])  # so that the same batch follows another history
         self._note(
             f"{method} repeats",
-            _differ(self._ask(method, sample), answers, 0),
+            differ(self._ask(method, sample), answers, 0),
             lambda row: (
                 f"model.{method} is not deterministic: a second call gave another result for "
                 f"{sample.place(row)}; take out the noise, and restore all of a simulator's state each time"
@@ -224,12 +232,10 @@ class ModelChecker:
         )
         if f"{method} repeats" in self.faults:
             return
-        unlike = np.zeros(len(sample), bool)
-        for row in np.unique(np.linspace(0, len(sample) - 1, _ALONE).astype(int)):
-            unlike[row] = _differ(self._ask(method, sample[[row]]), answers[[row]], _ROUNDING)[0]
+        unlike = self._unlike_alone(method, sample, answers)
         self._note(
             f"{method} rows",
-            unlike | _differ(self._ask(method, sample[::-1])[::-1], answers, _ROUNDING),
+            unlike | differ(self._ask(method, sample[::-1])[::-1], answers, ROUNDING),
             lambda row: (
                 f"the rows of model.{method} depend on each other: the result for {sample.place(row)} "
                 "changes with the rest of its batch; look for a sum, norm or any() without axis=1, or for "
@@ -237,8 +243,15 @@ class ModelChecker:
             ),
         )
 
+    def _unlike_alone(self, method: str, sample: Sample, answers: Floats) -> Array:
+        """(N,) whether a row has been seen to get another answer in a batch of its own."""
+        unlike = np.zeros(len(sample), bool)
+        for row in np.unique(np.linspace(0, len(sample) - 1, ALONE).astype(int)):
+            unlike[row] = differ(self._ask(method, sample[[row]]), answers[[row]], ROUNDING)[0]
+        return unlike
+
     def _check_edges(self) -> None:
-        edges = self._answers["successors"]
+        edges = self._answers[self.mover]
         costs, at_goal = edges[..., -1], self._answers.get("is_goal", np.zeros(len(edges))) != 0
         positive = "costs must be positive, or inf for a forbidden move"
         for name, wrong, fix in (
@@ -255,7 +268,7 @@ class ModelChecker:
                 name,
                 wrong,
                 lambda row, action, name=name, fix=fix: (
-                    f"model.successors gave {name} for action {action} in state "
+                    f"model.{self.mover} gave {name} for {self._move(action)} in state "
                     f"{self.sample.states[row].tolist()}; {fix}"
                 ),
             )
@@ -278,14 +291,12 @@ class ModelChecker:
             ~np.isin(at_goal, (0, 1)),
             lambda row: f"model.is_goal gave {at_goal[row]} for {rows.place(row)}; return True or False",
         )
-        known = self._answers["heuristic"]
-        scale = known[np.isfinite(known)].max(initial=0)
         for name, wrong, fix in (
             ("NaN", np.isnan(heuristic), "return a number, or inf where the goal is out of reach"),
             ("negative", heuristic < 0, "it estimates a cost, so clip it at 0"),
             (
                 "not 0 at the goal",
-                (at_goal == 1) & (heuristic > _ROUNDING * scale),
+                (at_goal == 1) & self._excess_at_goal(heuristic),
                 "measure to the edge of the goal region, by subtracting its radius and clipping at 0",
             ),
         ):
@@ -298,8 +309,13 @@ class ModelChecker:
             )
         return heuristic
 
+    def _excess_at_goal(self, heuristic: Floats) -> Array:
+        """(N,) -> (N,) whether it would be too much for a goal."""
+        known = self._answers["heuristic"]
+        return np.asarray(heuristic > ROUNDING * known[np.isfinite(known)].max(initial=0))
+
     def _check_consistency(self) -> None:
-        edges = self._answers["successors"]
+        edges = self._answers[self.mover]
         children, usable = self._children(self.sample, edges)
         if not len(children) or {"successors repeats", "heuristic repeats"} & self.faults.keys():
             return
@@ -311,7 +327,7 @@ class ModelChecker:
         )
         self._note(
             "inconsistent",
-            (costs > 0) & (after >= 0) & (before > (costs + after) * (1 + _ROUNDING)),
+            (costs > 0) & (after >= 0) & (before > (costs + after) * (1 + ROUNDING)),
             lambda edge: (
                 f"model.heuristic is inconsistent: from {self.sample.place(int(rows[edge]))}, action "
                 f"{actions[edge]} costs {costs[edge]:g} but takes it from {before[edge]:g} to "
@@ -345,7 +361,7 @@ class ModelChecker:
     def _check_space(self) -> None:
         if self.faults.keys() & {"a NaN cost", "a negative cost", "a next state with NaN or infinity"}:
             return
-        if self.faults.keys() & {"snap", "snap NaN", "successors"}:
+        if self.faults.keys() & {"snap", "snap NaN", self.mover}:
             return
         sample, space = self.sample, calibrate(self.model, self.sample.states[0])
         if "snap" in self._answers:
@@ -353,19 +369,23 @@ class ModelChecker:
             twice = self._ask("snap", Sample(once.astype(sample.states.dtype), sample.goals))
             self._note(
                 "snap moves on",
-                ~space.close(once, twice) & _differ(once, twice, _ROUNDING),
+                ~space.close(once, twice) & differ(once, twice, ROUNDING),
                 lambda row: (
                     f"model.snap moves its own result {once[row].tolist()} on to {twice[row].tolist()}; "
                     "it must leave a valid state where it is"
                 ),
             )
-        children, usable = self._children(sample, self._answers["successors"])
+        self._check_cells(space)
+
+    def _check_cells(self, space: Space) -> None:
+        sample = self.sample
+        children, usable = self._children(sample, self._answers[self.mover])
         starts, ends = sample.states[np.nonzero(usable)[0]] * 1.0, children.states * 1.0
         moving = np.flatnonzero(space.difference(starts, ends).any(axis=1))
         # Rounding puts the two ends of a short move in one cell only now and then, so compare lengths.
         for name, slack, effect in (
-            ("resolution", space.resolution * (1 - _ROUNDING), "a search cannot leave its cell"),
-            ("tolerance", space.tolerance * (1 + _ROUNDING), "a blocked move looks like one that worked"),
+            ("resolution", space.resolution * (1 - ROUNDING), "a search cannot leave its cell"),
+            ("tolerance", space.tolerance * (1 + ROUNDING), "a blocked move looks like one that worked"),
         ):
             if len(moving) and (np.abs(space.difference(starts, ends)) < slack).all():
                 self.faults[name] = (
@@ -378,12 +398,12 @@ class ModelChecker:
     def _check_compiled(self) -> None:
         if not has_compiled_form(self.model):
             return
-        sample, edges = self.sample, self._answers["successors"]
+        sample, edges = self.sample, self._answers[self.mover]
         found, estimates = self._call("compiled", [sample.states, sample.goals], self._run_compiled)
         expected = np.where(self._answers["is_goal"] == 1, AT_GOAL, self._answers["heuristic"])
         self._note(
             "compiled",
-            _differ(found, edges, _ROUNDING) | _differ(estimates, expected, _ROUNDING),
+            differ(found, edges, ROUNDING) | differ(estimates, expected, ROUNDING),
             lambda row: (
                 f"model.compiled() disagrees with the model's methods for {sample.place(row)}; "
                 "build both from the same functions"
@@ -391,7 +411,7 @@ class ModelChecker:
         )
 
     def _run_compiled(self, states: Array, goals: Array) -> tuple[Floats, Floats]:
-        form, edges = self.model.compiled(), self._answers["successors"].copy()
+        form, edges = self.model.compiled(), self._answers[self.mover].copy()
         estimates = np.where(self._answers["is_goal"] == 1, AT_GOAL, self._answers["heuristic"])
         for row, number in enumerate(form.numbers_of(states.astype(np.float64))):
             if number < 0:  # such a state is searched in lockstep
@@ -405,7 +425,7 @@ class ModelChecker:
         return edges, estimates
 
 
-def _differ(first: Floats, second: Floats, rounding: float) -> Bools:
+def differ(first: Floats, second: Floats, rounding: float) -> Bools:
     """(N, ...), (N, ...) -> (N,), allowing for rounding relative to the largest number in a row."""
     if first.shape != second.shape:
         return np.ones(len(second), bool)
