@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from raycmax.common.arrays import Floats
-from raycmax.common.errors import ModelError
+from raycmax.common.errors import InputError, ModelError
 
 _UNSTABLE = ("BADQPOS", "BADQVEL", "BADQACC")
 _MORE_MEMORY = 'raise <size memory="..."/> in its XML'
@@ -37,6 +37,32 @@ def require_sound(data: Any, faults: Mapping[str, str] = _FAULTS) -> None:
 def is_mujoco(simulator: Any) -> bool:
     kind = type(simulator)
     return kind.__module__.startswith("mujoco.") and kind.__name__ in ("MjData", "MjModel")
+
+
+def read_motion(data: Any) -> Floats:
+    """The default state (D,): positions, velocities and the actuators' activations."""
+    return np.concatenate([data.qpos, data.qvel, data.act])
+
+
+def write_motion(data: Any, state: Floats) -> None:
+    model = data.model
+    data.qpos, data.qvel, data.act = np.split(_fitting(model, state), [model.nq, model.nq + model.nv])
+
+
+def _fitting(model: Any, states: Floats) -> Floats:
+    if states.shape[-1] != model.nq + model.nv + model.na:
+        raise ModelError(
+            f"a state of this scene has {model.nq} positions, {model.nv} velocities and {model.na} "
+            f"activations, not {states.shape[-1]} numbers; give read and write for a state of your own"
+        )
+    return states
+
+
+def hold_control(timesteps: int, data: Any, control: Floats) -> None:
+    import mujoco
+
+    data.ctrl = control
+    mujoco.mj_step(data.model, data, timesteps)
 
 
 class MujocoSimulator:
@@ -69,6 +95,44 @@ class MujocoSimulator:
         mujoco.mj_setState(self.model, self.data, saved, mujoco.mjtState.mjSTATE_INTEGRATION)
         self._forward()
         self.data.warning.number[:] = 0  # a state is yet to be written over this one
+
+    def control_bounds(self) -> tuple[Floats, Floats]:
+        """The actuators' `ctrlrange`."""
+        model = self.model
+        if not model.nu:
+            raise InputError("the scene has no actuators; give step, with its actions or control_bounds")
+        for index in np.flatnonzero(model.actuator_ctrllimited == 0):
+            raise InputError(
+                f"the actuator {model.actuator(index).name or index} has no ctrlrange; "
+                "give it one, or pass control_bounds=(low, high)"
+            )
+        return model.actuator_ctrlrange[:, 0].copy(), model.actuator_ctrlrange[:, 1].copy()
+
+    def hold_controls(
+        self, origin: Floats, states: Floats, controls: Floats, timesteps: int
+    ) -> Floats | None:
+        """(B, D), (B, U) -> (B, D) as `read_motion`, each from what was saved as `origin`.
+
+        It derives nothing that is not read, and is several times quicker for that. None if MuJoCo has warned.
+        """
+        import mujoco
+
+        model, data, parts = self.model, self.data, mujoco.mjtState.mjSTATE_INTEGRATION
+        self.restore(origin)
+        # What is saved begins with the time and these.
+        saved, motion = np.tile(origin, (len(states), 1)), slice(1, 1 + states.shape[1])
+        saved[:, motion], ctrl, warnings = _fitting(model, states), data.ctrl, data.warning.number
+        with self.stepping():
+            for row, control in zip(saved, controls, strict=True):
+                if self._sleeps:
+                    if warnings.any():
+                        return None
+                    mujoco.mj_resetData(model, data)
+                mujoco.mj_setState(model, data, row, parts)
+                ctrl[:] = control
+                mujoco.mj_step(model, data, timesteps)
+                mujoco.mj_getState(model, data, row, parts)
+        return None if warnings.any() else saved[:, motion]
 
     def has_diverged(self) -> bool:
         """Since `restore`. MuJoCo answers a number that has blown up by resetting, and steps on."""

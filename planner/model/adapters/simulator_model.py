@@ -2,14 +2,23 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, Protocol, Unpack
 
+import numpy as np
 from numpy.typing import ArrayLike
 
 from raycmax.common.arrays import Array, Floats
 from raycmax.common.errors import InputError, ModelError
-from raycmax.planner.model.adapters.mujoco_simulator import MujocoSimulator, is_mujoco
-from raycmax.planner.model.adapters.step_model import ModelOptions, StepModel
+from raycmax.planner.model.adapters.mujoco_simulator import (
+    MujocoSimulator,
+    hold_control,
+    is_mujoco,
+    read_motion,
+    write_motion,
+)
+from raycmax.planner.model.adapters.step_model import ModelOptions, StepModel, move_of
+from raycmax.planner.model.controls import Bounds
 
 Advance = Callable[[Any, Any], float | None]
 """`step(simulator, action)` runs one action and returns its cost: None for 1, `inf` if it is forbidden."""
@@ -36,19 +45,23 @@ class SimulatorModel(StepModel):
     Args:
         simulator: A `Simulator`, which is put back as it was after each batch; or MuJoCo's `MjData` or
             `MjModel`, which is copied. The functions then get the copy's `MjData`.
-        step, read, write: See `Advance`, `Read` and `Write`.
+        step, read, write: See `Advance`, `Read` and `Write`. In MuJoCo, by default a control is held as
+            `data.ctrl` for so many `timesteps` at a cost of 1, and a state is `qpos`, `qvel` and `act`.
         actions: How many there are.
+        control_bounds: (low, high), for continuous controls in their place. By default MuJoCo's `ctrlrange`.
         **options: As for `StepModel`.
     """
 
     def __init__(
         self,
         simulator: Any,
-        step: Advance,
-        actions: int,
+        step: Advance | None = None,
+        actions: int | None = None,
         *,
-        read: Read,
-        write: Write,
+        control_bounds: tuple[ArrayLike, ArrayLike] | None = None,
+        timesteps: int | None = None,
+        read: Read | None = None,
+        write: Write | None = None,
         **options: Unpack[ModelOptions],
     ) -> None:
         if is_mujoco(simulator):
@@ -58,8 +71,28 @@ class SimulatorModel(StepModel):
                 f"the simulator ({type(simulator).__name__}) needs the methods save() and restore(saved), "
                 "unless it is MuJoCo's MjData or MjModel"
             )
+        if timesteps is not None and (step or not isinstance(timesteps, int | np.integer) or timesteps < 1):
+            raise InputError(
+                f"timesteps must be a whole number, 1 or more, and replaces step; it is {timesteps!r:.80}"
+            )
+        held, plain = int(timesteps or 1) * (step is None), read is None and write is None
+        if isinstance(simulator, MujocoSimulator):
+            read, write = (read_motion, write_motion) if plain else (read, write)
+            if actions is None:
+                step = step or partial(hold_control, held)
+                control_bounds = simulator.control_bounds() if control_bounds is None else control_bounds
+        if step is None or read is None or write is None:
+            missing = "step" if step is None else "read" if read is None else "write"
+            raise InputError(f"SimulatorModel needs the function {missing} here")
         self.simulator: Simulator = simulator
-        super().__init__(_Replay(simulator, simulator.save(), step, read, write), actions, **options)
+        replay = _Replay(simulator, simulator.save(), step, read, write)
+        super().__init__(replay, actions, control_bounds=control_bounds, **options)
+        if actions is None:
+            if held and (count := len(Bounds.of(self))) != simulator.model.nu:
+                raise InputError(
+                    f"control_bounds has {count} controls, but the scene {simulator.model.nu} actuators"
+                )
+            self.step = partial(_try_controls, replay, self.step, held * plain)
 
     def try_actions(self, states: Array, actions: range) -> tuple[Array, Floats]:
         before = self.simulator.save()  # it may be the real robot's
@@ -77,7 +110,7 @@ class _Replay:
     read: Read
     write: Write
 
-    def __call__(self, state: Array, action: int) -> tuple[ArrayLike, float]:
+    def __call__(self, state: Array, action: Any) -> tuple[ArrayLike, float]:
         self.simulator.restore(self.origin)
         handle = self.simulator.data if isinstance(self.simulator, MujocoSimulator) else self.simulator
         self.write(handle, state)
@@ -92,14 +125,29 @@ class _Replay:
         return self.read(handle), 1.0 if cost is None else cost
 
 
-def _require_sound_step(simulator: MujocoSimulator, state: Array, action: int) -> None:
+def _try_controls(
+    replay: _Replay, one_by_one: Callable[..., Any], timesteps: int, states: Array, controls: Array
+) -> Any:
+    """The batched `step`. With `timesteps`, no function of the user's takes part."""
+    simulator, before = replay.simulator, replay.simulator.save()
+    try:
+        if timesteps and isinstance(simulator, MujocoSimulator):
+            reached = simulator.hold_controls(replay.origin, np.asarray(states), controls, timesteps)
+            if reached is not None:  # or else the slow way finds the row and names the fault
+                return reached, np.ones(len(reached))
+        return one_by_one(states, controls)
+    finally:
+        simulator.restore(before)
+
+
+def _require_sound_step(simulator: MujocoSimulator, state: Array, action: Any) -> None:
     if simulator.had_bad_control():
         raise ModelError(
-            f"MuJoCo was given a control that is NaN, infinite or huge for action {action} in state "
-            f"{state.tolist()}; check what step and write put into data.ctrl"
+            f"MuJoCo was given a control that is NaN, infinite or huge for {move_of(state, action)}; "
+            "check what step and write put into data.ctrl"
         )
     if simulator.has_diverged():
         raise ModelError(
-            f"MuJoCo's simulation became unstable for action {action} in state {state.tolist()}; "
+            f"MuJoCo's simulation became unstable for {move_of(state, action)}; "
             "shorten its timestep, or soften the gains and contacts"
         )

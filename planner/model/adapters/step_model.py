@@ -11,6 +11,7 @@ from raycmax.common.arrays import Array, Bools, Floats
 from raycmax.common.errors import InputError, ModelError
 from raycmax.common.settings import unknown_name
 from raycmax.planner.model.adapters.successor_cache import DEFAULT_MEGABYTES, CachingModel, SuccessorCache
+from raycmax.planner.model.controls import Bounds, bounds_of
 
 StepFunction = Callable[[Array, Any], Any]
 """`step(state, action)` -> the next state at a cost of 1, `(next state, cost)`, or None if forbidden."""
@@ -39,19 +40,36 @@ class ModelOptions(TypedDict, total=False):
 class StepModel(CachingModel):
     """Batches a `step(state, action)` function with `actions` actions, and caches what it returns.
 
+    With `control_bounds` (low, high) in place of `actions`, the function gets a control (U,) for the action,
+    and the model has a batched `step` in place of `successors`. Nothing is cached then.
+
     The heuristic is 0 by default, which is never wrong but makes searches wide. By default a state is at the
     goal if its `achieved_goal`, or else its first G axes, lie within the tolerance or half the resolution.
     """
 
-    def __init__(self, step: StepFunction, actions: int, **options: Unpack[ModelOptions]) -> None:
+    def __init__(
+        self,
+        step: StepFunction,
+        actions: int | None = None,
+        *,
+        control_bounds: tuple[ArrayLike, ArrayLike] | None = None,
+        **options: Unpack[ModelOptions],
+    ) -> None:
         if not callable(step):
             raise InputError(f"step must be a function step(state, action), not {step!r:.80}")
-        if not isinstance(actions, int | np.integer) or actions < 1:
+        if (actions is None) == (control_bounds is None):
+            raise InputError("give either actions, the number of actions, or control_bounds=(low, high)")
+        if actions is not None and (not isinstance(actions, int | np.integer) or actions < 1):
             raise InputError(f"actions must be the number of actions, 1 or more, not {actions!r:.80}")
         given: dict[str, Any] = {name: value for name, value in options.items() if value is not None}
         for name in options.keys() - ModelOptions.__optional_keys__:
             raise unknown_name("option", name, ModelOptions.__optional_keys__)
-        self.step, self.actions = step, int(actions)
+        self.step, self.actions = step, int(actions or 0)
+        if control_bounds is not None:
+            self.control_bounds = control_bounds
+            Bounds.of(self)
+            self.step = partial(_each_step, step)
+            given |= {"successors": None, "cache_megabytes": 0}  # a control never recurs
         self.cache = SuccessorCache(given.pop("cache_megabytes", DEFAULT_MEGABYTES))
         self._heuristic, self._is_goal = given.pop("heuristic", None), given.pop("is_goal", None)
         if "is_valid" in given:
@@ -133,6 +151,13 @@ def require_fitting_defaults(model: Any, state: Array, goal_threshold: float) ->
             "goal_threshold is measured by the heuristic, and without one every state would count as the "
             "goal; give the model a heuristic, or a tolerance in place of the threshold"
         )
+    if bounds_of(model) and relies_on_default(model, "is_goal") and not goal_threshold:
+        if not any(hasattr(model, name) for name in ("resolution", "tolerance")):
+            raise ModelError(
+                "continuous controls never end exactly on a goal; say how near is near enough with "
+                "is_goal=lambda state, goal: ..., or with a tolerance"
+            )
+        return
     has_units = any(hasattr(model, name) for name in ("scales", "resolution", "tolerance"))
     if relies_on_default(model, "is_goal") and not has_units:
         longest = np.abs(model.successors(state[None])[0][0] - state).max()
@@ -158,9 +183,23 @@ def take_step(step: StepFunction, state: Array, action: Any) -> tuple[Array, flo
     except (TypeError, ValueError):
         pass
     raise ModelError(
-        f"step gave {result!r:.80} for action {action} in state {state.tolist()}; it must return "
+        f"step gave {result!r:.80} for {move_of(state, action)}; it must return "
         f"the next state ({len(state)} numbers), (next state, cost), or None for a forbidden move"
     )
+
+
+def move_of(state: Array, action: Any) -> str:
+    """For messages."""
+    named = f"control {action.tolist()}" if isinstance(action, np.ndarray) else f"action {action}"
+    return f"{named} in state {state.tolist()}"
+
+
+def _each_step(step: StepFunction, states: Array, controls: Array) -> tuple[Floats, Floats]:
+    """(B, D), (B, U) -> (B, D), (B,)"""
+    reached, costs = np.array(states, np.float64), np.empty(len(states))
+    for row, control in enumerate(np.array(controls, np.float64)):
+        reached[row], costs[row] = take_step(step, reached[row], control)
+    return reached, costs
 
 
 def _row_by_row(name: str, function: Callable[..., Any], *batches: Array) -> Array:
