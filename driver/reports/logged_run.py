@@ -19,7 +19,7 @@ from raycmax.driver.storage.scenery_file import read_scenery
 from raycmax.planner.model.scenery import Scenery
 
 START, OBSERVED, PREDICTED = range(3)
-_DETAILS = [("action", "i8"), ("cost", "f8"), ("value", "f8"), ("search", "i8"), ("mistake", "i8")]
+_DETAILS = [("cost", "f8"), ("value", "f8"), ("search", "i8"), ("mistake", "i8")]
 
 
 class _Experiment(BaseModel):
@@ -62,6 +62,8 @@ class LoggedRun:
     """The last goal of each repetition."""
     step_goals: Floats
     """(N, G), NaN for a step without one."""
+    actions: Array
+    """(N,) indices, or (N, U) continuous controls."""
     details: Array
     """(N,) records of `_DETAILS`. The last two index `searches` and `KINDS`, or are -1."""
     searches: list[str]
@@ -98,6 +100,7 @@ class LoggedRun:
             in_workspace=in_workspace,
             goals=steps.goals,
             step_goals=steps.goal_rows(),
+            actions=np.array(steps.actions),
             details=np.array(steps.details, _DETAILS),
             searches=list(steps.searches),
             losses={name: np.array(points) for name, points in steps.losses.items()},
@@ -168,7 +171,8 @@ class _Steps:
     goals: dict[int, Point] = field(default_factory=dict)
     losses: dict[str, list[tuple[int, float]]] = field(default_factory=lambda: defaultdict(list))
     step_goals: list[Point | None] = field(default_factory=list)
-    details: list[tuple[int, float, float | None, int, int]] = field(default_factory=list)
+    actions: list[int | list[float]] = field(default_factory=list)
+    details: list[tuple[float, float | None, int, int]] = field(default_factory=list)
     searches: dict[str, int] = field(default_factory=dict)
     counter: MistakeCounter = field(default_factory=MistakeCounter)
 
@@ -187,9 +191,8 @@ class _Steps:
         self.step_goals.append(record.goal)
         kind = self.counter.add(record, states[START], states[OBSERVED])
         search = -1 if record.search is None else self.searches.setdefault(record.search, len(self.searches))
-        self.details.append(
-            (record.action, record.cost, record.value, search, KINDS.index(kind) if kind else -1)
-        )
+        self.actions.append(record.action)
+        self.details.append((record.cost, record.value, search, KINDS.index(kind) if kind else -1))
 
     def goal_rows(self) -> Floats:
         none = [np.nan] * len(next(iter(self.goals.values()), [0]))

@@ -18,7 +18,8 @@ class Mistake:
     """A state and an action on which the model was wrong at least once."""
 
     state: Key
-    action: int
+    action: int | Key
+    """An index, or a continuous control."""
     predicted: Key
     predicted_cost: float | None
     first_repetition: int
@@ -40,16 +41,16 @@ class Mistake:
 
 class MistakeCounter:
     def __init__(self) -> None:
-        self._tried: Counter[tuple[Key, int]] = Counter()
+        self._tried: Counter[tuple[Key, int | Key]] = Counter()
         self._steps = 0
-        self._found: dict[tuple[Key, int], Mistake] = {}
+        self._found: dict[tuple[Key, int | Key], Mistake] = {}
 
     def add(self, record: StepRecord, state: Point, next_state: Point) -> str | None:
         """The two states are the model's own, so that a noisy pose does not make a row of every visit.
 
         Returns which of the `KINDS` of mistake the step was, if any.
         """
-        pair = (_key(state), record.action)
+        pair = (_key(state), _key(record.action) if isinstance(record.action, list) else record.action)
         self._tried[pair] += 1
         self._steps += 1
         if not record.discrepancy:

@@ -115,7 +115,6 @@ def _axis(view: View, axis: int, bounds: Floats) -> dict[str, Any]:
 def _step_columns(run: LoggedRun, history: History) -> dict[str, Array]:
     plans = history.plans
     table: dict[str, Array] = {
-        "action": run.details["action"],
         "cost": run.details["cost"],
         "value": columns.rounded(run.details["value"], 12),
         "search": run.details["search"],
@@ -124,6 +123,10 @@ def _step_columns(run: LoggedRun, history: History) -> dict[str, Array]:
         "planFirst": plans.first,
         "planOnward": plans.onward,
     }
+    if run.actions.ndim == 1:
+        table["action"] = run.actions
+    else:
+        table |= {f"control {axis}": columns.rounded(along, 14) for axis, along in enumerate(run.actions.T)}
     for kind, layer in history.layers.items():
         table |= {f"{kind} from": layer.spans[:, 0], f"{kind} until": layer.spans[:, 1]}
         table[f"{kind} weight"] = layer.weights

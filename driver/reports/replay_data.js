@@ -68,6 +68,16 @@ class Run {
     };
   }
 
+  /** In words: an index, or a continuous control. */
+  action(step) {
+    if (this.columns.action) return `action ${this.columns.action[step]}`;
+    const numbers = [];
+    for (let axis = 0, along; (along = this.columns[`control ${axis}`]); axis++) {
+      numbers.push(String(Number(along[step].toPrecision(3))).replace("-", "−"));
+    }
+    return `control (${numbers.join(", ")})`;
+  }
+
   isSurprise(step) {
     return this.columns.mistake[step] >= 0 || this.columns.collided[step] > 0;
   }

@@ -205,10 +205,10 @@ class Player {
     const texts = {
       count: `${count} · cost ${figure(paid[step] - paid[trip.first])}`,
       position: `(${coordinates.join(", ")})`,
-      last: done ? `action ${columns.action[last]}: ${outcome}` : "–",
+      last: done ? `${this.run.action(last)}: ${outcome}` : "–",
       next: over
         ? `none (${trip.ending.split(",")[0]})`
-        : `action ${columns.action[step]}${search === undefined ? "" : `, chosen by ${search}`}`,
+        : `${this.run.action(step)}${search === undefined ? "" : `, chosen by ${search}`}`,
       plan: (plan.length ? counted(plan.length - 1, "move") : LACKS[lack]) +
         (over || Number.isNaN(value) ? "" : `; expected cost ${figure(value)}`),
     };

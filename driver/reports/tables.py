@@ -98,10 +98,10 @@ def mistake_row(mistake: Mistake) -> dict[str, str]:
     observed, kind, costs = mistake.commonest()
     first, last = mistake.first_repetition + 1, mistake.last_repetition + 1
     others = len(mistake.costs) - 1
-    forbidden = mistake.predicted_cost is None
+    forbidden, taken = mistake.predicted_cost is None, mistake.action
     return {
         "State": point(mistake.state),
-        "Action": str(mistake.action),
+        **({"Control": point(taken)} if isinstance(taken, tuple) else {"Action": str(taken)}),
         "Predicted": NOTHING if forbidden else point(mistake.predicted),
         "Observed": point(observed),
         "Predicted cost": number(mistake.predicted_cost),
@@ -116,7 +116,7 @@ def residual_rows(run: LoggedRun) -> list[dict[str, str]]:
     picture = run.picture
     return [
         {
-            "Action": str(action),
+            **({"Control": "any"} if run.actions.ndim > 1 else {"Action": str(action)}),
             "Steps": f"{count:,}",
             "Mean correction": point(float(f"{value:.3g}") + 0.0 for value in correction.round(6)),
             "Error before": f"{before:.3f}",

@@ -65,6 +65,9 @@ def views_of(run: LoggedRun) -> list[View]:
         return [View(run, longer, 2, "from the side"), View(run, 0, 1, "from above")]
     if axes == 2 or box_axes == 2 or run.scenery.free is not None:
         return [View(run, 0, 1)]
+    # Under continuous controls, speeds and angles range further than the place, whose axes the agent knows.
+    if run.actions.ndim > 1 and set(plane := run.picture.plane.tolist()) <= set(range(axes)):
+        return [View(run, int(plane[0]), int(plane[1]))]
     across, up = sorted(np.argsort(-_widths_in_steps(run.positions), kind="stable")[:2].tolist())
     return [View(run, across, up)]
 

@@ -7,8 +7,9 @@ import numpy as np
 from raycmax.common.arrays import Array, Floats
 from raycmax.planner.experience.marks import MOST_MARKS, Held, Kind, Marks
 from raycmax.planner.model.checked_model import CheckedModel
+from raycmax.planner.outcomes.control import ControlOutcomes
 from raycmax.planner.outcomes.obstacles import Obstacles
-from raycmax.planner.outcomes.picture import LATEST_STEPS, MOST_ARROWS, corrections_at
+from raycmax.planner.outcomes.picture import LATEST_STEPS, MOST_ARROWS, corrections_at, patch_states
 from raycmax.planner.outcomes.protocol import OutcomeModel
 from raycmax.planner.outcomes.smooth import SmoothOutcomes
 from raycmax.planner.outcomes.table import TableOutcomes
@@ -17,6 +18,8 @@ from raycmax.planner.outcomes.table import TableOutcomes
 def marks_of(model: CheckedModel, outcomes: OutcomeModel | None, version: int, log: Array) -> Held:
     if isinstance(outcomes, TableOutcomes):
         return Held((version,), lambda: _wrong_pairs(outcomes))
+    if isinstance(outcomes, ControlOutcomes):
+        return Held((outcomes,), lambda: _control_marks(outcomes, log))
     assert isinstance(outcomes, SmoothOutcomes)
     return Held((outcomes,), lambda: _fitted_marks(model, outcomes, log))
 
@@ -39,13 +42,33 @@ def _fitted_marks(model: CheckedModel, fitted: SmoothOutcomes, rows: Array) -> d
         found["obstacle"] = _obstacles(model, fitted, fitted.obstacles, rows)
     if (stalls := fitted.stalls) is not None:
         found["blocked"] = Marks.between(stalls["state"], stalls["state"] + stalls["model_move"])
-    if fitted.residual or fitted.local:
-        rows = rows[: bisect_right(rows["number"], fitted.newest)][-LATEST_STEPS:]
-        stride = 1 << (len(rows) // MOST_ARROWS).bit_length()
-        if len(rows := rows[(rows["number"] % stride == 0) & (rows["model_cost"] < np.inf)]):
-            ends, corrections, _ = corrections_at(model, fitted, rows)
-            found["residual"] = Marks.between(ends, ends + _rounded(corrections / scales) * scales)
+    rows = _spread(rows[: bisect_right(rows["number"], fitted.newest)])
+    if (fitted.residual or fitted.local) and len(rows):
+        ends, corrections, _ = corrections_at(model, fitted, rows)
+        found["residual"] = Marks.between(ends, ends + _rounded(corrections / scales) * scales)
     return found
+
+
+def _control_marks(outcomes: ControlOutcomes, rows: Array) -> dict[Kind, Marks]:
+    found, body = dict[Kind, Marks](), outcomes.body
+    if patches := outcomes.patches:
+        states = patch_states(outcomes, rows)
+        inwards = np.zeros(states.shape)
+        inwards[:, body.places] = _rounded(patches.normals * patches.radii[:, None]) * body.unit
+        found["obstacle"] = Marks.between(states, states + inwards)
+    rows = _spread(rows)
+    if outcomes.motion.network and len(rows := rows[~rows["terminated"]]):
+        found["residual"] = Marks.between(
+            *(rows["state"] + rows[f"{of}_move"] for of in ("model", "expected"))
+        )
+    return found
+
+
+def _spread(rows: Array) -> Array:
+    """Few of the latest steps, and mostly the same ones after a few more."""
+    rows = rows[-LATEST_STEPS:]
+    stride = 1 << (len(rows) // MOST_ARROWS).bit_length()
+    return np.asarray(rows[(rows["number"] % stride == 0) & (rows["model_cost"] < np.inf)])
 
 
 def _obstacles(model: CheckedModel, fitted: SmoothOutcomes, known: Obstacles, rows: Array) -> Marks:

@@ -12,6 +12,7 @@ from raycmax.driver.reports import columns, style
 from raycmax.driver.reports import page as pages
 from raycmax.planner.agents.papers import CmaxPP
 from raycmax.worlds.lift.model import LiftModel
+from tests.controls import GOAL, START, Mass
 from tests.driver.reports.test_report import Lattice, lines_of, log_moves
 from tests.support import DETOUR, RIGHT, Floor, run_floor
 from tests.worlds.files import write_ros_map
@@ -22,7 +23,7 @@ FLAGS = (
     "--disable-background-networking --disable-component-update --disable-sync --disable-quic --no-first-run"
 )
 MARKUP = "</script><img src=x onerror=alert(1)><!--"
-RUNS = ("detour", "<i>&", "sensing", "line", "arm", "turned", "format-1")
+RUNS = ("detour", "<i>&", "sensing", "line", "arm", "turned", "controls", "format-1")
 BLUE, PINK, INK, WALL, WHITE = (0, 114, 178), (204, 121, 167), (31, 41, 51), (74, 85, 97), (255, 255, 255)
 # A stage of the test's own finds where a position lies on the page's canvas.
 COLOUR_AT = """async ([x, y]) => {
@@ -67,6 +68,8 @@ def report(browser, tmp_path_factory):
     shades = 254 * np.array([[0, 1, 1, 1], [1, 1, 1, 1], [1, 1, 1, 1]])
     turned = raycmax.GridModel.from_file(write_ros_map(root, shades, origin=[3.0, -7.0, np.pi / 2]))
     log_moves(root / "turned", turned, (2.75, -5.75), [0])
+    with raycmax.Agent(Mass(), out=root / "controls") as agent:
+        agent.observe(START, [0.25, -1 / 3], None, [0.1, 0, 0.5, 0], goal=GOAL)
     shutil.copytree(Path(__file__).parents[1] / "storage" / "format-1", root / "format-1")
     with pytest.MonkeyPatch.context() as patch:  # the still figures take seconds, and have tests of their own
         patch.setattr(pages.routes, "routes_figure", lambda run: None)
@@ -108,6 +111,11 @@ def colour_at(page, *position):
 
 def place(page):
     return page.evaluate("[part('trip').selectedIndex, part('step').valueAsNumber]")
+
+
+def test_a_control_stands_in_place_of_an_actions_index(visit):
+    choose(page := visit(), "controls")
+    assert text(page, "next") == "control (0.25, \N{MINUS SIGN}0.333)"
 
 
 def test_scrubbing_keys_and_play_go_through_the_logged_steps(visit, report):
