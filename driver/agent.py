@@ -1,8 +1,10 @@
 """The agent as users hold it: checked arguments in, actions and records out."""
 
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, nullcontext, suppress
+from dataclasses import replace
+from functools import partial
 from itertools import count
 from numbers import Real
 from pathlib import Path
@@ -16,7 +18,7 @@ from raycmax.common.arrays import Array
 from raycmax.common.errors import InputError, StorageError, Stuck
 from raycmax.common.settings import unknown_name
 from raycmax.common.text import StrPath, file_error
-from raycmax.driver.agents import DEFAULT_AGENT, AgentChoice, make_strategy, name_of_choice
+from raycmax.driver.agents import DEFAULT_AGENT, AgentChoice, make_strategy, name_of_choice, require_suited
 from raycmax.driver.arguments import (
     checked_action,
     checked_control,
@@ -99,6 +101,7 @@ class Agent:
             )
         _require_means(self._settings)
         self.model = build_model(model)
+        require_suited(self.strategy, self.model)
         drop_cached_answers(self.model)
         self._senses = Senses(self.model, self._settings.clearance)
         self.ledger = Ledger(self._knowledge, self._picture, self._moment)
@@ -110,9 +113,7 @@ class Agent:
         self._replaying = self._closed = False
         with ExitStack() as undo:
             folder = undo.enter_context(open_folder(out, resume=False))
-            self.pool = undo.enter_context(
-                open_pool(self.model, self._settings, model if builds_model(model) else None)
-            )
+            self.pool = undo.enter_context(open_pool(self.model, self._settings, _builder(model)))
             if folder:
                 self.record_in(folder)
             undo.pop_all()
@@ -156,6 +157,7 @@ class Agent:
 
     def _recover(self, stored: Stored, model_changed: bool) -> None:
         """Restore the checkpoint, and do again what was logged after it."""
+        stored.require_kind(self.model)
         if not model_changed:
             stored.require_model(self.model)
         if saved := stored.checkpoint and migrated(stored.checkpoint, self.strategy):
@@ -260,8 +262,9 @@ class Agent:
 
     @property
     def actions(self) -> int | None:
-        """How many actions the model has, once the first step has shown it."""
-        return self._controller.space.actions if self._controller else None
+        """How many actions the model has, once the first step has shown it. None for continuous controls."""
+        core = self._controller
+        return core.space.actions if core and not core.model.bounds else None
 
     @property
     def context(self) -> AgentContext:
@@ -292,7 +295,7 @@ class Agent:
         """
         with self._acting(), self._working("search_seconds"):
             controller, measured = self._controller_for(state)
-            target, mask = self._as_goal(goal), checked_mask(allowed, controller.space.actions)
+            target, mask = self._as_goal(goal), checked_mask(allowed, self.actions)
             self._intake.decided, self._intake.standing = None, "stuck"
             self._last_seen.keep(state, measured)
             if (decision := controller.act(measured, target, mask)) is None:
@@ -404,12 +407,13 @@ class Agent:
         Plans, values and caches go, and the workers follow. Experience and sensed places stay.
         """
         with self._working():
-            controller, new = self._controller, self.model if model is None else build_model(model)
+            controller, new = self._controller, build_model(self.model if model is None else model)
+            require_suited(self.strategy, new)
             drop_cached_answers(new)
             if controller:
                 require_same_space(controller, new)
             if model is not None:
-                self.pool.replace_model(new, model if builds_model(model) else None)
+                self.pool.replace_model(new, _builder(model))
             sent = model is not None or send_changed(self.pool, new)
             self.model = self._senses.raw_model = new
             self._provisional = None
@@ -427,7 +431,10 @@ class Agent:
                 recorder.folder.describe(**self._description())
 
     def lookahead(self, states: ArrayLike, goals: ArrayLike) -> SearchResult:
-        """Search from `states` (B, D) to `goals` (B, G) or one goal, on any workers. Changes nothing."""
+        """Search from `states` (B, D) to `goals` (B, G) or one goal, on any workers. Changes nothing.
+
+        Of continuous controls it tries the middle and the ends, and an action is then a control, or NaN.
+        """
         with self._working():
             points = self._as_state(states, "states", 2)
             targets = self._as_goal(goals_for(points, goals, "lookahead"), "goals", 2)
@@ -437,7 +444,13 @@ class Agent:
             points = snapped(self.model, points, guessing=False)
             if controller.space.integer and points.dtype.kind == "f" and (points % 1).any():
                 raise InputError("states hold fractions, but the model's states were integers so far")
-            return controller.lookahead(points.astype(np.float64), targets)
+            found = controller.lookahead(points.astype(np.float64), targets)
+            if bounds := controller.model.bounds:  # the search has numbered the basic controls
+                controls = np.vstack([bounds.controls(bounds.basics), np.full(len(bounds), np.nan)])
+                return replace(
+                    found, actions=controls[found.actions], route_actions=controls[found.route_actions]
+                )
+            return found
 
     def route(self, state: ArrayLike, goal: ArrayLike) -> Route:
         """The whole planned route, for a path follower. Raises `Stuck` when there is none."""
@@ -448,13 +461,14 @@ class Agent:
             return route_of(plan, controller.context)
 
     def discrepancies(self) -> list[Discrepancy]:
-        """Where the model was wrong."""
-        return self._controller.learner.experience.discrepancies() if self._controller else []
+        """Where the model was wrong. With continuous controls, each such step of the log."""
+        return self._controller.learner.discrepancies() if self._controller else []
 
     def forget(self, near: ArrayLike | None = None, radius: float = 0.0) -> int:
         """Drop what was observed or sensed within `radius` steps (Manhattan) of the state `near`, or all.
 
-        Returns the number of pairs dropped. Values are learned anew from the experience that remains.
+        Returns the number of pairs dropped, or with continuous controls of steps.
+        Values are learned anew from the experience that remains.
         """
         if not (isinstance(radius, Real) and radius >= 0):
             raise InputError(f"radius must be a number, 0 or more, not {radius!r}")
@@ -568,6 +582,11 @@ class Agent:
             if finish_pending:
                 self._intake.finish(self._controller)
             yield
+
+
+def _builder(model: Any) -> Callable[[], Any] | None:
+    """What the workers are sent in the model's place, if a function builds it."""
+    return partial(build_model, model) if builds_model(model) else None
 
 
 def _require_means(settings: AgentSettings) -> None:

@@ -1,11 +1,13 @@
 """The agents by name."""
 
 from pkgutil import resolve_name
+from typing import Any
 
 from raycmax.common.errors import InputError
 from raycmax.common.settings import unknown_name
 from raycmax.driver.references import absolute, resolve
 from raycmax.planner.agents.strategy import Strategy
+from raycmax.planner.model.controls import bounds_of
 
 AGENTS = {
     "memory": "raycmax.planner.agents.memory.agent:Memory",
@@ -35,6 +37,15 @@ def make_strategy(choice: AgentChoice) -> Strategy:
     if not isinstance(found, Strategy):
         raise InputError(f"the agent must be a name or a raycmax.Strategy, but {choice!r} is neither")
     return found
+
+
+def require_suited(strategy: Strategy, model: Any) -> None:
+    """Only an agent that fits what its actions do has a solver for continuous controls."""
+    if bounds_of(model) and strategy.outcome_model != "fitted":
+        raise InputError(
+            f"the agent {name_of(strategy)} needs a finite list of actions, but the model has continuous "
+            f"controls; use the agent {DEFAULT_AGENT}, or make a list of them with raycmax.MotionPrimitives"
+        )
 
 
 def name_of(strategy: Strategy | type[Strategy]) -> str:

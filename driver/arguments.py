@@ -55,9 +55,14 @@ def same_buffer(one: Any, other: Any) -> bool:
     return one is other or (arrays and np.shares_memory(one, other))
 
 
-def checked_mask(allowed: ArrayLike | None, actions: int) -> Bools | None:
+def checked_mask(allowed: ArrayLike | None, actions: int | None) -> Bools | None:
     if allowed is None:
         return None
+    if actions is None:
+        raise InputError(
+            "allowed picks from a finite list of actions, but the model has continuous controls; "
+            "let its step give a forbidden control the cost inf, or narrow its control_bounds"
+        )
     mask = as_points(allowed, "allowed", 1, actions)
     if not np.isin(mask, (0, 1)).all():
         raise InputError(f"allowed must hold one True or False for each action, not {mask.tolist()}")

@@ -6,16 +6,20 @@ from typing import Any
 import numpy as np
 
 from raycmax.common.arrays import Floats
+from raycmax.learner.outcomes.comparison import COMPARISON
 from raycmax.learner.outcomes.fitter import Evidence
 from raycmax.learner.outcomes.lattice import Lattice
 from raycmax.planner.experience.localise import Localiser
 from raycmax.planner.experience.step import Step
+from raycmax.planner.model.body import measure_body
 
 
 def judge_again(evidence: Evidence, goal: Floats | None) -> None:
     """Compare each real outcome with the model."""
     model, log, experience = evidence.model, evidence.log, evidence.experience
     log.consult(model)
+    if log.controls and len(log.rows):
+        _judge_controls(evidence)
     if not len(pairs := experience.pairs):
         return
     next_states, costs = model.successors(pairs["state"].copy())
@@ -56,6 +60,19 @@ def match_again(evidence: Evidence, lattice: Lattice) -> None:
     experience.contradictions = float(experience.pairs["flips"].sum())
     log.replace(rows)
     log.consult(model)
+
+
+def _judge_controls(evidence: Evidence) -> None:
+    """The rest of what `compare_control` took from the model. A contact stays one."""
+    model, rows = evidence.model, evidence.log.rows.copy()
+    assert model.bounds
+    body, states = measure_body(model, evidence.origin), rows["state"]
+    coasted, costs = model.step(states, model.bounds.controls(np.tile(body.trim, (len(rows), 1))))
+    rows["drift"] = np.where((costs < np.inf)[:, None], body.space.difference(coasted, states), 0)
+    errors = body.space.difference(rows["next_state"], states + rows["model_move"])
+    tolerance = np.maximum(model.space.tolerance, COMPARISON.discrepancy * body.units)
+    rows["reach"], rows["misplaced"] = body.units, (np.abs(errors) > tolerance).any(axis=1)
+    evidence.log.replace(rows)
 
 
 def _judge_pairs(evidence: Evidence, goal: Floats | None) -> None:

@@ -22,7 +22,7 @@ from raycmax.learner.values.tables import TableLearner
 from raycmax.learner.values.value_learner import ValueLearner
 from raycmax.planner.agents.strategy import Strategy
 from raycmax.planner.belief import Belief
-from raycmax.planner.experience.pairs import Experience
+from raycmax.planner.experience.pairs import Discrepancy, Experience
 from raycmax.planner.experience.step import Step
 from raycmax.planner.model.checked_model import CheckedModel
 from raycmax.planner.search.lookahead import Frame
@@ -161,11 +161,15 @@ class Learner:
             if isinstance(self.values, TableLearner):  # its values only ever rise
                 self.values.reset_values()
 
+    def discrepancies(self) -> list[Discrepancy]:
+        return (self.log if self.log.controls else self.experience).discrepancies()
+
     def forget(self, wanted: Callable[[Floats], Bools]) -> int:
         """Keep only the steps from the states (N, D) that are `wanted`. Returns how many pairs have gone."""
-        if dropped := int(np.count_nonzero(~(kept := wanted(self.experience.pairs["state"])))):
-            self.experience.keep(kept)
-            self.log.keep(wanted(self.log.rows["matched"][:, 0]))
+        pairs, steps = wanted(self.experience.pairs["state"]), wanted(self.log.rows["matched"][:, 0])
+        if dropped := int(np.count_nonzero(~(steps if self.log.controls else pairs))):
+            self.experience.keep(pairs)
+            self.log.keep(steps)
             self._start_afresh()
         return dropped
 

@@ -6,6 +6,7 @@ import numpy as np
 from numpy.lib.recfunctions import require_fields
 
 from raycmax.common.arrays import Array, Bools, Floats, Ints
+from raycmax.planner.experience.pairs import Discrepancy
 from raycmax.planner.experience.step import EVENTS, Step, logged_step
 from raycmax.planner.model.checked_model import CheckedModel
 from raycmax.planner.model.space import Space
@@ -95,6 +96,22 @@ class Log:
 
     def keep(self, wanted: Bools) -> None:
         self.replace(self.rows[wanted])
+
+    def discrepancies(self) -> list[Discrepancy]:
+        """Under continuous controls, where each step is a pair of its own."""
+        return [
+            Discrepancy(
+                state=row["state"],
+                action=row["control"],
+                predicted=row["state"] + row["model_move"],
+                observed=row["next_state"],
+                predicted_cost=float(row["model_cost"]),
+                observed_cost=float(row["cost"]),
+                count=1,
+                tries=1,
+            )
+            for row in self.rows[self.rows["misplaced"]]
+        ]
 
     def unmatch(self, model: CheckedModel) -> None:
         """States do not repeat after all, so the model is asked about each pose as it was measured."""

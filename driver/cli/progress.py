@@ -59,8 +59,10 @@ class TerminalWatcher(Watcher):
                 if record.discrepancy
                 else "as predicted"
             )
+            taken = record.action
+            named = f"control {_point(taken)}" if isinstance(taken, list) else f"action {taken}"
             self.console.print(
-                f"  step {self.steps}: action {record.action} by {record.search}, "
+                f"  step {self.steps}: {named} by {record.search}, "
                 f"f {_number(record.value)}, h {_number(record.heuristic)}, "
                 f"predicted {_point(record.predicted)}, real {_point(record.next_state)}, "
                 f"{verdict}{', collision' * bool(record.collision)}"

@@ -22,6 +22,7 @@ from raycmax.driver.ros.track import Track, read_track
 from raycmax.driver.ros.walls import Walls
 from raycmax.driver.storage.floor_file import Floor, map_of
 from raycmax.planner.model.calibration import calibrate
+from raycmax.planner.model.controls import bounds_of
 from raycmax.planner.model.members import Members
 from raycmax.planner.model.raster import Raster
 from raycmax.worlds.maps.lattice.footprint import Footprint
@@ -94,6 +95,11 @@ def read_lesson(path: StrPath, model: Any, settings: BagSettings, believed: Floa
     believed = np.empty((0, 2)) if believed is None or not len(believed) else believed
     if getattr(model, "metric", True) is False or believed.shape[1] != 2:
         raise InputError("a bag needs a model of a plane in metres, such as that of a ROS .yaml map")
+    if bounds_of(model):
+        raise InputError(
+            "a bag's path is cut into a model's actions, but this model has continuous controls; "
+            "give observe the controls that were sent"
+        )
     floor = _floor_of(model)
     with Bag(path) as bag:
         topics = choose_topics(bag, settings)

@@ -8,6 +8,7 @@ import numpy as np
 from raycmax.common.errors import InputError, ModelError
 from raycmax.common.text import file_error
 from raycmax.driver.core.controller import Controller
+from raycmax.planner.model.controls import bounds_of
 from raycmax.planner.model.members import Members
 
 _PROBED_PAIRS = 2000
@@ -21,6 +22,17 @@ def other_model(path: Path, cause: str) -> InputError:
 def fingerprint_of(model: Any) -> str | None:
     fingerprint = Members.of(model).fingerprint
     return None if fingerprint is None else str(fingerprint)
+
+
+def kind_of(controls: int) -> str:
+    if not controls:
+        return "a finite list of actions"
+    return f"{controls} continuous control{'s' * (controls > 1)}"
+
+
+def controls_of(model: Any) -> int:
+    """0 for a finite list of actions."""
+    return len(bounds_of(model) or ())
 
 
 def require_same_states(controller: Controller, path: Path) -> None:
@@ -42,10 +54,13 @@ def require_same_answers(controller: Controller, saved: dict[str, Any], path: Pa
 
 def probe(controller: Controller) -> dict[str, Any]:
     """What the model says about where the agent began and what it has tried."""
-    tried = controller.learner.experience.pairs["state"]
+    learner = controller.learner
+    tried = (learner.log.rows if learner.log.controls else learner.experience.pairs)["state"]
     states = np.concatenate([controller.origin[None], tried[:: 1 + len(tried) // _PROBED_PAIRS]])
     next_states, costs = controller.model.successors(states)
     answers = {"next states": next_states * np.isfinite(costs)[..., None], "costs": costs}
+    if bounds := controller.model.bounds:
+        answers = {"control_bounds": np.array([bounds.low, bounds.high])} | answers
     if controller.goal is not None:
         goals = np.tile(controller.goal, (len(states), 1))
         answers["heuristic"] = controller.model.estimate(states, goals)[0]
@@ -55,6 +70,8 @@ def probe(controller: Controller) -> dict[str, Any]:
 
 
 def require_same_space(controller: Controller, model: Any) -> None:
+    if (now := controls_of(model)) != (before := controller.learner.log.controls):
+        raise InputError(f"the new model has {kind_of(now)}, but the old one had {kind_of(before)}")
     try:
         controller.scaling.frame.checked(model).successors(controller.origin[None])
     except (ValueError, IndexError, ModelError) as error:

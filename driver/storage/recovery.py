@@ -15,7 +15,7 @@ from raycmax.driver.agents import AGENTS, AgentChoice, make_strategy, name_of
 from raycmax.driver.records import Repetition, StepRecord
 from raycmax.driver.storage.checkpoint import read_checkpoint
 from raycmax.driver.storage.journal import read_journal
-from raycmax.driver.storage.model_change import fingerprint_of, other_model
+from raycmax.driver.storage.model_change import controls_of, fingerprint_of, kind_of, other_model
 from raycmax.driver.storage.run_folder import (
     CHECKPOINT,
     REPETITIONS,
@@ -105,6 +105,22 @@ class Stored:
         # Only the caller starts processes or joins a cluster. One who names a cluster needs workers there.
         dropped = WorkerSettings.model_fields.keys() - ({"workers"} if changes.get("address") else set())
         return WorkerSettings.changed({name: saved[name] for name in saved.keys() - dropped}, changes)
+
+    def require_kind(self, model: Any) -> None:
+        """No edit of a model carries experience over from actions to controls, or to other controls."""
+        if self.checkpoint and (core := self.checkpoint["core"]):
+            columns = core["log"]["steps"].dtype.fields if self.checkpoint["format"] >= 3 else {}
+            before = columns["control"][0].shape[0] if "control" in columns else 0
+        elif first := next(self.steps(), None) if self.has_logs else None:
+            before = len(first.action) if isinstance(first.action, list) else 0
+        else:
+            return
+        if (now := controls_of(model)) != before:
+            raise file_error(
+                self.path,
+                None,
+                f"it was saved with a model that has {kind_of(before)}, but this one has {kind_of(now)}",
+            )
 
     def require_model(self, model: Any) -> None:
         if self.description["fingerprint"] != fingerprint_of(model):

@@ -98,6 +98,8 @@ def read_steps(folder: Path) -> Iterator[StepRecord]:
         alike = all(
             0 < len(one) == sizes.setdefault(kind, len(one)) for kind in points for one in points[kind]
         )
+        controls = len(record.action) if isinstance(record.action, list) else -1
+        alike &= 0 != controls == sizes.setdefault("control", controls)
         whole = len(record.matched or ()) in (0, 2) and len(points["position"]) in (0, 3)
         if not (alike and whole and record.repetition >= repetition):
             raise file_error(folder / STEPS, number, "the record is damaged (it does not fit the others)")

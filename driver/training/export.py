@@ -55,7 +55,7 @@ def export_demonstrations(run: StrPath, file: StrPath, model: Any = None) -> int
         "observation": states,
         "achieved_goal": achieve(states) if achieve else states[:, : goals.shape[1]],
         "desired_goal": goals,
-        "action": [step.action + header.get("first_action", 0) for one in episodes for step in one],
+        "action": np.add([step.action for one in episodes for step in one], header.get("first_action", 0)),
         "lengths": list(map(len, episodes)),
     }
     require_writable(path.parent)

@@ -33,7 +33,8 @@ class Discrepancy:
     """A pair on which the model was wrong, with its latest outcome that was not the model's."""
 
     state: Array
-    action: int
+    action: int | Floats
+    """An index, or a continuous control (U,)."""
     predicted: Array
     observed: Array
     predicted_cost: float

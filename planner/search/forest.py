@@ -53,8 +53,8 @@ class SearchResult:
 
     def split(self) -> list[Self]:
         """One result for each search."""
-        counts = [np.ones_like(self.actions)] * 5 + [self.expanded_counts] * 2
-        counts += [np.ones_like(self.actions)] + [self.route_lengths] * 3
+        counts = [np.ones_like(self.expansions)] * 5 + [self.expanded_counts] * 2
+        counts += [np.ones_like(self.expansions)] + [self.route_lengths] * 3
         columns = [
             np.split(getattr(self, field.name), np.cumsum(rows)[:-1])
             for field, rows in zip(fields(self), counts, strict=True)

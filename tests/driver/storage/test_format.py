@@ -5,6 +5,7 @@ import pytest
 
 from raycmax import Agent
 from raycmax.driver.storage.checkpoint import read_checkpoint, write_checkpoint
+from tests import controls
 from tests.driver.storage.cart import GOAL, Cart, RealCart
 from tests.driver.storage.test_recovery import drive
 from tests.support import DETOUR, Floor, RealFloor
@@ -46,6 +47,14 @@ def test_the_names_are_the_formats(tmp_path):
         for name in filter(None, path.split(".")):
             part = part[name]
         assert set(part if isinstance(part, dict) else part.dtype.names) == set(names.split()), path
+
+
+def test_continuous_controls_add_two_columns_to_the_log(tmp_path):
+    controls.drive(agent := Agent(controls.Mass()), 2)
+    agent.save(tmp_path / "agent")
+    steps = read_checkpoint(tmp_path / "agent")["core"]["log"]["steps"]
+    assert set(steps.dtype.names) == {*NAMES["core.log.steps"].split(), "control", "expected_move"}
+    assert (steps["control"].shape, steps["expected_move"].shape) == ((2, 2), (2, 4))
 
 
 @pytest.mark.parametrize("world", ["lattice", "noisy", "smooth"])
