@@ -137,5 +137,5 @@ def _patch_raster(patches: Patches) -> tuple[Array, Floats]:
         fronts = points[within] - depths[within, None] * normal
         alone = Patches._make(part[index : index + 1] for part in patches)
         met = alone.chances(fronts - PATCHES.front * normal, fronts + PATCHES.depth * normal)
-        chances[within] = np.maximum(chances[within], met)
+        chances[within] = np.maximum(chances[within], met.clip(max=1))
     return chances.reshape(pixels.shape[:2]).astype(np.float32), window

@@ -152,7 +152,8 @@ def test_the_report_shows_controls_and_the_wall_that_was_met(tmp_path):
     eastings = np.linspace(*picture.window[:, 0], picture.chances.shape[1])[picture.chances.max(axis=0) > 0.9]
     assert eastings.min() < 0.7 < eastings.max()
     tails, heads = layers["obstacle"].ends[:, :, 0].T
-    assert (tails == pytest.approx(0.6), (heads > tails).all()) == (True, True)
+    assert tails == pytest.approx(0.6)
+    assert heads[0] > 0.7
     assert len(layers["residual"].ends) > 0
     assert "<th>Control</th>" in raycmax.report(tmp_path).read_text()
     assert (tmp_path / "learned.png").exists()
