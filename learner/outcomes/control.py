@@ -32,6 +32,9 @@ class _Constants(NamedTuple):
     updates: int = 48
     first_updates: int = 2000
     """Of Adam in a fit, and for a whole log where there are no weights to go on from."""
+    run: int = 3
+    held_out: int = 5
+    """Adam does not see one in so many runs of that many steps."""
     exact: float = 1e-4
     """Errors below this many typical moves are left alone."""
     extrapolation: float = 1.5
@@ -145,9 +148,12 @@ def _refit(
     network, afresh = last.network, count > CONTROL.longest_wait and not last.steps
     if "dynamics" not in settings.switch_off and np.abs(sample.errors).max(initial=0) > CONTROL.exact:
         network = network or new_network(motion.width, body.space.axes, rng)
-        updates = min(CONTROL.first_updates, 4 * count) if afresh else CONTROL.updates
         both = motion.mirrored(sample.inputs, sample.errors)
-        network = regressed(trained(network, *both, updates, rng), *both)
+        held = np.resize(sample.numbers // CONTROL.run % CONTROL.held_out == 1, len(both[0]))
+        updates = min(CONTROL.first_updates, 4 * count) if afresh else min(CONTROL.updates, len(held) // 2)
+        if not held.all():
+            network = trained(network, both[0][~held], both[1][~held], updates, rng)
+        network = regressed(network, *both, held, motion.own_inputs)
     pause()
     checks = check(model, _motion(body, network, sample) if afresh else motion, rows, memories, usable, count)
     pause()

@@ -22,6 +22,7 @@ class _Constants(NamedTuple):
     """The cosine of that."""
     growth: float = 0.5
     """A patch's radius gains this share of the distance to the furthest contact that lines up with it."""
+    fall_weight: float = 100.0
     most: int = 300
     recent: int = 10_000
     """Of the contacts, and of the steps that show where the way is free."""
@@ -108,7 +109,10 @@ def patches_of(model: CheckedModel, body: Body, met: Array, clear: Array) -> Pat
     places -= (PATCHES.depth + 1) * normals * met["fell"][:, None]
 
     kinds = np.round(np.hstack([places / MISHAPS.same, normals / (2 - 2 * MISHAPS.alike) ** 0.5])) + 0.0
-    kept = np.sort(len(met) - 1 - np.unique(kinds[::-1], axis=0, return_index=True)[1])[-MISHAPS.most :]
+    _, lasts, counts = np.unique(kinds[::-1], axis=0, return_index=True, return_counts=True)
+    order = np.argsort(-lasts)[-MISHAPS.most :]
+    kept, weights = len(met) - 1 - lasts[order], np.sqrt(counts[order])
+    weights[met["fell"][kept]] = MISHAPS.fall_weight
     places, normals, steps = places[kept], normals[kept], met["number"][kept]
     offsets = places - places[:, None]
     gaps, radii = np.linalg.norm(offsets, axis=2), np.full(len(kept), PATCHES.radius)
@@ -136,5 +140,7 @@ def patches_of(model: CheckedModel, body: Body, met: Array, clear: Array) -> Pat
                 edge[:] = asides[np.square(asides).sum(axis=1).argmin()]
                 asides = asides[asides @ edge < 0.5 * (edge @ edge)]
     return (
-        Patches(*(each[stands] for each in (steps, places, normals, radii, edges))) if stands.any() else None
+        Patches(*(each[stands] for each in (steps, places, normals, radii, weights, edges)))
+        if stands.any()
+        else None
     )

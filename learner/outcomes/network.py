@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from raycmax.common.arrays import Array, Floats
+from raycmax.common.arrays import Array, Bools
 from raycmax.common.background import pause
 from raycmax.planner.outcomes.motion import Network
 
@@ -15,11 +15,11 @@ class _Constants(NamedTuple):
     rate: float = 4e-3
     decay: float = 2e-4
     """Of the weights, at each update."""
-    ridges: tuple[float, ...] = (1e-3, 1e-2, 0.1, 1.0, 10.0, 1000.0)
-    """Each output takes the one with which it would best predict steps that were left out."""
-    least_ridge: float = 1.0
-    """Divided by the number of steps. A few that are much alike would be fitted by chance."""
+    ridges: tuple[float, ...] = (0.003, 0.05, 1.0, 20.0)
     hidden_weight: float = 0.5
+    evidence: float = 0.15
+    """What a step that is held out counts for. Neighbouring ones are much alike."""
+    most_evidence: float = 20.0
 
 
 NETWORK = _Constants()
@@ -74,16 +74,38 @@ def _parts(vector: Array, like: Network) -> Network:
     return Network(*(part.reshape(each.shape) for part, each in zip(parts, like, strict=True)))
 
 
-def regressed(network: Network, inputs: Array, errors: Floats) -> Network:
-    """With the best last layer and linear map for its hidden layers."""
-    features = np.hstack([NETWORK.hidden_weight * network.hidden(inputs)[1], inputs], dtype=np.float64)
-    pause()
-    values, vectors = np.linalg.eigh(features.T @ features)
-    moments, count = vectors.T @ (features.T @ errors), len(errors)
-    gains = 1 / (values.clip(0) + np.array(NETWORK.ridges)[:, None] + NETWORK.least_ridge / count)
-    left = np.square(errors).sum(axis=0) - (2 * gains - values * gains**2) @ np.square(moments)
-    # Generalised cross-validation. Neighbouring steps are alike, so each weight is counted more than once.
-    spare = np.maximum(1 - 1.4 * (gains @ values) / count, 1e-3)
-    chosen = ((left.clip(0) + 1e-9) / spare[:, None] ** 2).argmin(axis=0)
-    last, linear = np.split((vectors @ (gains[chosen].T * moments)).astype(np.float32), [NETWORK.units])
+def regressed(network: Network, inputs: Array, errors: Array, held: Bools, own: Bools) -> Network:
+    """With a last layer and a linear map for its hidden layers, which have not seen the steps that are `held` out.
+
+    Those steps weigh several regressions: on an output's `own` (D, F) few inputs, on all, and on the hidden units
+    too. So a network is believed only as far as it predicts, and not where it has learned noise by heart.
+    """
+    features = np.hstack([NETWORK.hidden_weight * network.hidden(inputs)[1], inputs])
+    parts = [np.hstack([features[rows], errors[rows]], dtype=np.float64) for rows in (~held, held)]
+    seen, unseen = (part.T @ part for part in parts)
+    size, outputs, ridges = features.shape[1], errors.shape[1], np.array(NETWORK.ridges)
+    own, every = np.pad(own, ((0, 0), (NETWORK.units, 0))), np.arange(size)
+    # For each set of features and each ridge, the weights without the held steps and with them.
+    weights = np.zeros((3, 2, len(ridges), size, outputs))
+    sets = [(0, every[mask], [output]) for output, mask in enumerate(own)]
+    for kind, columns, fitted in [
+        *sets,
+        (1, every[NETWORK.units :], range(outputs)),
+        (2, every, range(outputs)),
+    ]:
+        pause()
+        grams = np.stack([seen, seen + unseen])[:, None, columns]
+        solved = np.linalg.solve(
+            grams[..., columns] + ridges[:, None, None] * np.eye(len(columns)),
+            grams[..., size + np.array(fitted)],
+        )
+        weights[kind][..., columns[:, None], fitted] = solved
+    trial = weights[:, 0].reshape(-1, size, outputs)
+    misses = (trial * (unseen[:size, :size] @ trial - 2 * unseen[:size, size:])).sum(axis=1) + np.diag(
+        unseen
+    )[size:]
+    misses = misses.clip(0) + 1e-9
+    shares = (misses.min(axis=0) / misses) ** min(NETWORK.evidence * held.sum() + 1, NETWORK.most_evidence)
+    mean = (weights[:, 1].reshape(trial.shape) * shares[:, None]).sum(axis=0) / shares.sum(axis=0)
+    last, linear = np.split(mean.astype(np.float32), [NETWORK.units])
     return network._replace(last=NETWORK.hidden_weight * last, linear=linear)

@@ -67,7 +67,7 @@ def guard(
         (later, 0, 1),
         (eased[0], 0, 1),
         (eased[1], 0, 1),
-        (trim, 0.5, 1),
+        (trim, 0.7, 1),
         (trim, 2, 1),
     ]
     seeds = np.stack([way + follows * (wanted - way) @ steers for way, _, follows in ways], axis=1)
@@ -76,7 +76,9 @@ def guard(
     commands[:, :plain], shares[:plain] = seeds[:, kinds[:plain]], np.repeat([0.0, 1.0], len(ways))
     commands[0] = backup[0] + shares[:, None] * (wanted[0] - backup[0])
     braking, following = np.array([way[1:] for way in ways], float)[kinds].T
-    feedback = Feedback(plan.states, plan.actions, following.copy(), braking * (times[:, None] > 0))
+    feedback = Feedback(
+        plan.states, plan.actions, following * bool(body.turned), braking * (times[:, None] > 0)
+    )
     rollouts = outcomes.motion.roll(pricing.model, state, memory, commands, feedback)
     commands = rollouts.commands
 

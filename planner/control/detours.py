@@ -32,8 +32,6 @@ class _Constants(NamedTuple):
     """The length that a cell's way through a wall counts for."""
     beside_wall: float = 1.5
     """And a way beside one, in cells."""
-    collision: float = 60.0
-    """The detour that is preferred to meeting a patch."""
 
 
 DETOURS = _Constants()
@@ -90,7 +88,12 @@ class Detours:
         return bool(self.lengths[self.grid.index(place)] > DETOURS.wall * self.grid.cell / 2)
 
     def heeding(
-        self, model: CheckedModel, body: Body, patches: Patches | None, sensed: Sensed | None
+        self,
+        model: CheckedModel,
+        body: Body,
+        patches: Patches | None,
+        sensed: Sensed | None,
+        collision: float,
     ) -> Self:
         """With the obstacles that the model lacks."""
         grid, ways = self.grid, self.walls.copy()
@@ -99,7 +102,7 @@ class Detours:
             pause()
             if patches:
                 chances = patches.chances(starts, starts + step) + patches.chances(starts + step, starts)
-                ways[axis] += DETOURS.collision * chances / grid.cell
+                ways[axis] += collision * chances / grid.cell
             if sensed:
                 ways[axis, sensed.between(model, _at(body, starts), _at(body, starts + step))] = DETOURS.wall
         return replace(self, lengths=_spread(grid, self.target, ways))

@@ -140,7 +140,11 @@ class Pricing:
             self.risks(rollouts, True),
             self.unit_cost,
         )
-        prices = rollouts.costs + PRICING.near * unit * risks.nearness + self.collision * risks.collisions
+        prices = (
+            rollouts.costs
+            + PRICING.near * unit * risks.nearness
+            + self.urgency * self.collision * risks.collisions
+        )
         prices += unit * (roughness(rollouts.commands, before) + PRICING.doubt * np.square(risks.widths))
         prices[-1] += (
             PRICING.cornered * self.urgency * unit * self._cornered(rollouts.states[-1]) * len(prices) / 3

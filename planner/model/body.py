@@ -28,6 +28,8 @@ class _Constants(NamedTuple):
     """In typical moves."""
     turn: float = 0.7
     """Radians by which a robot is turned, to see whether its moves turn with it."""
+    effort: float = 0.3
+    """The regulator's price for a command. With less, a robot that lags would swing."""
     response: int = 4
     """Steps over which the brake's feedback means to take the speed away."""
 
@@ -60,6 +62,10 @@ class Body:
     steering: Floats | None = None
     """(3, U) the unit command that turns it without braking; and as first entries, its turn at rest and for each
     typical move of speed. Zeros without a heading."""
+    regulator: Floats | None = None
+    """(D, U) for a robot without a heading, from how far its inner axes are off to the change that mends that."""
+    settling: float = 0.0
+    """The steps that the slowest of those takes to fade to a third."""
     mirror: Floats | None = None
     """(U + D,) the signs by which commands and moves change if left and right are swapped, where that can be done."""
     limits: Floats | None = None
@@ -261,7 +267,34 @@ class _Trials:
         limits = np.where(edges, body.rest, [[-np.inf], [np.inf]])
         body = replace(body, speeds=tuple(speeds.tolist()), brake=brake, limits=limits)
         body = replace(body, steering=self._steering(body, brake, states, moves))
-        return replace(body, mirror=self._mirror(body))
+        return self._regulated(replace(body, mirror=self._mirror(body)))
+
+    def _regulated(self, body: Body) -> Body:
+        """With a linear-quadratic regulator, for a linear fit of its moves near rest."""
+        inner = body.inner
+        if body.turned or not 0 < len(body.places) <= len(inner):
+            return body
+        rng, count = np.random.default_rng(0), 8 * BODY.trials
+        offsets, states = rng.uniform(-0.5, 0.5, (count, len(inner))), np.tile(body.rest, (count, 1))
+        states[:, inner] += offsets * body.spans[inner]
+        commands = (body.trim + rng.uniform(-1, 1, (count, len(body.trim)))).clip(-1, 1)
+        moves, features = self._moves(states, commands), np.column_stack([offsets, commands, np.ones(count)])
+        fitted = np.linalg.lstsq(features, (moves / body.spans)[:, inner], 1e-6)[0].T
+        drift, push = np.eye(len(inner)) + fitted[:, : len(inner)], fitted[:, len(inner) : -1]
+        costs = np.eye(len(inner))
+        for _ in range(
+            2 * BODY.trial_steps
+        ):  # Riccati's recursion, which also bears axes that nothing steers
+            gains = np.linalg.solve(
+                BODY.effort * np.eye(push.shape[1]) + push.T @ costs @ push, push.T @ costs @ drift
+            )
+            costs = np.eye(len(inner)) + drift.T @ costs @ (drift - push @ gains)
+        regulator, rates = (
+            np.zeros((len(body.rest), push.shape[1])),
+            np.abs(np.linalg.eigvals(drift - push @ gains)),
+        )
+        regulator[inner] = gains.T / body.spans[inner, None]
+        return replace(body, regulator=regulator, settling=1 / (1 - rates[rates < 0.99].max(initial=0)))
 
     def _mirror(self, body: Body) -> Floats | None:
         assert body.steering is not None

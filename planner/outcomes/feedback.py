@@ -57,7 +57,19 @@ class Steerer:
                 self._axes,
                 body.unit,
             )
-        _brake(body.brake, memories, braking[step], commands)
+        if body.regulator is None:
+            _brake(body.brake, memories, braking[step], commands)
+        else:
+            aim = path[min(step, len(path) - 1)]
+            _regulate(
+                body.regulator,
+                states,
+                aim,
+                following * bool(len(planned)),
+                body.rest,
+                braking[step],
+                commands,
+            )
 
 
 @compiled
@@ -130,4 +142,25 @@ def _brake(brake: Floats, memories: Array, braking: Floats, commands: Floats) ->
             for axis in range(axes if braking[row] else 0):
                 move = memories[row, controls + axis] + memories[row, controls + axes + axis]
                 command -= braking[row] * move * brake[axis, control]
+            commands[row, control] = min(max(command, -1.0), 1.0)
+
+
+@compiled
+def _regulate(
+    gains: Floats,
+    states: Floats,
+    aim: Floats,
+    following: Floats,
+    rest: Floats,
+    braking: Floats,
+    commands: Floats,
+) -> None:
+    for row in range(len(commands)):
+        for control in range(commands.shape[1]):
+            command = commands[row, control]
+            for axis in range(len(gains)):
+                if braking[row]:
+                    command -= braking[row] * (states[row, axis] - rest[axis]) * gains[axis, control]
+                else:
+                    command -= following[row] * (states[row, axis] - aim[axis]) * gains[axis, control]
             commands[row, control] = min(max(command, -1.0), 1.0)

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from raycmax.common.arrays import Array, Floats, Ints, compiled, inlined, unsigned
+from raycmax.common.arrays import Array, Bools, Floats, Ints, compiled, inlined, unsigned
 from raycmax.planner.model.body import Body
 from raycmax.planner.model.checked_model import CheckedModel
 from raycmax.planner.model.controls import step_fault
@@ -105,6 +105,14 @@ class Motion:
     def width(self) -> int:
         body, record = self.body, len(self.body.trim) + 2 * self.body.space.axes
         return (_LAGS + 2) * record - body.space.axes + 2 * len(body.inner) + 6
+
+    @property
+    def own_inputs(self) -> Bools:
+        """(D, F) for each axis, the inputs that are its own moves and errors, and the constant."""
+        axes = np.eye(self.body.space.axes, dtype=bool)
+        commands = np.zeros((len(axes), len(self.body.trim)), bool)
+        own = np.hstack([*[commands, axes, axes] * (_LAGS + 1), commands, axes])
+        return np.column_stack([np.pad(own, ((0, 0), (0, self.width - own.shape[1] - 1))), axes.any(axis=1)])
 
     def mirrored(self, inputs: Array, errors: Array) -> tuple[Array, Array]:
         """With the same steps of the robot's mirror image, if it has one. Three inputs tell which is the real one."""

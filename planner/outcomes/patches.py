@@ -34,6 +34,8 @@ class Patches(NamedTuple):
     normals: Floats
     """(M, W) into the obstacle."""
     radii: Floats
+    weights: Floats
+    """1 for a patch that was met once. More make it dearer than any detour."""
     edges: Floats
     """(M, E, W) from its place to where the robot has passed it, or zeros."""
 
@@ -44,7 +46,13 @@ class Patches(NamedTuple):
 
 @compiled
 def _chances(
-    starts: Floats, ends: Floats, places: Floats, normals: Floats, radii: Floats, edges: Floats
+    starts: Floats,
+    ends: Floats,
+    places: Floats,
+    normals: Floats,
+    radii: Floats,
+    weights: Floats,
+    edges: Floats,
 ) -> Floats:
     chances, axes = np.zeros(len(starts)), starts.shape[1]
     for row in range(len(starts)):
@@ -55,7 +63,7 @@ def _chances(
                 before += (starts[row, axis] - places[index, axis]) * normals[index, axis]
                 after += offset * normals[index, axis]
                 squared += offset * offset
-            share = (min(after, _DEPTH) - max(before, -_FRONT)) / (_FRONT + _DEPTH)
+            share = weights[index] * (min(after, _DEPTH) - max(before, -_FRONT)) / (_FRONT + _DEPTH)
             aside = (squared - after * after) / radii[index] ** 2
             if share <= chances[row] or aside > 9:
                 continue

@@ -28,7 +28,7 @@ class _Constants(NamedTuple):
     fresh: int = 6
     follow: float = 0.75
     least_speed: float = 0.7
-    stops: float = 1.0
+    settling: float = 2.0
     """Beyond the least, it looks ahead for so many times the steps that it takes to stop."""
 
 
@@ -96,7 +96,11 @@ class TrajectorySolver(Solver):
         if earlier.known[0] < 0 and not (self.outcomes.patches or belief.sensed):
             return earlier._replace(known=known)
         return Foresight(
-            earlier.detours.heeding(model, body, self.outcomes.patches, belief.sensed), earlier.slope, known
+            earlier.detours.heeding(
+                model, body, self.outcomes.patches, belief.sensed, self.prices.collision / earlier.slope
+            ),
+            earlier.slope,
+            known,
         )
 
     @property
@@ -121,6 +125,7 @@ class TrajectorySolver(Solver):
             values,
             self.prices.collision,
             "margin" not in self.settings.switch_off,
+            urgency,
         )
 
     def memory(self, state: Floats) -> Array:
@@ -128,7 +133,9 @@ class TrajectorySolver(Solver):
 
     def horizon(self, memory: Array) -> int:
         speed = max(self.outcomes.motion.speed(memory), TRAJECTORY.least_speed)
-        steps = TRAJECTORY.least_horizon + TRAJECTORY.stops * self.body.stopping_steps(speed)
+        steps = max(
+            TRAJECTORY.least_horizon, TRAJECTORY.settling * self.body.settling
+        ) + self.body.stopping_steps(speed)
         return min(int(steps), TRAJECTORY.most_horizon)
 
     def improve(
