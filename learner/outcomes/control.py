@@ -11,6 +11,7 @@ import numpy as np
 from raycmax.common.arrays import Array, Ints
 from raycmax.common.background import pause
 from raycmax.learner.outcomes import mishaps
+from raycmax.learner.outcomes.anchors import Anchors, slow_turns
 from raycmax.learner.outcomes.calibration import Checks, calibrated, check, covering
 from raycmax.learner.outcomes.fitter import Evidence, Fitter, News
 from raycmax.learner.outcomes.network import new_network, regressed, trained
@@ -69,7 +70,7 @@ class ControlFitter(Fitter):
     def __init__(self, evidence: Evidence) -> None:
         super().__init__(evidence)
         body = measure_body(evidence.model, evidence.origin)
-        self._learned = _nothing_learned(body)
+        self._learned, self._anchors = _nothing_learned(body), slow_turns(evidence.model, Motion(body))
         self._outcomes = _concluded(
             self._learned, body, evidence.model, evidence.settings, evidence.log.rows[:0]
         )
@@ -91,7 +92,13 @@ class ControlFitter(Fitter):
     def job(self) -> Callable[[], tuple[_Learned, ControlOutcomes]]:
         evidence = self.evidence
         return partial(
-            _refit, self._learned, self._outcomes.motion, evidence.model, evidence.settings, evidence.log.rows
+            _refit,
+            self._learned,
+            self._outcomes.motion,
+            self._anchors,
+            evidence.model,
+            evidence.settings,
+            evidence.log.rows,
         )
 
     def adopt(self, fitted: tuple[_Learned, ControlOutcomes]) -> News:
@@ -123,7 +130,12 @@ def _nothing_learned(body: Body) -> _Learned:
 
 
 def _refit(
-    last: _Learned, motion: Motion, model: CheckedModel, settings: PlannerSettings, logged: Array
+    last: _Learned,
+    motion: Motion,
+    anchors: Anchors,
+    model: CheckedModel,
+    settings: PlannerSettings,
+    logged: Array,
 ) -> tuple[_Learned, ControlOutcomes]:
     """Take in the rows of a log that are new since the `last` fit."""
     assert model.bounds
@@ -145,11 +157,15 @@ def _refit(
     sample = _thinned(_Sample(*map(np.concatenate, zip(last.sample, added, strict=True))), rng)
     pause()
 
+    tried = covering(last.tried, with_mirror_images(body, added.manners))
     network, afresh = last.network, count > CONTROL.longest_wait and not last.steps
     if "dynamics" not in settings.switch_off and np.abs(sample.errors).max(initial=0) > CONTROL.exact:
         network = network or new_network(motion.width, body.space.axes, rng)
         both = motion.mirrored(sample.inputs, sample.errors)
         held = np.resize(sample.numbers // CONTROL.run % CONTROL.held_out == 1, len(both[0]))
+        anchored = anchors.untried(tried)
+        both = np.vstack([both[0], anchored]), np.pad(both[1], ((0, len(anchored)), (0, 0)))
+        held = np.pad(held, (0, len(anchored)))
         updates = min(CONTROL.first_updates, 4 * count) if afresh else min(CONTROL.updates, len(held) // 2)
         if not held.all():
             network = trained(network, both[0][~held], both[1][~held], updates, rng)
@@ -157,10 +173,7 @@ def _refit(
     pause()
     checks = check(model, _motion(body, network, sample) if afresh else motion, rows, memories, usable, count)
     pause()
-    checks, tried = (
-        last.checks.joined(checks) if checks else last.checks,
-        covering(last.tried, with_mirror_images(body, added.manners)),
-    )
+    checks = last.checks.joined(checks) if checks else last.checks
     learned = _Learned(int(logged["number"][-1]), sample, checks, tried, network)
     return learned, _concluded(learned, body, model, settings, logged)
 

@@ -1,0 +1,51 @@
+"""Slow turns, on which the model is taken to be right until the robot has tried their like.
+
+A robot that has only understeered at speed would otherwise conclude that it cannot take a hairpin at all.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from raycmax.common.arrays import Array
+from raycmax.planner.model.checked_model import CheckedModel
+from raycmax.planner.outcomes.motion import MOTION, Motion
+
+
+class _Constants(NamedTuple):
+    count: int = 64
+    steps: int = 12
+    """For which a command is held, so that the turn is steady."""
+    throttle: float = 0.25
+    """The most, as a share of the way from the trim to a bound."""
+    untried: float = 0.2
+    """The distance from all real manners at which one counts."""
+
+
+ANCHORS = _Constants()
+
+
+class Anchors(NamedTuple):
+    inputs: Array
+    manners: Array
+
+    def untried(self, tried: Array) -> Array:
+        """(N, F) the inputs of those that are far from all these manners (M, Z)."""
+        gaps = np.linalg.norm(self.manners[:, None] - tried, axis=2).min(axis=1, initial=np.inf)
+        return np.asarray(self.inputs[gaps > ANCHORS.untried])
+
+
+def slow_turns(model: CheckedModel, motion: Motion) -> Anchors:
+    """`motion` corrects nothing. There are none for a robot without a heading."""
+    body, rng = motion.body, np.random.default_rng(0)
+    assert body.steering is not None
+    assert model.bounds
+    changes = rng.uniform(-1, 1, (ANCHORS.count, len(body.trim))) - body.trim
+    steered = changes @ np.outer(body.steering[0], body.steering[0])
+    commands = (body.trim + steered + ANCHORS.throttle * (changes - steered)).clip(-1, 1)
+    memory = np.zeros((MOTION.lags + 1, len(body.trim) + 2 * body.space.axes), np.float32)
+    driven = motion.roll(model, body.rest, memory, np.tile(commands, (ANCHORS.steps, 1, 1)))
+    states, moves = driven.states[-2], body.space.difference(driven.states[-1], driven.states[-2])
+    memories = motion.records(states, commands, moves, 0 * moves)[:, None].repeat(len(memory), axis=1)
+    kept = (driven.costs[-1] < np.inf) & bool(body.turned)
+    return Anchors(motion.inputs(states, commands, moves, memories)[kept], driven.manners[-1][kept])
