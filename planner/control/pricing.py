@@ -18,11 +18,16 @@ from raycmax.planner.outcomes.trust import TRUST
 class _Constants(NamedTuple):
     """Prices are in typical steps."""
 
-    margin: float = 1.6
+    margin: float = 2.5
     """A plan keeps up to so many times the uncertainty from what is invalid, so that the shield seldom has to act."""
-    least_margin: float = 0.2
+    least_margin: float = 0.25
     """The share of a step's length that is kept clear even by a model that has never erred."""
-    near: float = 1.0
+    backup_margin: float = 1.5
+    backup_least: float = 0.1
+    halvings: int = 3
+    nearest: float = 0.12
+    inside: float = 25.0
+    near: float = 2.0
     """For a step that comes within the whole margin. Nearer ones cost more."""
     doubt: float = 0.3
     """For a step whose tube is one typical move wide, however clear that is."""
@@ -38,8 +43,6 @@ class _Constants(NamedTuple):
 
 
 PRICING = _Constants()
-_GOLDEN = (5**0.5 - 1) / 2
-_NEAREST = 0.2
 
 
 class Risks(NamedTuple):
@@ -87,40 +90,47 @@ class Pricing:
     def risks(self, rollouts: Rollouts, planned: bool) -> Risks:
         """A `planned` tube is wide from the start. Otherwise it is the uncertainty itself."""
         outcomes, model, sensed, states = self.outcomes, self.model, self.belief.sensed, rollouts.states
-        valid, nearness = np.ones((3, *rollouts.costs.shape), bool), np.zeros(rollouts.costs.shape)
-        within, tubes = np.zeros(states.shape[1], bool), outcomes.trust.tubes(rollouts.manners)
+        tubes = outcomes.trust.tubes(rollouts.manners)
         widths = tubes[1] * outcomes.trust.errors[-1, outcomes.body.places[:1]].sum() + tubes[2]
-        if model.tests_validity or sensed:
-            probes, shares = self._probes(rollouts, tubes, planned)
-            valid, within = model.is_valid(probes), ~model.is_valid(states[0])
-            if sensed:
-                valid &= ~sensed.between(model, np.broadcast_to(states[:-1], probes.shape), probes)
-                within |= sensed.covers(model, states[0])
-            nearness = self.guarded * (2.0 - valid[1] - valid[2]) / shares[:, None] ** 2
+        valid, within = self._free(states[:-1], states[1:]), ~self._free(states[0], states[0])
+        nearness = np.zeros(widths.shape)
+        if self.guarded and (model.tests_validity or sensed):
+            nearness = np.square(1 / self._clearances(rollouts, tubes, planned) - 1).sum(axis=0)
         # A robot that is measured inside a wall has to get out, which is no new crash.
-        inside = np.logical_and.accumulate(~valid[0] & within, axis=0)
-        crashes = (~valid[0] & ~inside) | (rollouts.costs == np.inf)
-        return Risks(crashes, nearness + inside / _NEAREST**2, outcomes.collisions(rollouts), widths)
+        inside = np.logical_and.accumulate(~valid & within, axis=0)
+        crashes = (~valid & ~inside) | (rollouts.costs == np.inf)
+        return Risks(crashes, nearness + PRICING.inside * inside, outcomes.collisions(rollouts), widths)
 
-    def _probes(self, rollouts: Rollouts, tubes: tuple[Floats, ...], planned: bool) -> tuple[Floats, Floats]:
-        """(3, T, B, D) each step's end and two points of its tube, and (T,) how far out those lie.
+    def _free(self, starts: Floats, ends: Floats) -> Bools:
+        """(..., D) twice -> (...)"""
+        valid, sensed = self.model.is_valid(ends), self.belief.sensed
+        return valid & ~sensed.between(self.model, starts, ends) if sensed else valid
 
-        Neighbouring steps look other ways, so that together they feel all of the tube.
+    def _clearances(self, rollouts: Rollouts, tubes: tuple[Floats, ...], planned: bool) -> Floats:
+        """(2, T, B) the share of the tube that is free, to either side of each step's middle.
+
+        Neighbouring steps look other ways, so that together they feel all of it.
         """
         body, trust, count = self.outcomes.body, self.outcomes.trust, len(rollouts.costs)
         assert body.limits is not None
-        times = self.belief.steps + np.arange(count)
-        shares = _NEAREST + (1 - _NEAREST) * (times * _GOLDEN % 1) ** 0.5
-        ways = np.cos(
-            np.outer(times, 2.4 + 0.77 * np.arange(body.space.axes) ** 1.5) + np.arange(body.space.axes)
-        )
+        axes = np.arange(body.space.axes)
+        ways = np.cos(np.outer(self.belief.steps + np.arange(count), 2.4 + 0.77 * axes**1.5) + axes)
         errors = trust.errors[
             np.minimum(np.arange(count) + planned * TRUST.reaction // 2, TRUST.reaction - 1)
         ]
-        scale = shares * (PRICING.margin if planned else 1)
-        tubes = *tubes, errors, scale, PRICING.least_margin * planned
-        axes = np.vstack([body.units, body.space.periods, body.limits])
-        return _tube_points(rollouts.states, ways, *tubes, body.places, axes), shares
+        scale, least = (
+            (PRICING.margin, PRICING.least_margin)
+            if planned
+            else (PRICING.backup_margin, PRICING.backup_least)
+        )
+        table = np.vstack([body.units, body.space.periods, body.limits])
+        middles, ends = _tube(rollouts.states, ways, *tubes, errors, scale, least, body.places, table)
+        shares, rows = np.ones(len(ends)), np.flatnonzero(~self._free(middles, ends))
+        middles, offsets, found = middles[rows], ends[rows] - middles[rows], np.full(len(rows), 0.5)
+        for halving in range(2, 2 + PRICING.halvings if len(rows) else 0):
+            found += np.where(self._free(middles, middles + found[:, None] * offsets), 1, -1) / 2**halving
+        shares[rows] = np.maximum(found, PRICING.nearest)
+        return shares.reshape(2, count, -1)
 
     def _cornered(self, states: Floats) -> Floats | float:
         """(B, D) -> (B,) the share of the room ahead that is lacking, for a robot that must go on in order to turn."""
@@ -168,24 +178,25 @@ def roughness(commands: Floats, before: Floats) -> Floats:
 
 
 @compiled
-def _tube_points(
+def _tube(
     states: Floats,
     ways: Floats,
     speeds: Floats,
     unrest: Floats,
     strays: Floats,
     errors: Floats,
-    scales: Floats,
+    scale: float,
     least: float,
     places: Ints,
     axes: Floats,
-) -> Floats:
+) -> tuple[Floats, Floats]:
+    """(2 T B, D) twice: the steps' middles, and points on the tube to one side and then the other."""
     steps, count = speeds.shape
-    points, move, way = (
-        np.empty((3, steps, count, states.shape[2])),
-        np.empty(states.shape[2]),
-        np.empty(states.shape[2]),
+    middles, ends = (
+        np.empty((2 * steps * count, states.shape[2])),
+        np.empty((2 * steps * count, states.shape[2])),
     )
+    move, way = np.empty(states.shape[2]), np.empty(states.shape[2])
     for step in range(steps):
         for row in range(count):
             for axis in range(len(move)):
@@ -198,7 +209,7 @@ def _tube_points(
             for axis in places:
                 along, squared = along + ways[step, axis] * move[axis], squared + move[axis] ** 2
             for axis in places:
-                way[axis] = ways[step, axis] - 0.8 * move[axis] * along / squared
+                way[axis] = ways[step, axis] - 0.95 * move[axis] * along / squared
                 length += way[axis] ** 2
             for axis in places:
                 way[axis] *= (
@@ -207,15 +218,15 @@ def _tube_points(
                     + strays[step, row]
                 ) / np.sqrt(length)
             for axis in range(len(move)):
-                end, offset = states[step + 1, row, axis], way[axis] * scales[step] * axes[0, axis]
-                points[0, step, row, axis] = end
-                points[1, step, row, axis] = min(
-                    max(end - move[axis] / 2 + offset, axes[2, axis]), axes[3, axis]
+                middle, offset = (
+                    states[step + 1, row, axis] - move[axis] / 2,
+                    way[axis] * scale * axes[0, axis],
                 )
-                points[2, step, row, axis] = min(
-                    max(end - move[axis] / 2 - offset, axes[2, axis]), axes[3, axis]
-                )
-    return points
+                for side in range(2):
+                    at = (side * steps + step) * count + row
+                    middles[at, axis] = middle
+                    ends[at, axis] = min(max(middle + (1 - 2 * side) * offset, axes[2, axis]), axes[3, axis])
+    return middles, ends
 
 
 @compiled

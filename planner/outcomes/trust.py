@@ -74,7 +74,9 @@ class Trust:
         flat, shape = np.ascontiguousarray(manners.reshape(-1, manners.shape[-1]).T), manners.shape[:2]
         speeds, unrest = _unrest(flat, len(self.body.places), self.weights).reshape(2, *shape)
         novelty = 0.0 if self.tried is None else _nearest(flat, self._columns).reshape(shape)
-        strays = TRUST.extrapolation * np.maximum(novelty - TRUST.familiar, 0) * speeds
+        strays = (
+            TRUST.extrapolation * np.maximum(novelty - TRUST.familiar, 0) * speeds * np.minimum(speeds, 1)
+        )
         steps = TRUST.reaction
         return _trailing(speeds, steps, True), _trailing(unrest, steps, True), _trailing(strays, steps, False)
 

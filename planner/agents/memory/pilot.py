@@ -22,6 +22,7 @@ class _Constants(NamedTuple):
     attempts: int = 5
     most_urgency: float = 20.0
     adapting: float = 0.1
+    brisk: float = 0.4
 
 
 PILOT = _Constants()
@@ -58,14 +59,17 @@ class Pilot:
             self.course, self.foresight = (course := Course(course.plan, course.backup, goal)), None
         before, self.foresight = self.foresight, solver.foresee(state, self.foresight)
         pricing, memory = (
-            solver.pricing(self.foresight, 1 / max(min(course.pace, 1), 1 / PILOT.most_urgency)),
+            solver.pricing(
+                self.foresight, float(np.clip(PILOT.brisk / max(course.pace, 1e-9), 1, PILOT.most_urgency))
+            ),
             solver.memory(state),
         )
         value = float(pricing.values(state[None])[0][0])
         course.waited += 1
         if before is self.foresight and course.value < np.inf:
             course.pace += PILOT.adapting * (
-                np.clip((course.value - value) / pricing.unit_cost, 0, 2) - course.pace
+                np.clip(min(course.value - value, _last_pace(course.plan)) / pricing.unit_cost, 0, 2)
+                - course.pace
             )
         course.value = value
         if value < course.least - PILOT.progress * pricing.unit_cost:
@@ -103,3 +107,10 @@ class Pilot:
 
 def _unrolled(state: Floats, commands: Floats) -> Plan:
     return Plan(state[None], commands, np.zeros(1), False)
+
+
+def _last_pace(plan: Plan | None) -> float:
+    """What each step of its last third takes off the cost to go."""
+    if plan is None or plan.complete or not (steps := len(plan.values) // 3):
+        return np.inf
+    return float(plan.values[-1 - steps] - plan.values[-1]) / steps
