@@ -161,21 +161,45 @@ def _refit(
     network, afresh = last.network, count > CONTROL.longest_wait and not last.steps
     if "dynamics" not in settings.switch_off and np.abs(sample.errors).max(initial=0) > CONTROL.exact:
         network = network or new_network(motion.width, body.space.axes, rng)
-        both = motion.mirrored(sample.inputs, sample.errors)
-        held = np.resize(sample.numbers // CONTROL.run % CONTROL.held_out == 1, len(both[0]))
-        anchored = anchors.untried(tried)
-        both = np.vstack([both[0], anchored]), np.pad(both[1], ((0, len(anchored)), (0, 0)))
-        held = np.pad(held, (0, len(anchored)))
-        updates = min(CONTROL.first_updates, 4 * count) if afresh else min(CONTROL.updates, len(held) // 2)
-        if not held.all():
-            network = trained(network, both[0][~held], both[1][~held], updates, rng)
-        network = regressed(network, *both, held, motion.own_inputs)
+        updates = (
+            min(CONTROL.first_updates, 4 * count)
+            if afresh
+            else min(CONTROL.updates, len(sample.numbers) // 2)
+        )
+        network = _taught(network, motion, sample, anchors.untried(tried), updates, rng)
     pause()
     checks = check(model, _motion(body, network, sample) if afresh else motion, rows, memories, usable, count)
     pause()
     checks = last.checks.joined(checks) if checks else last.checks
     learned = _Learned(int(logged["number"][-1]), sample, checks, tried, network)
     return learned, _concluded(learned, body, model, settings, logged)
+
+
+def _taught(
+    network: Network,
+    motion: Motion,
+    sample: _Sample,
+    faultless: Array,
+    updates: int,
+    rng: np.random.Generator,
+) -> Network:
+    """`faultless` (M, F) are further inputs, for which the model is taken to be right."""
+    inputs, errors = motion.mirrored(sample.inputs, sample.errors)
+    held = np.pad(
+        np.resize(sample.numbers // CONTROL.run % CONTROL.held_out == 1, len(inputs)), (0, len(faultless))
+    )
+    inputs, errors = np.vstack([inputs, faultless]), np.pad(errors, ((0, len(faultless)), (0, 0)))
+    counts, pushed, pushes = np.ones(errors.shape, bool), motion.body.pushed, motion.pushes(inputs)
+    counts[:, pushed] = pushes[:, None]
+    if not held.all():
+        network = trained(network, inputs[~held], errors[~held], counts[~held], updates, rng)
+    network = regressed(network, inputs, errors, held, motion.own_inputs)
+    if len(pushed):
+        apart = regressed(
+            network, inputs[pushes], errors[pushes][:, pushed], held[pushes], motion.own_inputs[pushed]
+        )
+        network.last[:, pushed], network.linear[:, pushed] = apart.last, apart.linear
+    return network
 
 
 def _thinned(sample: _Sample, rng: np.random.Generator) -> _Sample:

@@ -37,9 +37,9 @@ def new_network(inputs: int, outputs: int, rng: np.random.Generator) -> Network:
 
 
 def trained(
-    network: Network, inputs: Array, errors: Array, updates: int, rng: np.random.Generator
+    network: Network, inputs: Array, errors: Array, counts: Bools, updates: int, rng: np.random.Generator
 ) -> Network:
-    """(N, F), (N, D). Each output counts by its own size, and a wild error counts little."""
+    """(N, F), and (N, D) with those that count. Each output counts by its own size, and a wild error counts little."""
     sizes = np.sqrt(np.square(errors).mean(axis=0) + 1e-4).astype(np.float32)
     scaled = network._replace(last=network.last / sizes, linear=network.linear / sizes)
     weights = np.concatenate([each.ravel() for each in scaled])
@@ -49,7 +49,9 @@ def trained(
         if update % 8 == 0:
             pause()
         first, second = own.hidden(batch := inputs[rows])
-        misses = (second @ own.last + batch @ own.linear - errors[rows] / sizes).clip(-0.5, 0.5)
+        misses = (second @ own.last + batch @ own.linear - errors[rows] / sizes).clip(-0.5, 0.5) * counts[
+            rows
+        ]
         late = (misses @ own.last.T) * _slope(second)
         early = (late @ own.second.T) * _slope(first)
         for slope, left, right in zip(

@@ -37,8 +37,8 @@ class _Constants(NamedTuple):
     cornered: float = 12.0
     room: tuple[float, ...] = (1.0, 2.0, 3.0, 4.5)
     collision: float = 40.0
-    change: float = 0.3
-    jerk: float = 0.6
+    change: float = 0.1
+    jerk: float = 0.3
     """For the squares of a command's first and second differences."""
 
 

@@ -26,6 +26,8 @@ class _Constants(NamedTuple):
     """Steps in which a shifted axis must leave a robot at rest as it is."""
     unchanged: float = 0.02
     """In typical moves."""
+    idle: float = 0.6
+    """The share of the trials' steps on which an axis that is only pushed lies still."""
     turn: float = 0.7
     """Radians by which a robot is turned, to see whether its moves turn with it."""
     effort: float = 0.3
@@ -52,6 +54,8 @@ class Body:
     """The axes that its moves do depend on, such as speeds. The rest only keep count, of a lap say."""
     looked_up: Ints
     """Those of the rest that the model finds anew from the place, so that they need no correction."""
+    pushed: Ints
+    """Those that mostly lie still whatever the robot does, such as a block's. They err only when they are moved."""
     heading: int = -1
     turned: tuple[tuple[int, int], ...] = ()
     """The pairs of axes that turn with the heading. Errors are learned in the robot's own frame."""
@@ -83,7 +87,7 @@ class Body:
     @cached_property
     def own(self) -> Bools:
         """(D,) the axes that do not only keep count."""
-        return np.isin(np.arange(self.space.axes), [*self.places, *self.inner, self.heading])
+        return np.isin(np.arange(self.space.axes), [*self.places, *self.inner, *self.pushed, self.heading])
 
     def speed(self, moves: Floats) -> Floats:
         """(..., D) in typical moves -> (...) the length of the place's part."""
@@ -124,13 +128,15 @@ def measure_body(model: CheckedModel, origin: Floats) -> Body:
     straight &= ~(changes & ~passive).any(axis=1) | np.isin(np.arange(len(free)), turned[:1])
     counts = changes[straight].any(axis=0) & (straight | forgotten)
     counts &= np.count_nonzero(straight & ~counts) >= 2
-    places, inner = straight & ~counts, ~straight & ~counts & (np.arange(len(free)) != heading)
+    pushed = straight & ~counts & trials.idle
+    pushed &= (straight & ~counts & ~pushed).any()
+    places, inner = straight & ~counts & ~pushed, ~straight & ~counts & (np.arange(len(free)) != heading)
     body = Body(
         trials.space,
         trials.space.scales,
         rest,
         trim,
-        *map(np.flatnonzero, (places, inner, counts & forgotten)),
+        *map(np.flatnonzero, (places, inner, counts & forgotten, pushed)),
     )
     return trials.complete(replace(body, heading=heading, turned=turned))
 
@@ -151,6 +157,7 @@ class _Trials:
         jumps = (np.abs(np.abs(moves) - 2 * np.pi) < 1).any(axis=0) & (np.ptp(states, axis=0) < 2.1 * np.pi)
         self.space = replace(self.space, periods=np.where(jumps, 2 * np.pi, self.space.periods))
         self.space = replace(self.space, scales=_typical(self.space.difference(moves, 0 * moves), 1.0))
+        self.idle = (moves == 0).mean(axis=0) > BODY.idle
         some = slice(None, None, len(states) // BODY.trials + 1)
         self.states, self.tried = states[some], self.commands.reshape(len(states), -1)[some]
 
@@ -248,6 +255,7 @@ class _Trials:
         units, spans = _typical(moves, self.space.scales), _typical(states - body.rest, self.space.scales)
         for shared in map(list, (*body.turned, body.places)):
             units[shared], spans[shared] = np.linalg.norm(units[shared]), np.linalg.norm(spans[shared])
+        units[body.pushed] = units[body.places[:1]].sum()
         periods = self.space.periods.copy()
         if body.turned:
             periods[body.heading] = 2 * np.pi

@@ -111,8 +111,21 @@ class Motion:
         """(D, F) for each axis, the inputs that are its own moves and errors, and the constant."""
         axes = np.eye(self.body.space.axes, dtype=bool)
         commands = np.zeros((len(axes), len(self.body.trim)), bool)
-        own = np.hstack([*[commands, axes, axes] * (_LAGS + 1), commands, axes])
+        own = np.hstack(
+            [
+                *[commands, axes, axes] * (_LAGS + 1),
+                commands,
+                axes | axes[self.body.pushed].any(axis=0)[:, None],
+            ]
+        )
         return np.column_stack([np.pad(own, ((0, 0), (0, self.width - own.shape[1] - 1))), axes.any(axis=1)])
+
+    def pushes(self, inputs: Array) -> Bools:
+        """(N, F) -> (N,) whether the model moves any of the axes that are `pushed`."""
+        controls, axes = len(self.body.trim), self.body.space.axes
+        return np.asarray(
+            inputs[:, (_LAGS + 1) * (controls + 2 * axes) + controls + self.body.pushed].any(axis=1)
+        )
 
     def mirrored(self, inputs: Array, errors: Array) -> tuple[Array, Array]:
         """With the same steps of the robot's mirror image, if it has one. Three inputs tell which is the real one."""
@@ -179,6 +192,8 @@ class Motion:
             _describe(layout, path[step], commands[step], moves[step], inputs)
             if network:
                 errors = network(inputs)
+                if len(pushed := self.body.pushed):
+                    errors[:, pushed] *= self.pushes(inputs)[:, None]
             _advance(
                 layout, path[step], reached, costs[step], errors, largest, moves[step], inputs, path[step + 1]
             )
