@@ -6,6 +6,7 @@ import numpy as np
 
 from raycmax.common.arrays import Array, Bools, Floats, Ints
 from raycmax.common.background import pause
+from raycmax.planner.experience.step import links
 from raycmax.planner.model.body import Body
 from raycmax.planner.model.checked_model import CheckedModel
 from raycmax.planner.outcomes.control import recall
@@ -20,6 +21,12 @@ class _Constants(NamedTuple):
     """Contacts so many typical moves apart, and facing alike, are one."""
     alike: float = 0.8
     """The cosine of that."""
+    radii: tuple[float, float] = (4.0, 16.0)
+    task_share: float = 0.08
+    """How far a lone contact's obstacle is expected to reach: that share of the longest task, within these."""
+    least_lack: float = 0.05
+    blow: float = 1.0
+    """A step that lacks less than the first shows no direction. One that lacks the second has hit something new."""
     growth: float = 0.5
     """A patch's radius gains this share of the distance to the furthest contact that lines up with it."""
     fall_weight: float = 100.0
@@ -95,17 +102,44 @@ def passed(body: Body, rows: Array, clear: Array) -> Bools:
     return np.array([each.any() for each in near], bool)
 
 
+def _telling(met: Array, ways: Floats) -> tuple[Bools, Bools]:
+    """Which steps show an obstacle, given what they lack (N, W); and which lie the way that the robot was going.
+
+    In a run of steps along a wall, friction and rebounds take away from every direction.
+    """
+    lengths, telling = np.linalg.norm(ways, axis=1), met["fell"].copy()
+    vague = telling.copy()
+    for run in np.split(np.arange(len(met)), np.flatnonzero(links(met) < 0)[1:]):
+        faces = ways[:0]
+        for row in run[lengths[run] > MISHAPS.least_lack]:
+            cosines = faces @ ways[row] / lengths[row]
+            if not len(faces) or (lengths[row] > MISHAPS.blow and (np.abs(cosines) < MISHAPS.alike).all()):
+                faces, telling[row] = np.vstack([faces, ways[row] / lengths[row]]), True
+            telling[row] |= (cosines > (1 + MISHAPS.alike) / 2).any()
+        if not len(faces) and not met["arrived"][run[0]]:
+            telling[run[0]] = vague[run[0]] = True
+    return telling, vague
+
+
 def patches_of(model: CheckedModel, body: Body, met: Array, clear: Array) -> Patches | None:
     """From the steps that `met` something, and those that were `clear` of everything."""
     if not (len(met) and len(body.places)):
         return None
     expected = met["state"] + met["expected_move"]
     ways = lacks(model, body, expected, met["next_state"])
-    # A fall, or a touch that took nothing away, lies the way that the robot was going.
-    vague = met["fell"] | (np.linalg.norm(ways, axis=1) < 0.02)
+    telling, vague = _telling(met, ways)
     ways[vague] = met["expected_move"][vague][:, body.places] / body.unit
-    normals = ways / np.maximum(np.linalg.norm(ways, axis=1, keepdims=True), 1e-12)
+    if not len(met := met[telling]):
+        return None
+    normals = ways[telling] / np.maximum(np.linalg.norm(ways[telling], axis=1, keepdims=True), 1e-12)
     places = met["next_state"][:, body.places] / body.unit
+    # Nothing shows how large obstacles are here, but they tend to be in proportion to the task.
+    some = np.concatenate([met, clear])[:: 1 + len(clear) // MISHAPS.most]
+    steps_to_go = (
+        model.estimate(some["state"].copy(), some["goal"].copy())[0] if some["goal"].size else np.zeros(0)
+    )
+    way = steps_to_go[steps_to_go < np.inf].max(initial=0) / model.space.unit_cost * body.speeds[-1]
+    radius = float(np.clip(MISHAPS.task_share * way, *MISHAPS.radii))
     places -= (PATCHES.depth + 1) * normals * met["fell"][:, None]
 
     kinds = np.round(np.hstack([places / MISHAPS.same, normals / (2 - 2 * MISHAPS.alike) ** 0.5])) + 0.0
@@ -115,13 +149,11 @@ def patches_of(model: CheckedModel, body: Body, met: Array, clear: Array) -> Pat
     weights[met["fell"][kept]] = MISHAPS.fall_weight
     places, normals, steps = places[kept], normals[kept], met["number"][kept]
     offsets = places - places[:, None]
-    gaps, radii = np.linalg.norm(offsets, axis=2), np.full(len(kept), PATCHES.radius)
+    gaps, radii = np.linalg.norm(offsets, axis=2), np.full(len(kept), radius)
     askew = np.abs((offsets * normals[:, None]).sum(axis=2))
     lined_up = (normals @ normals.T > MISHAPS.alike) & (askew < 1 + 0.3 * gaps)
     for _ in range(2):
-        radii = PATCHES.radius + MISHAPS.growth * (gaps * (lined_up & (gaps < 4 * radii[:, None]))).max(
-            axis=1
-        )
+        radii = radius + MISHAPS.growth * (gaps * (lined_up & (gaps < 3 * radii[:, None]))).max(axis=1)
 
     starts, ends = (clear[name][:, body.places] / body.unit for name in ("state", "next_state"))
     edges, stands = np.zeros((len(kept), 2 * len(body.places), len(body.places))), np.ones(len(kept), bool)

@@ -36,7 +36,6 @@ class _Constants(NamedTuple):
     """For each step that is left when a plan crashes beyond its goal, where the robot may well roll on."""
     cornered: float = 12.0
     room: tuple[float, ...] = (1.0, 2.0, 3.0, 4.5)
-    collision: float = 40.0
     change: float = 0.1
     jerk: float = 0.3
     """For the squares of a command's first and second differences."""

@@ -12,13 +12,9 @@ from raycmax.common.arrays import Floats, Ints, compiled
 
 
 class _Constants(NamedTuple):
-    radius: float = 4.0
-    """How far a lone contact's obstacle is expected to reach."""
     front: float = 0.5
     depth: float = 1.5
     """A move is charged for its way inwards, from so far in front of the patch to so far behind it."""
-    sure: float = 0.15
-    """In radii. So near the contact, nothing but a passage opens it."""
 
 
 PATCHES = _Constants()

@@ -1,18 +1,19 @@
 """The solver for continuous controls: it improves a smooth trajectory by sampling, through the outcome model."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import ClassVar, NamedTuple
 
 import numpy as np
 
 from raycmax.common.arrays import Array, Floats
 from raycmax.planner.control.detours import Detours, survey, target_of
-from raycmax.planner.control.pricing import PRICING, Pricing
+from raycmax.planner.control.pricing import Pricing
 from raycmax.planner.control.sampling import fitted_to, recombined, smoothed, varied
 from raycmax.planner.model.body import Body
 from raycmax.planner.outcomes.control import ControlOutcomes
 from raycmax.planner.outcomes.feedback import Feedback
-from raycmax.planner.outcomes.model import Boldness
+from raycmax.planner.outcomes.model import Boldness, Prices
 from raycmax.planner.outcomes.motion import Rollouts
 from raycmax.planner.search.plan import Plan
 from raycmax.planner.solvers.solver import Solver
@@ -28,6 +29,8 @@ class _Constants(NamedTuple):
     fresh: int = 6
     follow: float = 0.75
     least_speed: float = 0.7
+    collision: float = 2.0
+    """In tasks. A wall that was met is dearer than any likely way round it."""
     settling: float = 2.0
     """Beyond the least, it looks ahead for so many times the steps that it takes to stop."""
 
@@ -48,7 +51,6 @@ class Foresight(NamedTuple):
 class TrajectorySolver(Solver):
     """The actions of its plans are commands (N, U)."""
 
-    default_collision: ClassVar[float] = 2 * PRICING.collision
     repeatable: ClassVar[bool] = False
 
     @property
@@ -59,6 +61,11 @@ class TrajectorySolver(Solver):
     @property
     def body(self) -> Body:
         return self.outcomes.body
+
+    @cached_property
+    def prices(self) -> Prices:
+        frame, given = self.belief.frame, self.settings.collision_cost
+        return Prices(0.0, TRAJECTORY.collision * frame.clip if given is None else given, 0.0)
 
     @property
     def needs_guidance(self) -> bool:
