@@ -11,7 +11,7 @@ import numpy as np
 from raycmax.common.arrays import Array
 from raycmax.driver.agents import AGENTS, DEFAULT_AGENT, make_strategy
 from raycmax.driver.core.controller import Controller
-from raycmax.driver.rehearsal import rehearse
+from raycmax.driver.rehearsal import rehearse, rehearse_controls
 from raycmax.driver.settings import AgentSettings
 from raycmax.planner.model.calibration import snapped
 from raycmax.planner.search.lockstep import Limits
@@ -40,7 +40,11 @@ def compile_everything(
     controller.strategy.warm_up(controller.context)
 
     choices = tuple((setting, controller.settings[setting]) for setting in _CHOICES_OF_CODE)
-    _rehearse_once(make_agent, name if name in AGENTS else DEFAULT_AGENT, choices, space.axes, space.actions)
+    if model.bounds:
+        rehearse_controls(make_agent, model.raw, controller.origin, goal)
+    else:
+        known = name if name in AGENTS else DEFAULT_AGENT
+        _rehearse_once(make_agent, known, choices, space.axes, space.actions)
     if controller.cycle:
         # A full collection walks all that PyTorch and Numba have imported, which takes longer than a cycle.
         gc.unfreeze()  # or earlier agents would never be collected

@@ -11,6 +11,7 @@ import numpy as np
 
 from raycmax.common.arrays import Array, Bools, Floats
 from raycmax.common.errors import Stuck
+from raycmax.planner.outcomes.trust import TRUST
 
 World = Literal["walled", "hurried", "slippery", "continuous"]
 _TRIPS, _STEPS = 3, 20
@@ -70,3 +71,16 @@ def _move(world: World, model: ToyModel, state: Array, action: int, rng: np.rand
     reached: Array = state + move
     blocked = abs(reached[0] - _WALL) < 0.6 and len(state) > 1 and abs(reached[1]) < 1.5
     return state if blocked or not model.is_valid(reached) else reached
+
+
+def rehearse_controls(make_agent: Callable[..., Any], model: Any, start: Floats, goal: Array) -> None:
+    """With the user's own model, whose robot falls a little short of it and then bumps into something."""
+    with make_agent(model) as agent, suppress(Stuck):
+        state, stopped = start, 2 * TRUST.reaction
+        for step in range(stopped + 2):
+            if (control := agent.act(state, goal)) is None:
+                return
+            reached, costs = model.checked_step(state[None], control[None])
+            move = agent.context.model.space.difference(reached[0], state) if costs[0] < np.inf else 0
+            agent.observe(state, control, None, state := state + 0.9 * move, collided=step == stopped)
+        agent.strategy.warm_up(agent.context)

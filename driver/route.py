@@ -1,12 +1,13 @@
 """A plan as a path follower gets it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
-from raycmax.common.arrays import Array, Floats, Ints
+from raycmax.common.arrays import Array, Floats
 from raycmax.common.errors import InputError, Stuck
 from raycmax.planner.agents.strategy import AgentContext
+from raycmax.planner.outcomes.control import ControlOutcomes
 from raycmax.planner.search.plan import Plan
 
 
@@ -16,20 +17,22 @@ class Route:
 
     states: Array
     """(N + 1, D), from the given state on."""
-    actions: Ints
-    """(N,)"""
+    actions: Array
+    """(N,) indices, or (N, U) continuous controls."""
     cost: float
     """The expected cost to the goal, with any surcharges."""
     complete: bool
     """False if it stops short of the goal: after a move whose outcome the search does not predict, or
     where the search ran out of expansions."""
+    pose_axes: tuple[int, ...] = field(default=(), repr=False)
+    """Those that hold x, y and any yaw, where the states have more."""
 
     def poses(self) -> Floats:
         """(N + 1, 3) x, y and a yaw from −π to π, for states (x, y, yaw) or (x, y).
 
         States without a yaw face the next place, and the last one keeps the direction in which it arrived.
         """
-        states = self.states.astype(float)
+        states = self.states[:, self.pose_axes or slice(None)].astype(float)
         if states.shape[1] not in (2, 3):
             raise InputError(f"poses need states (x, y) or (x, y, yaw), not of {states.shape[1]} axes")
         if states.shape[1] == 3:
@@ -43,6 +46,14 @@ def route_of(plan: Plan, context: AgentContext) -> Route:
     """A last move that the search left open ends where it last did, or else where the model says."""
     if plan.cost == np.inf:
         raise Stuck("every way on ends in a dead end")
+    if isinstance(outcomes := context.belief.outcomes, ControlOutcomes):
+        body, bounds = outcomes.body, context.model.bounds
+        assert bounds
+        controls = bounds.controls(
+            plan.actions[: len(plan.states) - 1].reshape(-1, len(bounds)).astype(float)
+        )
+        axes = (*body.turned[0], body.heading) if body.turned else tuple(body.places[:2].tolist())
+        return Route(plan.states, controls, plan.cost, plan.complete, axes)
     states, last_action = plan.states, int(plan.actions[-1])
     if last_action >= 0:
         pairs, row = context.experience.pairs, context.experience.row(states[-1], last_action)

@@ -11,7 +11,7 @@ from raycmax.learner.outcomes.fitter import Evidence
 from raycmax.learner.outcomes.lattice import Lattice
 from raycmax.planner.experience.localise import Localiser
 from raycmax.planner.experience.step import Step
-from raycmax.planner.model.body import measure_body
+from raycmax.planner.model.trials import measure_body
 
 
 def judge_again(evidence: Evidence, goal: Floats | None) -> None:

@@ -12,6 +12,7 @@ from raycmax.planner.experience.sensed import Geometry, Sensed
 from raycmax.planner.model.checked_model import CheckedModel, as_points
 from raycmax.planner.model.members import Members, called
 from raycmax.planner.model.raster import Raster
+from raycmax.planner.model.trials import measure_body
 
 _LATTICE_BLUR = 0.15
 """In steps. Among integer states, readings this near each other name the same cell."""
@@ -98,6 +99,11 @@ class Senses:
         """The length of a move in the workspace: a typical one, or among integers the shortest."""
         assert self._surroundings
         model, origin = self._surroundings
+        if model.bounds:  # from rest, the first moves are tiny
+            body = measure_body(model, origin)
+            ends = Geometry(axes).places(model, origin + np.diag(body.units)[body.places])
+            if length := np.linalg.norm(ends - Geometry(axes).places(model, origin), axis=1).max(initial=0):
+                return float(length)
         next_states, costs = model.successors(origin[None])
         places = Geometry(axes).places(model, np.concatenate([origin[None], next_states[costs < np.inf]]))
         lengths = np.linalg.norm(places - places[0], axis=1)

@@ -1,7 +1,7 @@
 """The `AgentContext` that strategies and value learners are lent."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -21,7 +21,7 @@ from raycmax.planner.search.budget import Budget
 from raycmax.planner.search.forest import SearchResult
 from raycmax.planner.search.lockstep import Limits
 from raycmax.planner.search.lookahead import Frame, Rule, View
-from raycmax.planner.snapshot import Snapshot
+from raycmax.planner.snapshot import Item, Job, Result, Snapshot
 from raycmax.planner.solvers.practice import Session
 
 
@@ -67,6 +67,9 @@ class Context:
 
     def snapshot(self, **overrides: Any) -> Snapshot:
         return self.belief.snapshot(**{**self._strategy.parts(), **overrides})
+
+    def share_out(self, job: Job[Item, Result], items: Sequence[Item]) -> list[Result]:
+        return self.trainer.pool.map(job, items, self.snapshot())
 
     def view(self, rule: Rule) -> View:
         return View(self._scaling.raw_model, self.snapshot(), rule)

@@ -214,11 +214,10 @@ class Controller:
             )
         if goal is not None:
             self._pursue(self.locate(measured), goal)
-        whose = {"trip": self.trip, "index": self.learner.log.next_index(0)}
-        outcome = cost, measured_next, self.goal, terminated
+        rest = cost, measured_next, self.goal, terminated, self.trip, self.learner.log.next_index(0)
         if isinstance(action, np.ndarray):
-            return compare_control(self.model, self.learner.belief, measured, action, *outcome, **whose)
-        return self.localiser.step(self.model, measured, action, *outcome, **whose)
+            return compare_control(self.model, self.learner.belief, measured, action, *rest)
+        return self.localiser.step(self.model, measured, action, *rest)
 
     def learn(self, step: Step) -> None:
         """If this is broken off, it may be called again."""
@@ -328,6 +327,8 @@ class Controller:
     def _plan(self, state: Floats, goal: Array, keep_goal: bool) -> Plan:
         if keep_goal and self.goal is not None and not np.array_equal(goal, self.goal):
             self.fit(urgent=True)
+            if self.model.bounds:  # its solver notes nothing of a goal
+                return self.strategy.route(self.context, state, goal.astype(np.float64), _ROUTE_LIMITS)
             snapshot = self.context.snapshot(frame=self.scaling.frame_for(goal))
             job = replace(self.strategy.lookahead(self.context), limits=_ROUTE_LIMITS)
             plan = Plan.of(job(self.shared, snapshot, (state[None], goal[None].astype(np.float64))))

@@ -13,7 +13,7 @@ from raycmax.planner.outcomes.motion import MOTION, Motion
 
 
 class _Constants(NamedTuple):
-    count: int = 64
+    turns: int = 64
     steps: int = 12
     """For which a command is held, so that the turn is steady."""
     throttle: float = 0.25
@@ -38,9 +38,8 @@ class Anchors(NamedTuple):
 def slow_turns(model: CheckedModel, motion: Motion) -> Anchors:
     """`motion` corrects nothing. There are none for a robot without a heading."""
     body, rng = motion.body, np.random.default_rng(0)
-    assert body.steering is not None
     assert model.bounds
-    changes = rng.uniform(-1, 1, (ANCHORS.count, len(body.trim))) - body.trim
+    changes = rng.uniform(-1, 1, (ANCHORS.turns, len(body.trim))) - body.trim
     steered = changes @ np.outer(body.steering[0], body.steering[0])
     commands = (body.trim + steered + ANCHORS.throttle * (changes - steered)).clip(-1, 1)
     memory = np.zeros((MOTION.lags + 1, len(body.trim) + 2 * body.space.axes), np.float32)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.optimize import nnls
 
-from raycmax.common.arrays import Array, Bools, compiled
+from raycmax.common.arrays import Array, Bools, Floats, compiled
 from raycmax.planner.experience.step import links
 from raycmax.planner.model.body import Body
 from raycmax.planner.model.checked_model import CheckedModel
@@ -26,6 +26,13 @@ class _Constants(NamedTuple):
     first_weight: int = 5
     """That counts as so many checks."""
     manners: int = 160
+    """That stand for all which were tried."""
+    surprise: float = 1.5
+    least_surprise: float = 0.1
+    """A place is distrusted after a miss of that many times the uncertainty plus this many typical moves."""
+    surprises: int = 100
+    fall: float = 4.0
+    """What each crash near a place adds to the factor on its uncertainty. That is never forgotten."""
 
 
 CALIBRATION = _Constants()
@@ -38,6 +45,8 @@ class Checks(NamedTuple):
     """(N, K, D) in typical moves."""
     strains: Array
     """(N, Q) the mean of those that were expected."""
+    places: Floats
+    """(N, W) half way, in typical moves."""
 
     def joined(self, later: "Checks") -> "Checks":
         return Checks(*(np.concatenate(both)[-CALIBRATION.kept :] for both in zip(self, later, strict=True)))
@@ -59,10 +68,15 @@ def check(
     expected = motion.roll(model, rows["state"][steps[0]], memories[steps[0]], commands)
     misses = np.abs(body.space.difference(rows["next_state"][steps], expected.states[1:])) / body.units
     misses[..., body.places] = body.speed(misses)[..., None]
-    return Checks(misses.swapaxes(0, 1).astype(np.float32), strains(body, expected.manners).mean(axis=0))
+    return Checks(
+        misses.swapaxes(0, 1).astype(np.float32),
+        strains(body, expected.manners).mean(axis=0),
+        rows["state"][steps[len(steps) // 2]][:, body.places] / body.unit,
+    )
 
 
-def calibrated(body: Body, checks: Checks, tried: Array | None) -> Trust:
+def calibrated(body: Body, checks: Checks, tried: Array | None, falls: Floats) -> Trust:
+    """`falls` (M, W) are the places from which the robot was about to crash into what the model knows."""
     count, weights = len(checks.misses), np.zeros(checks.strains.shape[1])
     errors = CALIBRATION.first_error * np.arange(1, TRUST.reaction + 1)[:, None] * np.ones(body.space.axes)
     weights[1] = 1.0
@@ -80,7 +94,15 @@ def calibrated(body: Body, checks: Checks, tried: Array | None) -> Trust:
         ratios = checks.misses[recent] / (felt[recent] @ weights)[:, None, None]
         share = CALIBRATION.first_weight / (CALIBRATION.first_weight + count)
         errors = share * errors + (1 - share) * np.quantile(ratios, CALIBRATION.coverage, axis=0)
-    return Trust(body, weights, np.maximum.accumulate(errors), tried)
+    errors = np.maximum.accumulate(errors)
+    bounds = (checks.strains @ weights) * errors[-1, body.places[:1]].sum() + CALIBRATION.least_surprise
+    times = checks.misses[:, -1, body.places[:1]].sum(axis=1) / bounds
+    worst = np.argsort(-times)[: min(np.count_nonzero(times > CALIBRATION.surprise), CALIBRATION.surprises)]
+    repeats = (np.linalg.norm(falls[:, None] - falls, axis=2) < TRUST.surprise_radius).sum(axis=1)
+    fatal = np.column_stack([falls, CALIBRATION.fall * repeats])
+    return Trust(
+        body, weights, errors, tried, np.vstack([np.column_stack([checks.places, times])[worst], fatal])
+    )
 
 
 def covering(tried: Array, manners: Array) -> Array:

@@ -16,8 +16,9 @@ from raycmax.learner.outcomes.calibration import Checks, calibrated, check, cove
 from raycmax.learner.outcomes.fitter import Evidence, Fitter, News
 from raycmax.learner.outcomes.network import new_network, regressed, trained
 from raycmax.planner.experience.step import Step
-from raycmax.planner.model.body import Body, measure_body
+from raycmax.planner.model.body import Body
 from raycmax.planner.model.checked_model import CheckedModel
+from raycmax.planner.model.trials import measure_body
 from raycmax.planner.outcomes.control import ControlOutcomes, recall
 from raycmax.planner.outcomes.motion import MOTION, Motion, Network
 from raycmax.planner.outcomes.trust import TRUST, manner, strains, with_mirror_images
@@ -125,7 +126,11 @@ def _nothing_learned(body: Body) -> _Learned:
     moves = np.zeros((0, body.space.axes), np.float32)
     manners = manner(body, np.zeros((0, len(body.trim))), moves, moves)
     sample = _Sample(np.zeros(0, np.int64), np.zeros((0, Motion(body).width), np.float32), moves, manners)
-    checks = Checks(np.zeros((0, TRUST.reaction, body.space.axes), np.float32), strains(body, manners))
+    checks = Checks(
+        np.zeros((0, TRUST.reaction, body.space.axes), np.float32),
+        strains(body, manners),
+        np.zeros((0, len(body.places))),
+    )
     return _Learned(0, sample, checks, manners, None)
 
 
@@ -220,7 +225,12 @@ def _concluded(
     learned: _Learned, body: Body, model: CheckedModel, settings: PlannerSettings, rows: Array
 ) -> ControlOutcomes:
     pause()
-    trust = calibrated(body, learned.checks, None if "novelty" in settings.switch_off else learned.tried)
+    trust = calibrated(
+        body,
+        learned.checks,
+        None if "novelty" in settings.switch_off else learned.tried,
+        mishaps.approaches(model, body, rows),
+    )
     outcomes = ControlOutcomes(_motion(body, learned.network, learned.sample), trust)
     if "obstacles" in settings.switch_off or not (rows["contact"] | rows["fell"]).any():
         return outcomes

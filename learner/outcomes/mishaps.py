@@ -12,6 +12,7 @@ from raycmax.planner.model.checked_model import CheckedModel
 from raycmax.planner.outcomes.control import recall
 from raycmax.planner.outcomes.motion import MOTION, Motion
 from raycmax.planner.outcomes.patches import PATCHES, Patches
+from raycmax.planner.outcomes.trust import TRUST
 
 
 class _Constants(NamedTuple):
@@ -77,6 +78,16 @@ def unforeseen(model: CheckedModel, body: Body, rows: Array) -> Bools:
     around = np.eye(body.space.axes)[body.places] * body.unit / 2
     ends = rows["next_state"][:, None] + np.vstack([np.zeros(body.space.axes), around, -around])
     return np.asarray(model.is_valid(ends).all(axis=1))
+
+
+def approaches(model: CheckedModel, body: Body, rows: Array) -> Floats:
+    """(M, W) in typical moves, where the robot was shortly before each crash that was its motion's fault."""
+    if not len(falls := np.flatnonzero(rows["fell"])):
+        return np.zeros((0, len(body.places)))
+    falls, previous = falls[~unforeseen(model, body, rows[falls])], links(rows)
+    for _ in range(TRUST.reaction // 2):
+        falls = np.where(previous[falls] < 0, falls, previous[falls])
+    return np.asarray(rows["state"][falls][:, body.places] / body.unit)
 
 
 def excesses(manners: Array, fatal: Array) -> tuple[Floats | None, Bools]:
@@ -172,7 +183,7 @@ def patches_of(model: CheckedModel, body: Body, met: Array, clear: Array) -> Pat
                 edge[:] = asides[np.square(asides).sum(axis=1).argmin()]
                 asides = asides[asides @ edge < 0.5 * (edge @ edge)]
     return (
-        Patches(*(each[stands] for each in (steps, places, normals, radii, weights, edges)))
+        Patches._make(each[stands] for each in (steps, places, normals, radii, weights, edges))
         if stands.any()
         else None
     )

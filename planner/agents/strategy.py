@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass, field
-from typing import Any, ClassVar, Literal, Protocol, TypeVar
+from typing import Any, ClassVar, Literal, Protocol
 
 import numpy as np
 
@@ -21,9 +21,8 @@ from raycmax.planner.search.lockstep import Limits
 from raycmax.planner.search.lookahead import Frame, Lookahead, Rule, View
 from raycmax.planner.search.plan import Plan
 from raycmax.planner.settings import PlannerSettings
+from raycmax.planner.snapshot import Item, Job, Result
 from raycmax.planner.solvers.practice import Session
-
-Result = TypeVar("Result")
 
 
 class Slices(Protocol):
@@ -66,6 +65,9 @@ class AgentContext(Protocol):
     @property
     def planning(self) -> Slices:
         """For searches that may last several cycles."""
+
+    def share_out(self, job: Job[Item, Result], items: Sequence[Item]) -> list[Result]:
+        """Run a job on each item with a snapshot of the belief, on the workers if there are any."""
 
     def view(self, rule: Rule) -> View:
         """The model as the rule sees it now."""

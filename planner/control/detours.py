@@ -7,6 +7,7 @@ moves, on a grid of W axes.
 import heapq
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -20,14 +21,15 @@ from raycmax.planner.outcomes.patches import Patches
 
 
 class _Constants(NamedTuple):
-    cells: tuple[int, ...] = (0, 0, 14_000, 40_000)
+    cells: dict[int, int] = {2: 14_000, 3: 40_000}  # noqa: RUF012
     """By the number of axes. With more, no grid is fine enough."""
     padding: float = 0.8
     least_padding: float = 20.0
     """Around the robot and the goal: that share of their distance, and at least so many moves."""
-    growths: int = 3
-    """How often that is trebled while no way is found."""
+    growth: float = 3.0
+    """By which that is multiplied for a grid that has held no way."""
     headings: int = 4
+    """Under which the robot is tried in each place."""
     wall: float = 1e4
     """The length that a cell's way through a wall counts for."""
     beside_wall: float = 1.5
@@ -35,6 +37,7 @@ class _Constants(NamedTuple):
 
 
 DETOURS = _Constants()
+_WALL = DETOURS.wall
 Validity = Callable[[Floats], Bools]
 
 
@@ -49,7 +52,7 @@ class Grid:
         cell = float((np.prod(high - low) / DETOURS.cells[len(low)]) ** (1 / len(low)))
         return cls(low, cell, tuple(int(size) + 2 for size in (high - low) / cell))
 
-    @property
+    @cached_property
     def points(self) -> Floats:
         """(N, W)"""
         return self.corner + self.cell * np.indices(self.shape).reshape(len(self.shape), -1).T
@@ -71,9 +74,11 @@ class Detours:
     """(W, N) the length, in cells, of the way from each point to the next along each axis, by the model alone."""
     lengths: Floats
     """(N,) of the ways to the target."""
+    enclosed: bool
+    """The model has walls all round, so a larger grid would hold no further way."""
 
     def __call__(self, places: Floats) -> Floats:
-        """(B, W) -> (B,)"""
+        """(B, W) -> (2, B) the lengths of the straight ways, and how much longer the real ones are."""
         grid = self.grid
         return _detours(
             np.ascontiguousarray(places),
@@ -115,60 +120,49 @@ def _at(body: Body, places: Floats) -> Floats:
     return states
 
 
-def target_of(model: CheckedModel, body: Body, state: Floats, goal: Floats) -> Floats | None:
-    """(W,) the goal's place, if it has one on so few axes. It gives a state's first axes, or a place's."""
-    if (
-        len(body.places) >= len(DETOURS.cells)
-        or not DETOURS.cells[len(body.places)]
-        or len(goal) < len(body.places)
-    ):
-        return None
-    there = np.tile(body.rest, (2, 1))
-    there[0, : len(goal)], there[1, body.places] = goal[: len(state)], goal[: len(body.places)]
-    values = model.estimate(np.vstack([there, state]), np.tile(goal, (3, 1)))
-    fits = values[1][:2] | (values[0][:2] < 0.2 * values[0][2])
-    return there[fits.argmax(), body.places] / body.unit if fits.any() else None
-
-
-def survey(body: Body, is_valid: Validity, place: Floats, target: Floats) -> Detours:
-    """On a grid that holds a way between the two, if there is one nearby, and no more than the room that they are in."""
+def survey(body: Body, is_valid: Validity, place: Floats, target: Floats, growths: int) -> Detours:
+    """The model's own walls around two places. In a small room, the grid is made to fit."""
     ends = np.array([place, target])
     padding = max(DETOURS.padding * float(np.linalg.norm(place - target)), DETOURS.least_padding)
-    for growth in range(DETOURS.growths + 1):
-        low, high = ends.min(axis=0) - padding * 3**growth, ends.max(axis=0) + padding * 3**growth
-        found, free = _surveyed(body, is_valid, Grid.over(low, high), target)
-        room = np.vstack([found.grid.points[free], ends])
-        least, most = room.min(axis=0) - found.grid.cell, room.max(axis=0) + found.grid.cell
-        if np.prod(most - least) < np.prod(high - low) / 2:
-            found = _surveyed(body, is_valid, Grid.over(least, most), target)[0]
-        if not found.is_walled_in(place) or ((least > low).all() and (most < high).all()):
-            break
-    return found
+    low, high = (
+        ends.min(axis=0) - padding * DETOURS.growth**growths,
+        ends.max(axis=0) + padding * DETOURS.growth**growths,
+    )
+    grid = Grid.over(low, high)
+    room = np.vstack([grid.points[free := _are_free(body, is_valid, grid.points)], ends])
+    least, most = room.min(axis=0) - grid.cell, room.max(axis=0) + grid.cell
+    if np.prod(most - least) < np.prod(high - low) / 2:
+        grid = Grid.over(least, most)
+        free = _are_free(body, is_valid, grid.points)
+    enclosed = bool((least > low).all() and (most < high).all())
+    return Detours(grid, target, _walls(body, is_valid, grid, free), np.empty(0), enclosed)
 
 
-def _surveyed(body: Body, is_valid: Validity, grid: Grid, target: Floats) -> tuple[Detours, Bools]:
-    def free(places: Floats) -> Bools:
-        """Under any heading."""
-        valid, states = np.zeros(len(places), bool), _at(body, places)
+def _are_free(body: Body, is_valid: Validity, places: Floats) -> Bools:
+    """(N, W) -> (N,) under any heading."""
+    free = np.zeros(len(places), bool)
+    for part in slices(len(places), 4096):
+        valid, states = free[part], _at(body, places[part])
         for _ in range(DETOURS.headings if body.turned else 1):
-            valid[~valid] = is_valid(states[~valid]) if not valid.all() else []
+            if not valid.all():
+                valid[~valid] = is_valid(states[~valid])
             states[:, body.heading] += np.pi / DETOURS.headings
-        return valid
+    return free
 
+
+def _walls(body: Body, is_valid: Validity, grid: Grid, free: Bools) -> Floats:
     points, axes = grid.points, len(grid.shape)
-    open_ = np.concatenate([free(points[part]) for part in slices(len(points), 8192)])
     # A wall may be thinner than a cell, but hardly than half a move.
     looks, passable = int(np.clip(2 * grid.cell, 1, 3)), np.zeros((axes, len(points)), bool)
     for axis, step in enumerate(grid.cell * np.eye(axes)):
-        passable[axis] = open_ & np.roll(open_.reshape(grid.shape), -1, axis).ravel()
+        passable[axis] = free & np.roll(free.reshape(grid.shape), -1, axis).ravel()
         for share in np.arange(1, looks + 1) / (looks + 1):
             pause()
-            passable[axis, passable[axis]] = free(points[passable[axis]] + share * step)
+            passable[axis, passable[axis]] = _are_free(body, is_valid, points[passable[axis]] + share * step)
     beside = ~passable.all(axis=0)
     for axis in range(axes):
         beside |= ~np.roll(passable[axis].reshape(grid.shape), 1, axis).ravel()
-    walls = np.where(passable, np.where(beside, DETOURS.beside_wall, 1.0), DETOURS.wall)
-    return Detours(grid, target, walls, _spread(grid, target, walls)), open_
+    return np.where(passable, np.where(beside, DETOURS.beside_wall, 1.0), DETOURS.wall)
 
 
 def _spread(grid: Grid, target: Floats, ways: Floats) -> Floats:
@@ -235,8 +229,8 @@ def _detours(
     places: Floats, target: Floats, corner: Floats, cell: float, shape: Ints, lengths: Floats
 ) -> Floats:
     """Between the corners of each place's cell. Those in a wall do not count, and those behind one draw no one in."""
-    axes, found = len(shape), np.zeros(len(places))
-    values, weights, wall = np.empty(2**axes), np.empty(2**axes), DETOURS.wall * cell / 2
+    axes, found = len(shape), np.zeros((2, len(places)))
+    values, weights, wall = np.empty(2**axes), np.empty(2**axes), _WALL * cell / 2
     for row in range(len(places)):
         straight = 0.0
         for index in range(2**axes):
@@ -256,5 +250,8 @@ def _detours(
         for index, value in enumerate(values):
             if value < least + wall:
                 total, weight = total + weights[index] * max(value, most - 8 * cell), weight + weights[index]
-        found[row] = total / weight - np.sqrt(straight)
+        found[1, row] = total / weight - np.sqrt(straight)
+        for axis in range(axes):
+            found[0, row] += (places[row, axis] - target[axis]) ** 2
+        found[0, row] = np.sqrt(found[0, row])
     return found

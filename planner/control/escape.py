@@ -1,21 +1,24 @@
-"""A* through the outcome model, over basic controls that are held: the way out where sampling finds no progress."""
+"""A* through the outcome model, over basic controls that are held: the way on where sampling finds none."""
 
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from raycmax.common.arrays import Bools, Floats
-from raycmax.planner.control.pricing import PRICING, Pricing
+from raycmax.planner.control.foresight import Foresight
+from raycmax.planner.control.pricing import Pricing
+from raycmax.planner.control.risks import RISKS, Surroundings
 from raycmax.planner.model.space import Space
 from raycmax.planner.search.lockstep import NO_LEAVES, Limits, search
+from raycmax.planner.snapshot import Snapshot
 
 
 class _Constants(NamedTuple):
-    holds: tuple[int, ...] = (4, 2, 8)
-    """Steps for which a control is held. Searches take these in turn."""
-    expansions: int = 1500
-    """Of the first search. Each that fails doubles it."""
+    holds: tuple[int, ...] = (2, 6)
+    """Steps for which a control is held: few to manoeuvre, and many to see far. Each has a search of its own."""
+    expansions: int = 600
+    """Of a first search. Each further one without progress has three times as many."""
     width: int = 48
     weight: float = 2.0
     longest: int = 160
@@ -25,13 +28,33 @@ class _Constants(NamedTuple):
 ESCAPE = _Constants()
 
 
-class Route(NamedTuple):
+class Way(NamedTuple):
     commands: Floats
     """(T, U)"""
     complete: bool
-    exhausted: bool
-    """The search ran out of states."""
+    cost: float
     expansions: int
+
+
+@dataclass(frozen=True, eq=False)
+class WaySearch:
+    """The job that searches from a state, for one of the `holds`. It may end short of the goal."""
+
+    state: Floats
+    goal: Floats
+    foresight: Foresight
+    collision: float
+    expansions: int
+
+    def __call__(self, model: Any, snapshot: Snapshot, hold: int) -> Way:
+        parts = snapshot.parts
+        around = Surroundings(parts["frame"].checked(model), parts["outcomes"], parts["sensed"], 0)
+        graph = _HeldControls(Pricing(around, self.goal, self.foresight, self.collision), hold)
+        limits = Limits(self.expansions, ESCAPE.width, targets=False)
+        found = search(graph, self.state[None], self.goal[None], limits, cells=graph.space.lattice)
+        assert around.model.bounds
+        commands = around.model.bounds.basics[found.route_actions[:-1]].repeat(hold, axis=0)[: ESCAPE.longest]
+        return Way(commands, bool(found.reached_goal[0]), float(found.values[0]), int(found.expansions[0]))
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,44 +64,23 @@ class _HeldControls:
 
     @property
     def space(self) -> Space:
-        body = self.pricing.outcomes.body
+        body = self.pricing.around.outcomes.body
         return replace(body.space, resolution=body.units * self.hold / 2)
 
     def expand(self, states: Floats, goals: Floats) -> tuple[Floats, Floats, Floats]:
-        pricing = self.pricing
-        rollouts = pricing.outcomes.hold_basics(pricing.model, states, self.hold)
-        risks, arrived = pricing.risks(rollouts, planned=False), pricing.values(rollouts.states[1:])[1]
-        prices = (
-            rollouts.costs
-            + PRICING.near * pricing.unit_cost * risks.nearness
-            + pricing.collision * risks.collisions
-        )
+        pricing, around = self.pricing, self.pricing.around
+        rollouts = around.outcomes.hold_basics(around.model, states, self.hold)
+        # Held controls are jerky, and sampling smooths them, so their uncertainty is not charged.
+        risks = around.risks(rollouts, RISKS.backup)._replace(widths=np.zeros(1))
+        prices = np.where(risks.crashes, np.inf, pricing.prices(rollouts, risks))
+        arrived = pricing.estimate(rollouts.states[1:])[1]
         last = (
             np.where(arrived.any(axis=0), arrived.argmax(axis=0), self.hold - 1),
             np.arange(arrived.shape[1]),
         )
-        costs = np.where(risks.crashes, np.inf, prices).cumsum(axis=0)[last].clip(1e-9 * pricing.unit_cost)
-        return (
-            rollouts.states[1:][last].reshape(len(states), -1, states.shape[1]),
-            costs.reshape(len(states), -1),
-            NO_LEAVES,
-        )
+        costs = prices.cumsum(axis=0)[last].clip(1e-9 * pricing.unit_cost).reshape(len(states), -1)
+        return rollouts.states[1:][last].reshape(*costs.shape, -1), costs, NO_LEAVES
 
     def evaluate(self, states: Floats, goals: Floats) -> tuple[Floats, Bools]:
         values, arrived = self.pricing.values(states)
         return ESCAPE.weight * values, arrived
-
-
-def find_route(pricing: Pricing, state: Floats, attempt: int, most_expansions: int) -> Route:
-    """To the goal, or to the most promising state that it has come to."""
-    assert pricing.model.bounds
-    graph = _HeldControls(pricing, ESCAPE.holds[attempt % len(ESCAPE.holds)])
-    limits = Limits(min(most_expansions, ESCAPE.expansions << attempt), ESCAPE.width, targets=False)
-    found = search(graph, state[None], pricing.goal[None], limits, cells=graph.space.lattice)
-    commands = pricing.model.bounds.basics[found.route_actions[:-1]].repeat(graph.hold, axis=0)
-    return Route(
-        commands[: ESCAPE.longest],
-        bool(found.reached_goal[0]),
-        bool(found.values[0] == np.inf),
-        int(found.expansions[0]),
-    )

@@ -1,42 +1,15 @@
 """What a model of continuous controls shows of its robot: where it is, how it rests, and how it stops.
 
-Nothing is declared, so all of it is found by trying the model. D is the state's axes, U the controls and W the
-axes of the place.
+D is the state's axes, U the controls and W the axes of the place.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field
 from functools import cached_property
-from itertools import product
-from typing import NamedTuple
 
 import numpy as np
 
 from raycmax.common.arrays import Bools, Floats, Ints
-from raycmax.planner.model.checked_model import CheckedModel
 from raycmax.planner.model.space import Space
-
-
-class _Constants(NamedTuple):
-    trials: int = 96
-    trial_steps: int = 32
-    """Random drives, which show how far each axis moves."""
-    switching: float = 0.12
-    """The chance a step that one of them takes another command."""
-    settling: int = 6
-    """Steps in which a shifted axis must leave a robot at rest as it is."""
-    unchanged: float = 0.02
-    """In typical moves."""
-    idle: float = 0.6
-    """The share of the trials' steps on which an axis that is only pushed lies still."""
-    turn: float = 0.7
-    """Radians by which a robot is turned, to see whether its moves turn with it."""
-    effort: float = 0.3
-    """The regulator's price for a command. With less, a robot that lags would swing."""
-    response: int = 4
-    """Steps over which the brake's feedback means to take the speed away."""
-
-
-BODY = _Constants()
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,9 +34,9 @@ class Body:
     """The pairs of axes that turn with the heading. Errors are learned in the robot's own frame."""
     speeds: tuple[float, ...] = (1.0,)
     """The longest step that it can make after each number of steps from rest, in typical moves."""
-    brake: Floats | None = None
+    brake: Floats = field(default_factory=lambda: np.empty(0))
     """(D, U) from a move in its own frame to the change of command that takes that away."""
-    steering: Floats | None = None
+    steering: Floats = field(default_factory=lambda: np.empty(0))
     """(3, U) the unit command that turns it without braking; and as first entries, its turn at rest and for each
     typical move of speed. Zeros without a heading."""
     regulator: Floats | None = None
@@ -72,7 +45,7 @@ class Body:
     """The steps that the slowest of those takes to fade to a third."""
     mirror: Floats | None = None
     """(U + D,) the signs by which commands and moves change if left and right are swapped, where that can be done."""
-    limits: Floats | None = None
+    limits: Floats = field(default_factory=lambda: np.empty(0))
     """(2, D) where a robot at rest is on the edge of what is valid, as at a speed of 0."""
 
     @property
@@ -105,244 +78,12 @@ class Body:
 
     def in_own_frame(self, states: Floats, moves: Floats) -> Floats:
         """(N, D) twice, in the state's units -> (N, D) in typical moves."""
-        return _turn(moves, self.turned, -states[:, self.heading]) / self.units
+        return turn_pairs(moves, self.turned, -states[:, self.heading]) / self.units
 
 
-def _turn(vectors: Floats, pairs: tuple[tuple[int, int], ...], angles: Floats | float) -> Floats:
+def turn_pairs(vectors: Floats, pairs: tuple[tuple[int, int], ...], angles: Floats | float) -> Floats:
     turned, cosine, sine = vectors.copy(), np.cos(angles), np.sin(angles)
     for first, second in pairs:
         turned[:, first] = cosine * vectors[:, first] - sine * vectors[:, second]
         turned[:, second] = sine * vectors[:, first] + cosine * vectors[:, second]
     return turned
-
-
-def measure_body(model: CheckedModel, origin: Floats) -> Body:
-    """Around a first state (D,). The same model and state always give the same."""
-    trials = _Trials(model, origin)
-    rest, trim = trials.rest()
-    free, forgotten = trials.shifts(rest, trim)
-    heading, turned = trials.heading(free)
-    changes = trials.influences(free)
-    straight = free & (trials.space.periods == 0) & (np.arange(len(free)) != heading)
-    passive = (straight | forgotten) & ~np.eye(len(free), dtype=bool)
-    straight &= ~(changes & ~passive).any(axis=1) | np.isin(np.arange(len(free)), turned[:1])
-    counts = changes[straight].any(axis=0) & (straight | forgotten)
-    counts &= np.count_nonzero(straight & ~counts) >= 2
-    pushed = straight & ~counts & trials.idle
-    pushed &= (straight & ~counts & ~pushed).any()
-    places, inner = straight & ~counts & ~pushed, ~straight & ~counts & (np.arange(len(free)) != heading)
-    body = Body(
-        trials.space,
-        trials.space.scales,
-        rest,
-        trim,
-        *map(np.flatnonzero, (places, inner, counts & forgotten, pushed)),
-    )
-    return trials.complete(replace(body, heading=heading, turned=turned))
-
-
-class _Trials:
-    """Random drives of the model."""
-
-    def __init__(self, model: CheckedModel, origin: Floats) -> None:
-        assert model.bounds
-        self.model, self.origin, self.bounds, self.space = model, origin, model.bounds, model.space
-        rng, shape = np.random.default_rng(0), (BODY.trial_steps, BODY.trials)
-        drawn = rng.uniform(-1.3, 1.3, (*shape, len(self.bounds))).clip(-1, 1)
-        switches = (rng.random(shape) < BODY.switching).cumsum(axis=0).clip(max=shape[0] - 1)
-        self.commands = drawn[switches, np.arange(shape[1])]
-        self.held = np.broadcast_to(drawn[0], drawn.shape)
-        states, moves = (each.reshape(-1, len(origin)) for each in self._drive(origin, self.commands))
-        # An angle that the model wraps without saying so.
-        jumps = (np.abs(np.abs(moves) - 2 * np.pi) < 1).any(axis=0) & (np.ptp(states, axis=0) < 2.1 * np.pi)
-        self.space = replace(self.space, periods=np.where(jumps, 2 * np.pi, self.space.periods))
-        self.space = replace(self.space, scales=_typical(self.space.difference(moves, 0 * moves), 1.0))
-        self.idle = (moves == 0).mean(axis=0) > BODY.idle
-        some = slice(None, None, len(states) // BODY.trials + 1)
-        self.states, self.tried = states[some], self.commands.reshape(len(states), -1)[some]
-
-    def _moves(self, states: Floats, commands: Floats) -> Floats:
-        """None where the model has no answer."""
-        with np.errstate(all="ignore"):
-            reached = self.model.step(states, self.bounds.controls(commands))[0]
-            return np.nan_to_num(self.space.difference(reached, states), posinf=0, neginf=0)
-
-    def _drive(self, start: Floats, commands: Floats, body: Body | None = None) -> tuple[Floats, Floats]:
-        """(T, B, D) the states and the moves. A `body` is held in its place, and kept valid."""
-        states, moves = [np.broadcast_to(start, (commands.shape[1], start.shape[-1])).copy()], []
-        for each in commands:
-            moves.append(self._moves(states[-1], each))
-            reached = states[-1] + moves[-1]
-            if body:
-                reached = np.where(np.isin(np.arange(len(start)), body.inner), reached, start)
-                if self.model.is_valid(start):
-                    reached = np.where(self.model.is_valid(reached)[:, None], reached, states[-1])
-            states.append(reached)
-        return np.array(states[:-1]), np.array(moves)
-
-    def rest(self) -> tuple[Floats, Floats]:
-        from scipy.optimize import least_squares
-
-        axes, units = len(self.origin), self.space.scales
-
-        def unrest(changes: Floats) -> Floats:
-            """(B, D + U) -> (B, 2 D + U). Of all states of rest, the nearest is wanted."""
-            moves = self._moves(self.origin + changes[:, :axes] * units, changes[:, axes:].clip(-1, 1))
-            return np.hstack([moves / units, 1e-3 * changes, 0.1 * (np.abs(changes[:, axes:]) - 1).clip(0)])
-
-        def slopes(change: Floats) -> Floats:
-            nudges = 1e-3 * np.eye(len(change))
-            return np.asarray(
-                np.subtract(*np.split(unrest(np.vstack([change + nudges, change - nudges])), 2)).T / 2e-3
-            )
-
-        commands = np.vstack([self.bounds.basics, self.held[0]])
-        starts = np.pad(commands, ((0, 0), (axes, 0)))
-        starts = starts[np.argsort(np.square(unrest(starts)).sum(axis=1), kind="stable")[[0, 4, 16]]]
-        found = [
-            least_squares(lambda at: unrest(at[None])[0], start, slopes, max_nfev=40) for start in starts
-        ]
-        best = min(found, key=lambda result: result.cost).x
-        rest = self.origin + best[:axes] * units
-        rest[np.abs(rest) < BODY.unchanged * units] = 0
-        return np.where(np.abs(best[:axes]) < BODY.unchanged, self.origin, rest), best[axes:].clip(-1, 1)
-
-    def shifts(self, rest: Floats, trim: Floats) -> tuple[Bools, Bools]:
-        """(D,) the axes whose shift a robot at rest keeps without stirring, and those that leave no trace."""
-        axes, units = len(rest), self.space.scales
-        shifts = np.vstack([np.zeros(axes), np.eye(axes), -np.eye(axes)])
-        states = self._drive(rest + shifts * units, np.tile(trim, (BODY.settling + 1, len(shifts), 1)))[0][-1]
-        left = self.space.difference(states[1:], states[0]) / units
-        forgotten = (np.abs(left) < BODY.unchanged).all(axis=1).reshape(2, axes).all(axis=0)
-        kept = (np.abs(left - shifts[1:])[:, ~forgotten] < BODY.unchanged).all(axis=1)
-        return kept.reshape(2, axes).any(axis=0) & ~forgotten, forgotten
-
-    def _differs(self, moves: Floats, others: Floats, share: float = 0.5) -> Bools:
-        """(D,) whether more than this share of them do."""
-        return np.asarray((np.abs(moves - others) > BODY.unchanged * self.space.scales).mean(axis=0) > share)
-
-    def heading(self, free: Bools) -> tuple[int, tuple[tuple[int, int], ...]]:
-        """An angle with which a pair of free axes turns, and perhaps a velocity in the world's frame."""
-        moves, pairs = (
-            self._moves(self.states, self.tried),
-            [(axis, axis + 1) for axis in range(len(free) - 1)],
-        )
-        places = [pair for pair in pairs if free[list(pair)].all()]
-        velocities = [(), *((pair,) for pair in pairs if not free[list(pair)].any())]
-        for axis, place, velocity, way in product(np.flatnonzero(free), places, velocities, (1, -1)):
-            turned = tuple(pair[::way] for pair in (place, *velocity))
-            if axis not in place:
-                states = _turn(self.states, turned[1:], BODY.turn) + BODY.turn * np.eye(len(free))[axis]
-                wanted, axes = _turn(moves, turned, BODY.turn), np.ravel(turned)
-                differs = self._differs(self._moves(states, self.tried), wanted)
-                if self._differs(moves, wanted, 0.25)[axes[:2]].all() and not differs[[axis, *axes]].any():
-                    return int(axis), turned
-        return -1, ()
-
-    def influences(self, free: Bools) -> Bools:
-        """(D, D) whether a long shift along each free axis changes most moves along each other."""
-        moves, changes = self._moves(self.states, self.tried), np.zeros((len(free), len(free)), bool)
-        for axis in np.flatnonzero(free):
-            shifted = self.states + BODY.settling * self.space.scales * np.eye(len(free))[axis]
-            changes[axis] = self._differs(self._moves(shifted, self.tried), moves, 0.3)
-        return changes
-
-    def complete(self, body: Body) -> Body:
-        """With its units and its ways of stopping."""
-        states, moves = (
-            each.reshape(-1, len(body.rest)) for each in self._drive(body.rest, self.commands, body)
-        )
-        units, spans = _typical(moves, self.space.scales), _typical(states - body.rest, self.space.scales)
-        for shared in map(list, (*body.turned, body.places)):
-            units[shared], spans[shared] = np.linalg.norm(units[shared]), np.linalg.norm(spans[shared])
-        units[body.pushed] = units[body.places[:1]].sum()
-        periods = self.space.periods.copy()
-        if body.turned:
-            periods[body.heading] = 2 * np.pi
-        body = replace(body, space=replace(self.space, scales=units, periods=periods), spans=spans)
-
-        states, moves = self._drive(body.rest, self.held, body)
-        speeds = np.maximum.accumulate(np.quantile(body.speed(moves / units), 0.9, axis=1))
-        effects = body.in_own_frame(states[BODY.response], moves[BODY.response])[:, body.places]
-        gains = np.linalg.lstsq(np.column_stack([self.held[0], np.ones(BODY.trials)]), effects)[0][:-1]
-        brake = np.zeros((len(units), len(self.bounds)))
-        if gains.size:
-            gains[np.abs(gains).max(axis=1) < 0.25 * np.abs(gains).max()] = 0  # such a control steers
-            brake[body.places] = np.linalg.pinv(gains, rtol=0.25)
-
-        nudges = np.diag(0.1 * units * np.isin(np.arange(len(units)), body.inner))
-        edges = ~self.model.is_valid(body.rest + np.stack([-nudges, nudges])) & self.model.is_valid(body.rest)
-        limits = np.where(edges, body.rest, [[-np.inf], [np.inf]])
-        body = replace(body, speeds=tuple(speeds.tolist()), brake=brake, limits=limits)
-        body = replace(body, steering=self._steering(body, brake, states, moves))
-        return self._regulated(replace(body, mirror=self._mirror(body)))
-
-    def _regulated(self, body: Body) -> Body:
-        """With a linear-quadratic regulator, for a linear fit of its moves near rest."""
-        inner = body.inner
-        if body.turned or not 0 < len(body.places) <= len(inner):
-            return body
-        rng, count = np.random.default_rng(0), 8 * BODY.trials
-        offsets, states = rng.uniform(-0.5, 0.5, (count, len(inner))), np.tile(body.rest, (count, 1))
-        states[:, inner] += offsets * body.spans[inner]
-        commands = (body.trim + rng.uniform(-1, 1, (count, len(body.trim)))).clip(-1, 1)
-        moves, features = self._moves(states, commands), np.column_stack([offsets, commands, np.ones(count)])
-        fitted = np.linalg.lstsq(features, (moves / body.spans)[:, inner], 1e-6)[0].T
-        drift, push = np.eye(len(inner)) + fitted[:, : len(inner)], fitted[:, len(inner) : -1]
-        costs = np.eye(len(inner))
-        for _ in range(
-            2 * BODY.trial_steps
-        ):  # Riccati's recursion, which also bears axes that nothing steers
-            gains = np.linalg.solve(
-                BODY.effort * np.eye(push.shape[1]) + push.T @ costs @ push, push.T @ costs @ drift
-            )
-            costs = np.eye(len(inner)) + drift.T @ costs @ (drift - push @ gains)
-        regulator, rates = (
-            np.zeros((len(body.rest), push.shape[1])),
-            np.abs(np.linalg.eigvals(drift - push @ gains)),
-        )
-        regulator[inner] = gains.T / body.spans[inner, None]
-        return replace(body, regulator=regulator, settling=1 / (1 - rates[rates < 0.99].max(initial=0)))
-
-    def _mirror(self, body: Body) -> Floats | None:
-        assert body.steering is not None
-        if not (np.abs(body.steering[0]) > 0.95).any():
-            return None
-        signs = np.where(np.abs(body.steering[0]) > 0.95, -1.0, 1.0)
-        drives = (
-            self._drive(body.rest, commands, body) for commands in (self.commands, signs * self.commands)
-        )
-        left, right = (
-            body.in_own_frame(*(each.reshape(-1, len(body.rest)) for each in drive)) for drive in drives
-        )
-        gaps = np.array(
-            [np.quantile(np.abs(left - sign * right), 0.7, axis=0) * body.own for sign in (1, -1)]
-        )
-        return (
-            np.append(signs, 1.0 - 2 * gaps.argmin(axis=0))
-            if gaps.min(axis=0).max() < BODY.unchanged
-            else None
-        )
-
-    def _steering(self, body: Body, brake: Floats, states: Floats, moves: Floats) -> Floats:
-        """From (T, B, D) the drives under the held commands."""
-        steering, late = np.zeros((3, len(self.bounds))), slice(BODY.response, None, BODY.response)
-        if not body.turned:
-            return steering
-        moves = body.in_own_frame(*(each[late].reshape(-1, states.shape[2]) for each in (states, moves)))
-        commands = (self.held[late] - body.trim).reshape(len(moves), -1)
-        commands = commands - commands @ np.linalg.pinv(brake, rtol=0.25) @ brake
-        features = np.hstack([commands, commands * moves[:, body.turned[0][:1]]])
-        gains = np.linalg.lstsq(features, moves[:, body.heading] * body.units[body.heading], 1e-3)[0].reshape(
-            2, -1
-        )
-        if size := np.linalg.norm(way := gains[np.linalg.norm(gains, axis=1).argmax()]):
-            steering[0], steering[1:, 0] = way / size, gains @ way / size
-        return steering
-
-
-def _typical(values: Floats, otherwise: Floats | float) -> Floats:
-    """(N, D) -> (D,) the size of those that are not 0, which a few wild ones do not change."""
-    sizes = np.abs(values)
-    typical = [np.quantile(each[each > 1e-12], 0.7) if (each > 1e-12).any() else 0 for each in sizes.T]
-    return np.where(np.array(typical) > 0, typical, otherwise)

@@ -24,7 +24,7 @@ def build_model(source: Any) -> Any:
     """The model itself, from a model or from a function or class that builds one."""
     model = source() if builds_model(source) else source
     own = model.model if isinstance(model, ControlledModel) else model  # its bounds may have been edited
-    model = _WritingThrough(own) if takes_controls(own) else own
+    model = ControlledModel(own) if takes_controls(own) else own
     for name in REQUIRED_METHODS:
         if not callable(member(model, name)):
             raise ModelError(
@@ -33,16 +33,6 @@ def build_model(source: Any) -> Any:
                 "in place of the first"
             )
     return model
-
-
-class _WritingThrough(ControlledModel):
-    """Users get it as `Agent.model`, and what they set on that is meant for their own object."""
-
-    def __setattr__(self, name: str, value: Any) -> None:
-        if name in ("model", "checked_bounds"):
-            super().__setattr__(name, value)
-        else:
-            setattr(self.model, name, value)
 
 
 def builds_model(source: Any) -> bool:

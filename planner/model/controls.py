@@ -90,6 +90,13 @@ class ControlledModel(ModelWrapper):
             )
         self.model, self.checked_bounds = model, Bounds.of(model)
 
+    def __setattr__(self, name: str, value: Any) -> None:
+        """Users get this as `Agent.model`, and what they set on it is meant for their own object."""
+        if name in ("model", "checked_bounds"):
+            super().__setattr__(name, value)
+        else:
+            setattr(self.model, name, value)
+
     def checked_step(self, states: Floats, controls: Floats) -> tuple[Floats, Floats]:
         """(B, D), (B, U) -> (B, D), (B,), which may be the model's own arrays. Only shapes are checked."""
         result = self.model.step(states.copy(), controls.copy())

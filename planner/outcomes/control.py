@@ -119,7 +119,7 @@ class ControlOutcomes:
 
     def uncertainty(self, model: CheckedModel, moves: Moves) -> Floats:
         rollouts = self.hold_basics(model, moves.states, 1)
-        _, unrest, strays = self.trust.tubes(rollouts.manners)
+        _, unrest, strays = self.trust.spreads(rollouts.manners, rollouts.states[1:])
         bounds = unrest[0, :, None] * self.trust.errors[0] + strays[0, :, None]
         return np.asarray((bounds * self.body.units / 2).reshape(moves.next_states.shape))
 

@@ -22,17 +22,11 @@ class Feedback(NamedTuple):
     braking: Floats
     """(T, B) the share of `Body.brake` that acts."""
 
-    @classmethod
-    def none(cls, body: Body, steps: int, count: int) -> "Feedback":
-        return cls(body.rest[None], body.trim[None][:0], np.zeros(count), np.zeros((steps, count)))
-
 
 class Steerer:
     """Turns the commands that were asked for into those that are applied, step by step."""
 
     def __init__(self, body: Body, feedback: Feedback) -> None:
-        assert body.brake is not None
-        assert body.steering is not None
         self._feedback, self._body = feedback, body
         self._axes = np.array([*body.turned[0], body.heading] if body.turned else [0, 0, 0])
         ways = np.linalg.norm(np.diff(feedback.states[:, self._axes[:2]], axis=0), axis=1) / body.unit

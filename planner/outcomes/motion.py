@@ -5,6 +5,7 @@ and the error, R = U + 2 D numbers. A *memory* (L, R) holds the latest records a
 how delay, lag and hidden states are seen. T is a number of steps, and F that of the inputs.
 """
 
+import time
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -32,6 +33,10 @@ class _Constants(NamedTuple):
 MOTION = _Constants()
 _LAGS, _FORGETTING, _HEADING = MOTION.lags, MOTION.forgetting, MOTION.heading_weight
 _UNIT, _PERIOD, _OWN, _REST, _SPAN, _LOW, _HIGH = range(7)
+
+
+class OutOfTime(Exception):
+    """Rollouts were not finished by their deadline, a `time.perf_counter` reading."""
 
 
 class Network(NamedTuple):
@@ -68,9 +73,8 @@ class Rollouts(NamedTuple):
     """(T, B, D) the expected ones."""
     manners: Array
     """(T, B, Z)"""
-
-    def only(self, index: int) -> "Rollouts":
-        return Rollouts(*(part[:, index : index + 1] for part in self))
+    memories: Array
+    """(B, L, R) at their ends."""
 
 
 class _Layout(NamedTuple):
@@ -95,7 +99,6 @@ class Motion:
     @cached_property
     def _layout(self) -> _Layout:
         body = self.body
-        assert body.limits is not None
         axes = np.vstack([body.units, body.space.periods, body.own, body.rest, body.spans, body.limits])
         return _Layout(
             axes, body.inner, body.heading, np.array(body.turned, np.int64).reshape(-1, 2), len(body.trim)
@@ -115,7 +118,7 @@ class Motion:
             [
                 *[commands, axes, axes] * (_LAGS + 1),
                 commands,
-                axes | axes[self.body.pushed].any(axis=0)[:, None],
+                axes | np.isin(range(len(axes)), self.body.pushed)[:, None],
             ]
         )
         return np.column_stack([np.pad(own, ((0, 0), (0, self.width - own.shape[1] - 1))), axes.any(axis=1)])
@@ -164,6 +167,7 @@ class Motion:
         memory: Array,
         commands: Floats,
         feedback: Feedback | None = None,
+        deadline: float = np.inf,
     ) -> Rollouts:
         """From states (B, D) or one, with memories (B, L, R) or one, under `commands` (T, B, U)."""
         assert model.bounds
@@ -182,6 +186,8 @@ class Motion:
         )
         commands, steer = np.array(commands, order="C"), feedback and Steerer(self.body, feedback)
         for step in range(steps):
+            if time.perf_counter() > deadline:
+                raise OutOfTime
             if steer:
                 steer(step, path[step], inputs, commands[step])
             controls = model.bounds.controls(commands[step])
@@ -201,7 +207,14 @@ class Motion:
             self._moves_in(memory)[..., _LAGS - 1 :: -1, :], (count, _LAGS, moves.shape[2])
         )
         gains = (moves - np.concatenate([earlier.swapaxes(0, 1), moves])[:steps]) / _LAGS
-        return Rollouts(commands, path, costs, moves, manner(self.body, commands, moves, gains))
+        return Rollouts(
+            commands,
+            path,
+            costs,
+            moves,
+            manner(self.body, commands, moves, gains),
+            inputs[:, : np.prod(memory.shape[-2:])].reshape(count, *memory.shape[-2:]),
+        )
 
     def _moves_in(self, memories: Array) -> Array:
         """(..., L, R) -> (..., L, D)"""
@@ -209,7 +222,7 @@ class Motion:
         return np.asarray(memories[..., controls : controls + axes] + memories[..., controls + axes :])
 
     def speed(self, memory: Array) -> float:
-        """That of the latest step."""
+        """By its first row: that of the latest step."""
         return float(self.body.speed(self._moves_in(memory)[0]))
 
     def manners(self, commands: Floats, moves: Floats, memories: Array) -> Array:

@@ -22,15 +22,18 @@ class _Constants(NamedTuple):
     """The share of its way by which the robot may stray, at a distance of 1 from every manner that was tried."""
     familiar: float = 0.1
     """The distance that does not count."""
+    surprise_radius: float = 10.0
+    """In typical moves: about the way over which errors add up."""
     acceleration_weight: float = 0.6
     command_weight: float = 0.25
     """What the most of each counts for in a manner, in typical moves."""
 
 
 TRUST = _Constants()
+_IDLE = TRUST.idle
 
 
-def manner(body: Body, commands: Floats, moves: Floats, gains: Floats) -> Array:
+def manner(body: Body, commands: Floats, moves: Array, gains: Array) -> Array:
     """(..., U), and (..., D) the moves and by how much they grow a step -> (..., Z)."""
     places = body.places if len(body.places) else body.inner
     turns = moves[..., [body.heading] * bool(body.turned)]
@@ -54,6 +57,16 @@ def strains(body: Body, manners: Array) -> Array:
     return np.concatenate([np.ones_like(speeds), speeds, speeds * sides, np.square(speeds * sides)], axis=-1)
 
 
+class Spreads(NamedTuple):
+    """Each is (T, B), over the steps for which errors add up."""
+
+    speeds: Floats
+    unrest: Floats
+    """The means. `Trust.errors` are in units of the second."""
+    strays: Floats
+    """By how many typical moves the place may be off for novelty."""
+
+
 @dataclass(frozen=True, eq=False)
 class Trust:
     body: Body
@@ -63,22 +76,50 @@ class Trust:
     """(K, D) in typical moves at an unrest of 1: what the errors after 1 to K steps have nearly always been below."""
     tried: Array | None
     """(M, Z) manners that cover those of the real steps. None takes all for tried."""
+    surprises: Floats
+    """(S, W + 1) places, in typical moves, where it was off by far more than that; and by how many times."""
 
     @cached_property
     def _columns(self) -> Array:
         assert self.tried is not None
         return np.ascontiguousarray(self.tried.T)
 
-    def tubes(self, manners: Array) -> tuple[Floats, Floats, Floats]:
-        """(T, B, Z) -> each (T, B): the recent speed and unrest, and how far the place may stray by novelty."""
+    def warm_up(self) -> None:
+        """Compile what only a surprise would reach."""
+        _distrust(np.zeros((2, 2)), np.ones((2, 3)), TRUST.surprise_radius)
+
+    def spreads(self, manners: Array, states: Floats) -> Spreads:
+        """(T, B, Z), and (T, B, D) the states that the steps end in."""
+        body, steps = self.body, TRUST.reaction
         flat, shape = np.ascontiguousarray(manners.reshape(-1, manners.shape[-1]).T), manners.shape[:2]
-        speeds, unrest = _unrest(flat, len(self.body.places), self.weights).reshape(2, *shape)
+        speeds, unrest = _unrest(flat, len(body.places), self.weights).reshape(2, *shape)
         novelty = 0.0 if self.tried is None else _nearest(flat, self._columns).reshape(shape)
+        # A slow robot has time to correct what it did not foresee.
         strays = (
             TRUST.extrapolation * np.maximum(novelty - TRUST.familiar, 0) * speeds * np.minimum(speeds, 1)
         )
-        steps = TRUST.reaction
-        return _trailing(speeds, steps, True), _trailing(unrest, steps, True), _trailing(strays, steps, False)
+        if len(self.surprises):
+            places = states[..., body.places].reshape(unrest.size, -1) / body.unit
+            low, high = places.min(axis=0) - TRUST.surprise_radius, places.max(axis=0) + TRUST.surprise_radius
+            near = self.surprises[
+                ((self.surprises[:, :-1] > low) & (self.surprises[:, :-1] < high)).all(axis=1)
+            ]
+            unrest *= _distrust(places, near, TRUST.surprise_radius).reshape(shape)
+        return Spreads(
+            _trailing(speeds, steps, True), _trailing(unrest, steps, True), _trailing(strays, steps, False)
+        )
+
+
+@compiled
+def _distrust(places: Floats, surprises: Floats, radius: float) -> Floats:
+    factors = np.ones(len(places))
+    for index in range(len(surprises)):
+        for row in range(len(places)):
+            squared = 0.0
+            for axis in range(places.shape[1]):
+                squared += (places[row, axis] - surprises[index, axis]) ** 2
+            factors[row] = max(factors[row], surprises[index, -1] * (1 - squared / radius**2))
+    return factors
 
 
 @compiled
@@ -86,10 +127,11 @@ def _unrest(manners: Array, places: int, weights: Array) -> Floats:
     """(Z, N) -> (2, N) the speeds, and `strains` times the weights without making them."""
     axes, found = len(manners), np.zeros((2, manners.shape[1]))
     speeds, unrest = found[0], found[1]
-    for axis in range(places):
-        speeds += manners[axis] ** 2
-    speeds[:] = np.sqrt(speeds) + TRUST.idle
-    unrest[:] = weights[0] + weights[1] * speeds
+    for column in range(len(speeds)):
+        for axis in range(places):
+            speeds[column] += manners[axis, column] ** 2
+        speeds[column] = np.sqrt(speeds[column]) + _IDLE
+        unrest[column] = weights[0] + weights[1] * speeds[column]
     for side in range(2 * axes):
         plain, squared, sign = weights[2 + side], weights[2 + 2 * axes + side], 1 - 2 * (side // axes)
         if plain or squared:

@@ -58,8 +58,11 @@ class Budget:
             limits = replace(limits, expansions=most, deadline=self.deadline)
         if self.expansions < math.inf:
             limits = replace(limits, progress=self._progress)
-        found, charged = view.search(state[None], goal[None], limits, allowed), self
-        while charged:
-            charged.spent += int(found.expansions[0])
-            charged = charged.whole  # type: ignore[assignment]
+        found = view.search(state[None], goal[None], limits, allowed)
+        self.charge(int(found.expansions[0]))
         return found
+
+    def charge(self, expansions: int) -> None:
+        self.spent += expansions
+        if self.whole:
+            self.whole.charge(expansions)

@@ -5,7 +5,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from raycmax.common.arrays import Floats, Ints
+from raycmax.common.arrays import Array, Floats, Ints
 from raycmax.common.saving import revived
 from raycmax.planner.model.space import Space
 from raycmax.planner.outcomes.model import CAREFUL, Boldness, Moves
@@ -17,7 +17,8 @@ class Plan:
     """N states (N, D), the action in each but the last, and the expected cost to go from each."""
 
     states: Floats
-    actions: Ints
+    actions: Array
+    """Indices, or under continuous controls commands (N − 1, U)."""
     values: Floats
     complete: bool
     """It ends at the goal."""

@@ -1,5 +1,6 @@
-"""The solver for continuous controls: it improves a smooth trajectory by sampling, through the outcome model."""
+"""The solver for continuous controls. It improves a smooth trajectory by sampling, through the outcome model."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import ClassVar, NamedTuple
@@ -7,69 +8,171 @@ from typing import ClassVar, NamedTuple
 import numpy as np
 
 from raycmax.common.arrays import Array, Floats
-from raycmax.planner.control.detours import Detours, survey, target_of
+from raycmax.planner.control.escape import ESCAPE, Way, WaySearch
+from raycmax.planner.control.foresight import Foresight, foresee
 from raycmax.planner.control.pricing import Pricing
-from raycmax.planner.control.sampling import fitted_to, recombined, smoothed, varied
-from raycmax.planner.model.body import Body
+from raycmax.planner.control.risks import RISKS, Surroundings
+from raycmax.planner.control.sampling import Situation, fitted_to, recombined, smoothed, switched, varied
 from raycmax.planner.outcomes.control import ControlOutcomes
 from raycmax.planner.outcomes.feedback import Feedback
 from raycmax.planner.outcomes.model import Boldness, Prices
-from raycmax.planner.outcomes.motion import Rollouts
 from raycmax.planner.search.plan import Plan
 from raycmax.planner.solvers.solver import Solver
 
 
 class _Constants(NamedTuple):
     samples: int = 96
+    least_samples: int = 32
+    """Of a round, and where a deadline presses."""
     rounds: int = 2
     first_rounds: int = 6
-    """Of sampling in a decision, and where there is no plan to go on from."""
-    least_horizon: int = 16
-    most_horizon: int = 64
-    fresh: int = 6
-    follow: float = 0.75
+    """In a decision, and where there is no plan to go on from."""
+    switched: int = 6
+    """Samples that change over to a command of their own, which small changes would never lead to."""
+    following: float = 0.75
+    """The share that is steered along the plan. The others may leave its path for good."""
+    horizon: tuple[int, int] = (16, 64)
+    """The least steps beyond those that it takes to stop, and the most in all."""
+    settling: float = 2.0
+    """Or so many times those that the body takes to settle, if they are more."""
     least_speed: float = 0.7
+    """In typical moves. A horizon that shrank with the speed would lead a slowing robot into a corner."""
     collision: float = 2.0
     """In tasks. A wall that was met is dearer than any likely way round it."""
-    settling: float = 2.0
-    """Beyond the least, it looks ahead for so many times the steps that it takes to stop."""
+    longest_route: int = 3000
+    route_urgency: float = 2.0
 
 
 TRAJECTORY = _Constants()
 
 
-class Foresight(NamedTuple):
-    """The detours to one goal, and the news and the sensings that they know of."""
-
-    detours: Detours | None
-    slope: float = 0.0
-    """What a typical move of the way costs."""
-    known: tuple[int, int] = (-1, -1)
+def unrolled(state: Floats, commands: Floats) -> Plan:
+    return Plan(state[None], commands, np.zeros(1), False)
 
 
 @dataclass(eq=False)
 class TrajectorySolver(Solver):
-    """The actions of its plans are commands (N, U)."""
+    """The actions of its plans are commands (N, U). They go on beyond the goal, to the horizon."""
 
     repeatable: ClassVar[bool] = False
+    needs_guidance = False
 
     @property
     def outcomes(self) -> ControlOutcomes:
         assert isinstance(self.belief.outcomes, ControlOutcomes)
         return self.belief.outcomes
 
-    @property
-    def body(self) -> Body:
-        return self.outcomes.body
-
     @cached_property
     def prices(self) -> Prices:
-        frame, given = self.belief.frame, self.settings.collision_cost
-        return Prices(0.0, TRAJECTORY.collision * frame.clip if given is None else given, 0.0)
+        given = self.settings.collision_cost
+        return Prices(0.0, TRAJECTORY.collision * self.belief.frame.clip if given is None else given, 0.0)
 
-    @property
-    def needs_guidance(self) -> bool:
-        return False
+    @cached_property
+    def around(self) -> Surroundings:
+        belief, guarded = self.belief, "margin" not in self.settings.switch_off
+        return Surroundings(self.model, self.outcomes, belief.sensed or None, belief.steps, guarded)
+
+    def foresee(self, start: Floats, earlier: Foresight | None = None, growth: int = 0) -> Foresight:
+        if "detours" in self.settings.switch_off:
+            return Foresight()
+        return foresee(self.around, start, self.aim.goal, self.prices.collision, earlier, growth)
+
+    def pricing(self, foresight: Foresight, urgency: float = 1.0) -> Pricing:
+        return Pricing(self.around, self.aim.goal, foresight, self.prices.collision, urgency)
+
+    def situation(self, state: Floats, memory: Array | None = None) -> Situation:
+        """By default that of the robot, after the logged steps."""
+        outcomes, body, (least, most) = self.outcomes, self.outcomes.body, TRAJECTORY.horizon
+        memory = outcomes.memory(self.model, self.belief.log, state) if memory is None else memory
+        stopping = body.stopping_steps(max(outcomes.motion.speed(memory), TRAJECTORY.least_speed))
+        return Situation(
+            state, memory, min(int(max(least, TRAJECTORY.settling * body.settling)) + stopping, most)
+        )
+
+    def improve(
+        self, pricing: Pricing, now: Situation, held: Plan, seeds: Floats, rng: np.random.Generator
+    ) -> tuple[Plan, Floats]:
+        """One round: the best among a plan, its variations and `seeds` (T, N, U); and the seeds for the next."""
+        steps, before = (
+            max(now.horizon, len(held.actions)),
+            now.memory[1::-1, : seeds.shape[2]].astype(np.float64),
+        )
+        centre, count = (
+            fitted_to(held.actions, steps),
+            max(int(now.effort * TRAJECTORY.samples), TRAJECTORY.least_samples),
+        )
+        free = np.concatenate(
+            [centre[:, None], fitted_to(seeds, steps), switched(centre, TRAJECTORY.switched, rng)], axis=1
+        )
+        known = np.stack([centre, smoothed(centre, before[1])], axis=1)
+        variations = varied(centre, max(count - free.shape[1] - known.shape[1], 2), rng)
+        commands = np.concatenate([free, known, variations], axis=1)
+        following = np.zeros(commands.shape[1])
+        following[free.shape[1] : max(int(TRAJECTORY.following * count), free.shape[1] + 2)] = (
+            "feedback" not in self.settings.switch_off
+        )
+        feedback = Feedback(
+            held.states, held.actions[: len(held.states) - 1], following, np.zeros(commands.shape[:2])
+        )
+        rollouts = now.roll(self.around, commands, feedback)
+        scores, values, arrived = pricing.scores(rollouts, before)
+        best = int(scores.argmin())
+        found = (each[:, best].copy() for each in (rollouts.states, rollouts.commands, values))
+        plan = Plan(
+            next(found), next(found), next(found), bool(arrived[:, best].any()), version=self.belief.version
+        )
+        return plan, recombined(rollouts.commands[:, free.shape[1]], rollouts.commands, scores)
+
+    def first_seeds(self) -> Floats:
+        assert self.model.bounds
+        return self.model.bounds.basics[None]
+
+    def way_search(self, state: Floats, foresight: Foresight, attempt: int) -> WaySearch:
+        expansions = min(ESCAPE.expansions * 3**attempt, self.settings.expansions)
+        return WaySearch(state, self.aim.goal, foresight, self.prices.collision, expansions)
+
+    def search_here(self, job: WaySearch) -> list[Way]:
+        return [job(self.model.raw, self.belief.snapshot(), hold) for hold in ESCAPE.holds]
+
+    def solve(self, state: Floats, boldness: Boldness) -> Plan:
+        """The whole way, as the robot would drive it if it moved as expected. It ends early where it gets no further."""
+        rng, now = np.random.default_rng(self.settings.seed), self.situation(state)
+        pricing = self.pricing(self.foresee(state), TRAJECTORY.route_urgency)
+        plan, seeds = unrolled(state, self.outcomes.body.trim[None]), self.first_seeds()
+        driven, least, stalls = [now.roll(self.around, plan.actions[:0, None])], np.inf, 0
+        while sum(len(part.costs) for part in driven) < TRAJECTORY.longest_route and stalls < 4:
+            if stalls and (
+                way := best_way(self.search_here(self.way_search(now.state, pricing.foresight, stalls - 1)))
+            ):
+                plan, seeds = unrolled(now.state, way.commands), way.commands[:, None]
+            for _ in range(TRAJECTORY.first_rounds):
+                plan, seeds = self.improve(pricing, now, plan, seeds, rng)
+            reached = pricing.estimate(plan.states)[1]
+            steps = int(reached.argmax()) if reached.any() else len(plan.actions) // 4
+            part = now.roll(self.around, plan.actions[:steps, None])
+            if self.around.risks(part, RISKS.backup).crashes.any():
+                break
+            driven.append(part)
+            if reached.any():
+                break
+            stalls = stalls + 1 if plan.values[-1] > least - pricing.unit_cost else 0
+            least, plan, seeds = min(least, plan.values[-1]), plan.rest(steps), seeds[steps:]
+            now = self.situation(part.states[-1, 0], part.memories[0])
+        states = np.concatenate([state[None], *(part.states[1:, 0] for part in driven)])
+        commands, costs = (np.concatenate([part[column][:, 0] for part in driven]) for column in (0, 2))
+        left, arrived = pricing.values(states[-1:])
+        values = np.append(np.cumsum(costs[::-1])[::-1], 0.0) + left[0]
+        return replace(Plan(states, commands, values, bool(arrived[0])), version=self.belief.version)
+
+    def compile_kernels(self) -> None:
+        state = self.belief.origin
+        self.outcomes.trust.warm_up()
+        if len(self.aim.goal):
+            self.search_here(replace(self.way_search(state, Foresight(), 0), expansions=2))
+
+    def resume(self, plan: Plan, state: Floats, boldness: Boldness) -> Plan | None:
+        """No plan holds for a second step without being improved."""
+        return None
 
     def known_route(self, state: Floats, best_steps: tuple[int, ...]) -> Plan | None:
         """Commands that are merely repeated do not lead the same way again."""
@@ -78,127 +181,8 @@ class TrajectorySolver(Solver):
     def best_trip(self, steps: tuple[int, ...]) -> Plan | None:
         return None
 
-    def foresee(self, state: Floats, earlier: Foresight | None) -> Foresight:
-        """The `earlier` one if it still holds."""
-        belief, body, model, goal = self.belief, self.body, self.model, self.aim.goal
-        place, known = state[body.places] / body.unit, (belief.version, belief.sensings)
-        if earlier is None or (earlier.detours and not earlier.detours.grid.covers(place)):
-            if (
-                "detours" in self.settings.switch_off
-                or (target := target_of(model, body, state, goal)) is None
-            ):
-                return Foresight(None)
-            still = np.where(np.isin(range(len(state)), body.inner), body.rest, state)
-            heuristic, distance = (
-                model.estimate(still[None], goal[None])[0][0],
-                np.linalg.norm(place - target),
-            )
-            slope = max(
-                self.least_slope,
-                heuristic / max(float(distance), TRAJECTORY.least_horizon) * (heuristic < np.inf),
-            )
-            earlier = Foresight(survey(body, model.is_valid, place, target), slope)
-        if not earlier.detours or earlier.known == known:
-            return earlier
-        if earlier.known[0] < 0 and not (self.outcomes.patches or belief.sensed):
-            return earlier._replace(known=known)
-        return Foresight(
-            earlier.detours.heeding(
-                model, body, self.outcomes.patches, belief.sensed, self.prices.collision / earlier.slope
-            ),
-            earlier.slope,
-            known,
-        )
 
-    @property
-    def least_slope(self) -> float:
-        """For a heuristic that says little: the cost of a step, at well above the speed of the model's trials."""
-        return self.model.space.unit_cost / max(2 * self.body.speeds[-1], 1.0)
-
-    def pricing(self, foresight: Foresight | None, urgency: float = 1.0) -> Pricing:
-        body = self.body
-
-        def values(states: Floats, heuristic: Floats) -> Floats:
-            if not (foresight and (detours := foresight.detours)):
-                return heuristic
-            places = states[:, body.places] / body.unit
-            straight = self.least_slope * np.sqrt(np.square(places - detours.target).sum(axis=1))
-            return np.asarray(np.hypot(heuristic, straight / 2) + foresight.slope * detours(places))
-
-        return Pricing(
-            self.belief,
-            self.model,
-            self.aim.goal,
-            values,
-            self.prices.collision,
-            "margin" not in self.settings.switch_off,
-            urgency,
-        )
-
-    def memory(self, state: Floats) -> Array:
-        return self.outcomes.memory(self.model, self.belief.log, state)
-
-    def horizon(self, memory: Array) -> int:
-        speed = max(self.outcomes.motion.speed(memory), TRAJECTORY.least_speed)
-        steps = max(
-            TRAJECTORY.least_horizon, TRAJECTORY.settling * self.body.settling
-        ) + self.body.stopping_steps(speed)
-        return min(int(steps), TRAJECTORY.most_horizon)
-
-    def improve(
-        self,
-        pricing: Pricing,
-        state: Floats,
-        memory: Array,
-        held: Plan,
-        seeds: list[Floats],
-        rounds: int,
-        rng: np.random.Generator,
-    ) -> tuple[Plan, float]:
-        """The best plan that so many rounds find from the one that is `held` and from other commands (T, U)."""
-        steps, before = (
-            max(self.horizon(memory), len(held.actions)),
-            memory[1::-1, : len(self.body.trim)].astype(np.float64),
-        )
-        centre, count = fitted_to(held.actions, steps), TRAJECTORY.samples
-        plain = np.stack([centre, *(fitted_to(seed, steps) for seed in seeds)], axis=1)
-        for _ in range(rounds):
-            fresh = rng.uniform(-1.2, 1.2, (TRAJECTORY.fresh, centre.shape[1])).clip(-1, 1)
-            fresh = np.where(
-                np.arange(steps)[:, None, None] < rng.integers(steps // 2, size=(len(fresh), 1)),
-                centre[:, None],
-                fresh,
-            )
-            known = np.stack([centre, smoothed(centre, before[1])], axis=1)
-            others = np.concatenate([plain, fresh], axis=1)
-            commands = np.concatenate(
-                [others, known, varied(centre, count - others.shape[1] - known.shape[1], rng)], axis=1
-            )
-            following = (
-                1.0 * (np.arange(count) >= others.shape[1]) * (np.arange(count) < TRAJECTORY.follow * count)
-            )
-            feedback = Feedback(
-                held.states, held.actions[: len(held.states) - 1], following, np.zeros((steps, count))
-            )
-            rollouts = self.outcomes.motion.roll(self.model, state, memory, commands, feedback)
-            scores, values = pricing.scores(rollouts, before)
-            best = int(scores.argmin())
-            held = self._plan(rollouts.only(best), values[:, best])
-            centre, plain = (
-                held.actions,
-                recombined(rollouts.commands[:, others.shape[1]], rollouts.commands, scores),
-            )
-        return held, float(scores[best])
-
-    def _plan(self, rollout: Rollouts, values: Floats) -> Plan:
-        arrived = values == 0
-        plan = Plan(
-            rollout.states[:, 0].copy(), rollout.commands[:, 0].copy(), values.copy(), bool(arrived.any())
-        )
-        return replace(plan, version=self.belief.version, sensings=self.belief.sensings)
-
-    def solve(self, state: Floats, boldness: Boldness) -> Plan:
-        raise NotImplementedError
-
-    def resume(self, plan: Plan, state: Floats, boldness: Boldness) -> Plan | None:
-        raise NotImplementedError
+def best_way(ways: Sequence[Way]) -> Way | None:
+    return min(
+        (way for way in ways if len(way.commands)), key=lambda way: (not way.complete, way.cost), default=None
+    )

@@ -222,6 +222,8 @@ class Memory(Strategy):
         self._late = None
 
     def route(self, mind: AgentContext, state: Floats, goal: Floats, limits: Limits) -> Plan:
+        if isinstance(whole := replace(self.solver(mind), aim=Aim(goal)), TrajectorySolver):
+            return whole.solve(state, CAREFUL)
         self.decide(mind, state, goal, None)
         solver = replace(self.solver(mind), budget=mind.budget)
         if self.plan.complete and self.clears(mind, self.plan, goal):
@@ -308,12 +310,15 @@ class Memory(Strategy):
             "plan": asdict(self.plan),
         }
         kept = {"accounts": self.accounts.state_dict(), "practice": self.practice.state_dict()}
+        kept |= {"pilot": self.pilot.state_dict()} if self.pilot.backup else {}
         return super().state_dict() | under_way | kept
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         super().load_state_dict(state)
         self.accounts.load_state_dict(state["accounts"])
         self.practice.load_state_dict(state["practice"])
+        if "pilot" in state:
+            self.pilot.load_state_dict(state["pilot"])
         self.task = state["task"] and Task(**state["task"] | {"steps": tuple(state["task"]["steps"])})
         self.trip, self.plan = revived(Trip, state["trip"]), Plan.restored(state["plan"])
 

@@ -1,116 +1,252 @@
 """The ways to get a continuous control, in order: improve the plan, search for another, stop."""
 
-from dataclasses import dataclass, field
-from typing import NamedTuple
+import math
+import time
+from collections.abc import Iterator
+from concurrent.futures import Future
+from contextlib import contextmanager
+from dataclasses import asdict, replace
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from raycmax.common.arrays import Floats
 from raycmax.common.errors import Stuck
+from raycmax.planner.agents.memory.progress import Progress
 from raycmax.planner.agents.strategy import AgentContext, Decision
-from raycmax.planner.control.backup import guard
-from raycmax.planner.control.escape import find_route
+from raycmax.planner.control.backup import BACKUP, guard
+from raycmax.planner.control.escape import ESCAPE, Way
+from raycmax.planner.control.foresight import Foresight
+from raycmax.planner.control.pricing import Pricing
+from raycmax.planner.control.sampling import Situation
+from raycmax.planner.outcomes.feedback import Feedback, Steerer
+from raycmax.planner.outcomes.motion import OutOfTime
 from raycmax.planner.search.plan import Plan
-from raycmax.planner.solvers.trajectory import TRAJECTORY, Foresight, TrajectorySolver
+from raycmax.planner.solvers.trajectory import TRAJECTORY, TrajectorySolver, best_way, unrolled
 
 
 class _Constants(NamedTuple):
-    patience: int = 20
-    """Steps without progress after which it searches."""
-    progress: float = 0.5
-    """In typical steps, the fall in the cost to go that counts as such."""
-    attempts: int = 5
-    most_urgency: float = 20.0
-    adapting: float = 0.1
-    brisk: float = 0.4
+    effort_step: float = 1.25
+    least_effort: float = 0.2
+    """Under a deadline, the number of samples rises and falls by the first, down to the second share."""
+    spare: float = 1.2
+    """Work is begun if so many times what it last took is left."""
 
 
 PILOT = _Constants()
 
 
-@dataclass
-class Course:
-    """The fields are part of the checkpoint format."""
-
-    plan: Plan | None = None
-    backup: Floats | None = None
-    """Commands (T, U), from the next step on."""
-    goal: Floats | None = None
-    least: float = np.inf
-    """The least cost to go so far."""
-    waited: int = 0
-    attempts: int = 0
-    verdict: str = ""
-    value: float = np.inf
-    pace: float = 1.0
-
-
-@dataclass
 class Pilot:
-    course: Course = field(default_factory=Course)
-    foresight: Foresight | None = None
+    """Owns the plan and its backup. Both begin at the step that the log's count `made_at` stood at."""
+
+    def __init__(self) -> None:
+        self.plan: Plan | None = None
+        self.backup: Plan | None = None
+        self.made_at, self.progress = 0, Progress()
+        self.task: tuple[Floats, Floats] | None = None
+        """The state and the goal that the foresight is for."""
+        self.growth = 0
+        self._foresight: Foresight | None = None
+        self._foreseen: tuple[int, int] | None = None
+        self._pending: tuple[Future[Any], tuple[int, int] | None] | None = None
+        self._effort, self._seconds = 1.0, {"round": 0.0, "guard": 0.0}
 
     def decide(self, mind: AgentContext, solver: TrajectorySolver, state: Floats) -> Decision:
-        course, body, bounds, goal = self.course, solver.body, solver.model.bounds, solver.aim.goal
+        bounds, deadline = solver.model.bounds, solver.budget.deadline
         assert bounds
-        if not solver.outcomes.continues(solver.belief.log, state):
-            self.course = course = Course(goal=course.goal)
-        if not np.array_equal(course.goal, goal):
-            self.course, self.foresight = (course := Course(course.plan, course.backup, goal)), None
-        before, self.foresight = self.foresight, solver.foresee(state, self.foresight)
-        pricing, memory = (
-            solver.pricing(
-                self.foresight, float(np.clip(PILOT.brisk / max(course.pace, 1e-9), 1, PILOT.most_urgency))
-            ),
-            solver.memory(state),
-        )
-        value = float(pricing.values(state[None])[0][0])
-        course.waited += 1
-        if before is self.foresight and course.value < np.inf:
-            course.pace += PILOT.adapting * (
-                np.clip(min(course.value - value, _last_pace(course.plan)) / pricing.unit_cost, 0, 2)
-                - course.pace
-            )
-        course.value = value
-        if value < course.least - PILOT.progress * pricing.unit_cost:
-            course.least, course.waited, course.attempts = value, 0, 0
-        elif before is not self.foresight:
-            course.least, course.waited = value, 0
-
-        backup = body.trim[None] if course.backup is None else course.backup
-        held, seeds, rounds = course.plan, [backup], TRAJECTORY.rounds
-        if held is None:
-            held, seeds, rounds = (
-                _unrolled(state, backup),
-                list(bounds.basics[:, None]),
-                TRAJECTORY.first_rounds,
-            )
-        if course.waited > PILOT.patience:
-            if course.attempts == PILOT.attempts:
-                raise Stuck("no progress")
-            route = find_route(pricing, state, course.attempts, solver.settings.expansions)
-            course.attempts, course.waited = course.attempts + 1, -len(route.commands)
-            if len(route.commands):
-                held, seeds = _unrolled(state, route.commands), []
-        plan, score = solver.improve(pricing, state, memory, held, seeds, rounds, mind.rng)
-        commands, share = plan.actions, 1.0
-        if len(body.places) and "shield" not in solver.settings.switch_off:
-            commands, share = guard(pricing, state, memory, plan, backup, solver.horizon(memory), mind.rng)
-        course.plan, course.backup = plan.rest(1), commands[1:]
+        moved = self._move_on(mind, solver, state)
+        now = solver.situation(state)._replace(effort=self._effort, deadline=deadline or math.inf)
+        pricing = solver.pricing(self._foresee(mind, solver, state), self.progress.urgency)
+        value = float(pricing.values(state[None])[0][0]) / pricing.unit_cost
+        if moved:
+            self.progress = self.progress.after(value, self.plan, pricing.unit_cost)
+        backup = self.backup or unrolled(state, solver.outcomes.body.trim[None])
+        if self.progress.has_ended:
+            if solver.outcomes.motion.speed(now.memory[-1:]) < BACKUP.resting:
+                late, self.progress, self.plan = self.progress.late, Progress(), None
+                raise Stuck(_what_stopped(solver, pricing, state, late))
+            self.plan = None
+        try:
+            if not self.progress.has_ended:
+                self._search(mind, solver, pricing, state)
+                self._improve(mind, solver, pricing, now, backup)
+            sent = self._guard(mind, solver, pricing, now, backup)
+        except OutOfTime:
+            sent, self._effort = _steered(solver, now, backup), max(self._effort / 2, PILOT.least_effort)
+        self.backup, self.made_at = sent, solver.belief.steps
+        self.progress = self.progress._replace(late=sent.source == "late")
+        name = "backup" if sent.source or not self.plan else "memory"
         return Decision(
-            bounds.controls(commands[0]), score, "memory" if share == 1 else "backup", plan.states
+            bounds.controls(sent.actions[0]), value * pricing.unit_cost, name, (self.plan or sent).states
         )
 
     def end_trip(self) -> None:
-        self.course = Course(self.course.plan, self.course.backup, self.course.goal)
+        """A robot that rolls on keeps its plan and its backup."""
+        self.progress, self.task = Progress(), None
+
+    def _move_on(self, mind: AgentContext, solver: TrajectorySolver, state: Floats) -> bool:
+        """Drop what lies behind the robot. Returns whether it has made a step since the last decision."""
+        belief, goal, body = solver.belief, solver.aim.goal, solver.outcomes.body
+        steps, self.made_at = belief.steps - self.made_at, belief.steps
+        stayed = not steps and self.backup and np.array_equal(self.backup.states[0], state)
+        if not (stayed or solver.outcomes.continues(belief.log, state)):
+            self.plan = self.backup = self.task = None
+        self.plan, self.backup = (
+            plan and plan.rest(min(steps, len(plan.actions) - 1, len(plan.states) - 1))
+            for plan in (self.plan, self.backup)
+        )
+        if not (self.task and np.array_equal(self.task[1], goal)):
+            self.progress, self.task = Progress(), None
+        detours = self._foresight and self._foresight.detours
+        if not self.task or (detours and not detours.grid.covers(state[body.places] / body.unit)):
+            self.task, self.growth, self._foresight, self._foreseen, self._pending = (
+                (state, goal),
+                0,
+                None,
+                None,
+                None,
+            )
+            mind.planning.cancel()
+        return steps > 0
+
+    def _foresee(self, mind: AgentContext, solver: TrajectorySolver, state: Floats) -> Foresight:
+        """Under a deadline it is made in slices, and until then the last one serves."""
+        assert self.task
+        known = solver.belief.version, solver.belief.sensings
+        if known != self._foreseen and not self._pending:
+            self._pending = (
+                mind.planning.submit(partial(solver.foresee, self.task[0], self._foresight, self.growth)),
+                known,
+            )
+        if self._pending and (known_then := self._pending[1]) and (found := self._collect(mind, solver)):
+            before, after = (
+                solver.pricing(each or Foresight()).values(state[None])[0][0]
+                for each in (self._foresight, found)
+            )
+            if self._foresight:
+                self.progress = self.progress.revalued((after - before) / solver.model.space.unit_cost)
+            self._foresight, self._foreseen, self.growth = found, known_then, found.growth
+        return self._foresight or Foresight()
+
+    def _collect(self, mind: AgentContext, solver: TrajectorySolver) -> Any:
+        """The result of the pending job, or None if it needs more than the time that sampling can spare."""
+        assert self._pending
+        deadline, future = solver.budget.deadline, self._pending[0]
+        mind.planning.run_until(
+            deadline - PILOT.spare * sum(self._seconds.values()) if deadline else math.inf,
+            self.progress.waited > 0,
+        )
+        if not future.done():
+            return None
+        self._pending = None
+        return future.result()
+
+    def _search(self, mind: AgentContext, solver: TrajectorySolver, pricing: Pricing, state: Floats) -> None:
+        """Where sampling has stalled, put a search's way in the plan's place."""
+        ways: list[Way] | None = None
+        if self.progress.has_stalled and not self._pending:
+            job = solver.way_search(state, pricing.foresight, self.progress.failures)
+            if "search" in solver.settings.switch_off:
+                ways = []
+            elif solver.budget.deadline is None:
+                ways = mind.share_out(job, ESCAPE.holds)
+            else:
+                self._pending = mind.planning.submit(partial(solver.search_here, job)), None
+        if self._pending and self._pending[1] is None:
+            ways = self._collect(mind, solver)
+        if ways is not None:
+            solver.budget.charge(sum(way.expansions for way in ways))
+            way = best_way(ways)
+            self.progress = self.progress.searched(
+                len(way.commands) if way else 0, bool(way and way.complete)
+            )
+            self.plan = unrolled(state, way.commands) if way else self.plan
+
+    def _improve(
+        self, mind: AgentContext, solver: TrajectorySolver, pricing: Pricing, now: Situation, backup: Plan
+    ) -> None:
+        rounds = TRAJECTORY.rounds if self.plan else TRAJECTORY.first_rounds
+        seeds = backup.actions[:, None] if self.plan else solver.first_seeds()
+        if self.plan and len(self.plan.states) == 1:  # a search's way would lose to standing still, at first
+            seeds = self.plan.actions[:, None]
+        for done in range(rounds):
+            if done and not self._has_time(now, "round", "guard"):
+                return
+            if now.deadline < math.inf and not done:
+                roomy = self._has_time(now, "round", "round", "guard")
+                change = (
+                    PILOT.effort_step
+                    if roomy
+                    else 1
+                    if self._has_time(now, "round", "guard")
+                    else 1 / PILOT.effort_step
+                )
+                self._effort = min(max(self._effort * change, PILOT.least_effort), 1.0)
+            with self._timing("round"):
+                self.plan, seeds = solver.improve(pricing, now, self.plan or backup, seeds, mind.rng)
+
+    def _guard(
+        self, mind: AgentContext, solver: TrajectorySolver, pricing: Pricing, now: Situation, backup: Plan
+    ) -> Plan:
+        if self.plan and ("shield" in solver.settings.switch_off or not len(solver.outcomes.body.places)):
+            return self.plan  # a robot that goes nowhere, such as a pendulum, has nowhere to stop
+        with self._timing("guard"):
+            return guard(pricing, now, self.plan or _braking(solver, now), backup, mind.rng)
+
+    def _has_time(self, now: Situation, *works: str) -> bool:
+        return time.perf_counter() + PILOT.spare * sum(self._seconds[work] for work in works) < now.deadline
+
+    @contextmanager
+    def _timing(self, work: str) -> Iterator[None]:
+        began = time.perf_counter()
+        yield
+        self._seconds[work] = time.perf_counter() - began
+
+    def state_dict(self) -> dict[str, Any]:
+        plans = {name: plan and asdict(plan) for name, plan in (("plan", self.plan), ("backup", self.backup))}
+        others = {"made_at": self.made_at, "task": self.task and list(self.task), "growth": self.growth}
+        return plans | others | {"progress": self.progress._asdict()}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self.plan, self.backup = (state[name] and Plan.restored(state[name]) for name in ("plan", "backup"))
+        self.made_at, self.growth, self.progress = (
+            state["made_at"],
+            state["growth"],
+            Progress(**state["progress"]),
+        )
+        self.task = state["task"] and tuple(state["task"])
 
 
-def _unrolled(state: Floats, commands: Floats) -> Plan:
-    return Plan(state[None], commands, np.zeros(1), False)
+def _braking(solver: TrajectorySolver, now: Situation) -> Plan:
+    """What is wanted of a robot that gives up. The shield sees to it that this is done safely."""
+    body = solver.outcomes.body
+    feedback = Feedback(now.state[None], body.trim[None][:0], np.zeros(1), np.ones((now.horizon, 1)))
+    rollouts = now.roll(solver.around, np.tile(body.trim, (now.horizon, 1, 1)), feedback)
+    return Plan(
+        rollouts.states[:, 0].copy(), rollouts.commands[:, 0].copy(), np.zeros(now.horizon + 1), False
+    )
 
 
-def _last_pace(plan: Plan | None) -> float:
-    """What each step of its last third takes off the cost to go."""
-    if plan is None or plan.complete or not (steps := len(plan.values) // 3):
-        return np.inf
-    return float(plan.values[-1 - steps] - plan.values[-1]) / steps
+def _steered(solver: TrajectorySolver, now: Situation, backup: Plan) -> Plan:
+    """The backup, with its next command bent to keep the robot on it. That needs no call of the model."""
+    commands, braking = backup.actions.copy(), float(len(backup.actions) == 1)
+    feedback = Feedback(
+        backup.states, backup.actions[: len(backup.states) - 1], np.ones(1), np.full((1, 1), braking)
+    )
+    commands[0] = solver.outcomes.body.trim if braking else commands[0]
+    Steerer(solver.outcomes.body, feedback)(0, now.state[None], now.memory.reshape(1, -1), commands[:1])
+    return replace(backup, actions=commands, source="late")
+
+
+def _what_stopped(solver: TrajectorySolver, pricing: Pricing, state: Floats, late: bool) -> str:
+    body, detours, around = solver.outcomes.body, pricing.foresight.detours, solver.around
+    if late:
+        return f"deadline_ms={solver.settings.deadline_ms:g} leaves no time to check a control, so the robot has stopped"
+    causes = ["the model's walls or limits"]
+    causes += ["sensed points"] * bool(around.sensed) + ["contacts or falls (see forget)"] * bool(
+        len(around.outcomes.failed_steps)
+    )
+    closed = detours and detours.is_walled_in(state[body.places] / body.unit)
+    finding = "every way to the goal is closed" if closed else "no search found a way on that is safe enough"
+    return f"the robot has stopped at {state.round(3).tolist()}: {finding}, given {' and '.join(causes)}"

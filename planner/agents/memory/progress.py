@@ -1,0 +1,77 @@
+"""How a trip under continuous controls is getting on. Values are in typical steps."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from raycmax.planner.search.plan import Plan
+
+
+class _Constants(NamedTuple):
+    patience: int = 20
+    """Steps without progress after which it searches."""
+    progress: float = 0.5
+    """The fall in the cost to go that counts as such."""
+    failures: int = 3
+    searches: int = 12
+    """It gives up after so many searches that reach no goal, or so many in all, with no progress between them."""
+    adapting: float = 0.1
+    """The latest step's share of the pace."""
+    brisk: float = 0.4
+    most_urgency: float = 20.0
+    """Below that pace values count for more, up to so many times. Or standing still would look cheap."""
+
+
+PROGRESS = _Constants()
+
+
+class Progress(NamedTuple):
+    """The fields are part of the checkpoint format."""
+
+    value: float = np.inf
+    least: float = np.inf
+    """The cost to go at the last step, and the least so far."""
+    pace: float = 1.0
+    """By how much a step has lately lowered it."""
+    waited: float = 0
+    searches: int = 0
+    failures: int = 0
+    late: bool = False
+    """The last decision ran out of time."""
+
+    @property
+    def urgency(self) -> float:
+        return float(np.clip(PROGRESS.brisk / max(self.pace, 1e-9), 1, PROGRESS.most_urgency))
+
+    @property
+    def has_stalled(self) -> bool:
+        return self.waited > PROGRESS.patience
+
+    @property
+    def has_ended(self) -> bool:
+        spent = self.failures >= PROGRESS.failures or self.searches >= PROGRESS.searches
+        return self.has_stalled and (spent or self.late)
+
+    def after(self, value: float, plan: Plan | None, unit_cost: float) -> "Progress":
+        """A real step has led to a state of this value, and left this plan."""
+        gain = self.value - value if self.value < np.inf else self.pace
+        if plan and not plan.complete and (steps := len(plan.values) // 3):
+            # A plan that comes to a halt shows the trouble while there is still room to avoid it.
+            gain = min(gain, float(plan.values[-1 - steps] - plan.values[-1]) / steps / unit_cost)
+        pace = self.pace + PROGRESS.adapting * (float(np.clip(np.nan_to_num(gain), 0, 2)) - self.pace)
+        if value < self.least - PROGRESS.progress:
+            return Progress(value, value, pace)
+        # The way to a goal may lead away from it for a while, as a swing does.
+        return self._replace(
+            value=value, pace=pace, waited=self.waited + (0.2 if plan and plan.complete else 1)
+        )
+
+    def revalued(self, rise: float) -> "Progress":
+        """What is known of the way has changed. A new obstacle is a new start."""
+        moved = self._replace(value=self.value + rise, least=self.least + rise)
+        return moved._replace(least=np.inf) if rise > PROGRESS.patience * PROGRESS.progress else moved
+
+    def searched(self, steps: int, complete: bool) -> "Progress":
+        return self._replace(
+            waited=-steps, searches=self.searches + 1, failures=self.failures + (not complete)
+        )

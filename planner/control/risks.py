@@ -1,0 +1,134 @@
+"""What each step of B trajectories of T steps risks, within the tube that the uncertainty draws round it."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from raycmax.common.arrays import Bools, Floats, Ints, compiled
+from raycmax.planner.experience.sensed import Sensed
+from raycmax.planner.model.checked_model import CheckedModel
+from raycmax.planner.outcomes.control import ControlOutcomes
+from raycmax.planner.outcomes.motion import Rollouts
+from raycmax.planner.outcomes.trust import TRUST
+
+
+class Tube(NamedTuple):
+    scale: float
+    """In uncertainties."""
+    least: float
+    """The share of a step's length that is added, even for a model that has never erred."""
+    head_start: int
+    """Steps for which errors are taken to have been adding up at its start."""
+
+
+class _Constants(NamedTuple):
+    plan: Tube = Tube(2.5, 0.25, TRUST.reaction // 2)
+    backup: Tube = Tube(1.5, 0.1, 0)
+    """A plan's is wider, so that the shield seldom has to act."""
+    creeping: float = 0.4
+    """In typical moves. Even a robot at rest keeps clear as if its steps were this long."""
+    sideways: float = 0.95
+    """How far the tube is felt across the way. What lies ahead is felt by the next steps."""
+    halvings: int = 3
+    nearest: float = 0.12
+    """Those find how much of the tube is free, down to this share."""
+    inside: float = 25.0
+    """The nearness of a step that has not yet left the wall in which the robot was measured."""
+
+
+RISKS = _Constants()
+_CREEPING, _SIDEWAYS = RISKS.creeping, RISKS.sideways
+
+
+class Risks(NamedTuple):
+    """Each is (T, B)."""
+
+    crashes: Bools
+    """The step is forbidden, or enters what is invalid or sensed."""
+    nearness: Floats
+    """0 if its tube is clear, 1 if half of it is, and steeply more from there."""
+    collisions: Floats
+    widths: Floats
+    """The uncertainty of the place, in typical moves."""
+
+
+@dataclass(frozen=True, eq=False)
+class Surroundings:
+    model: CheckedModel
+    outcomes: ControlOutcomes
+    sensed: Sensed | None
+    clock: int
+    """The number of the next step. The ways in which a step's tube is felt stay with it from plan to plan."""
+    guarded: bool = True
+
+    def risks(self, rollouts: Rollouts, tube: Tube) -> Risks:
+        trust, states = self.outcomes.trust, rollouts.states
+        spreads = trust.spreads(rollouts.manners, states[1:])
+        widths = spreads.unrest * trust.errors[-1, trust.body.places[:1]].sum() + spreads.strays
+        valid, within = self.are_free(states[:-1], states[1:]), ~self.are_free(states[0], states[0])
+        # A robot that is measured inside a wall has to get out, which is no new crash.
+        inside = np.logical_and.accumulate(~valid & within, axis=0)
+        nearness = RISKS.inside * inside
+        if self.guarded and (self.model.tests_validity or self.sensed):
+            nearness += np.square(1 / self._clearances(states, spreads, tube) - 1).sum(axis=0)
+        crashes = (~valid & ~inside) | (rollouts.costs == np.inf)
+        return Risks(crashes, nearness, self.outcomes.collisions(rollouts), widths)
+
+    def are_free(self, starts: Floats, ends: Floats) -> Bools:
+        """(..., D) twice -> (...)"""
+        valid = self.model.is_valid(ends)
+        return valid & ~self.sensed.between(self.model, starts, ends) if self.sensed else valid
+
+    def _clearances(self, states: Floats, spreads: tuple[Floats, ...], tube: Tube) -> Floats:
+        """(2, T, B) the share of the tube that is free, to either side of each step's middle.
+
+        Neighbouring steps look other ways, so that together they feel all of it.
+        """
+        body, times, axes = self.outcomes.body, np.arange(len(states) - 1), np.arange(states.shape[2])
+        ways = np.cos(np.outer(self.clock + times, 2.4 + 0.77 * axes**1.5) + axes)  # no two axes keep in step
+        errors = self.outcomes.trust.errors[np.minimum(times + tube.head_start, TRUST.reaction - 1)]
+        table = np.vstack([tube.scale * body.units, body.space.periods, body.limits])
+        middles, ends = _tube(states, ways, np.stack(spreads), errors, tube.least, body.places, table)
+        shares, rows = np.ones(len(ends)), np.flatnonzero(~self.are_free(middles, ends))
+        middles, offsets, found = middles[rows], ends[rows] - middles[rows], np.full(len(rows), 0.5)
+        for halving in range(2, 2 + RISKS.halvings if len(rows) else 0):
+            found += np.where(self.are_free(middles, middles + found[:, None] * offsets), 1, -1) / 2**halving
+        shares[rows] = np.maximum(found, RISKS.nearest)
+        return shares.reshape(2, len(times), -1)
+
+
+@compiled
+def _tube(
+    states: Floats, ways: Floats, spreads: Floats, errors: Floats, least: float, places: Ints, table: Floats
+) -> tuple[Floats, Floats]:
+    """(2 T B, D) twice: the steps' middles, and points on the tube to one side and then the other.
+
+    `table` (4, D) has the axes' units, periods and limits.
+    """
+    steps, count, axes = len(states) - 1, states.shape[1], states.shape[2]
+    middles, ends = np.empty((2 * steps * count, axes)), np.empty((2 * steps * count, axes))
+    move, way = np.empty(axes), np.empty(axes)
+    for step in range(steps):
+        for row in range(count):
+            speed, unrest, stray = spreads[0, step, row], spreads[1, step, row], spreads[2, step, row]
+            for axis in range(axes):
+                move[axis] = states[step + 1, row, axis] - states[step, row, axis]
+                way[axis] = ways[step, axis] * errors[step, axis] * unrest
+                if table[1, axis] and abs(move[axis]) > table[1, axis] / 2:
+                    move[axis] = 0.0
+            along, squared, length = 0.0, 1e-300, 1e-300
+            for axis in places:
+                along, squared = along + ways[step, axis] * move[axis], squared + move[axis] ** 2
+            for axis in places:
+                way[axis] = ways[step, axis] - _SIDEWAYS * move[axis] * along / squared
+                length += way[axis] ** 2
+            for axis in places:
+                radius = errors[step, axis] * unrest + least * (speed + _CREEPING) + stray
+                way[axis] *= radius / np.sqrt(length)
+            for axis in range(axes):
+                middle, offset = states[step + 1, row, axis] - move[axis] / 2, way[axis] * table[0, axis]
+                for side in range(2):
+                    at, end = (side * steps + step) * count + row, middle + (1 - 2 * side) * offset
+                    middles[at, axis], ends[at, axis] = middle, min(max(end, table[2, axis]), table[3, axis])
+    return middles, ends
