@@ -6,7 +6,7 @@ import numpy as np
 
 from raycmax.common.arrays import Array, Bools, Floats, Ints
 from raycmax.common.background import pause
-from raycmax.planner.experience.step import links
+from raycmax.planner.experience.step import STALLED, links
 from raycmax.planner.model.body import Body
 from raycmax.planner.model.checked_model import CheckedModel
 from raycmax.planner.outcomes.control import recall
@@ -25,6 +25,8 @@ class _Constants(NamedTuple):
     radii: tuple[float, float] = (4.0, 16.0)
     task_share: float = 0.08
     """How far a lone contact's obstacle is expected to reach: that share of the longest task, within these."""
+    core: float = 0.6
+    """The share of that in which it nearly surely is."""
     least_lack: float = 0.05
     blow: float = 1.0
     """A step that lacks less than the first shows no direction. One that lacks the second has hit something new."""
@@ -113,20 +115,27 @@ def passed(body: Body, rows: Array, clear: Array) -> Bools:
     return np.array([each.any() for each in near], bool)
 
 
-def _telling(met: Array, ways: Floats) -> tuple[Bools, Bools]:
+def _telling(met: Array, ways: Floats, made: Floats) -> tuple[Bools, Bools]:
     """Which steps show an obstacle, given what they lack (N, W); and which lie the way that the robot was going.
 
-    In a run of steps along a wall, friction and rebounds take away from every direction.
+    In a run of steps along a wall, friction and rebounds take away from every direction, so a further face must
+    have dealt a blow or held the robot. `ways` become the faces.
     """
     lengths, telling = np.linalg.norm(ways, axis=1), met["fell"].copy()
     vague = telling.copy()
     for run in np.split(np.arange(len(met)), np.flatnonzero(links(met) < 0)[1:]):
         faces = ways[:0]
         for row in run[lengths[run] > MISHAPS.least_lack]:
-            cosines = faces @ ways[row] / lengths[row]
-            if not len(faces) or (lengths[row] > MISHAPS.blow and (np.abs(cosines) < MISHAPS.alike).all()):
-                faces, telling[row] = np.vstack([faces, ways[row] / lengths[row]]), True
-            telling[row] |= (cosines > (1 + MISHAPS.alike) / 2).any()
+            along = faces @ ways[row]
+            rest = ways[row] - np.linalg.lstsq(faces.T, ways[row])[0] @ faces
+            size = float(np.linalg.norm(rest))
+            held = size > MISHAPS.least_lack and abs(made[row] @ rest) < STALLED * size**2
+            if not len(faces) or size > MISHAPS.blow or held:
+                faces, ways[row], telling[row] = np.vstack([faces, rest / size]), rest, True
+            elif along.max() > MISHAPS.least_lack and (
+                along.max() > MISHAPS.alike * lengths[row] or len(faces) > 1
+            ):
+                ways[row], telling[row] = faces[along.argmax()], True
         if not len(faces) and not met["arrived"][run[0]]:
             telling[run[0]] = vague[run[0]] = True
     return telling, vague
@@ -138,7 +147,7 @@ def patches_of(model: CheckedModel, body: Body, met: Array, clear: Array) -> Pat
         return None
     expected = met["state"] + met["expected_move"]
     ways = lacks(model, body, expected, met["next_state"])
-    telling, vague = _telling(met, ways)
+    telling, vague = _telling(met, ways, (met["next_state"] - met["state"])[:, body.places] / body.unit)
     ways[vague] = met["expected_move"][vague][:, body.places] / body.unit
     if not len(met := met[telling]):
         return None
@@ -183,7 +192,18 @@ def patches_of(model: CheckedModel, body: Body, met: Array, clear: Array) -> Pat
                 edge[:] = asides[np.square(asides).sum(axis=1).argmin()]
                 asides = asides[asides @ edge < 0.5 * (edge @ edge)]
     return (
-        Patches._make(each[stands] for each in (steps, places, normals, radii, weights, edges))
+        Patches._make(
+            each[stands]
+            for each in (
+                steps,
+                places,
+                normals,
+                np.full(len(kept), MISHAPS.core * radius),
+                radii,
+                weights,
+                edges,
+            )
+        )
         if stands.any()
         else None
     )

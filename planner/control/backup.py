@@ -1,5 +1,7 @@
 """The shield for continuous controls: a command is sent together with a way to stop after it."""
 
+import time
+from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
@@ -10,7 +12,7 @@ from raycmax.planner.control.risks import RISKS
 from raycmax.planner.control.sampling import Situation, fitted_to, varied
 from raycmax.planner.model.body import Body
 from raycmax.planner.outcomes.feedback import Feedback
-from raycmax.planner.outcomes.motion import Rollouts
+from raycmax.planner.outcomes.motion import OutOfTime, Rollouts
 from raycmax.planner.search.plan import Plan
 
 
@@ -30,6 +32,7 @@ class _Constants(NamedTuple):
     unstopped: float = 100.0
     """For each typical move of speed that is left at the end."""
     collision: float = 10.0
+    cornered: float = 0.8
     yielding: float = 1.0
     """For giving up the wanted command altogether. These prices compare with a nearness of 1."""
     promptness: float = 0.01
@@ -44,8 +47,22 @@ def guard(pricing: Pricing, now: Situation, plan: Plan, held: Plan, rng: np.rand
 
     Its `source` is "backup" if the command had to be changed.
     """
+    found, danger = _best_stop(pricing, now, plan.actions[0], plan, held, rng)
+    if found.source and len(held.states) > 1 and time.perf_counter() < now.deadline:
+        # Before the command is changed, it gets a second chance along the path that is known to be safe.
+        with suppress(OutOfTime):
+            other, less = _best_stop(pricing, now, plan.actions[0], held, held, rng)
+            return other if less < danger else found
+    return found
+
+
+def _best_stop(
+    pricing: Pricing, now: Situation, command: Floats, plan: Plan, held: Plan, rng: np.random.Generator
+) -> tuple[Plan, float]:
+    """Among those that begin with more or less of the `command`, and mostly steer along the `plan`."""
     around, steps = pricing.around, int(BACKUP.patience * now.horizon)
     wanted, backup = fitted_to(plan.actions, steps), fitted_to(held.actions, steps)
+    wanted[0] = command
     seeds, braking, following = _ways_to_stop(around.outcomes.body, wanted, backup)
     count, plain = max(int(now.effort * BACKUP.samples), 3 * len(braking)), 2 * len(braking)
     kinds, shares = np.arange(count) % len(braking), np.resize(BACKUP.shares, count)
@@ -56,9 +73,12 @@ def guard(pricing: Pricing, now: Situation, plan: Plan, held: Plan, rng: np.rand
         plan.states, plan.actions, following[kinds], np.outer(np.arange(steps) > 0, braking[kinds])
     )
     rollouts = now.roll(around, commands, feedback)
-    best = int((_dangers(pricing, rollouts, wanted[0]) + BACKUP.yielding * (1 - shares)).argmin())
+    dangers = _dangers(pricing, rollouts, command) + BACKUP.yielding * (1 - shares)
+    best = int(dangers.argmin())
     states, commands = rollouts.states[:, best].copy(), rollouts.commands[:, best].copy()
-    return Plan(states, commands, np.zeros(len(states)), False, "" if shares[best] == 1 else "backup")
+    return Plan(states, commands, np.zeros(len(states)), False, "" if shares[best] == 1 else "backup"), float(
+        dangers[best]
+    )
 
 
 def _ways_to_stop(body: Body, wanted: Floats, backup: Floats) -> tuple[Floats, Floats, Floats]:
@@ -86,6 +106,7 @@ def _dangers(pricing: Pricing, rollouts: Rollouts, wanted: Floats) -> Floats:
     impacts = speeds[crashed.argmax(axis=0), np.arange(len(dangers))]
     dangers += BACKUP.crash * (crashed[-1] * (1 + impacts) + crashed.mean(axis=0))
     dangers += BACKUP.unstopped * (speeds[-3:].mean(axis=0) - BACKUP.resting).clip(0) * counts[-1]
+    dangers += BACKUP.cornered * pricing.cornered(rollouts.states[-1]) * counts[-1]
     return np.asarray(
         dangers
         + BACKUP.promptness * (speeds + roughness(rollouts.commands, np.array([wanted] * 2))).sum(axis=0)

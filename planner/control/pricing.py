@@ -73,14 +73,14 @@ class Pricing:
         risks, unit = self.around.risks(rollouts, RISKS.plan), self.urgency * self.unit_cost
         prices = self.prices(rollouts, risks) + self.unit_cost * roughness(rollouts.commands, before)
         # The last of T steps counts for 3 / T.
-        prices[-1] += PRICING.cornered * unit * self._cornered(rollouts.states[-1]) * len(prices) / 3
+        prices[-1] += PRICING.cornered * unit * self.cornered(rollouts.states[-1]) * len(prices) / 3
         return (
             _scores(prices, rollouts.costs, self.urgency * values, arrived, risks.crashes, unit),
             values,
             arrived,
         )
 
-    def _cornered(self, states: Floats) -> Floats | float:
+    def cornered(self, states: Floats) -> Floats | float:
         """(B, D) -> (B,) the share of the room ahead that is lacking."""
         if not (body := self.around.outcomes.body).turned:
             return 0.0

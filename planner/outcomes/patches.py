@@ -15,10 +15,12 @@ class _Constants(NamedTuple):
     front: float = 0.5
     depth: float = 1.5
     """A move is charged for its way inwards, from so far in front of the patch to so far behind it."""
+    guess: float = 0.15
+    """The chance beyond its core. With more, guesses would close a room, and the known wall be as good a way."""
 
 
 PATCHES = _Constants()
-_FRONT, _DEPTH = PATCHES.front, PATCHES.depth
+_FRONT, _DEPTH, _GUESS = PATCHES.front, PATCHES.depth, PATCHES.guess
 
 
 class Patches(NamedTuple):
@@ -29,7 +31,9 @@ class Patches(NamedTuple):
     places: Floats
     normals: Floats
     """(M, W) into the obstacle."""
+    cores: Floats
     radii: Floats
+    """How far it nearly surely reaches, and how far it may."""
     weights: Floats
     """1 for a patch that was met once. More make it dearer than any detour."""
     edges: Floats
@@ -46,6 +50,7 @@ def _chances(
     ends: Floats,
     places: Floats,
     normals: Floats,
+    cores: Floats,
     radii: Floats,
     weights: Floats,
     edges: Floats,
@@ -59,10 +64,12 @@ def _chances(
                 before += (starts[row, axis] - places[index, axis]) * normals[index, axis]
                 after += offset * normals[index, axis]
                 squared += offset * offset
-            share = weights[index] * (min(after, _DEPTH) - max(before, -_FRONT)) / (_FRONT + _DEPTH)
-            aside = (squared - after * after) / radii[index] ** 2
-            if share <= chances[row] or aside > 9:
+            share = (min(after, _DEPTH) - max(before, -_FRONT)) / (_FRONT + _DEPTH)
+            aside = squared - after * after
+            if share <= 0 or aside > 9 * radii[index] ** 2:
                 continue
+            sure, guessed = np.exp(-aside / cores[index] ** 2 / 2), np.exp(-aside / radii[index] ** 2 / 2)
+            share *= weights[index] * sure + _GUESS * guessed
             for edge in edges[index]:
                 along = length = 0.0
                 for axis in range(axes):
@@ -70,5 +77,5 @@ def _chances(
                     length += edge[axis] * edge[axis]
                 if length:
                     share *= min(max(3 * (0.9 - along / length), 0.0), 1.0)
-            chances[row] = max(chances[row], share * np.exp(-aside / 2))
+            chances[row] = max(chances[row], share)
     return chances

@@ -37,7 +37,7 @@ class _Constants(NamedTuple):
     """Or so many times those that the body takes to settle, if they are more."""
     least_speed: float = 0.7
     """In typical moves. A horizon that shrank with the speed would lead a slowing robot into a corner."""
-    collision: float = 2.0
+    collision: float = 4.0
     """In tasks. A wall that was met is dearer than any likely way round it."""
     longest_route: int = 3000
     route_urgency: float = 2.0
