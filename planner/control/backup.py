@@ -32,6 +32,9 @@ class _Constants(NamedTuple):
     unstopped: float = 100.0
     """For each typical move of speed that is left at the end."""
     collision: float = 10.0
+    after_goal: float = 0.05
+    """What dangers beyond the goal count for. A robot may miss it, or roll on. Urgency takes that away, for a
+    goal that cannot be reached otherwise."""
     cornered: float = 0.8
     yielding: float = 1.0
     """For giving up the wanted command altogether. These prices compare with a nearness of 1."""
@@ -69,8 +72,13 @@ def _best_stop(
     commands = varied(seeds[:, kinds], count, rng)
     commands[:, :plain], shares[:plain] = seeds[:, kinds[:plain]], np.repeat([0.0, 1.0], len(braking))
     commands[0] = backup[0] + shares[:, None] * (wanted[0] - backup[0])
+    # A robot without a heading has no path to steer along, and is regulated back to the last backup.
+    path = plan if around.outcomes.body.turned else held
     feedback = Feedback(
-        plan.states, plan.actions, following[kinds], np.outer(np.arange(steps) > 0, braking[kinds])
+        path.states,
+        path.actions[: len(path.states) - 1],
+        following[kinds],
+        np.outer(np.arange(steps) > 0, braking[kinds]),
     )
     rollouts = now.roll(around, commands, feedback)
     dangers = _dangers(pricing, rollouts, command) + BACKUP.yielding * (1 - shares)
@@ -88,24 +96,24 @@ def _ways_to_stop(body: Body, wanted: Floats, backup: Floats) -> tuple[Floats, F
     eased = np.minimum(times / np.multiply(BACKUP.easing, len(times))[:, None], 1)[..., None]
     along = [*kept, *(wanted[0] + (body.trim - wanted[0]) * eased), *[body.trim + 0 * wanted] * 2]
     seeds = np.stack([*kept, *(way + (wanted - way) @ steers for way in along)], axis=1)
-    following = np.where(np.arange(seeds.shape[1]) >= len(kept), float(bool(body.turned)), 0.0)
+    following = np.where(np.arange(seeds.shape[1]) >= len(kept), 1.0, 0.0)
     return seeds, np.pad(BACKUP.braking, (seeds.shape[1] - len(BACKUP.braking), 0)), following
 
 
 def _dangers(pricing: Pricing, rollouts: Rollouts, wanted: Floats) -> Floats:
     """(B,)"""
-    risks, speeds = (
-        pricing.around.risks(rollouts, RISKS.backup),
-        pricing.around.outcomes.body.speed(rollouts.moves),
-    )
-    # A plan that reaches the goal ends there, and so does its backup.
-    counts = ~np.logical_or.accumulate(pricing.estimate(rollouts.states)[1], axis=0)
-    crashed = np.logical_or.accumulate(risks.crashes & counts[:-1], axis=0)
+    body = pricing.around.outcomes.body
+    risks, speeds = pricing.around.risks(rollouts, RISKS.backup), body.speed(rollouts.moves)
+    arrived = np.logical_or.accumulate(pricing.estimate(rollouts.states)[1], axis=0)
+    counts = np.where(arrived, BACKUP.after_goal / pricing.urgency**2, 1.0)
+    crashed = np.maximum.accumulate(risks.crashes * counts[:-1], axis=0)
     dangers = ((risks.nearness + BACKUP.collision * risks.collisions) * counts[:-1]).sum(axis=0)
     # The later and the slower a crash that cannot be helped, the better.
     impacts = speeds[crashed.argmax(axis=0), np.arange(len(dangers))]
     dangers += BACKUP.crash * (crashed[-1] * (1 + impacts) + crashed.mean(axis=0))
-    dangers += BACKUP.unstopped * (speeds[-3:].mean(axis=0) - BACKUP.resting).clip(0) * counts[-1]
+    dangers += (
+        BACKUP.unstopped * (speeds[-3:].mean(axis=0) - BACKUP.resting - body.slowest).clip(0) * counts[-1]
+    )
     dangers += BACKUP.cornered * pricing.cornered(rollouts.states[-1]) * counts[-1]
     return np.asarray(
         dangers

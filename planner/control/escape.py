@@ -70,8 +70,7 @@ class _HeldControls:
     def expand(self, states: Floats, goals: Floats) -> tuple[Floats, Floats, Floats]:
         pricing, around = self.pricing, self.pricing.around
         rollouts = around.outcomes.hold_basics(around.model, states, self.hold)
-        # Held controls are jerky, and sampling smooths them, so their uncertainty is not charged.
-        risks = around.risks(rollouts, RISKS.backup)._replace(widths=np.zeros(1))
+        risks = around.risks(rollouts, RISKS.backup)
         prices = np.where(risks.crashes, np.inf, pricing.prices(rollouts, risks))
         arrived = pricing.estimate(rollouts.states[1:])[1]
         last = (

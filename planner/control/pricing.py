@@ -16,8 +16,6 @@ class _Constants(NamedTuple):
 
     near: float = 2.0
     """For a nearness of 1."""
-    doubt: float = 0.15
-    """For a step that is uncertain by one typical move, however clear its tube is."""
     crash: float = 1000.0
     after_goal: float = 0.5
     """For each step that is left when a plan crashes beyond its goal, where the robot may well roll on."""
@@ -62,7 +60,7 @@ class Pricing:
 
     def prices(self, rollouts: Rollouts, risks: Risks) -> Floats:
         """(T, B) of the steps, with all that they risk but a crash."""
-        wary = PRICING.near * risks.nearness + PRICING.doubt * np.square(risks.widths)
+        wary = PRICING.near * risks.nearness
         return np.asarray(
             rollouts.costs + self.unit_cost * wary + self.urgency * self.collision * risks.collisions
         )

@@ -33,6 +33,10 @@ class _Constants(NamedTuple):
     halvings: int = 3
     nearest: float = 0.12
     """Those find how much of the tube is free, down to this share."""
+    reserve: float = 0.35
+    strained: float = 5.0
+    widest: float = 2.0
+    """Braking into that share of a control's range adds this nearness for each typical move of uncertainty."""
     inside: float = 25.0
     """The nearness of a step that has not yet left the wall in which the robot was measured."""
 
@@ -49,8 +53,6 @@ class Risks(NamedTuple):
     nearness: Floats
     """0 if its tube is clear, 1 if half of it is, and steeply more from there."""
     collisions: Floats
-    widths: Floats
-    """The uncertainty of the place, in typical moves."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,13 +74,24 @@ class Surroundings:
         nearness = RISKS.inside * inside
         if self.guarded and (self.model.tests_validity or self.sensed):
             nearness += np.square(1 / self._clearances(states, spreads, tube) - 1).sum(axis=0)
+            nearness += RISKS.strained * np.minimum(widths, RISKS.widest) * self._overdrawn(rollouts)
         crashes = (~valid & ~inside) | (rollouts.costs == np.inf)
-        return Risks(crashes, nearness, self.outcomes.collisions(rollouts), widths)
+        return Risks(crashes, nearness, self.outcomes.collisions(rollouts))
 
     def are_free(self, starts: Floats, ends: Floats) -> Bools:
         """(..., D) twice -> (...)"""
         valid = self.model.is_valid(ends)
         return valid & ~self.sensed.between(self.model, starts, ends) if self.sensed else valid
+
+    def _overdrawn(self, rollouts: Rollouts) -> Floats:
+        """(T, B) by how much braking eats into the reserve, without which no later decision can correct an error."""
+        body = self.outcomes.body
+        braking, changes = -(rollouts.moves @ body.brake), rollouts.commands - body.trim
+        shares = np.abs(changes) / np.maximum(1 - np.sign(changes) * body.trim, 1e-9)
+        return np.asarray(
+            ((shares + RISKS.reserve - 1).clip(0) * (braking * np.sign(changes)).clip(0, 1))
+            @ np.ones(len(body.trim))
+        )
 
     def _clearances(self, states: Floats, spreads: tuple[Floats, ...], tube: Tube) -> Floats:
         """(2, T, B) the share of the tube that is free, to either side of each step's middle.

@@ -160,9 +160,9 @@ class _Trials:
         )
         places = [pair for pair in pairs if free[list(pair)].all()]
         velocities = [(), *((pair,) for pair in pairs if not free[list(pair)].any())]
-        for axis, place, velocity, way in product(np.flatnonzero(free), places, velocities, (1, -1)):
+        for axis, place, velocity, way in product(range(len(free)), places, velocities, (1, -1)):
             turned = tuple(pair if way > 0 else (pair[1], pair[0]) for pair in (place, *velocity))
-            if axis not in place:
+            if axis not in np.ravel(turned):
                 states = (
                     turn_pairs(self.states, turned[1:], TRIALS.turn) + TRIALS.turn * np.eye(len(free))[axis]
                 )
@@ -206,7 +206,13 @@ class _Trials:
         nudges = np.diag(0.1 * units * np.isin(np.arange(len(units)), body.inner))
         edges = ~self.model.is_valid(body.rest + np.stack([-nudges, nudges])) & self.model.is_valid(body.rest)
         limits = np.where(edges, body.rest, [[-np.inf], [np.inf]])
-        body = replace(body, speeds=tuple(speeds.tolist()), brake=brake, limits=limits)
+        body = replace(
+            body,
+            speeds=tuple(speeds.tolist()),
+            slowest=float(body.speed(self._moves(body.rest[None], body.trim[None])[0] / units)),
+            brake=brake,
+            limits=limits,
+        )
         body = replace(body, steering=self._steering(body, brake, states, moves))
         return self._regulated(replace(body, mirror=self._mirror(body)))
 
