@@ -83,7 +83,11 @@ class Log:
         row["model_move"] = self.space.difference(step.predicted, step.state)
         row["model_cost"], row["goal"] = step.predicted_cost, 0 if step.goal is None else step.goal
         if self.controls:
-            row["control"], row["expected_move"] = step.control, step.expected_move
+            row["control"], row["expected_move"], row["jolted"] = (
+                step.control,
+                step.expected_move,
+                step.jolted,
+            )
         row["verdict"] = -1 if step.succeeded is None else step.succeeded
         self.rows, self.count = self._storage[: size + 1], self.count + 1
         self.latest[step.robot] = step.index, self.count

@@ -19,6 +19,12 @@ class _Constants(NamedTuple):
     """A step has met something if it lacks so many times what the uncertainty allows."""
     least_lack: float = 0.1
     """In typical moves."""
+    jolt: float = 3.0
+    least_jolt: float = 0.7
+    """A miss of so many times the uncertainty, and so many typical moves, is left out of the fits,"""
+    settled: int = 30
+    jolt_share: float = 0.25
+    """after so many steps, and unless that share of as many latest ones were: then it is the way of this robot."""
     discrepancy: float = 0.05
     """Smaller errors than this many typical moves are no discrepancy, unless a tolerance says so."""
 
@@ -64,6 +70,14 @@ def compare_control(
     stopped = length > max(doubt, COMPARISON.least_lack) and length**2 / 2 < meant @ lack < length**2 / (
         1 - STALLED
     )
+    misses = np.abs(body.space.difference(reached, expected.states[1, 0])) / body.units * body.own
+    bounds = (
+        outcomes.trust.errors[0] * outcomes.trust.spreads(expected.manners, expected.states[1:]).unrest[0, 0]
+    )
+    jolted = (misses > np.maximum(COMPARISON.jolt * bounds, COMPARISON.least_jolt)).any() and len(
+        belief.log
+    ) > COMPARISON.settled
+    jolted &= belief.log["jolted"][-COMPARISON.settled :].mean() < COMPARISON.jolt_share if jolted else False
     tolerance = np.maximum(model.space.tolerance, COMPARISON.discrepancy * body.units)
     misplaced = bool((np.abs(body.space.difference(reached, predicted)) > tolerance).any())
     return Step(
@@ -89,5 +103,6 @@ def compare_control(
         index=index,
         follows=outcomes.continues(belief.log, state),
         control=control,
+        jolted=bool(jolted),
         expected_move=body.space.difference(expected.states[1, 0], state),
     )

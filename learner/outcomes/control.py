@@ -34,9 +34,13 @@ class _Constants(NamedTuple):
     updates: int = 48
     first_updates: int = 2000
     """Of Adam in a fit, and for a whole log where there are no weights to go on from."""
-    run: int = 3
+    run: int = 24
     held_out: int = 5
-    """Adam does not see one in so many runs of that many steps."""
+    """Adam does not see one in so many runs, which grow to that many steps. Short ones would be
+    predicted from their neighbours, and a passing gust be taken for a law."""
+    wild: float = 4.0
+    least_wild: float = 0.5
+    """A step is that if it is missed by so many times the upper quartile, and by so many typical moves."""
     exact: float = 1e-4
     """Errors below this many typical moves are left alone."""
     extrapolation: float = 1.5
@@ -153,7 +157,7 @@ def _refit(
     errors = (moves - body.in_own_frame(rows["state"], rows["model_move"])).astype(np.float32)
     errors[:, body.looked_up] = 0
     # A world may put its robot anywhere when a repetition ends.
-    usable = ~(rows["contact"] | rows["terminated"]) & (rows["model_cost"] < np.inf)
+    usable = ~(rows["contact"] | rows["jolted"] | rows["terminated"]) & (rows["model_cost"] < np.inf)
     inputs = motion.inputs(rows["state"], commands, rows["model_move"], memories)
     new = usable & (np.arange(len(rows)) >= len(rows) - count)
     added = _Sample(
@@ -189,10 +193,13 @@ def _taught(
     rng: np.random.Generator,
 ) -> Network:
     """`faultless` (M, F) are further inputs, for which the model is taken to be right."""
+    sample = _tamed(network, sample)
     inputs, errors = motion.mirrored(sample.inputs, sample.errors)
-    held = np.pad(
-        np.resize(sample.numbers // CONTROL.run % CONTROL.held_out == 1, len(inputs)), (0, len(faultless))
-    )
+    runs = (
+        np.sqrt(sample.numbers.clip(max=CONTROL.run**2 / 4))
+        + (sample.numbers - CONTROL.run**2 / 4).clip(0) / CONTROL.run
+    ).astype(int)
+    held = np.pad(np.resize(runs % CONTROL.held_out == 1, len(inputs)), (0, len(faultless)))
     inputs, errors = np.vstack([inputs, faultless]), np.pad(errors, ((0, len(faultless)), (0, 0)))
     counts, pushed, pushes = np.ones(errors.shape, bool), motion.body.pushed, motion.pushes(inputs)
     counts[:, pushed] = pushes[:, None]
@@ -205,6 +212,16 @@ def _taught(
         )
         network.last[:, pushed], network.linear[:, pushed] = apart.last, apart.linear
     return network
+
+
+def _tamed(network: Network, sample: _Sample) -> _Sample:
+    """Without the wild steps and those that remember them. A few bounces would outweigh all the rest."""
+    misses = np.abs(sample.errors - network(sample.inputs))
+    wild = (misses > np.maximum(CONTROL.wild * np.quantile(misses, 0.75, axis=0), CONTROL.least_wild)).any(
+        axis=1
+    )
+    kept = ~np.isin(sample.numbers, sample.numbers[wild, None] + np.arange(2 * MOTION.lags))
+    return _Sample(*(each[kept] for each in sample)) if kept.mean() > 0.5 else sample
 
 
 def _thinned(sample: _Sample, rng: np.random.Generator) -> _Sample:

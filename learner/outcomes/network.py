@@ -15,7 +15,7 @@ class _Constants(NamedTuple):
     rate: float = 4e-3
     decay: float = 2e-4
     """Of the weights, at each update."""
-    ridges: tuple[float, ...] = (0.003, 0.05, 1.0, 20.0)
+    ridges: tuple[float, ...] = (0.005, 0.1, 2.0, 40.0)
     hidden_weight: float = 0.5
     evidence: float = 0.15
     """What a step that is held out counts for. Neighbouring ones are much alike."""

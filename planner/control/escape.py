@@ -18,7 +18,9 @@ class _Constants(NamedTuple):
     holds: tuple[int, ...] = (2, 6)
     """Steps for which a control is held: few to manoeuvre, and many to see far. Each has a search of its own."""
     expansions: int = 600
-    """Of a first search. Each further one without progress has three times as many."""
+    """Of a first search. Each further one without progress has three times as many,"""
+    growths: int = 3
+    """so many times over."""
     width: int = 48
     weight: float = 2.0
     longest: int = 160
@@ -33,6 +35,8 @@ class Way(NamedTuple):
     """(T, U)"""
     complete: bool
     cost: float
+    left: float
+    """The value of its end."""
     expansions: int
 
 
@@ -54,7 +58,10 @@ class WaySearch:
         found = search(graph, self.state[None], self.goal[None], limits, cells=graph.space.lattice)
         assert around.model.bounds
         commands = around.model.bounds.basics[found.route_actions[:-1]].repeat(hold, axis=0)[: ESCAPE.longest]
-        return Way(commands, bool(found.reached_goal[0]), float(found.values[0]), int(found.expansions[0]))
+        left = float(found.route_values[-1] / ESCAPE.weight) if len(commands) else np.inf
+        return Way(
+            commands, bool(found.reached_goal[0]), float(found.values[0]), left, int(found.expansions[0])
+        )
 
 
 @dataclass(frozen=True, eq=False)

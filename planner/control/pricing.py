@@ -22,6 +22,8 @@ class _Constants(NamedTuple):
     cornered: float = 12.0
     room: tuple[float, ...] = (1.0, 2.0, 3.0, 4.5)
     """For an end that lacks room at these typical moves ahead. A car that stops before a wall cannot turn."""
+    poise: float = 0.15
+    """For the square of an attitude, in its spans. Swings that outlast the horizon would otherwise grow."""
     change: float = 0.1
     jerk: float = 0.3
     """For the squares of a command's first and second differences."""
@@ -70,6 +72,9 @@ class Pricing:
         values, arrived = self.values(rollouts.states)
         risks, unit = self.around.risks(rollouts, RISKS.plan), self.urgency * self.unit_cost
         prices = self.prices(rollouts, risks) + self.unit_cost * roughness(rollouts.commands, before)
+        if len(attitude := (body := self.around.outcomes.body).attitude):
+            offsets = (body.space.difference(rollouts.states[1:], body.rest) / body.spans)[..., attitude]
+            prices += PRICING.poise * self.unit_cost * (np.square(offsets) @ np.ones(len(attitude)))
         # The last of T steps counts for 3 / T.
         prices[-1] += PRICING.cornered * unit * self.cornered(rollouts.states[-1]) * len(prices) / 3
         return (

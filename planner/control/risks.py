@@ -20,11 +20,13 @@ class Tube(NamedTuple):
     """The share of a step's length that is added, even for a model that has never erred."""
     head_start: int
     """Steps for which errors are taken to have been adding up at its start."""
+    doubling: float
+    """The steps after which they are twice what later decisions would leave of them."""
 
 
 class _Constants(NamedTuple):
-    plan: Tube = Tube(2.5, 0.25, TRUST.reaction // 2)
-    backup: Tube = Tube(1.5, 0.1, 0)
+    plan: Tube = Tube(2.5, 0.25, TRUST.reaction // 2, np.inf)
+    backup: Tube = Tube(1.5, 0.1, 0, 25.0)
     """A plan's is wider, so that the shield seldom has to act."""
     creeping: float = 0.4
     """In typical moves. Even a robot at rest keeps clear as if its steps were this long."""
@@ -101,6 +103,7 @@ class Surroundings:
         body, times, axes = self.outcomes.body, np.arange(len(states) - 1), np.arange(states.shape[2])
         ways = np.cos(np.outer(self.clock + times, 2.4 + 0.77 * axes**1.5) + axes)  # no two axes keep in step
         errors = self.outcomes.trust.errors[np.minimum(times + tube.head_start, TRUST.reaction - 1)]
+        errors = errors * (1 + np.maximum(times - TRUST.reaction, 0) / tube.doubling)[:, None]
         table = np.vstack([tube.scale * body.units, body.space.periods, body.limits])
         middles, ends = _tube(states, ways, np.stack(spreads), errors, tube.least, body.places, table)
         shares, rows = np.ones(len(ends)), np.flatnonzero(~self.are_free(middles, ends))

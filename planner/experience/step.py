@@ -62,6 +62,8 @@ class Step:
     """(U,) for a model of continuous controls. `action` is then 0."""
     expected_move: Floats | None = None
     """Likewise: the move that the belief expected at the time."""
+    jolted: bool = False
+    """Likewise: it was so far from that, that something must have struck the robot."""
 
     @property
     def discrepancy(self) -> bool:
@@ -85,7 +87,9 @@ def logged_step(axes: int, goal_axes: int, controls: int = 0) -> np.dtype[np.voi
         ("cost", "f8"),
         ("model_cost", "f8"),
     ]
-    others += [("control", "f8", (controls,)), ("expected_move", "f8", (axes,))] * bool(controls)
+    others += [("control", "f8", (controls,)), ("expected_move", "f8", (axes,)), ("jolted", "?")] * bool(
+        controls
+    )
     return np.dtype([*numbers, *points, *others, *flags, ("verdict", "i1")], align=True)
 
 

@@ -43,6 +43,8 @@ class Body:
     typical move of speed. Zeros without a heading."""
     regulator: Floats | None = None
     """(D, U) for a robot without a heading, from how far its inner axes are off to the change that mends that."""
+    attitude: Ints = field(default_factory=lambda: np.empty(0, np.int64))
+    """Its inner axes that are no velocities of the place, such as a tilt."""
     settling: float = 0.0
     """The steps that the slowest of those takes to fade to a third."""
     mirror: Floats | None = None

@@ -27,6 +27,8 @@ class _Constants(NamedTuple):
     """Radians by which a robot is turned, to see whether its moves turn with it."""
     effort: float = 0.3
     """The regulator's price for a command. With less, a robot that lags would swing."""
+    direct: float = 0.15
+    """An inner axis is a velocity if it moves the place by this share of what the best does."""
     response: int = 4
     """Steps over which the brake's feedback means to take the speed away."""
 
@@ -228,6 +230,7 @@ class _Trials:
         moves, features = self._moves(states, commands), np.column_stack([offsets, commands, np.ones(count)])
         fitted = np.linalg.lstsq(features, (moves / body.spans)[:, inner], 1e-6)[0].T
         drift, push = np.eye(len(inner)) + fitted[:, : len(inner)], fitted[:, len(inner) : -1]
+        direct = np.linalg.norm(np.linalg.lstsq(features, moves[:, body.places])[0][: len(inner)], axis=1)
         costs = np.eye(len(inner))
         for _ in range(
             2 * TRIALS.trial_steps
@@ -241,7 +244,12 @@ class _Trials:
             np.abs(np.linalg.eigvals(drift - push @ gains)),
         )
         regulator[inner] = gains.T / body.spans[inner, None]
-        return replace(body, regulator=regulator, settling=1 / (1 - rates[rates < 0.99].max(initial=0)))
+        return replace(
+            body,
+            regulator=regulator,
+            attitude=inner[direct < TRIALS.direct * direct.max()],
+            settling=1 / (1 - rates[rates < 0.99].max(initial=0)),
+        )
 
     def _mirror(self, body: Body) -> Floats | None:
         if not (np.abs(body.steering[0]) > 0.95).any():

@@ -21,7 +21,8 @@ def recall(model: CheckedModel, motion: Motion, rows: Array) -> Array:
     body, states = motion.body, rows["state"]
     errors = body.space.difference(rows["next_state"], states + rows["model_move"])
     # What an obstacle did to one step is not expected of the next.
-    errors[rows["contact"]] = (rows["expected_move"] - rows["model_move"])[rows["contact"]]
+    struck = rows["contact"] | rows["jolted"]
+    errors[struck] = (rows["expected_move"] - rows["model_move"])[struck]
     records = motion.records(states, model.bounds.commands(rows["control"]), rows["model_move"], errors)
     blanks = motion.records(states, np.tile(body.trim, (len(rows), 1)), rows["drift"], 0 * errors)
     return motion.memories(records, blanks, links(rows))

@@ -128,7 +128,7 @@ class TrajectorySolver(Solver):
         return self.model.bounds.basics[None]
 
     def way_search(self, state: Floats, foresight: Foresight, attempt: int) -> WaySearch:
-        expansions = min(ESCAPE.expansions * 3**attempt, self.settings.expansions)
+        expansions = min(ESCAPE.expansions * 3 ** min(attempt, ESCAPE.growths), self.settings.expansions)
         return WaySearch(state, self.aim.goal, foresight, self.prices.collision, expansions)
 
     def search_here(self, job: WaySearch) -> list[Way]:
@@ -142,7 +142,9 @@ class TrajectorySolver(Solver):
         driven, least, stalls = [now.roll(self.around, plan.actions[:0, None])], np.inf, 0
         while sum(len(part.costs) for part in driven) < TRAJECTORY.longest_route and stalls < 4:
             if stalls and (
-                way := best_way(self.search_here(self.way_search(now.state, pricing.foresight, stalls - 1)))
+                way := best_way(
+                    self.search_here(self.way_search(now.state, pricing.foresight, stalls - 1)), least
+                )
             ):
                 plan, seeds = unrolled(now.state, way.commands), way.commands[:, None]
             for _ in range(TRAJECTORY.first_rounds):
@@ -182,7 +184,7 @@ class TrajectorySolver(Solver):
         return None
 
 
-def best_way(ways: Sequence[Way]) -> Way | None:
-    return min(
-        (way for way in ways if len(way.commands)), key=lambda way: (not way.complete, way.cost), default=None
-    )
+def best_way(ways: Sequence[Way], least: float) -> Way | None:
+    """Of those that reach the goal, or a value below the `least` so far."""
+    useful = (way for way in ways if len(way.commands) and (way.complete or way.left < least))
+    return min(useful, key=lambda way: (not way.complete, way.cost), default=None)

@@ -13,7 +13,7 @@ import numpy as np
 
 from raycmax.common.arrays import Floats
 from raycmax.common.errors import Stuck
-from raycmax.planner.agents.memory.progress import Progress
+from raycmax.planner.agents.memory.progress import PROGRESS, Progress
 from raycmax.planner.agents.strategy import AgentContext, Decision
 from raycmax.planner.control.backup import BACKUP, guard
 from raycmax.planner.control.escape import ESCAPE, Way
@@ -57,7 +57,8 @@ class Pilot:
         assert bounds
         moved = self._move_on(mind, solver, state)
         now = solver.situation(state)._replace(effort=self._effort, deadline=deadline or math.inf)
-        pricing = solver.pricing(self._foresee(mind, solver, state), self.progress.urgency)
+        urgency = self.progress.urgency(solver.outcomes.motion.speed(now.memory))
+        pricing = solver.pricing(self._foresee(mind, solver, state), urgency)
         value = float(pricing.values(state[None])[0][0]) / pricing.unit_cost
         if moved:
             self.progress = self.progress.after(value, self.plan, pricing.unit_cost)
@@ -146,7 +147,7 @@ class Pilot:
         """Where sampling has stalled, put a search's way in the plan's place."""
         ways: list[Way] | None = None
         if self.progress.has_stalled and not self._pending:
-            job = solver.way_search(state, pricing.foresight, self.progress.failures)
+            job = solver.way_search(state, pricing.foresight, self.progress.searches)
             if "search" in solver.settings.switch_off:
                 ways = []
             elif solver.budget.deadline is None:
@@ -157,9 +158,9 @@ class Pilot:
             ways = self._collect(mind, solver)
         if ways is not None:
             solver.budget.charge(sum(way.expansions for way in ways))
-            way = best_way(ways)
+            way = best_way(ways, (self.progress.least - PROGRESS.progress) * pricing.unit_cost)
             self.progress = self.progress.searched(
-                len(way.commands) if way else 0, bool(way and way.complete)
+                len(way.commands) if way else 0, not way and _is_walled_in(pricing, state)
             )
             self.plan = unrolled(state, way.commands) if way else self.plan
 
@@ -239,14 +240,19 @@ def _steered(solver: TrajectorySolver, now: Situation, backup: Plan) -> Plan:
     return replace(backup, actions=commands, source="late")
 
 
+def _is_walled_in(pricing: Pricing, state: Floats) -> bool:
+    body, detours = pricing.around.outcomes.body, pricing.foresight.detours
+    return bool(detours and detours.is_walled_in(state[body.places] / body.unit))
+
+
 def _what_stopped(solver: TrajectorySolver, pricing: Pricing, state: Floats, late: bool) -> str:
-    body, detours, around = solver.outcomes.body, pricing.foresight.detours, solver.around
+    around = solver.around
     if late:
         return f"deadline_ms={solver.settings.deadline_ms:g} leaves no time to check a control, so the robot has stopped"
     causes = ["the model's walls or limits"]
     causes += ["sensed points"] * bool(around.sensed) + ["contacts or falls (see forget)"] * bool(
         len(around.outcomes.failed_steps)
     )
-    closed = detours and detours.is_walled_in(state[body.places] / body.unit)
+    closed = _is_walled_in(pricing, state)
     finding = "every way to the goal is closed" if closed else "no search found a way on that is safe enough"
     return f"the robot has stopped at {state.round(3).tolist()}: {finding}, given {' and '.join(causes)}"

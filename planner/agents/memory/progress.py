@@ -12,14 +12,15 @@ class _Constants(NamedTuple):
     """Steps without progress after which it searches."""
     progress: float = 0.5
     """The fall in the cost to go that counts as such."""
-    failures: int = 3
-    searches: int = 12
-    """It gives up after so many searches that reach no goal, or so many in all, with no progress between them."""
+    searches: int = 5
+    """It gives up after so many with no progress, and waits twice as long after each."""
     adapting: float = 0.1
     """The latest step's share of the pace."""
     brisk: float = 0.4
     most_urgency: float = 20.0
     """Below that pace values count for more, up to so many times. Or standing still would look cheap."""
+    slow: float = 0.3
+    """At this speed half of that is left. A fast robot that makes no progress has no need of boldness."""
 
 
 PROGRESS = _Constants()
@@ -35,22 +36,21 @@ class Progress(NamedTuple):
     """By how much a step has lately lowered it."""
     waited: float = 0
     searches: int = 0
-    failures: int = 0
     late: bool = False
     """The last decision ran out of time."""
 
-    @property
-    def urgency(self) -> float:
-        return float(np.clip(PROGRESS.brisk / max(self.pace, 1e-9), 1, PROGRESS.most_urgency))
+    def urgency(self, speed: float) -> float:
+        """For a robot whose steps are so many typical moves."""
+        most = PROGRESS.most_urgency / (1 + (speed / PROGRESS.slow) ** 2)
+        return max(min(PROGRESS.brisk / max(self.pace, 1e-9), most), 1.0)
 
     @property
     def has_stalled(self) -> bool:
-        return self.waited > PROGRESS.patience
+        return self.waited > PROGRESS.patience * 2 ** max(self.searches - 1, 0)
 
     @property
     def has_ended(self) -> bool:
-        spent = self.failures >= PROGRESS.failures or self.searches >= PROGRESS.searches
-        return self.has_stalled and (spent or self.late)
+        return self.has_stalled and (self.searches >= PROGRESS.searches or self.late)
 
     def after(self, value: float, plan: Plan | None, unit_cost: float) -> "Progress":
         """A real step has led to a state of this value, and left this plan."""
@@ -71,7 +71,8 @@ class Progress(NamedTuple):
         moved = self._replace(value=self.value + rise, least=self.least + rise)
         return moved._replace(least=np.inf) if rise > PROGRESS.patience * PROGRESS.progress else moved
 
-    def searched(self, steps: int, complete: bool) -> "Progress":
-        return self._replace(
-            waited=-steps, searches=self.searches + 1, failures=self.failures + (not complete)
-        )
+    def searched(self, steps: int, hopeless: bool) -> "Progress":
+        """A search has given a way of so many steps."""
+        if hopeless:
+            return self._replace(waited=PROGRESS.patience * 2**PROGRESS.searches, searches=PROGRESS.searches)
+        return self._replace(waited=-steps, searches=self.searches + 1)

@@ -49,11 +49,11 @@ def test_the_names_are_the_formats(tmp_path):
         assert set(part if isinstance(part, dict) else part.dtype.names) == set(names.split()), path
 
 
-def test_continuous_controls_add_two_columns_to_the_log(tmp_path):
+def test_continuous_controls_add_columns_to_the_log(tmp_path):
     controls.drive(agent := Agent(controls.Mass()), 2)
     agent.save(tmp_path / "agent")
     steps = read_checkpoint(tmp_path / "agent")["core"]["log"]["steps"]
-    assert set(steps.dtype.names) == {*NAMES["core.log.steps"].split(), "control", "expected_move"}
+    assert set(steps.dtype.names) == {*NAMES["core.log.steps"].split(), "control", "expected_move", "jolted"}
     assert (steps["control"].shape, steps["expected_move"].shape) == ((2, 2), (2, 4))
 
 
