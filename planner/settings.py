@@ -25,7 +25,7 @@ AGENT_DEFAULTS: dict[str, dict[str, Any]] = {
 """The built-in strategies' `defaults`. They stand here so that `--help` need not load the search."""
 
 Part = Literal[
-    "dynamics", "local", "obstacles", "margin", "risk", "noise", "change", "corridor", "exploration"
+    "dynamics", "lag", "local", "obstacles", "margin", "risk", "noise", "change", "corridor", "exploration"
 ]
 
 

@@ -16,10 +16,13 @@ from raycmax.learner.outcomes.change import CHANGE
 from raycmax.learner.outcomes.contacts import ContactSearch, latest_of_each
 from raycmax.learner.outcomes.falls import smooth_falls
 from raycmax.learner.outcomes.fitter import Evidence, Fitter, News
+from raycmax.learner.outcomes.lag import LAG, fit_lag, underway, without_lag
 from raycmax.learner.outcomes.regression import REGRESSION, fit_dynamics, fit_local, robust_spread
 from raycmax.planner.experience.step import STALLED, Step
 from raycmax.planner.model.checked_model import CheckedModel
+from raycmax.planner.outcomes.dead_band import DeadBand
 from raycmax.planner.outcomes.dynamics import Pairs
+from raycmax.planner.outcomes.lag import Lag
 from raycmax.planner.outcomes.margin import Margin
 from raycmax.planner.outcomes.model import NO_DOUBT
 from raycmax.planner.outcomes.obstacles import OBSTACLES
@@ -38,6 +41,10 @@ class _Constants(NamedTuple):
     """Without a surprise, a new fit waits for that share of further steps, or for this many."""
     refuting: float = 0.2
     """A step that had this chance of a collision may have passed where one was."""
+    small: float = 0.5
+    """Of the longest move from a state. A shorter one that does nothing may lie in a dead band."""
+    same_length: float = 1.1
+    """And so may those up to this many times as long."""
 
 
 SMOOTH = _Constants()
@@ -60,6 +67,11 @@ class SmoothFitter(Fitter):
         super().__init__(evidence)
         self._moment, self._outcomes = self._job_for(self._now(None))()  # nothing can be planned without one
         self.changes = 0
+        self._follow_robot()
+
+    def _follow_robot(self) -> None:
+        if lag := self._outcomes.lag:
+            self._outcomes = replace(self._outcomes, underway=underway(lag, self.evidence.log.rows))
 
     @property
     def outcomes(self) -> SmoothOutcomes:
@@ -70,14 +82,16 @@ class SmoothFitter(Fitter):
         return self._outcomes.failures.steps
 
     def observe(self, step: Step) -> News:
+        self._follow_robot()
         log, fitted = self.evidence.log, self._outcomes
-        row, waited = log.rows[-1:], log.count - self._moment.steps
+        row = without_lag(self.evidence.model, fitted.lag, log.rows[-LAG.history :])[-1:]
+        foreseen, waited = row["model_cost"][0] < np.inf, log.count - self._moment.steps
         due = step.fell or step.bumped or waited >= min(SMOOTH.longest_wait, SMOOTH.growth * len(log.rows))
-        self.changes += due or (step.predicted_cost < np.inf and self._is_a_surprise(row))
+        self.changes += due or (foreseen and self._is_a_surprise(row))
         if (
             self.due
             and self.evidence.settings.deadline_ms
-            and (step.fell or _still(self.evidence.model, row, fitted.steps)[0])
+            and (step.fell or (foreseen and _still(self.evidence.model, row, fitted.steps)[0]))
         ):
             # The fit may take several cycles, and until then a stall or a fall must not be repeated.
             stalls = row if fitted.stalls is None else np.concatenate([fitted.stalls, row])
@@ -117,6 +131,7 @@ class SmoothFitter(Fitter):
     def adopt(self, fitted: tuple[_Moment, SmoothOutcomes]) -> News:
         failed = self._outcomes.failures.steps
         self._moment, self._outcomes = fitted
+        self._follow_robot()
         return News.NONE if np.array_equal(failed, self._outcomes.failures.steps) else News.CHEAPER
 
     def derived(self) -> dict[str, Any]:
@@ -132,10 +147,12 @@ def fit_smooth(
 ) -> SmoothOutcomes:
     """From the rows of a log."""
     space, zero, off = model.space, np.zeros(model.space.axes), settings.switch_off
-    logged, rows = rows, rows[rows["model_cost"] < np.inf]
+    lag = Lag() if "lag" in off else fit_lag(model, rows)
+    logged = without_lag(model, lag, rows)
+    whole, rows = (each[logged["model_cost"] < np.inf] for each in (rows, logged))
     fitted = SmoothOutcomes(space.scales, Workspace(goal_axes), zero, zero)
     if len(rows):
-        workspace = Workspace.measure(model, rows["state"], rows["state"] + rows["model_move"], goal_axes)
+        workspace = Workspace.measure(model, whole["state"], whole["state"] + whole["model_move"], goal_axes)
         fitted = SmoothOutcomes(
             space.typical_steps(rows["reach"]), workspace, zero, zero, newest=rows["number"][-1]
         )
@@ -143,7 +160,7 @@ def fit_smooth(
     if settings.noise is not None:
         noise = np.broadcast_to(settings.noise, fitted.steps.shape)
         fitted = replace(fitted, noise=noise, spread=np.maximum(np.sqrt(2) * noise, fitted.spread))
-    fitted = replace(fitted, falls=smooth_falls(model, fitted, logged, settings.fall_retries))
+    fitted = replace(fitted, lag=lag, falls=smooth_falls(model, fitted, logged, settings.fall_retries))
     return (
         fitted if "margin" in off else replace(fitted, margin=Margin.of(model, fitted.spread, fitted.steps))
     )
@@ -188,6 +205,9 @@ def _with_errors(
         return fitted
 
     pause()
+    if "lag" not in off:
+        dead_band, weak = _dead_band(model, rows, still, steps)
+        fitted, short = replace(fitted, dead_band=dead_band), short & ~weak
     contact = short & ~rows["arrived"]
     fresh = rows["number"] > search.expired(contact & stopped, trip_starts)
     changing = bool((contact & stopped & (search.passages[:, 0] > 0)).sum() > CHANGE.flukes)
@@ -211,6 +231,16 @@ def _with_errors(
 def _still(model: CheckedModel, rows: Array, steps: Floats) -> Bools:
     made = np.linalg.norm(model.space.difference(rows["next_state"], rows["state"]) / steps, axis=1)
     return np.asarray(made < STALLED * np.linalg.norm(rows["model_move"] / steps, axis=1))
+
+
+def _dead_band(
+    model: CheckedModel, rows: Array, still: Bools, steps: Floats
+) -> tuple[DeadBand | None, Bools]:
+    """Also returns the steps that it explains: small moves, by actions that have never done anything."""
+    lengths, longest = np.linalg.norm(rows["model_move"] / steps, axis=1), (rows["reach"] / steps).max(axis=1)
+    unproven = ~np.isin(np.arange(model.space.actions), rows["action"][~still])
+    weak = unproven[rows["action"]] & (lengths < SMOOTH.small * longest) & ~(rows["bumped"] | rows["fell"])
+    return DeadBand(SMOOTH.same_length * lengths[weak], unproven) if weak.any() else None, weak
 
 
 def _uncertain_by(fitted: SmoothOutcomes, rows: Array, misses: Floats) -> SmoothOutcomes:

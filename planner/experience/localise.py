@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from raycmax.common.arrays import Array, Bools, Floats
 from raycmax.common.errors import InputError, OutOfReach
@@ -11,6 +12,7 @@ from raycmax.planner.experience.pairs import Experience
 from raycmax.planner.experience.step import STALLED, Step
 from raycmax.planner.model.checked_model import CheckedModel
 from raycmax.planner.model.reach import placed, steps_between
+from raycmax.planner.model.space import Space
 
 
 class _Constants(NamedTuple):
@@ -22,6 +24,9 @@ class _Constants(NamedTuple):
     """Errors in the measured move up to this are jitter."""
     no_move: float = 0.2
     """Stricter, since this can make a discrepancy of a pose that lies where it should."""
+    unit: float = 0.01
+    opposite: float = 0.9
+    """Plain numbers: how far a quaternion's length may be from 1, and the least cosine with its negative."""
 
 
 JITTER = _Constants()
@@ -53,6 +58,23 @@ def has_arrived(model: CheckedModel, measured: Array, goal: Floats) -> bool:
     return not (model.at_goal(state + hair, goal) or model.at_goal(state - hair, goal))
 
 
+def _same_sign(space: Space, measured: Array, near: Floats | None) -> Array:
+    """A quaternion and its negative are one rotation, and a sensor may give either: take the one that is `near`.
+
+    Four axes in a row count as one if they have length 1 in both states, and point opposite ways.
+    """
+    if near is None or space.axes < 4 or space.integer or not (measured * near < 0).any():
+        return measured
+    pose, other = (sliding_window_view(each, 4) for each in (measured, near))
+    errors = np.abs(np.linalg.norm([pose, other], axis=2) - 1).max(axis=0)
+    errors[(pose * other).sum(axis=1) > -JITTER.opposite] = np.inf
+    if errors[first := errors.argmin()] > JITTER.unit:
+        return measured
+    turned = measured.copy()
+    turned[first : first + 4] *= -1
+    return _same_sign(space, turned, near)
+
+
 class Localiser:
     """A pose that jitters across a cell's boundary stays the state that was expected, or seen before.
 
@@ -76,6 +98,7 @@ class Localiser:
 
     def locate(self, model: CheckedModel, measured: Array, goal: Floats | None = None) -> Floats:
         """The state (D,) that a measurement stands for."""
+        measured = _same_sign(model.space, measured, self.measured)
         if not self._states_repeat():
             return measured.astype(np.float64)
         return self._on_its_side(model, self._match(model, measured), measured, goal)
@@ -112,11 +135,12 @@ class Localiser:
         index: int = 0,
     ) -> Step:
         """Compare a real step with the model's prediction."""
-        space = model.space
+        space, measured = model.space, _same_sign(model.space, measured, self.measured)
         state = self.locate(model, measured, goal)
         next_states, costs = (batch[0] for batch in model.successors(state[None]))
         allowed = np.isfinite(costs)
         predicted = next_states[action] if allowed[action] else state
+        measured_next = _same_sign(space, measured_next, predicted)
         # Where the measured move alone would put the robot: near a boundary, it tells more than the pose.
         reckoned = measured_next + (state - measured)
         moved_right = space.is_close(reckoned, predicted, JITTER.same_move)

@@ -12,8 +12,10 @@ from raycmax.common.arrays import Array, Bools, Floats, Ints
 from raycmax.planner.experience.step import STALLED, Step
 from raycmax.planner.model.calibration import snapped
 from raycmax.planner.model.checked_model import CheckedModel
+from raycmax.planner.outcomes.dead_band import DeadBand
 from raycmax.planner.outcomes.dynamics import DynamicsResidual, Pairs
 from raycmax.planner.outcomes.falls import SmoothFalls
+from raycmax.planner.outcomes.lag import Lag, Underway
 from raycmax.planner.outcomes.local import LocalResidual
 from raycmax.planner.outcomes.margin import Margin
 from raycmax.planner.outcomes.model import NO_DOUBT, Boldness, Doubt, Failures, Moves, Prices
@@ -40,6 +42,10 @@ class SmoothOutcomes:
     margin: Margin | None = None
     newest: int = 0
     """The number of the last step that it was fitted to."""
+    lag: Lag = Lag()
+    """All else is about moves from which this has been taken out."""
+    underway: Underway | None = None
+    dead_band: DeadBand | None = None
 
     veers = False
 
@@ -72,6 +78,8 @@ class SmoothOutcomes:
         boldness: Boldness,
         robot: Floats | None = None,
     ) -> None:
+        if self.dead_band:
+            self.dead_band.charge(model, moves, self.steps, prices)
         self.expect(model, moves)
         if self.falls:
             self.falls.charge(model, moves, goals, prices, boldness.doubt)

@@ -8,15 +8,17 @@ import numpy as np
 
 from raycmax.common.arrays import Floats, Ints
 from raycmax.common.background import pause
+from raycmax.planner.belief import Belief
 from raycmax.planner.experience.step import Step
 from raycmax.planner.model.calibration import nearby_states
 from raycmax.planner.outcomes.model import CAREFUL, Boldness, Moves
 from raycmax.planner.outcomes.smooth import SmoothOutcomes
 from raycmax.planner.search.forest import SearchResult
 from raycmax.planner.search.lockstep import Limits
-from raycmax.planner.search.lookahead import View
+from raycmax.planner.search.lookahead import Rule, View
 from raycmax.planner.search.plan import Plan
 from raycmax.planner.solvers.corridor import CORRIDOR, Alongside
+from raycmax.planner.solvers.lagging import Lagging, node_of, reckoned
 from raycmax.planner.solvers.rule import OutcomeRule
 from raycmax.planner.solvers.safe_way import SafeWay
 from raycmax.planner.solvers.solver import SEARCH, Solver
@@ -104,8 +106,24 @@ class MergingSolver(Solver):
         lattice = replace(self.model.space, resolution=self.cells / finer).lattice
         return replace(super().rule(boldness, robot), merging_lattice=lattice)
 
+    @cached_property
+    def _ahead(self) -> Floats | None:
+        return reckoned(self.model, self.outcomes) if self.outcomes.underway else None
+
+    def view(self, rule: Rule, belief: Belief | None = None) -> View:
+        if not self.outcomes.lag:
+            return super().view(rule, belief)
+        model, snapshot = self.model.source or self.model.raw, (belief or self.belief).snapshot()
+        return Lagging(model, snapshot, rule, self.prices.collision, self._ahead)
+
     def start_for(self, pose: Floats) -> Floats:
-        """The pose, unless noise has put it where the model allows no move: then the nearest that does."""
+        """Where the next command will act. If noise puts that where no move is allowed, a state nearby."""
+        if (
+            self.outcomes.underway
+            and self._ahead is not None
+            and self.model.space.is_close(pose, self.outcomes.underway.pose)
+        ):
+            pose = self._ahead[: len(pose)]
         spread = self.outcomes.spread
         if not spread.any() or self._can_move(pose):
             return pose
@@ -184,7 +202,7 @@ class MergingSolver(Solver):
         if not (best_trip := self.best_trip(best_steps)):
             return None
         rest = self.nearest_rest(best_trip, state)
-        unspoilt = not (self.outcomes.failures.steps >= best_steps[0]).any()
+        unspoilt = not (self.outcomes.lag or (self.outcomes.failures.steps >= best_steps[0]).any())
         return rest if unspoilt and self._starts_at(rest, state) else self._adapt(rest, state, CAREFUL)
 
     def nearest_rest(self, route: Plan, state: Floats) -> Plan:
@@ -227,13 +245,16 @@ class MergingSolver(Solver):
     def _replay(self, view: View, state: Floats, actions: Ints) -> Plan:
         """Where the actions lead from `state`, up to the goal or to the first that is not allowed."""
         goal, states, costs, arrived = self.aim.goal, [state], [], False
+        node = node_of(view, state)
         for action in actions:
             pause()
-            next_states, edge_costs, _ = view.expand(states[-1][None], goal[None])
+            nodes, edge_costs, _ = view.expand(node[None], goal[None])
             if edge_costs[0, action] == np.inf:
                 break
-            states.append(next_states[0, action])
+            node = nodes[0, action]
+            states.append(node[: len(state)])
             costs.append(edge_costs[0, action])
-            if (arrived := view.model.at_goal(states[-1], goal)) or self.budget.out_of_time:
+            seen = not (isinstance(view, Lagging) and node[-1])
+            if (arrived := seen and view.model.at_goal(states[-1], goal)) or self.budget.out_of_time:
                 break
         return Plan.along(np.array(states), actions[: len(costs)], np.array(costs), arrived)

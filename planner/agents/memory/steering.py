@@ -18,6 +18,7 @@ from raycmax.planner.search.lookahead import Edges, Rule, View
 from raycmax.planner.search.plan import Plan
 from raycmax.planner.search.values import ValueTable
 from raycmax.planner.solvers.corridor import CORRIDOR, Alongside
+from raycmax.planner.solvers.lagging import node_of
 from raycmax.planner.solvers.merging import MergingSolver
 from raycmax.planner.solvers.rule import OutcomeRule
 
@@ -76,7 +77,7 @@ class Steering:
 
     def _value(self, solver: MergingSolver, state: Floats) -> float:
         view = solver.view(self._rule(solver, CAREFUL, state))
-        return float(view.evaluate(state[None], solver.aim.goal[None])[0][0])
+        return float(view.evaluate(node_of(view, state)[None], solver.aim.goal[None])[0][0])
 
     def steer(self, solver: MergingSolver, boldness: Boldness, state: Floats, allowed: Bools | None) -> Plan:
         steering, space = self._rule(solver, boldness, state), solver.model.space
