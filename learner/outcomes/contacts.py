@@ -96,7 +96,8 @@ class ContactSearch:
         noise = np.linalg.norm(nudged - self.ends[-1]) / np.sqrt(max(1, self.ends.shape[1]))
         self.doubt = float((OBSTACLES.deviations + 1) * noise)
         self.core = max(OBSTACLES.core, float(OBSTACLES.deviations * noise))
-        self.lacks = np.zeros_like(self.ends)
+        self.lacks, self.met = np.zeros_like(self.ends), self.ends
+        """(N, W) what each move lacks, and where it would have met the cause."""
         self.passages = np.zeros((len(rows), 2), np.int64)
         self.touched = np.zeros(len(rows), bool)
         """Steps that lack nothing, although a bumper met something. That may lie to any side."""
@@ -119,7 +120,12 @@ class ContactSearch:
         # A bumper leaves no doubt that something was met, but only the poses tell a stop from a graze.
         bumped = self.rows["bumped"] & ~self.rows["fell"]
         lacking, halted = _lacking(expected - self.starts, made, 0.0)
+        lacking |= bumped & (np.linalg.norm(self.lacks, axis=1) > max(doubt, CONTACTS.least_shortfall))
         self.touched = bumped & ~lacking
+        # A move may slide along a wall and end beyond it, in a doorway. It met the wall on its expected way.
+        meant, went = (((end - self.starts) * self.lacks).sum(axis=1) for end in (expected, self.ends))
+        met = self.starts + (went / np.maximum(meant, 1e-12)).clip(0, 1)[:, None] * (expected - self.starts)
+        self.met = np.where((lacking & (meant > 0) & ~self.rows["fell"])[:, None], met, self.ends)
         self.lacks[self.touched] = (expected - self.starts)[self.touched]
         return (short & held) | bumped, (stopped & held) | (bumped & halted)
 
@@ -130,7 +136,7 @@ class ContactSearch:
     def passed_later(self, short: Bools) -> Bools:
         """Whether the robot has since been where each step that was cut short had met something."""
         depths = max(self.core, 1.5 * self.doubt) * ~self.touched[short, None]
-        ahead = self.ends[short] + depths * self._normals(short)
+        ahead = self.met[short] + depths * self._normals(short)
         free = self._untouched()
         self.passages[short] = passages(
             ahead, self.starts[free], self.ends[free], self.rows["number"][free], self.core / 2
@@ -166,7 +172,9 @@ class ContactSearch:
         return trip_starts[-int(lifetime)] if lifetime <= len(trip_starts) else 0
 
     def obstacles(self, standing: Bools, stopped: Bools, refuted: Bools, fresh: Bools) -> Obstacles | None:
-        rows, chosen = self.rows, np.flatnonzero(standing)
+        # The bumper is still pressed as the robot leaves what it has hit, and that is no second obstacle.
+        leaving = self.touched & np.append(self.rows["bumped"] & ~self.touched, False)[links(self.rows)]
+        rows, chosen = self.rows, np.flatnonzero(standing & ~leaving)
         alike = np.column_stack(
             [self.ends[chosen] / OBSTACLES.core, self._normals(chosen), rows["fell"][chosen]]
         )
@@ -188,7 +196,7 @@ class ContactSearch:
         contacts["stopped"] &= fresh[chosen]
         contacts["weight"][~fresh[chosen]] = CONTACTS.old_chance
         normals, clear = self._normals(chosen), fresh & ~rows["fell"] & self._untouched()
-        places = self.ends[chosen] - self.core * normals * (rows["fell"] | self.touched)[chosen, None]
+        places = self.met[chosen] - self.core * normals * (rows["fell"] | self.touched)[chosen, None]
         free = np.concatenate(
             [(self.starts + share * (self.ends - self.starts))[clear] for share in (0, 1 / 3, 2 / 3)]
         )

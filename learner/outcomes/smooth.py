@@ -178,7 +178,7 @@ def _with_errors(
     steps, latest = fitted.steps, slice(-SMOOTH.regressed, None)
     errors, pairs = model_errors(model, rows, steps), Pairs.logged(model.space, rows, steps)
     still = _still(model, rows, steps)
-    usable = ~(still | rows["fell"])
+    usable = ~(still | rows["fell"] | rows["bumped"])
     residual, left_out = fit_dynamics(pairs[latest], errors[latest], 1.0 * usable[latest])
     fitted = _uncertain_by(fitted, rows[latest][usable[latest]], (errors[latest] - left_out)[usable[latest]])
     pause()
@@ -189,7 +189,7 @@ def _with_errors(
     search = ContactSearch(model, rows, steps, fitted.workspace, fitted.spread)
     short, stopped = search.judge(errors)
     pause()
-    passed = search.passed_later(short) | search.slowed(short & ~stopped & ~search.touched)
+    passed = search.passed_later(short) | search.slowed(short & ~stopped & ~rows["bumped"])
     samples = usable & (~short | (passed & ~stopped))
     pause()
     if "local" not in off and samples.sum() > 2:
@@ -224,7 +224,7 @@ def _with_errors(
     stalled[stalled] = latest_of_each(
         np.column_stack([rows["state"] / (STALLED * steps), rows["action"]])[stalled]
     )
-    stalls = rows[stalled & ~_worked_later(model, rows, stalled, usable, steps)]
+    stalls = rows[stalled & ~_worked_later(model, rows, stalled, ~(still | rows["fell"]), steps)]
     return replace(fitted, obstacles=obstacles, stalls=stalls if len(stalls) else None, changing=changing)
 
 

@@ -59,7 +59,7 @@ def has_arrived(model: CheckedModel, measured: Array, goal: Floats) -> bool:
 
 
 def _same_sign(space: Space, measured: Array, near: Floats | None) -> Array:
-    """A quaternion and its negative are one rotation, and a sensor may give either: take the one that is `near`.
+    """A quaternion and its negative are one rotation, and a sensor may give either. Takes the `near` one.
 
     Four axes in a row count as one if they have length 1 in both states, and point opposite ways.
     """

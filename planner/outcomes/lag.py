@@ -50,6 +50,9 @@ class Lag:
         return self.kept * shares[:, None] + (1 - self.kept) * np.eye(shares.shape[1])
 
 
+NO_LAG = Lag()
+
+
 class Underway(NamedTuple):
     """What the robot's latest pose does not show."""
 

@@ -19,13 +19,15 @@ class _Constants(NamedTuple):
     """An error of more than this many is no noise."""
     radius: float = 1.2
     """How far an obstacle is expected to reach to either side of a lone contact, and behind it."""
+    in_line: float = 0.4
+    """The share of the chance that reaches further where contacts line up. A door's posts line up too."""
     core: float = 0.3
     """How far ahead of a contact it surely is, unless the sensor is too noisy for that."""
     front: float = 0.7
     """How far it may reach in front, in cores."""
     slant: float = 0.3
     """The uncertainty of a normal, as a sine."""
-    free_radius: float = 0.45
+    free_radius: float = 0.8
     """Around where the robot has been."""
     negligible: float = 0.01
     """A chance is never nearer than this to 0 or to 1."""
@@ -119,9 +121,9 @@ def _chances(
             # The normal is uncertain, so the obstacle may come forward to either side.
             behind = min(OBSTACLES.radius, contacts[index].radius)
             reach = behind if depth > 0 else OBSTACLES.front * core + OBSTACLES.slant * np.sqrt(beside)
-            chance = contacts[index].weight * np.exp(
-                -(beside / contacts[index].radius ** 2 + (depth / reach) ** 2) / 2
-            )
+            along = OBSTACLES.in_line * np.exp(-beside / contacts[index].radius ** 2 / 2)
+            along = max(along, np.exp(-beside / behind**2 / 2))
+            chance = contacts[index].weight * along * np.exp(-((depth / reach) ** 2) / 2)
             if chance <= max(chances[row, action, part], OBSTACLES.negligible):
                 continue
             for visit in been[row, action, part]:

@@ -15,7 +15,7 @@ from raycmax.planner.model.checked_model import CheckedModel
 from raycmax.planner.outcomes.dead_band import DeadBand
 from raycmax.planner.outcomes.dynamics import DynamicsResidual, Pairs
 from raycmax.planner.outcomes.falls import SmoothFalls
-from raycmax.planner.outcomes.lag import Lag, Underway
+from raycmax.planner.outcomes.lag import NO_LAG, Lag, Underway
 from raycmax.planner.outcomes.local import LocalResidual
 from raycmax.planner.outcomes.margin import Margin
 from raycmax.planner.outcomes.model import NO_DOUBT, Boldness, Doubt, Failures, Moves, Prices
@@ -42,7 +42,7 @@ class SmoothOutcomes:
     margin: Margin | None = None
     newest: int = 0
     """The number of the last step that it was fitted to."""
-    lag: Lag = Lag()
+    lag: Lag = NO_LAG
     """All else is about moves from which this has been taken out."""
     underway: Underway | None = None
     dead_band: DeadBand | None = None

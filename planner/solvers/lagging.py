@@ -115,7 +115,7 @@ class Lagging(View):
     def search(
         self, states: Floats, goals: Floats, limits: Limits, allowed: Bools | None = None
     ) -> SearchResult:
-        """From one state (1, D). Nodes are merged by where they would rest, so they are no more than states."""
+        """From one state (1, D). Nodes are merged by where they would rest, which keeps them few."""
         assert self.rule.merging_lattice is not None
         unheeded = np.zeros((2, self.axes)), np.zeros((2, self.space.actions))
         cells = np.hstack([unheeded[0], self.rule.merging_lattice, unheeded[1], [[1], [0]]])
