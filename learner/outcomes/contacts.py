@@ -125,7 +125,8 @@ class ContactSearch:
         # A move may slide along a wall and end beyond it, in a doorway. It met the wall on its expected way.
         meant, went = (((end - self.starts) * self.lacks).sum(axis=1) for end in (expected, self.ends))
         met = self.starts + (went / np.maximum(meant, 1e-12)).clip(0, 1)[:, None] * (expected - self.starts)
-        self.met = np.where((lacking & (meant > 0) & ~self.rows["fell"])[:, None], met, self.ends)
+        slid = lacking & (meant > 0) & (np.linalg.norm(met - self.ends, axis=1) > doubt)
+        self.met = np.where((slid & ~self.rows["fell"])[:, None], met, self.ends)
         self.lacks[self.touched] = (expected - self.starts)[self.touched]
         return (short & held) | bumped, (stopped & held) | (bumped & halted)
 

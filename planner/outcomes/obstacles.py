@@ -27,8 +27,10 @@ class _Constants(NamedTuple):
     """How far it may reach in front, in cores."""
     slant: float = 0.3
     """The uncertainty of a normal, as a sine."""
-    free_radius: float = 0.8
-    """Around where the robot has been."""
+    free_radius: float = 0.45
+    """Around where the robot has been, a way counts as known."""
+    free_share: float = 0.67
+    """And a contact's chance is taken back within this share of its radius. Less leaves too narrow a lane."""
     negligible: float = 0.01
     """A chance is never nearer than this to 0 or to 1."""
     most_repeats: int = 5
@@ -88,7 +90,9 @@ class Obstacles:
                 _chances(points, near, *known, self.core, been, self.visited.data) > OBSTACLES.negligible
             )
             been[suspect] = self.visited.query(
-                points[suspect], OBSTACLES.visits, distance_upper_bound=2 * OBSTACLES.free_radius
+                points[suspect],
+                OBSTACLES.visits,
+                distance_upper_bound=2 * OBSTACLES.free_share * OBSTACLES.radius,
             )[1]
             along = _chances(points, near, *known, self.core, been, self.visited.data) * suspect
             chances[close] = along.max(axis=2) * np.minimum(
@@ -131,9 +135,8 @@ def _chances(
                 if visit < len(visited) and _offset(visited[visit], places[index], normals[index])[1] > min(
                     depth - core / 3, core / 2
                 ):
-                    chance *= -np.expm1(
-                        -((_offset(point, visited[visit], point)[0] / OBSTACLES.free_radius**2) ** 2)
-                    )
+                    free = OBSTACLES.free_share * behind
+                    chance *= -np.expm1(-((_offset(point, visited[visit], point)[0] / free**2) ** 2))
                     break
             chances[row, action, part] = max(chances[row, action, part], chance)
     return chances

@@ -14,7 +14,7 @@ from tests.parts import Bench
 from tests.planner.agents.test_continuous import EAST, GOAL, STRIDES, Plane
 from tests.support import DETOUR, DOWN, MOVES, RIGHT, UP, Floor
 
-SMOOTH = ("dynamics", "local", "obstacles", "margin", "corridor")
+SMOOTH = ("dynamics", "local", "obstacles", "margin", "corridor", "lag")
 
 
 def smooth_parts(off):
@@ -27,9 +27,11 @@ def smooth_parts(off):
             bench.observe(pose, action, pose := pose + gain * STRIDES[action] + rng.normal(0, 0.005, 2))
     bench.observe([3.0, 3.0], EAST, [3.0, 3.0])
     fitted = bench.belief.outcomes
-    return dict(
-        zip(SMOOTH, (fitted.residual, fitted.local, fitted.obstacles, fitted.margin, mended), strict=True)
-    )
+    late, pose = Bench(Plane(), [0.0, 0.0], GOAL, switch_off=off), np.array([4.0, 0])
+    for action in range(1, 8):
+        late.observe(pose, action, pose := pose + STRIDES[action - 1])
+    parts = fitted.residual, fitted.local, fitted.obstacles, fitted.margin, mended, late.belief.outcomes.lag
+    return dict(zip(SMOOTH, parts, strict=True))
 
 
 def lattice_parts(off):
