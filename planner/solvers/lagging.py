@@ -110,7 +110,7 @@ class Lagging(View):
         return values, at_goal & (states[:, -1] == 0)
 
     def _fetch(self, nodes: Floats, upcoming: Callable[[], Floats], deadline: float | None) -> bool:
-        return self.model.fetch(self._states(nodes), lambda: self._states(upcoming()), deadline)
+        return bool(self.model.fetch(self._states(nodes), lambda: self._states(upcoming()), deadline))
 
     def search(
         self, states: Floats, goals: Floats, limits: Limits, allowed: Bools | None = None
