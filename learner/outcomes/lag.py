@@ -33,6 +33,8 @@ class _Constants(NamedTuple):
     """Each candidate gets its best gain between these, or a slipping wheel would pass for lag."""
     evidence: tuple[float, float] = (6.0, 0.2)
     """By how much a delay or a lag must lower the loss, at once and for each step: more than one step can."""
+    first_look: float = 0.5
+    """With this share of that, the model is asked. A robot without lag thus pays no call of it."""
     stale_evidence: float = 2.0
     """The same for stale poses. One jump after a pose that came twice is enough."""
     regular: float = 0.8
@@ -90,16 +92,25 @@ def fit_lag(model: CheckedModel, rows: Array) -> Lag:
     chosen = np.flatnonzero(free & telling & ~(history.repeats | rows["bumped"] | rows["fell"]))
     if not len(chosen := chosen[-LAG.judged :]):
         return Lag()
+    made, runs = made[chosen], history.runs[chosen]
+    # The logged moves belong to earlier states. They tell well enough whether the model is worth asking.
+    logged = np.vstack([rows["model_move"], 0 * steps])[history.places[chosen]]
+    if not _best(logged / steps, made, runs, LAG.first_look):
+        return Lag()
     pause()
-    ways, runs = _commanded(model, rows["state"][chosen], history.commands[chosen])[0], history.runs[chosen]
-    losses = [_losses(ways / steps, made[chosen])]
+    return _best(_commanded(model, rows["state"][chosen], history.commands[chosen])[0] / steps, made, runs, 1)
+
+
+def _best(ways: Floats, made: Floats, runs: Ints, strictness: float) -> Lag:
+    """Given the moves of the commands (N, H, D), the real ones (N, D), and the history's `runs` (N,)."""
+    losses = [_losses(ways, made)]
     if runs.any():  # after stale poses, a step shows their moves too
         sums = np.pad(ways, ((0, 0), (1, 0), (0, 0))).cumsum(axis=1)
         ends = (np.arange(1, LAG.history + 1) + runs[:, None]).clip(max=LAG.history)
         pooled = np.take_along_axis(sums, ends[..., None], axis=1) - sums[:, :-1]
-        losses.append(_losses(pooled / steps, made[chosen]))
+        losses.append(_losses(pooled, made))
     totals = np.sum(losses, axis=1)
-    totals[:, 1:] += LAG.evidence[0] + LAG.evidence[1] * len(chosen)
+    totals[:, 1:] += strictness * (LAG.evidence[0] + LAG.evidence[1] * len(made))
     totals[1:] += LAG.stale_evidence
     stale, best = np.unravel_index(totals.argmin(), totals.shape)
     longest = runs[losses[stale][:, best] < losses[0][:, best]].max(initial=0)
@@ -110,7 +121,6 @@ def fit_lag(model: CheckedModel, rows: Array) -> Lag:
 
 def _losses(ways: Floats, made: Floats) -> Floats:
     """(N, H, D), (N, D) -> (N, C) for each candidate, the logarithm of its squared miss."""
-    pause()
     expected = _WEIGHTS @ ways
     along, sizes = np.einsum("ncd,nd->nc", expected, made), np.einsum("ncd,ncd->nc", expected, expected)
     gains = np.median((along + 1e-6) / (sizes + 1e-6), axis=0).clip(*LAG.gains)
