@@ -33,7 +33,7 @@ class _Constants(NamedTuple):
     """Each candidate gets its best gain between these, or a slipping wheel would pass for lag."""
     evidence: tuple[float, float] = (6.0, 0.2)
     """By how much a delay or a lag must lower the loss, at once and for each step: more than one step can."""
-    first_look: float = 0.5
+    first_look: float = 0.15
     """With this share of that, the model is asked. A robot without lag thus pays no call of it."""
     stale_evidence: float = 2.0
     """The same for stale poses. One jump after a pose that came twice is enough."""
