@@ -26,6 +26,7 @@ AGENT_DEFAULTS: dict[str, dict[str, Any]] = {
 
 Part = Literal[
     "dynamics",
+    "lag",
     "local",
     "obstacles",
     "margin",
@@ -38,6 +39,7 @@ Part = Literal[
     "search",
     "shield",
     "novelty",
+    "feedback",
 ]
 
 

@@ -19,6 +19,8 @@ class _Constants(NamedTuple):
     """An error of more than this many is no noise."""
     radius: float = 1.2
     """How far an obstacle is expected to reach to either side of a lone contact, and behind it."""
+    in_line: float = 0.4
+    """The share of the chance that reaches further where contacts line up. A door's posts line up too."""
     core: float = 0.3
     """How far ahead of a contact it surely is, unless the sensor is too noisy for that."""
     front: float = 0.7
@@ -26,7 +28,9 @@ class _Constants(NamedTuple):
     slant: float = 0.3
     """The uncertainty of a normal, as a sine."""
     free_radius: float = 0.45
-    """Around where the robot has been."""
+    """Around where the robot has been, a way counts as known."""
+    free_share: float = 0.67
+    """And a contact's chance is taken back within this share of its radius. Less leaves too narrow a lane."""
     negligible: float = 0.01
     """A chance is never nearer than this to 0 or to 1."""
     most_repeats: int = 5
@@ -86,7 +90,9 @@ class Obstacles:
                 _chances(points, near, *known, self.core, been, self.visited.data) > OBSTACLES.negligible
             )
             been[suspect] = self.visited.query(
-                points[suspect], OBSTACLES.visits, distance_upper_bound=2 * OBSTACLES.free_radius
+                points[suspect],
+                OBSTACLES.visits,
+                distance_upper_bound=2 * OBSTACLES.free_share * OBSTACLES.radius,
             )[1]
             along = _chances(points, near, *known, self.core, been, self.visited.data) * suspect
             chances[close] = along.max(axis=2) * np.minimum(
@@ -119,9 +125,9 @@ def _chances(
             # The normal is uncertain, so the obstacle may come forward to either side.
             behind = min(OBSTACLES.radius, contacts[index].radius)
             reach = behind if depth > 0 else OBSTACLES.front * core + OBSTACLES.slant * np.sqrt(beside)
-            chance = contacts[index].weight * np.exp(
-                -(beside / contacts[index].radius ** 2 + (depth / reach) ** 2) / 2
-            )
+            along = OBSTACLES.in_line * np.exp(-beside / contacts[index].radius ** 2 / 2)
+            along = max(along, np.exp(-beside / behind**2 / 2))
+            chance = contacts[index].weight * along * np.exp(-((depth / reach) ** 2) / 2)
             if chance <= max(chances[row, action, part], OBSTACLES.negligible):
                 continue
             for visit in been[row, action, part]:
@@ -129,9 +135,8 @@ def _chances(
                 if visit < len(visited) and _offset(visited[visit], places[index], normals[index])[1] > min(
                     depth - core / 3, core / 2
                 ):
-                    chance *= -np.expm1(
-                        -((_offset(point, visited[visit], point)[0] / OBSTACLES.free_radius**2) ** 2)
-                    )
+                    free = OBSTACLES.free_share * behind
+                    chance *= -np.expm1(-((_offset(point, visited[visit], point)[0] / free**2) ** 2))
                     break
             chances[row, action, part] = max(chances[row, action, part], chance)
     return chances
