@@ -71,7 +71,8 @@ class Car:
 
 
 def car(seed, ice=False, rollover=False):
-    """Its tyres saturate. With `ice`, far sooner in one bend. With `rollover`, it tips over before they do."""
+    """Its tyres saturate. With `ice`, far sooner in one bend. With `rollover`, it tips over before they
+    do."""
     model, grip = Car(), np.random.default_rng(seed).uniform(6, 10)
 
     def truth(state, control, hidden):

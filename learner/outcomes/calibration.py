@@ -27,6 +27,10 @@ class _Constants(NamedTuple):
     """That counts as so many checks."""
     manners: int = 160
     """That stand for all which were tried."""
+    alike: float = 0.25
+    first_novelty: float = 0.4
+    seasoning: float = 10.0
+    """One step teaches little, so a manner's novelty halves only with so many steps that are that near it."""
     surprise: float = 1.5
     least_surprise: float = 0.1
     """A place is distrusted after a miss of that many times the uncertainty plus this many typical moves."""
@@ -102,6 +106,16 @@ def calibrated(body: Body, checks: Checks, tried: Array | None, falls: Floats) -
     fatal = np.column_stack([falls, CALIBRATION.fall * repeats])
     return Trust(
         body, weights, errors, tried, np.vstack([np.column_stack([checks.places, times])[worst], fatal])
+    )
+
+
+def seasoned(tried: Array, manners: Array) -> Array:
+    """(M, Z), and (N, Z) of the fitted steps -> (M, Z + 1) with the novelty that each still has for lack of
+    steps."""
+    squares = np.square(tried).sum(axis=1)[:, None] + np.square(manners).sum(axis=1) - 2 * tried @ manners.T
+    steps = np.count_nonzero(squares < CALIBRATION.alike**2, axis=1)
+    return np.column_stack([tried, CALIBRATION.first_novelty / (1 + steps / CALIBRATION.seasoning)]).astype(
+        np.float32
     )
 
 

@@ -24,7 +24,8 @@ class _Constants(NamedTuple):
     """A miss of so many times the uncertainty, and so many typical moves, is left out of the fits,"""
     settled: int = 30
     jolt_share: float = 0.25
-    """after so many steps, and unless that share of as many latest ones were: then it is the way of this robot."""
+    """after so many steps, and unless that share of as many latest ones were: then it is the way of this
+    robot."""
     discrepancy: float = 0.05
     """Smaller errors than this many typical moves are no discrepancy, unless a tolerance says so."""
 

@@ -12,7 +12,7 @@ from raycmax.common.arrays import Array, Ints
 from raycmax.common.background import pause
 from raycmax.learner.outcomes import mishaps
 from raycmax.learner.outcomes.anchors import Anchors, slow_turns
-from raycmax.learner.outcomes.calibration import Checks, calibrated, check, covering
+from raycmax.learner.outcomes.calibration import Checks, calibrated, check, covering, seasoned
 from raycmax.learner.outcomes.fitter import Evidence, Fitter, News
 from raycmax.learner.outcomes.network import new_network, regressed, trained
 from raycmax.planner.experience.step import Step
@@ -245,7 +245,9 @@ def _concluded(
     trust = calibrated(
         body,
         learned.checks,
-        None if "novelty" in settings.switch_off else learned.tried,
+        None
+        if "novelty" in settings.switch_off
+        else seasoned(learned.tried, with_mirror_images(body, learned.sample.manners)),
         mishaps.approaches(model, body, rows),
     )
     outcomes = ControlOutcomes(_motion(body, learned.network, learned.sample), trust)

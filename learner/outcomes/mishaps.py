@@ -1,4 +1,4 @@
-"""Blames each contact and fall of a robot with continuous controls: on a place, on its manner, or on its motion."""
+"""Blames each contact and fall under continuous controls on a place, a manner, or the motion."""
 
 from typing import NamedTuple
 
@@ -24,15 +24,18 @@ class _Constants(NamedTuple):
     """The cosine of that."""
     radii: tuple[float, float] = (4.0, 16.0)
     task_share: float = 0.08
-    """How far a lone contact's obstacle is expected to reach: that share of the longest task, within these."""
+    """How far a lone contact's obstacle is expected to reach: that share of the longest task, within
+    these."""
     core: float = 0.6
     """The share of that in which it nearly surely is."""
     least_lack: float = 0.05
     blow: float = 1.0
-    """A step that lacks less than the first shows no direction. One that lacks the second has hit something new."""
+    """A step that lacks less than the first shows no direction. One that lacks the second has hit something
+    new."""
     growth: float = 0.5
     """A patch's radius gains this share of the distance to the furthest contact that lines up with it."""
     fall_weight: float = 100.0
+    """In contacts. No detour is as bad as to fall there again."""
     most: int = 300
     recent: int = 10_000
     """Of the contacts, and of the steps that show where the way is free."""
@@ -65,7 +68,8 @@ def blame(
 
 
 def lacks(model: CheckedModel, body: Body, expected: Floats, reached: Floats) -> Floats:
-    """(N, D) twice -> (N, W) in typical moves, how far the robot will have fallen short of what was expected."""
+    """(N, D) twice -> (N, W) in typical moves, how far the robot will have fallen short of what was
+    expected."""
     assert model.bounds
     states = np.concatenate([expected, reached])
     controls = model.bounds.controls(np.tile(body.trim, (len(states), 1)))
@@ -76,7 +80,8 @@ def lacks(model: CheckedModel, body: Body, expected: Floats, reached: Floats) ->
 
 
 def unforeseen(model: CheckedModel, body: Body, rows: Array) -> Bools:
-    """Which of these steps ended clear of all that the model knows. The others only show the motion to be off."""
+    """Which of these steps ended clear of all that the model knows. The others only show the motion to be
+    off."""
     around = np.eye(body.space.axes)[body.places] * body.unit / 2
     ends = rows["next_state"][:, None] + np.vstack([np.zeros(body.space.axes), around, -around])
     return np.asarray(model.is_valid(ends).all(axis=1))
@@ -116,10 +121,11 @@ def passed(body: Body, rows: Array, clear: Array) -> Bools:
 
 
 def _telling(met: Array, ways: Floats, made: Floats) -> tuple[Bools, Bools]:
-    """Which steps show an obstacle, given what they lack (N, W); and which lie the way that the robot was going.
+    """Which steps show an obstacle, given what they lack (N, W); and which lie the way that the robot was
+    going.
 
-    In a run of steps along a wall, friction and rebounds take away from every direction, so a further face must
-    have dealt a blow or held the robot. `ways` become the faces.
+    In a run of steps along a wall, friction and rebounds take away from every direction, so a further face
+    must have dealt a blow or held the robot. `ways` become the faces.
     """
     lengths, telling = np.linalg.norm(ways, axis=1), met["fell"].copy()
     vague = telling.copy()

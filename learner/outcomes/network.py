@@ -1,4 +1,4 @@
-"""Fits the network of a `Motion`. Adam shapes the hidden layers, and ridge regression sets the rest at once."""
+"""Fits the network of a `Motion`. Adam shapes the hidden layers, and ridge regression sets the rest."""
 
 from typing import NamedTuple
 
@@ -17,6 +17,7 @@ class _Constants(NamedTuple):
     """Of the weights, at each update."""
     ridges: tuple[float, ...] = (0.005, 0.1, 2.0, 40.0)
     hidden_weight: float = 0.5
+    """The hidden units' scale beside the inputs, in the regression."""
     evidence: float = 0.15
     """What a step that is held out counts for. Neighbouring ones are much alike."""
     most_evidence: float = 20.0
@@ -39,7 +40,8 @@ def new_network(inputs: int, outputs: int, rng: np.random.Generator) -> Network:
 def trained(
     network: Network, inputs: Array, errors: Array, counts: Bools, updates: int, rng: np.random.Generator
 ) -> Network:
-    """(N, F), and (N, D) with those that count. Each output counts by its own size, and a wild error counts little."""
+    """(N, F), and (N, D) with those that count. Each output counts by its own size, and a wild error counts
+    little."""
     sizes = np.sqrt(np.square(errors).mean(axis=0) + 1e-4).astype(np.float32)
     scaled = network._replace(last=network.last / sizes, linear=network.linear / sizes)
     weights = np.concatenate([each.ravel() for each in scaled])
@@ -77,10 +79,12 @@ def _parts(vector: Array, like: Network) -> Network:
 
 
 def regressed(network: Network, inputs: Array, errors: Array, held: Bools, own: Bools) -> Network:
-    """With a last layer and a linear map for its hidden layers, which have not seen the steps that are `held` out.
+    """With a last layer and a linear map for its hidden layers, which have not seen the steps that are `held`
+    out.
 
-    Those steps weigh several regressions: on an output's `own` (D, F) few inputs, on all, and on the hidden units
-    too. So a network is believed only as far as it predicts, and not where it has learned noise by heart.
+    Those steps weigh several regressions: on an output's `own` (D, F) few inputs, on all, and on the hidden
+    units too. So a network is believed only as far as it predicts, and not where it has learned noise by
+    heart.
     """
     features = np.hstack([NETWORK.hidden_weight * network.hidden(inputs)[1], inputs])
     parts = [np.hstack([features[rows], errors[rows]], dtype=np.float64) for rows in (~held, held)]

@@ -36,7 +36,8 @@ class _Constants(NamedTuple):
     """What dangers beyond the goal count for. A robot may miss it, or roll on. Urgency takes that away, for a
     goal that cannot be reached otherwise."""
     cornered: float = 0.8
-    yielding: float = 1.0
+    """For an end that has no room ahead."""
+    yielding: float = 4.0
     """For giving up the wanted command altogether. These prices compare with a nearness of 1."""
     promptness: float = 0.01
     """For each typical move of the way to a stop, which keeps a backup short when nothing else presses."""
@@ -46,7 +47,8 @@ BACKUP = _Constants()
 
 
 def guard(pricing: Pricing, now: Situation, plan: Plan, held: Plan, rng: np.random.Generator) -> Plan:
-    """As much of the `plan`'s first command as leaves a way to stop, and that way. `held` is the last one's rest.
+    """As much of the `plan`'s first command as leaves a way to stop, and that way. `held` is the last one's
+    rest.
 
     Its `source` is "backup" if the command had to be changed.
     """
@@ -90,7 +92,8 @@ def _best_stop(
 
 
 def _ways_to_stop(body: Body, wanted: Floats, backup: Floats) -> tuple[Floats, Floats, Floats]:
-    """(T, U) twice -> N ways (T, N, U), their shares of the brake's feedback, and whether they follow the plan."""
+    """(T, U) twice -> N ways (T, N, U), their shares of the brake's feedback, and whether they follow the
+    plan."""
     times, steers = np.arange(len(wanted)), np.outer(body.steering[0], body.steering[0])
     kept = [backup, backup[np.maximum(times - 1, 0)]]
     eased = np.minimum(times / np.multiply(BACKUP.easing, len(times))[:, None], 1)[..., None]

@@ -1,7 +1,7 @@
 """How much longer than the straight one the way to the goal is, from every place around the robot.
 
-Added to the heuristic, that leads trajectories round walls which reach beyond their horizon. Places are in typical
-moves, on a grid of W axes.
+Added to the heuristic, that leads trajectories round walls which reach beyond their horizon. Places are in
+typical moves, on a grid of W axes.
 """
 
 import heapq
@@ -71,7 +71,8 @@ class Detours:
     grid: Grid
     target: Floats
     walls: Floats
-    """(W, N) the length, in cells, of the way from each point to the next along each axis, by the model alone."""
+    """(W, N) the length, in cells, of the way from each point to the next along each axis, by the model
+    alone."""
     lengths: Floats
     """(N,) of the ways to the target."""
     enclosed: bool
@@ -228,7 +229,8 @@ def _march(shape: Ints, ways: Floats, seeds: Ints, starts: Floats) -> Floats:
 def _detours(
     places: Floats, target: Floats, corner: Floats, cell: float, shape: Ints, lengths: Floats
 ) -> Floats:
-    """Between the corners of each place's cell. Those in a wall do not count, and those behind one draw no one in."""
+    """Between the corners of each place's cell. Those in a wall do not count, and those behind one draw no
+    one in."""
     axes, found = len(shape), np.zeros((2, len(places)))
     values, weights, wall = np.empty(2**axes), np.empty(2**axes), _WALL * cell / 2
     for row in range(len(places)):

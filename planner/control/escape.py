@@ -7,6 +7,7 @@ import numpy as np
 
 from raycmax.common.arrays import Bools, Floats
 from raycmax.planner.control.foresight import Foresight
+from raycmax.planner.control.landmarks import Landmarks
 from raycmax.planner.control.pricing import Pricing
 from raycmax.planner.control.risks import RISKS, Surroundings
 from raycmax.planner.model.space import Space
@@ -16,7 +17,8 @@ from raycmax.planner.snapshot import Snapshot
 
 class _Constants(NamedTuple):
     holds: tuple[int, ...] = (2, 6)
-    """Steps for which a control is held: few to manoeuvre, and many to see far. Each has a search of its own."""
+    """Steps for which a control is held: few to manoeuvre, and many to see far. Each has a search of its
+    own."""
     expansions: int = 600
     """Of a first search. Each further one without progress has three times as many,"""
     growths: int = 3
@@ -38,6 +40,8 @@ class Way(NamedTuple):
     left: float
     """The value of its end."""
     expansions: int
+    landmarks: Landmarks | None
+    """Of a complete one that shows the values to have been far too low."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,9 +62,20 @@ class WaySearch:
         found = search(graph, self.state[None], self.goal[None], limits, cells=graph.space.lattice)
         assert around.model.bounds
         commands = around.model.bounds.basics[found.route_actions[:-1]].repeat(hold, axis=0)[: ESCAPE.longest]
+        landmarks, pricing = None, graph.pricing
+        expected = (
+            ESCAPE.weight * pricing.values(self.state[None])[0][0] + max(ESCAPE.holds) * pricing.unit_cost
+        )
+        if found.reached_goal[0] and not self.foresight.detours and found.values[0] > expected:
+            landmarks = Landmarks.between(around.outcomes.body, found.route_states, found.route_values, hold)
         left = float(found.route_values[-1] / ESCAPE.weight) if len(commands) else np.inf
         return Way(
-            commands, bool(found.reached_goal[0]), float(found.values[0]), left, int(found.expansions[0])
+            commands,
+            bool(found.reached_goal[0]),
+            float(found.values[0]),
+            left,
+            int(found.expansions[0]),
+            landmarks,
         )
 
 

@@ -1,4 +1,4 @@
-"""The cost to go beyond a plan's end: the heuristic, and the detours that it knows nothing of."""
+"""The cost to go beyond a plan's end: the heuristic, and what searches and real trips add to it."""
 
 from dataclasses import dataclass, replace
 from typing import NamedTuple
@@ -7,6 +7,7 @@ import numpy as np
 
 from raycmax.common.arrays import Floats
 from raycmax.planner.control.detours import DETOURS, Detours, survey
+from raycmax.planner.control.landmarks import Landmarks
 from raycmax.planner.control.risks import Surroundings
 from raycmax.planner.model.body import Body
 from raycmax.planner.model.checked_model import CheckedModel
@@ -28,18 +29,19 @@ FORESIGHT = _Constants()
 
 @dataclass(frozen=True, eq=False)
 class Foresight:
-    """For one goal. Without `detours`, it is the heuristic."""
+    """For one goal. One that is a place has `detours`, and another may come to have `landmarks`."""
 
     detours: Detours | None = None
     slope: float = 0.0
     least_slope: float = 0.0
     """What a typical move of a detour costs, and one of the straight way at the least."""
     growth: int = 0
+    landmarks: Landmarks | None = None
 
     def values(self, body: Body, states: Floats, heuristic: Floats) -> Floats:
         """(..., D), (...) -> (...)"""
         if not self.detours:
-            return heuristic
+            return np.maximum(heuristic, self.landmarks(body, states)) if self.landmarks else heuristic
         places = states[..., body.places].reshape(heuristic.size, -1) / body.unit
         straight, more = self.detours(places).reshape(2, *heuristic.shape)
         return np.asarray(np.hypot(heuristic, self.least_slope * straight) + self.slope * more)
@@ -73,7 +75,8 @@ def foresee(
 
 
 def _place_of(model: CheckedModel, body: Body, state: Floats, goal: Floats) -> Floats | None:
-    """(W,) the goal's, if it has one that a grid can hold. A goal gives a state's first axes, or a place's."""
+    """(W,) the goal's, if it has one that a grid can hold. A goal gives a state's first axes, or a
+    place's."""
     if len(body.places) not in DETOURS.cells or len(goal) < len(body.places):
         return None
     there = np.tile(body.rest, (2, 1))

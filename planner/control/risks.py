@@ -38,7 +38,8 @@ class _Constants(NamedTuple):
     reserve: float = 0.35
     strained: float = 5.0
     widest: float = 2.0
-    """Braking into that share of a control's range adds this nearness for each typical move of uncertainty."""
+    """Braking into that share of a control's range adds this nearness for each typical move of
+    uncertainty."""
     inside: float = 25.0
     """The nearness of a step that has not yet left the wall in which the robot was measured."""
 
@@ -86,7 +87,8 @@ class Surroundings:
         return valid & ~self.sensed.between(self.model, starts, ends) if self.sensed else valid
 
     def _overdrawn(self, rollouts: Rollouts) -> Floats:
-        """(T, B) by how much braking eats into the reserve, without which no later decision can correct an error."""
+        """(T, B) by how much braking eats into the reserve, without which no later decision can correct an
+        error."""
         body = self.outcomes.body
         braking, changes = -(rollouts.moves @ body.brake), rollouts.commands - body.trim
         shares = np.abs(changes) / np.maximum(1 - np.sign(changes) * body.trim, 1e-9)

@@ -28,7 +28,8 @@ class Body:
     looked_up: Ints
     """Those of the rest that the model finds anew from the place, so that they need no correction."""
     pushed: Ints
-    """Those that mostly lie still whatever the robot does, such as a block's. They err only when they are moved."""
+    """Those that mostly lie still whatever the robot does, such as a block's. They err only when they are
+    moved."""
     heading: int = -1
     turned: tuple[tuple[int, int], ...] = ()
     """The pairs of axes that turn with the heading. Errors are learned in the robot's own frame."""
@@ -39,16 +40,18 @@ class Body:
     brake: Floats = field(default_factory=lambda: np.empty(0))
     """(D, U) from a move in its own frame to the change of command that takes that away."""
     steering: Floats = field(default_factory=lambda: np.empty(0))
-    """(3, U) the unit command that turns it without braking; and as first entries, its turn at rest and for each
-    typical move of speed. Zeros without a heading."""
+    """(3, U) the unit command that turns it without braking; and as first entries, its turn at rest and for
+    each typical move of speed. Zeros without a heading."""
     regulator: Floats | None = None
-    """(D, U) for a robot without a heading, from how far its inner axes are off to the change that mends that."""
+    """(D, U) for a robot without a heading, from how far its inner axes are off to the change that mends
+    that."""
     attitude: Ints = field(default_factory=lambda: np.empty(0, np.int64))
     """Its inner axes that are no velocities of the place, such as a tilt."""
     settling: float = 0.0
     """The steps that the slowest of those takes to fade to a third."""
     mirror: Floats | None = None
-    """(U + D,) the signs by which commands and moves change if left and right are swapped, where that can be done."""
+    """(U + D,) the signs by which commands and moves change if left and right are swapped, where that can be
+    done."""
     limits: Floats = field(default_factory=lambda: np.empty(0))
     """(2, D) where a robot at rest is on the edge of what is valid, as at a speed of 0."""
 

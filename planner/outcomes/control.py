@@ -36,7 +36,8 @@ class ControlOutcomes:
     trust: Trust
     patches: Patches | None = None
     excesses: Floats | None = None
-    """(M, Z + 1) half-spaces of manners, for the falls that were the manner's fault: a normal, and an offset."""
+    """(M, Z + 1) half-spaces of manners, for the falls that were the manner's fault: a normal, and an
+    offset."""
     failed_steps: Ints | tuple[()] = ()
 
     falls = None

@@ -1,4 +1,4 @@
-"""Feedback within rollouts, so that a change of speed does not also change the path, and so that they can brake."""
+"""Feedback within rollouts, by which they brake, and keep to their path when their speed is changed."""
 
 from typing import NamedTuple
 

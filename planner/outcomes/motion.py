@@ -1,8 +1,8 @@
 """What continuous controls really do: the model's move, and its error as a function of the recent past.
 
-Moves and errors are in the robot's own frame and in typical moves. A *record* is a step's command, the model's move
-and the error, R = U + 2 D numbers. A *memory* (L, R) holds the latest records and a running mean of them, which is
-how delay, lag and hidden states are seen. T is a number of steps, and F that of the inputs.
+Moves and errors are in the robot's own frame and in typical moves. A *record* is a step's command, the
+model's move and the error, R = U + 2 D numbers. A *memory* (L, R) holds the latest records and a running mean
+of them, which is how delay, lag and hidden states are seen. T is a number of steps, and F that of the inputs.
 """
 
 import time
@@ -23,7 +23,8 @@ from raycmax.planner.outcomes.trust import manner
 class _Constants(NamedTuple):
     lags: int = 3
     forgetting: float = 0.15
-    """The latest record's share of the running mean, which stands for longer lags, and for a wind that drifts."""
+    """The latest record's share of the running mean, which stands for longer lags, and for a wind that
+    drifts."""
     recalled: int = 40
     """Steps from which a memory is built."""
     heading_weight: float = 0.125
@@ -131,7 +132,8 @@ class Motion:
         )
 
     def mirrored(self, inputs: Array, errors: Array) -> tuple[Array, Array]:
-        """With the same steps of the robot's mirror image, if it has one. Three inputs tell which is the real one."""
+        """With the same steps of the robot's mirror image, if it has one. Three inputs tell which is the real
+        one."""
         if (mirror := self.body.mirror) is None:
             return inputs, errors
         moves = mirror[len(self.body.trim) :]

@@ -1,7 +1,7 @@
 """Obstacles that a robot with continuous controls has met, as flat patches. Places are in typical moves.
 
-A patch faces the way from which it was met. How far it reaches is unknown, so the chance of meeting it falls off to
-the sides, and ends wherever the robot has been past it.
+A patch faces the way from which it was met. How far it reaches is unknown, so the chance of meeting it falls
+off to the sides, and ends wherever the robot has been past it.
 """
 
 from typing import NamedTuple
@@ -16,7 +16,8 @@ class _Constants(NamedTuple):
     depth: float = 1.5
     """A move is charged for its way inwards, from so far in front of the patch to so far behind it."""
     guess: float = 0.15
-    """The chance beyond its core. With more, guesses would close a room, and the known wall be as good a way."""
+    """The chance beyond its core. With more, guesses would close a room, and the known wall be as good a
+    way."""
 
 
 PATCHES = _Constants()

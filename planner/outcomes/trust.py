@@ -1,6 +1,7 @@
 """How far the expected motion may be off: by what it was when driven alike, and by more away from all that.
 
-A step's *manner* (Z,) is how it is driven, wherever that is: its speed, its acceleration, its turn and its command.
+A step's *manner* (Z,) is how it is driven, wherever that is: its speed, its acceleration, its turn and its
+command.
 """
 
 from dataclasses import dataclass
@@ -19,7 +20,8 @@ class _Constants(NamedTuple):
     idle: float = 0.15
     """In typical moves, the speed that a robot at rest is taken to have."""
     extrapolation: float = 0.5
-    """The share of its way by which the robot may stray, at a distance of 1 from every manner that was tried."""
+    """The share of its way by which the robot may stray, at a distance of 1 from every manner that was
+    tried."""
     familiar: float = 0.1
     """The distance that does not count."""
     surprise_radius: float = 10.0
@@ -73,9 +75,11 @@ class Trust:
     weights: Array
     """(Q,) from `strains` to a step's *unrest*."""
     errors: Floats
-    """(K, D) in typical moves at an unrest of 1: what the errors after 1 to K steps have nearly always been below."""
+    """(K, D) in typical moves at an unrest of 1: what the errors after 1 to K steps have nearly always been
+    below."""
     tried: Array | None
-    """(M, Z) manners that cover those of the real steps. None takes all for tried."""
+    """(M, Z + 1) manners that cover those of the real steps, and their own novelty. None takes all for
+    tried."""
     surprises: Floats
     """(S, W + 1) places, in typical moves, where it was off by far more than that; and by how many times."""
 
@@ -144,11 +148,11 @@ def _unrest(manners: Array, places: int, weights: Array) -> Floats:
 
 @compiled
 def _nearest(points: Array, known: Array) -> Floats:
-    """(Z, N), (Z, M) -> (N,). The inner loops run along N, which vector instructions need."""
+    """(Z, N), (Z + 1, M) -> (N,). The inner loops run along N, which vector instructions need."""
     least, squares = np.ones(points.shape[1], np.float32), np.empty(points.shape[1], np.float32)
     least *= 4 if known.size else 1
     for index in range(known.shape[1]):
-        squares[:] = 0
+        squares[:] = known[-1, index] ** 2
         for axis in range(len(points)):
             row, centre = points[axis], known[axis, index]
             for column in range(len(row)):

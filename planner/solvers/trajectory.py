@@ -1,4 +1,4 @@
-"""The solver for continuous controls. It improves a smooth trajectory by sampling, through the outcome model."""
+"""The solver for continuous controls. It samples smooth trajectories through the outcome model."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -92,7 +92,8 @@ class TrajectorySolver(Solver):
     def improve(
         self, pricing: Pricing, now: Situation, held: Plan, seeds: Floats, rng: np.random.Generator
     ) -> tuple[Plan, Floats]:
-        """One round: the best among a plan, its variations and `seeds` (T, N, U); and the seeds for the next."""
+        """One round: the best among a plan, its variations and `seeds` (T, N, U); and the seeds for the
+        next."""
         steps, before = (
             max(now.horizon, len(held.actions)),
             now.memory[1::-1, : seeds.shape[2]].astype(np.float64),
@@ -129,13 +130,16 @@ class TrajectorySolver(Solver):
 
     def way_search(self, state: Floats, foresight: Foresight, attempt: int) -> WaySearch:
         expansions = min(ESCAPE.expansions * 3 ** min(attempt, ESCAPE.growths), self.settings.expansions)
-        return WaySearch(state, self.aim.goal, foresight, self.prices.collision, expansions)
+        return WaySearch(
+            state, self.aim.goal, replace(foresight, landmarks=None), self.prices.collision, expansions
+        )
 
     def search_here(self, job: WaySearch) -> list[Way]:
         return [job(self.model.raw, self.belief.snapshot(), hold) for hold in ESCAPE.holds]
 
     def solve(self, state: Floats, boldness: Boldness) -> Plan:
-        """The whole way, as the robot would drive it if it moved as expected. It ends early where it gets no further."""
+        """The whole way, as the robot would drive it if it moved as expected. It ends early where it gets no
+        further."""
         rng, now = np.random.default_rng(self.settings.seed), self.situation(state)
         pricing = self.pricing(self.foresee(state), TRAJECTORY.route_urgency)
         plan, seeds = unrolled(state, self.outcomes.body.trim[None]), self.first_seeds()
@@ -147,6 +151,7 @@ class TrajectorySolver(Solver):
                 )
             ):
                 plan, seeds = unrolled(now.state, way.commands), way.commands[:, None]
+                pricing = replace(pricing, foresight=replace(pricing.foresight, landmarks=way.landmarks))
             for _ in range(TRAJECTORY.first_rounds):
                 plan, seeds = self.improve(pricing, now, plan, seeds, rng)
             reached = pricing.estimate(plan.states)[1]

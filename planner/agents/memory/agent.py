@@ -254,6 +254,7 @@ class Memory(Strategy):
             self._call_off_planning(mind)
         session = self.practice.session(solver, step.arrived) if task.novel or task.far else None
         if step.arrived:
+            self.pilot.arrive(belief, step)
             self._end_trip(mind, "goal")
         if session and mind.settings.values == "neural":
             mind.fit_values(step, session)

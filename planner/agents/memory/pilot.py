@@ -15,11 +15,14 @@ from raycmax.common.arrays import Floats
 from raycmax.common.errors import Stuck
 from raycmax.planner.agents.memory.progress import PROGRESS, Progress
 from raycmax.planner.agents.strategy import AgentContext, Decision
+from raycmax.planner.belief import Belief
 from raycmax.planner.control.backup import BACKUP, guard
 from raycmax.planner.control.escape import ESCAPE, Way
 from raycmax.planner.control.foresight import Foresight
+from raycmax.planner.control.landmarks import Landmarks
 from raycmax.planner.control.pricing import Pricing
 from raycmax.planner.control.sampling import Situation
+from raycmax.planner.experience.step import Step
 from raycmax.planner.outcomes.feedback import Feedback, Steerer
 from raycmax.planner.outcomes.motion import OutOfTime
 from raycmax.planner.search.plan import Plan
@@ -47,6 +50,8 @@ class Pilot:
         self.task: tuple[Floats, Floats] | None = None
         """The state and the goal that the foresight is for."""
         self.growth = 0
+        self.marked: tuple[Floats, Landmarks] | None = None
+        """The latest goal that has needed landmarks. They outlast a trip."""
         self._foresight: Foresight | None = None
         self._foreseen: tuple[int, int] | None = None
         self._pending: tuple[Future[Any], tuple[int, int] | None] | None = None
@@ -81,6 +86,12 @@ class Pilot:
         return Decision(
             bounds.controls(sent.actions[0]), value * pricing.unit_cost, name, (self.plan or sent).states
         )
+
+    def arrive(self, belief: Belief, step: Step) -> None:
+        """A real trip shows better than a search what the way costs."""
+        if self.marked and np.array_equal(self.marked[0], step.goal):
+            rows = belief.log[(belief.log["trip"] == step.trip) & (belief.log["robot"] == step.robot)]
+            self.marked = self.marked[0], self.marked[1].joined(rows)
 
     def end_trip(self) -> None:
         """A robot that rolls on keeps its plan and its backup."""
@@ -128,7 +139,10 @@ class Pilot:
             if self._foresight:
                 self.progress = self.progress.revalued((after - before) / solver.model.space.unit_cost)
             self._foresight, self._foreseen, self.growth = found, known_then, found.growth
-        return self._foresight or Foresight()
+        marked = self.marked and np.array_equal(self.marked[0], solver.aim.goal)
+        return replace(
+            self._foresight or Foresight(), landmarks=self.marked[1] if self.marked and marked else None
+        )
 
     def _collect(self, mind: AgentContext, solver: TrajectorySolver) -> Any:
         """The result of the pending job, or None if it needs more than the time that sampling can spare."""
@@ -162,7 +176,13 @@ class Pilot:
             self.progress = self.progress.searched(
                 len(way.commands) if way else 0, not way and _is_walled_in(pricing, state)
             )
-            self.plan = unrolled(state, way.commands) if way else self.plan
+            if way:
+                self.plan, self.marked = (
+                    unrolled(state, way.commands),
+                    way.landmarks and (solver.aim.goal, way.landmarks),
+                )
+            if way and way.landmarks:
+                self.progress = self.progress.revalued(np.inf)
 
     def _improve(
         self, mind: AgentContext, solver: TrajectorySolver, pricing: Pricing, now: Situation, backup: Plan
@@ -207,6 +227,7 @@ class Pilot:
     def state_dict(self) -> dict[str, Any]:
         plans = {name: plan and asdict(plan) for name, plan in (("plan", self.plan), ("backup", self.backup))}
         others = {"made_at": self.made_at, "task": self.task and list(self.task), "growth": self.growth}
+        others["marked"] = self.marked and [self.marked[0], *self.marked[1]]
         return plans | others | {"progress": self.progress._asdict()}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
@@ -216,6 +237,7 @@ class Pilot:
             state["growth"],
             Progress(**state["progress"]),
         )
+        self.marked = state["marked"] and (state["marked"][0], Landmarks(*state["marked"][1:]))
         self.task = state["task"] and tuple(state["task"])
 
 
@@ -248,7 +270,9 @@ def _is_walled_in(pricing: Pricing, state: Floats) -> bool:
 def _what_stopped(solver: TrajectorySolver, pricing: Pricing, state: Floats, late: bool) -> str:
     around = solver.around
     if late:
-        return f"deadline_ms={solver.settings.deadline_ms:g} leaves no time to check a control, so the robot has stopped"
+        return (
+            f"the robot has stopped: deadline_ms={solver.settings.deadline_ms:g} is too short for a decision"
+        )
     causes = ["the model's walls or limits"]
     causes += ["sensed points"] * bool(around.sensed) + ["contacts or falls (see forget)"] * bool(
         len(around.outcomes.failed_steps)
