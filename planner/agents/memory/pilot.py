@@ -89,7 +89,7 @@ class Pilot:
 
     def arrive(self, belief: Belief, step: Step) -> None:
         """A real trip shows better than a search what the way costs."""
-        if self.marked and np.array_equal(self.marked[0], step.goal):
+        if self.marked and step.goal is not None and np.array_equal(self.marked[0], step.goal):
             rows = belief.log[(belief.log["trip"] == step.trip) & (belief.log["robot"] == step.robot)]
             self.marked = self.marked[0], self.marked[1].joined(rows)
 

@@ -46,7 +46,7 @@ class Progress(NamedTuple):
 
     @property
     def has_stalled(self) -> bool:
-        return self.waited > PROGRESS.patience * 2 ** max(self.searches - 1, 0)
+        return self.waited > PROGRESS.patience << max(self.searches - 1, 0)
 
     @property
     def has_ended(self) -> bool:
