@@ -55,6 +55,9 @@ def test_continuous_controls_add_columns_to_the_log(tmp_path):
     steps = read_checkpoint(tmp_path / "agent")["core"]["log"]["steps"]
     assert set(steps.dtype.names) == {*NAMES["core.log.steps"].split(), "control", "expected_move", "jolted"}
     assert (steps["control"].shape, steps["expected_move"].shape) == ((2, 2), (2, 4))
+    pilot = read_checkpoint(tmp_path / "agent")["core"]["strategy"]["pilot"]
+    assert set(pilot) == {"plan", "backup", "made_at", "task", "growth", "marked", "progress"}
+    assert set(pilot["progress"]) == {"value", "least", "pace", "waited", "searches", "late"}
 
 
 @pytest.mark.parametrize("world", ["lattice", "noisy", "smooth"])
