@@ -66,7 +66,7 @@ def foresee(
     slope = max(fastest / 2, heuristic / max(straight, FORESIGHT.near))
     found = earlier or Foresight(None, slope, FORESIGHT.straight_share * fastest, growth)
     while True:
-        detours = found.detours or survey(body, model.is_valid, place, target, found.growth)
+        detours = found.detours or survey(body, around.is_valid, place, target, found.growth)
         detours = detours.heeding(model, body, around.outcomes.patches, around.sensed, collision / slope)
         clear = detours(place[None])[1, 0] < min(collision / slope, DETOURS.wall * detours.grid.cell) / 2
         if clear or detours.enclosed or found.growth == FORESIGHT.growths:

@@ -75,15 +75,25 @@ class Surroundings:
         # A robot that is measured inside a wall has to get out, which is no new crash.
         inside = np.logical_and.accumulate(~valid & within, axis=0)
         nearness = RISKS.inside * inside
-        if self.guarded and (self.model.tests_validity or self.sensed):
+        if self.guarded and (self.model.tests_validity or trust.body.forbids or self.sensed):
             nearness += np.square(1 / self._clearances(states, spreads, tube) - 1).sum(axis=0)
             nearness += RISKS.strained * np.minimum(widths, RISKS.widest) * self._overdrawn(rollouts)
         crashes = (~valid & ~inside) | (rollouts.costs == np.inf)
         return Risks(crashes, nearness, self.outcomes.collisions(rollouts))
 
+    def is_valid(self, states: Floats) -> Bools:
+        """(..., D) -> (...). A model without that member may have its walls in its costs."""
+        model, body = self.model, self.outcomes.body
+        if model.tests_validity or not body.forbids:
+            return model.is_valid(states)
+        assert model.bounds
+        flat = states.reshape(-1, states.shape[-1])
+        costs = model.step(flat, model.bounds.controls(np.tile(body.trim, (len(flat), 1))))[1]
+        return np.asarray(costs < np.inf).reshape(states.shape[:-1])
+
     def are_free(self, starts: Floats, ends: Floats) -> Bools:
         """(..., D) twice -> (...)"""
-        valid = self.model.is_valid(ends)
+        valid = self.is_valid(ends)
         return valid & ~self.sensed.between(self.model, starts, ends) if self.sensed else valid
 
     def _overdrawn(self, rollouts: Rollouts) -> Floats:

@@ -35,6 +35,8 @@ class Body:
     """The pairs of axes that turn with the heading. Errors are learned in the robot's own frame."""
     speeds: tuple[float, ...] = (1.0,)
     """The longest step that it can make after each number of steps from rest, in typical moves."""
+    forbids: bool = False
+    """The model shows walls by forbidding a robot at rest to be in them."""
     slowest: float = 0.0
     """Its step at `rest`, which is not 0 for a robot that cannot stop."""
     brake: Floats = field(default_factory=lambda: np.empty(0))

@@ -29,6 +29,8 @@ class _Constants(NamedTuple):
     """The regulator's price for a command. With less, a robot that lags would swing."""
     direct: float = 0.15
     """An inner axis is a velocity if it moves the place by this share of what the best does."""
+    reach: float = 200.0
+    """How far from the start it is tried whether places are forbidden."""
     response: int = 4
     """Steps over which the brake's feedback means to take the speed away."""
 
@@ -42,30 +44,20 @@ def measure_body(model: CheckedModel, origin: Floats) -> Body:
     rest, trim = trials.rest()
     free, forgotten = trials.shifts(rest, trim)
     heading, turned = trials.heading(free)
-    changes = trials.influences(free)
-    straight = free & (trials.space.periods == 0) & (np.arange(len(free)) != heading)
+    changes, others = trials.influences(free), np.arange(len(free)) != heading
+    # A place's axis changes no move but those of axes that keep count. A steering angle, say, does.
+    straight = free & others & (trials.space.periods == 0)
     passive = (straight | forgotten) & ~np.eye(len(free), dtype=bool)
     straight &= ~(changes & ~passive).any(axis=1) | np.isin(np.arange(len(free)), turned[:1])
-    counts = changes[straight].any(axis=0) & (straight | forgotten)
-    counts &= np.count_nonzero(straight & ~counts) >= 2
-    pushed = straight & ~counts & trials.idle
-    pushed &= (straight & ~counts & ~pushed).any()
-    places, inner = straight & ~counts & ~pushed, ~straight & ~counts & (np.arange(len(free)) != heading)
-    found = (np.flatnonzero(axes) for axes in (places, inner, counts & forgotten, pushed))
+    counting = changes[straight].any(axis=0) & (straight | forgotten)
+    counting &= np.count_nonzero(straight & ~counting) >= 2
+    moving = straight & ~counting
+    pushed = moving & trials.idle & (moving & ~trials.idle).any()
+    kinds = moving & ~pushed, ~straight & ~counting & others, counting & forgotten, pushed
+    places, inner, looked_up, still = map(np.flatnonzero, kinds)
     space = trials.space
     return trials.complete(
-        Body(
-            space,
-            space.scales,
-            rest,
-            trim,
-            next(found),
-            next(found),
-            next(found),
-            next(found),
-            heading,
-            turned,
-        )
+        Body(space, space.scales, rest, trim, places, inner, looked_up, still, heading, turned)
     )
 
 
@@ -90,7 +82,7 @@ class _Trials:
         self.states, self.tried = states[some], self.commands.reshape(len(states), -1)[some]
 
     def _moves(self, states: Floats, commands: Floats) -> Floats:
-        """None where the model has no answer."""
+        """They are 0 where the model has no answer."""
         with np.errstate(all="ignore"):
             reached = self.model.step(states, self.bounds.controls(commands))[0]
             return np.nan_to_num(self.space.difference(reached, states), posinf=0, neginf=0)
@@ -211,12 +203,20 @@ class _Trials:
         body = replace(
             body,
             speeds=tuple(speeds.tolist()),
+            forbids=self._forbids(body),
             slowest=float(body.speed(self._moves(body.rest[None], body.trim[None])[0] / units)),
             brake=brake,
             limits=limits,
         )
         body = replace(body, steering=self._steering(body, brake, states, moves))
         return self._regulated(replace(body, mirror=self._mirror(body)))
+
+    def _forbids(self, body: Body) -> bool:
+        states, rng = np.tile(body.rest, (4 * TRIALS.trials, 1)), np.random.default_rng(0)
+        reaches = np.geomspace(1, TRIALS.reach, len(states) - 1)[:, None] * body.unit
+        states[1:, body.places] += reaches * rng.normal(size=(len(reaches), len(body.places)))
+        costs = self.model.step(states, self.bounds.controls(np.tile(body.trim, (len(states), 1))))[1]
+        return bool(costs[0] < np.inf == costs.max())
 
     def _regulated(self, body: Body) -> Body:
         """With a linear-quadratic regulator, for a linear fit of its moves near rest."""

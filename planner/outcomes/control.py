@@ -56,8 +56,10 @@ class ControlOutcomes:
         """Whether a robot in this state goes on from the last logged step, even into another repetition."""
         if not len(rows) or (rows[-1]["terminated"] and not rows[-1]["arrived"]):
             return False
-        gaps = self.body.space.difference(state, rows[-1]["next_state"]) / self.body.units
-        return bool((np.abs(gaps[self.body.own]) < 1).all())
+        # The state may have been measured anew since, with noise.
+        body = self.body
+        gaps = np.abs(body.space.difference(state, rows[-1]["next_state"]))
+        return bool((gaps < np.maximum(2 * body.units, body.spans / 2))[body.own].all())
 
     def memory(self, model: CheckedModel, rows: Array, state: Floats) -> Array:
         """(L, R) of a robot that is in this state after the logged steps."""

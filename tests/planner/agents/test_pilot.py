@@ -166,3 +166,50 @@ def test_a_fault_that_shows_only_far_from_the_start_is_named(cost, message):
 
     with pytest.raises(raycmax.ModelError, match=message):
         drive(raycmax.Agent(Faulty()), 5)
+
+
+def test_walls_that_only_the_costs_show_are_gone_round_with_a_margin():
+    problem = make_u_wall(100, known=True)
+    puck = problem.model
+
+    class Forbidding:
+        control_bounds, heuristic, is_goal = puck.control_bounds, puck.heuristic, puck.is_goal
+
+        def step(self, states, controls):
+            reached = puck.step(states, controls)[0]
+            return reached, np.where(puck.is_valid(reached), 1.0, np.inf)
+
+    trip(agent := raycmax.Agent(Forbidding()), problem, 150)
+    assert (agent.repetitions[0].outcome, agent.repetitions[0].collisions) == ("goal", 0)
+
+
+def test_a_state_that_is_measured_anew_keeps_the_past_and_one_from_elsewhere_does_not():
+    agent = raycmax.Agent(Mass())
+    state = np.array(drive(agent, 3)[-1].next_state)
+    belief = agent.context.belief
+    assert belief.outcomes.continues(belief.log, state + 1.5 * belief.outcomes.body.units)
+    assert not belief.outcomes.continues(belief.log, state + np.array([2, 0, 0, 0]))
+
+
+class Joints:
+    """Each control is a joint's displacement."""
+
+    def __init__(self, count):
+        self.control_bounds = np.full(count, -0.1), np.full(count, 0.1)
+
+    def step(self, states, controls):
+        return states + controls, np.ones(len(states))
+
+    def heuristic(self, states, goals):
+        return np.linalg.norm(states - goals, axis=1) / 0.2
+
+    def is_goal(self, states, goals):
+        return np.abs(states - goals).max(axis=1) < 0.05
+
+
+@pytest.mark.parametrize("count", [1, 6])
+def test_any_number_of_axes_is_steered(count):
+    agent, state, goal = raycmax.Agent(Joints(count)), np.zeros(count), np.linspace(1, -0.5, count)
+    while agent.steps < 50 and (control := agent.act(state, goal)) is not None:
+        agent.observe(state, control, None, state := state + 0.8 * control)
+    assert agent.end_repetition().outcome == "goal"
