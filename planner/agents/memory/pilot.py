@@ -70,7 +70,7 @@ class Pilot:
         backup = self.backup or unrolled(state, solver.outcomes.body.trim[None])
         if self.progress.has_ended:
             if solver.outcomes.motion.speed(now.memory[-1:]) < BACKUP.resting:
-                late, self.progress, self.plan = self.progress.late, Progress(), None
+                late, self.progress, self.plan = self.progress.late > 0, Progress(), None
                 raise Stuck(_what_stopped(solver, pricing, state, late))
             self.plan = None
         try:
@@ -81,7 +81,7 @@ class Pilot:
         except OutOfTime:
             sent, self._effort = _steered(solver, now, backup), max(self._effort / 2, PILOT.least_effort)
         self.backup, self.made_at = sent, solver.belief.steps
-        self.progress = self.progress._replace(late=sent.source == "late")
+        self.progress = self.progress._replace(late=(self.progress.late + 1) * (sent.source == "late"))
         name = "backup" if sent.source or not self.plan else "memory"
         return Decision(
             bounds.controls(sent.actions[0]), value * pricing.unit_cost, name, (self.plan or sent).states

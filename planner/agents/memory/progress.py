@@ -36,8 +36,8 @@ class Progress(NamedTuple):
     """By how much a step has lately lowered it."""
     waited: float = 0
     searches: int = 0
-    late: bool = False
-    """The last decision ran out of time."""
+    late: int = 0
+    """How many decisions in a row have run out of time."""
 
     def urgency(self, speed: float) -> float:
         """For a robot whose steps are so many typical moves."""
@@ -50,7 +50,7 @@ class Progress(NamedTuple):
 
     @property
     def has_ended(self) -> bool:
-        return self.has_stalled and (self.searches >= PROGRESS.searches or self.late)
+        return self.has_stalled and (self.searches >= PROGRESS.searches or self.late > PROGRESS.patience)
 
     def after(self, value: float, plan: Plan | None, unit_cost: float) -> "Progress":
         """A real step has led to a state of this value, and left this plan."""

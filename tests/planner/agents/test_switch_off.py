@@ -5,16 +5,20 @@ from typing import get_args
 import numpy as np
 import pytest
 
+import raycmax
 from raycmax.planner.agents.memory.deliberation import Deliberation
 from raycmax.planner.agents.memory.exploration import Account, Mode, Trip
 from raycmax.planner.outcomes.model import CAREFUL
 from raycmax.planner.search.plan import Plan
 from raycmax.planner.settings import Part
+from raycmax.planner.solvers import trajectory
+from tests import controls
 from tests.parts import Bench
 from tests.planner.agents.test_continuous import EAST, GOAL, STRIDES, Plane
 from tests.support import DETOUR, DOWN, MOVES, RIGHT, UP, Floor
 
 SMOOTH = ("dynamics", "local", "obstacles", "margin", "corridor", "lag")
+CONTROL = ("detours", "search", "shield", "novelty", "feedback")
 
 
 def smooth_parts(off):
@@ -55,7 +59,29 @@ def lattice_parts(off):
     }
 
 
+def control_parts(off):
+    agent, followed, roll = raycmax.Agent(controls.Mass(), switch_off=off), [], trajectory.Situation.roll
+
+    def spy(now, around, commands, feedback):
+        followed.append((commands.shape[1], feedback.following.any()))
+        return roll(now, around, commands, feedback)
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(trajectory.Situation, "roll", spy)
+        state = controls.drive(agent, 1)[0].next_state
+    pilot = agent.strategy.pilot
+    parts = {"shield": pilot.backup is not pilot.plan, "feedback": followed[0][1]}
+    pilot.progress = pilot.progress._replace(waited=100, least=0)
+    record = controls.drive(agent, 1, np.array(state))[0]
+    trust = agent.context.belief.outcomes.trust
+    return parts | {
+        "search": record.expansions,
+        "novelty": trust.tried is not None,
+        "detours": pilot._foresight.detours,
+    }
+
+
 @pytest.mark.parametrize("part", get_args(Part))
 def test_only_that_part_is_missing(part):
-    parts = (smooth_parts if part in SMOOTH else lattice_parts)((part,))
+    parts = (smooth_parts if part in SMOOTH else control_parts if part in CONTROL else lattice_parts)((part,))
     assert [name for name, there in parts.items() if not there] == [part]
