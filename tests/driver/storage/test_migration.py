@@ -126,7 +126,10 @@ def test_an_agent_of_format_2_answers_as_it_did(name):
         assert found == then["discrepancies"]
     agent.route(then["state"], then["goal"])
     value = agent.lookahead([then["state"]], [then["goal"]]).values[0]
-    if name != "slip.npz":  # most of its value was the price of risks, and those are fitted anew
+    if name == "cart-from-1.npz":  # its wall is still gone round, but what lies beside that is priced anew
+        blind = Agent.load(SECOND / name, model_of(SECOND / name), out=None, switch_off="obstacles")
+        assert 1.15 * blind.lookahead([then["state"]], [then["goal"]]).values[0] < value <= then["lookahead"]
+    elif name != "slip.npz":  # most of its value was the price of risks, and those are fitted anew
         assert value == pytest.approx(then["lookahead"], rel=0.1 if agent.name == "memory" else 1e-4)
     if name in ("mid-trip", "replan.npz", "acmaxpp.npz", "model-knn.npz"):
         assert agent.act(then["state"], then["goal"]) == then["action"]
