@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from raycmax.common.arrays import Floats
-from raycmax.learner.outcomes.comparison import COMPARISON
+from raycmax.learner.outcomes.comparison import are_misplaced
 from raycmax.learner.outcomes.fitter import Evidence
 from raycmax.learner.outcomes.lattice import Lattice
 from raycmax.planner.experience.localise import Localiser
@@ -65,13 +65,9 @@ def match_again(evidence: Evidence, lattice: Lattice) -> None:
 def _judge_controls(evidence: Evidence) -> None:
     """The rest of what `compare_control` took from the model. A contact stays one."""
     model, rows = evidence.model, evidence.log.rows.copy()
-    assert model.bounds
     body, states = measure_body(model, evidence.origin), rows["state"]
-    coasted, costs = model.step(states, model.bounds.controls(np.tile(body.trim, (len(rows), 1))))
-    rows["drift"] = np.where((costs < np.inf)[:, None], body.space.difference(coasted, states), 0)
-    errors = body.space.difference(rows["next_state"], states + rows["model_move"])
-    tolerance = np.maximum(model.space.tolerance, COMPARISON.discrepancy * body.units)
-    rows["reach"], rows["misplaced"] = body.units, (np.abs(errors) > tolerance).any(axis=1)
+    rows["drift"], rows["reach"] = body.drifts(model, states), body.units
+    rows["misplaced"] = are_misplaced(model, body, rows["next_state"], states + rows["model_move"])
     evidence.log.replace(rows)
 
 

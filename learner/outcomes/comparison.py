@@ -4,11 +4,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from raycmax.common.arrays import Array, Floats
+from raycmax.common.arrays import Array, Bools, Floats
 from raycmax.common.errors import InputError
 from raycmax.learner.outcomes.mishaps import MISHAPS, lacks
 from raycmax.planner.belief import Belief
 from raycmax.planner.experience.step import STALLED, Step
+from raycmax.planner.model.body import Body
 from raycmax.planner.model.checked_model import CheckedModel
 from raycmax.planner.outcomes.control import ControlOutcomes
 from raycmax.planner.outcomes.trust import TRUST
@@ -31,6 +32,12 @@ class _Constants(NamedTuple):
 
 
 COMPARISON = _Constants()
+
+
+def are_misplaced(model: CheckedModel, body: Body, reached: Floats, predicted: Floats) -> Bools:
+    """(..., D) twice -> (...) whether the model's error is a discrepancy."""
+    tolerance = np.maximum(model.space.tolerance, COMPARISON.discrepancy * body.units)
+    return np.asarray((np.abs(body.space.difference(reached, predicted)) > tolerance).any(axis=-1))
 
 
 def compare_control(
@@ -79,8 +86,7 @@ def compare_control(
         belief.log
     ) > COMPARISON.settled
     jolted &= belief.log["jolted"][-COMPARISON.settled :].mean() < COMPARISON.jolt_share if jolted else False
-    tolerance = np.maximum(model.space.tolerance, COMPARISON.discrepancy * body.units)
-    misplaced = bool((np.abs(body.space.difference(reached, predicted)) > tolerance).any())
+    misplaced = bool(are_misplaced(model, body, reached, predicted))
     return Step(
         state=state,
         action=0,
@@ -95,7 +101,7 @@ def compare_control(
         misplaced=misplaced,
         blocked=bool(stopped),
         measured=np.array([state, reached]),
-        drift=outcomes.drifts(model, state[None])[0],
+        drift=body.drifts(model, state[None])[0],
         reach=body.units,
         terminated=terminated,
         arrived=arrived,

@@ -70,11 +70,9 @@ def blame(
 def lacks(model: CheckedModel, body: Body, expected: Floats, reached: Floats) -> Floats:
     """(N, D) twice -> (N, W) in typical moves, how far the robot will have fallen short of what was
     expected."""
-    assert model.bounds
     states = np.concatenate([expected, reached])
-    controls = model.bounds.controls(np.tile(body.trim, (len(states), 1)))
     for _ in range(MISHAPS.coasting):
-        coasted, costs = model.step(states, controls)
+        coasted, costs = body.coast(model, states)
         states = np.where((costs < np.inf)[:, None], coasted, states)
     return np.asarray(np.subtract(*np.split(states[:, body.places], 2)) / body.unit)
 

@@ -86,9 +86,7 @@ class Surroundings:
         model, body = self.model, self.outcomes.body
         if model.tests_validity or not body.forbids:
             return model.is_valid(states)
-        assert model.bounds
-        flat = states.reshape(-1, states.shape[-1])
-        costs = model.step(flat, model.bounds.controls(np.tile(body.trim, (len(flat), 1))))[1]
+        costs = body.coast(model, states.reshape(-1, states.shape[-1]))[1]
         return np.asarray(costs < np.inf).reshape(states.shape[:-1])
 
     def are_free(self, starts: Floats, ends: Floats) -> Bools:

@@ -9,6 +9,7 @@ from functools import cached_property
 import numpy as np
 
 from raycmax.common.arrays import Bools, Floats, Ints
+from raycmax.planner.model.checked_model import CheckedModel
 from raycmax.planner.model.space import Space
 
 
@@ -84,6 +85,16 @@ class Body:
         """Roughly: it takes about as long to lose a speed as to gain most of it."""
         wanted = 0.8 * speed
         return int(np.searchsorted(self.speeds, wanted) * max(1.0, wanted / max(self.speeds[-1], 1e-9)))
+
+    def coast(self, model: CheckedModel, states: Floats) -> tuple[Floats, Floats]:
+        """(B, D) -> the model's next states and costs under the trim."""
+        assert model.bounds
+        return model.step(states, model.bounds.controls(np.tile(self.trim, (len(states), 1))))
+
+    def drifts(self, model: CheckedModel, states: Floats) -> Floats:
+        """(B, D) -> (B, D) the moves of `coast`. A forbidden one is none."""
+        reached, costs = self.coast(model, states)
+        return np.where((costs < np.inf)[:, None], self.space.difference(reached, states), 0)
 
     def in_own_frame(self, states: Floats, moves: Floats) -> Floats:
         """(N, D) twice, in the state's units -> (N, D) in typical moves."""

@@ -215,7 +215,7 @@ class _Trials:
         states, rng = np.tile(body.rest, (4 * TRIALS.trials, 1)), np.random.default_rng(0)
         reaches = np.geomspace(1, TRIALS.reach, len(states) - 1)[:, None] * body.unit
         states[1:, body.places] += reaches * rng.normal(size=(len(reaches), len(body.places)))
-        costs = self.model.step(states, self.bounds.controls(np.tile(body.trim, (len(states), 1))))[1]
+        costs = body.coast(self.model, states)[1]
         return bool(costs[0] < np.inf == costs.max())
 
     def _regulated(self, body: Body) -> Body:

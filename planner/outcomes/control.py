@@ -67,15 +67,9 @@ class ControlOutcomes:
             return np.asarray(recall(model, self.motion, rows[-MOTION.recalled :])[-1])
         return np.asarray(self.blank_memories(model, state[None])[0])
 
-    def drifts(self, model: CheckedModel, states: Floats) -> Floats:
-        """(B, D) -> (B, D) the model's moves under the trim."""
-        assert model.bounds
-        reached, costs = model.step(states, model.bounds.controls(np.tile(self.body.trim, (len(states), 1))))
-        return np.where((costs < np.inf)[:, None], self.body.space.difference(reached, states), 0)
-
     def blank_memories(self, model: CheckedModel, states: Floats) -> Array:
         """(B, L, R)"""
-        drifts, trims = self.drifts(model, states), np.tile(self.body.trim, (len(states), 1))
+        drifts, trims = self.body.drifts(model, states), np.tile(self.body.trim, (len(states), 1))
         return self.motion.records(states, trims, drifts, 0 * drifts)[:, None].repeat(MOTION.lags + 1, axis=1)
 
     def hold_basics(self, model: CheckedModel, states: Floats, steps: int) -> Rollouts:
