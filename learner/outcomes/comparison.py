@@ -74,6 +74,9 @@ def compare_control(
     doubt = (
         COMPARISON.deviations * speed * outcomes.trust.errors[MISHAPS.coasting, body.places].max(initial=0)
     )
+    if body.turned:  # tyres that grip again turn a robot, as a glancing wall would
+        turn = body.space.difference(reached, expected.states[1, 0])[body.heading]
+        doubt += abs(turn) * np.linalg.norm(meant)
     # Towards what it lacks, it made little of its way. A push from the side takes nothing away.
     stopped = length > max(doubt, COMPARISON.least_lack) and length**2 / 2 < meant @ lack < length**2 / (
         1 - STALLED

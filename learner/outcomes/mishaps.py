@@ -43,6 +43,9 @@ class _Constants(NamedTuple):
     """A fall in a manner this near a much-used one is not the manner's fault."""
     safe_share: float = 0.75
     """Of the way from the usual manner to that of a fall."""
+    balking: int = 30
+    slow: float = 0.3
+    """A robot that creeps before a place for so many steps of a trip, below that speed, has no way round."""
 
 
 MISHAPS = _Constants()
@@ -62,8 +65,9 @@ def blame(
         move = body.in_own_frame(fall["state"], fall["expected_move"])
         fatal = np.vstack([fatal, motion.manners(model.bounds.commands(fall["control"]), move, memory)])
     found, blamed = excesses(manners, fatal)
-    # Where both would explain a fall, the place is cleared only by having been passed.
-    excused = met["number"][met["fell"]][blamed & passed(body, met[met["fell"]], clear)]
+    # Where both would explain a fall, both are avoided for as long as that leaves a way.
+    falls = met[met["fell"]]
+    excused = falls["number"][blamed & (passed(body, falls, clear) | balked(body, falls, clear))]
     return patches_of(model, body, met[~np.isin(met["number"], excused)], clear), found, met["number"]
 
 
@@ -116,6 +120,17 @@ def passed(body: Body, rows: Array, clear: Array) -> Bools:
         for end, trip in zip(ends, rows["trip"], strict=True)
     ]
     return np.array([each.any() for each in near], bool)
+
+
+def balked(body: Body, rows: Array, clear: Array) -> Bools:
+    """Whether a later trip has come to a halt before the place where each of these steps ended."""
+    slow = clear[body.speed((clear["next_state"] - clear["state"]) / body.units) < MISHAPS.slow]
+    found = np.zeros(len(rows), bool)
+    for index, row in enumerate(rows):
+        near = body.speed((slow["state"] - row["next_state"]) / body.units) < MISHAPS.radii[1]
+        trips = slow["trip"][near & (slow["number"] > row["number"])]
+        found[index] = np.bincount(trips).max(initial=0) >= MISHAPS.balking
+    return found
 
 
 def _telling(met: Array, ways: Floats, made: Floats) -> tuple[Bools, Bools]:
