@@ -24,6 +24,8 @@ class _Constants(NamedTuple):
     """A backup may take so many times the plan's horizon."""
     easing: tuple[float, float] = (0.5, 0.85)
     """The shares of that over which a gentle one lets go of the controls."""
+    handing: tuple[float, ...] = (0.15, 0.3, 0.5)
+    """And over which another hands over from the plan to the brake."""
     braking: tuple[float, float] = (0.7, 2.0)
     """The shares of the body's feedback with which a firm one brakes."""
     resting: float = 0.2
@@ -37,10 +39,12 @@ class _Constants(NamedTuple):
     goal that cannot be reached otherwise."""
     cornered: float = 0.8
     """For an end that has no room ahead."""
-    yielding: float = 4.0
+    yielding: float = 15.0
     """For giving up the wanted command altogether. These prices compare with a nearness of 1."""
     promptness: float = 0.01
     """For each typical move of the way to a stop, which keeps a backup short when nothing else presses."""
+    rough: float = 2.0
+    """For its roughness. A backup that begins with a jolt would upset the robot that it is to save."""
 
 
 BACKUP = _Constants()
@@ -69,10 +73,10 @@ def _best_stop(
     wanted, backup = fitted_to(plan.actions, steps), fitted_to(held.actions, steps)
     wanted[0] = command
     seeds, braking, following = _ways_to_stop(around.outcomes.body, wanted, backup)
-    count, plain = max(int(now.effort * BACKUP.samples), 3 * len(braking)), 2 * len(braking)
-    kinds, shares = np.arange(count) % len(braking), np.resize(BACKUP.shares, count)
+    count, plain = max(int(now.effort * BACKUP.samples), 3 * len(following)), 2 * len(following)
+    kinds, shares = np.arange(count) % len(following), np.resize(BACKUP.shares, count)
     commands = varied(seeds[:, kinds], count, rng)
-    commands[:, :plain], shares[:plain] = seeds[:, kinds[:plain]], np.repeat([0.0, 1.0], len(braking))
+    commands[:, :plain], shares[:plain] = seeds[:, kinds[:plain]], np.repeat([0.0, 1.0], len(following))
     commands[0] = backup[0] + shares[:, None] * (wanted[0] - backup[0])
     # A robot without a heading has no path to steer along, and is regulated back to the last backup.
     path = plan if around.outcomes.body.turned else held
@@ -80,11 +84,14 @@ def _best_stop(
         path.states,
         path.actions[: len(path.states) - 1],
         following[kinds],
-        np.outer(np.arange(steps) > 0, braking[kinds]),
+        braking[:, kinds],
     )
     rollouts = now.roll(around, commands, feedback)
-    dangers = _dangers(pricing, rollouts, command) + BACKUP.yielding * (1 - shares)
-    best = int(dangers.argmin())
+    dangers = _dangers(pricing, rollouts) + BACKUP.yielding * (1 - shares)
+    # Only danger changes the command. Comfort chooses among the ways to stop after it.
+    jolts = roughness(rollouts.commands, np.array([command] * 2))
+    discomfort = (BACKUP.promptness * around.outcomes.body.speed(rollouts.moves) + BACKUP.rough * jolts).sum(axis=0)
+    best = int(np.where(shares == shares[dangers.argmin()], dangers + discomfort, np.inf).argmin())
     states, commands = rollouts.states[:, best].copy(), rollouts.commands[:, best].copy()
     return Plan(states, commands, np.zeros(len(states)), False, "" if shares[best] == 1 else "backup"), float(
         dangers[best]
@@ -97,13 +104,20 @@ def _ways_to_stop(body: Body, wanted: Floats, backup: Floats) -> tuple[Floats, F
     times, steers = np.arange(len(wanted)), np.outer(body.steering[0], body.steering[0])
     kept = [backup, backup[np.maximum(times - 1, 0)]]
     eased = np.minimum(times / np.multiply(BACKUP.easing, len(times))[:, None], 1)[..., None]
-    along = [*kept, *(wanted[0] + (body.trim - wanted[0]) * eased), *[body.trim + 0 * wanted] * 2]
+    late = np.minimum(times / np.multiply(BACKUP.handing, len(times))[:, None], 1) ** 2
+    along = [
+        *kept,
+        *(wanted[0] + (body.trim - wanted[0]) * eased),
+        *(wanted + (body.trim - wanted) * late[..., None]),
+        *[body.trim + 0 * wanted] * 2,
+    ]
     seeds = np.stack([*kept, *(way + (wanted - way) @ steers for way in along)], axis=1)
+    braking = np.vstack([late, np.outer(BACKUP.braking, times > 0)]).T
     following = np.where(np.arange(seeds.shape[1]) >= len(kept), 1.0, 0.0)
-    return seeds, np.pad(BACKUP.braking, (seeds.shape[1] - len(BACKUP.braking), 0)), following
+    return seeds, np.pad(braking, ((0, 0), (len(following) - braking.shape[1], 0))), following
 
 
-def _dangers(pricing: Pricing, rollouts: Rollouts, wanted: Floats) -> Floats:
+def _dangers(pricing: Pricing, rollouts: Rollouts) -> Floats:
     """(B,)"""
     body = pricing.around.outcomes.body
     risks, speeds = pricing.around.risks(rollouts, RISKS.backup), body.speed(rollouts.moves)
@@ -117,8 +131,4 @@ def _dangers(pricing: Pricing, rollouts: Rollouts, wanted: Floats) -> Floats:
     dangers += (
         BACKUP.unstopped * (speeds[-3:].mean(axis=0) - BACKUP.resting - body.slowest).clip(0) * counts[-1]
     )
-    dangers += BACKUP.cornered * pricing.cornered(rollouts.states[-1]) * counts[-1]
-    return np.asarray(
-        dangers
-        + BACKUP.promptness * (speeds + roughness(rollouts.commands, np.array([wanted] * 2))).sum(axis=0)
-    )
+    return np.asarray(dangers + BACKUP.cornered * pricing.cornered(rollouts.states[-1]) * counts[-1])

@@ -24,6 +24,7 @@ class _Constants(NamedTuple):
     """For an end that lacks room at these typical moves ahead. A car that stops before a wall cannot turn."""
     poise: float = 0.15
     """For the square of an attitude, in its spans. Swings that outlast the horizon would otherwise grow."""
+    push: float = 0.6
     change: float = 0.1
     jerk: float = 0.3
     """For the squares of a command's first and second differences."""
@@ -75,6 +76,9 @@ class Pricing:
         if len(attitude := (body := self.around.outcomes.body).attitude):
             offsets = (body.space.difference(rollouts.states[1:], body.rest) / body.spans)[..., attitude]
             prices += PRICING.poise * self.unit_cost * (np.square(offsets) @ np.ones(len(attitude)))
+        if len(body.pushed):
+            pushes = np.linalg.norm(rollouts.moves[..., body.pushed], axis=-1)
+            prices += PRICING.push * self.unit_cost * pushes
         # The last of T steps counts for 3 / T.
         prices[-1] += PRICING.cornered * unit * self.cornered(rollouts.states[-1]) * len(prices) / 3
         return (

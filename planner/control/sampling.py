@@ -18,6 +18,7 @@ class _Constants(NamedTuple):
     sizes: tuple[float, float] = (0.03, 1.2)
     widths: tuple[float, float] = (1.5, 16.0)
     """The least and the most, of a change's size and of the steps over which it varies."""
+    hurries: tuple[float, ...] = (1.1, 1.4)
     elites: tuple[int, ...] = (2, 4, 8, 16)
     """The numbers of the best whose means are tried next."""
 
@@ -80,6 +81,14 @@ def switched(commands: Floats, count: int, rng: np.random.Generator) -> Floats:
     own = rng.uniform(-1.2, 1.2, (count, commands.shape[1])).clip(-1, 1)
     before = np.arange(len(commands))[:, None, None] < rng.integers(len(commands) // 2, size=(count, 1))
     return np.where(before, commands[:, None], own)
+
+
+def hurried(commands: Floats, trim: Floats) -> Floats:
+    """(T, U) -> (T, N, U) that go the same way sooner, if they command speeds or if they command forces."""
+    times, rates = np.arange(len(commands) + 1), np.array(SAMPLING.hurries)
+    sums = np.vstack([0 * trim, (commands - trim).cumsum(axis=0)])
+    speeds = np.diff([np.interp(np.outer(times, rates), times, each) for each in sums.T], axis=1)
+    return np.asarray(trim + np.concatenate([speeds, speeds * rates], axis=2).transpose(1, 2, 0)).clip(-1, 1)
 
 
 def recombined(start: Floats, tried: Floats, scores: Floats) -> Floats:

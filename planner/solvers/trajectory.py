@@ -12,7 +12,7 @@ from raycmax.planner.control.escape import ESCAPE, Way, WaySearch
 from raycmax.planner.control.foresight import Foresight, foresee
 from raycmax.planner.control.pricing import Pricing
 from raycmax.planner.control.risks import RISKS, Surroundings
-from raycmax.planner.control.sampling import Situation, fitted_to, recombined, smoothed, switched, varied
+from raycmax.planner.control.sampling import Situation, fitted_to, hurried, recombined, smoothed, switched, varied
 from raycmax.planner.outcomes.control import ControlOutcomes
 from raycmax.planner.outcomes.feedback import Feedback
 from raycmax.planner.outcomes.model import Boldness, Prices
@@ -103,7 +103,7 @@ class TrajectorySolver(Solver):
             max(int(now.effort * TRAJECTORY.samples), TRAJECTORY.least_samples),
         )
         free = np.concatenate(
-            [centre[:, None], fitted_to(seeds, steps), switched(centre, TRAJECTORY.switched, rng)], axis=1
+            [centre[:, None], fitted_to(seeds, steps), hurried(centre, self.outcomes.body.trim), switched(centre, TRAJECTORY.switched, rng)], axis=1
         )
         known = np.stack([centre, smoothed(centre, before[1])], axis=1)
         variations = varied(centre, max(count - free.shape[1] - known.shape[1], 2), rng)
