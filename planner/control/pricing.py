@@ -25,6 +25,7 @@ class _Constants(NamedTuple):
     poise: float = 0.15
     """For the square of an attitude, in its spans. Swings that outlast the horizon would otherwise grow."""
     push: float = 0.6
+    """For each typical move of a thing that is pushed, which is the least certain of all."""
     change: float = 0.1
     jerk: float = 0.3
     """For the squares of a command's first and second differences."""

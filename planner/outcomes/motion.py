@@ -201,7 +201,8 @@ class Motion:
             if network:
                 errors = network(inputs)
                 if len(pushed := self.body.pushed):
-                    errors[:, pushed] *= self.pushes(inputs)[:, None]
+                    errors[:, pushed] *= (pushes := self.pushes(inputs))[:, None]
+                    self._keep_apart(reached, errors, pushes)
             _advance(
                 layout, path[step], reached, costs[step], errors, largest, moves[step], inputs, path[step + 1]
             )
@@ -217,6 +218,18 @@ class Motion:
             manner(self.body, commands, moves, gains),
             inputs[:, : np.prod(memory.shape[-2:])].reshape(count, *memory.shape[-2:]),
         )
+
+    def _keep_apart(self, reached: Floats, errors: Array, pushes: Bools) -> None:
+        """Change the `errors` (B, D) that would leave a pushed thing nearer than the model does.
+
+        A plan would otherwise overtake it by passing through it.
+        """
+        body = self.body
+        if len(pushed := body.pushed[: len(body.places)]) == len(body.places) and not body.turned:
+            gaps = (reached[pushes][:, pushed] - reached[pushes][:, body.places]) / body.unit
+            left = gaps + errors[pushes][:, pushed] - errors[pushes][:, body.places]
+            wanted, found = np.linalg.norm([gaps, left], axis=2, keepdims=True)
+            errors[np.ix_(pushes, pushed)] += left * (wanted / (found + 1e-9) - 1).clip(0)
 
     def _moves_in(self, memories: Array) -> Array:
         """(..., L, R) -> (..., L, D)"""
