@@ -187,6 +187,7 @@ class Motion:
             np.zeros(axes) if self.largest is None else self.largest,
         )
         commands, steer = np.array(commands, order="C"), feedback and Steerer(self.body, feedback)
+        pushed = self.body.pushed
         for step in range(steps):
             if time.perf_counter() > deadline:
                 raise OutOfTime
@@ -200,12 +201,13 @@ class Motion:
             _describe(layout, path[step], commands[step], moves[step], inputs)
             if network:
                 errors = network(inputs)
-                if len(pushed := self.body.pushed):
+                if len(pushed):
                     errors[:, pushed] *= (pushes := self.pushes(inputs))[:, None]
-                    self._keep_apart(reached, errors, pushes)
             _advance(
                 layout, path[step], reached, costs[step], errors, largest, moves[step], inputs, path[step + 1]
             )
+            if network and len(pushed):
+                self._keep_apart(reached, np.flatnonzero(pushes), path[step + 1], moves[step])
         earlier = np.broadcast_to(
             self._moves_in(memory)[..., _LAGS - 1 :: -1, :], (count, _LAGS, moves.shape[2])
         )
@@ -219,17 +221,19 @@ class Motion:
             inputs[:, : np.prod(memory.shape[-2:])].reshape(count, *memory.shape[-2:]),
         )
 
-    def _keep_apart(self, reached: Floats, errors: Array, pushes: Bools) -> None:
-        """Change the `errors` (B, D) that would leave a pushed thing nearer than the model does.
+    def _keep_apart(self, reached: Floats, rows: Ints, ends: Floats, moves: Floats) -> None:
+        """In these rows of (B, D), shift a pushed thing that `ends` nearer than where the model `reached`.
 
         A plan would otherwise overtake it by passing through it.
         """
         body = self.body
-        if len(pushed := body.pushed[: len(body.places)]) == len(body.places) and not body.turned:
-            gaps = (reached[pushes][:, pushed] - reached[pushes][:, body.places]) / body.unit
-            left = gaps + errors[pushes][:, pushed] - errors[pushes][:, body.places]
-            wanted, found = np.linalg.norm([gaps, left], axis=2, keepdims=True)
-            errors[np.ix_(pushes, pushed)] += left * (wanted / (found + 1e-9) - 1).clip(0)
+        if len(rows) and len(pushed := body.pushed[: len(body.places)]) == len(body.places):
+            thing, robot = np.ix_(rows, pushed), np.ix_(rows, body.places)
+            gaps = np.array([each[thing] - each[robot] for each in (reached, ends)])
+            wanted, found = np.linalg.norm(gaps, axis=2, keepdims=True)
+            shifts = gaps[1] * (wanted / (found + 1e-12) - 1).clip(0)
+            ends[thing] += shifts
+            moves[thing] += shifts / body.unit
 
     def _moves_in(self, memories: Array) -> Array:
         """(..., L, R) -> (..., L, D)"""
