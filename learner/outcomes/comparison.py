@@ -12,6 +12,7 @@ from raycmax.planner.experience.step import STALLED, Step
 from raycmax.planner.model.body import Body
 from raycmax.planner.model.checked_model import CheckedModel
 from raycmax.planner.outcomes.control import ControlOutcomes
+from raycmax.planner.outcomes.motion import Rollouts
 from raycmax.planner.outcomes.trust import TRUST
 
 
@@ -55,40 +56,25 @@ def compare_control(
     outcomes, state, reached = belief.outcomes, measured.astype(np.float64), measured_next.astype(np.float64)
     assert isinstance(outcomes, ControlOutcomes)
     assert model.bounds
-    body, commands = outcomes.body, model.bounds.commands(control)[None, None]
-    expected = outcomes.motion.roll(model, state, outcomes.memory(model, belief.log, state), commands)
+    body, memory = outcomes.body, outcomes.memory(model, belief.log, state)
+    # The others are the commands before it, any of which may be the one that has acted.
+    commands = np.vstack([model.bounds.commands(control), memory[:, : len(control)]])
+    expected = outcomes.motion.roll(model, state, memory, commands[None])
     allowed = bool((model_cost := float(expected.costs[0, 0])) < np.inf)
     predicted = model.step(state[None], control[None])[0][0].copy() if allowed else state
     arrived = goal is not None and model.at_goal(reached, goal)
     if cost == 0 and model_cost > 0 and not arrived and goal is not None:
         raise InputError("cost is 0, but costs off the goal must be positive; pass None to take the model's")
 
-    lack = lacks(model, body, expected.states[1], reached[None])[0]
-    meant = lacks(
-        model,
-        body,
-        expected.states[1],
-        np.where(np.isin(range(len(state)), body.inner), body.rest, state)[None],
-    )[0]
-    length, speed = np.linalg.norm(lack), body.speed(expected.moves[0, 0]) + TRUST.idle
-    doubt = (
-        COMPARISON.deviations * speed * outcomes.trust.errors[MISHAPS.coasting, body.places].max(initial=0)
-    )
-    if body.turned:  # tyres that grip again turn a robot, as a glancing wall would
-        turn = body.space.difference(reached, expected.states[1, 0])[body.heading]
-        doubt += abs(turn) * np.linalg.norm(meant)
-    # Towards what it lacks, it made little of its way. A push from the side takes nothing away.
-    stopped = length > max(doubt, COMPARISON.least_lack) and length**2 / 2 < meant @ lack < length**2 / (
-        1 - STALLED
-    )
     misses = np.abs(body.space.difference(reached, expected.states[1, 0])) / body.units * body.own
     bounds = (
-        outcomes.trust.errors[0] * outcomes.trust.spreads(expected.manners, expected.states[1:]).unrest[0, 0]
+        outcomes.trust.errors[0] * outcomes.trust.spreads(expected.manners[:, :1], expected.states[1:, :1]).unrest[0, 0]
     )
     jolted = (misses > np.maximum(COMPARISON.jolt * bounds, COMPARISON.least_jolt)).any() and len(
         belief.log
     ) > COMPARISON.settled
     jolted &= belief.log["jolted"][-COMPARISON.settled :].mean() < COMPARISON.jolt_share if jolted else False
+    stopped = _was_stopped(model, outcomes, expected, reached)
     misplaced = bool(are_misplaced(model, body, reached, predicted))
     return Step(
         state=state,
@@ -102,13 +88,13 @@ def compare_control(
         predicted_cost=model_cost,
         resembles=np.array([not misplaced]),
         misplaced=misplaced,
-        blocked=bool(stopped),
+        blocked=stopped,
         measured=np.array([state, reached]),
         drift=body.drifts(model, state[None])[0],
         reach=body.units,
         terminated=terminated,
         arrived=arrived,
-        contact=bool(stopped),
+        contact=stopped,
         trip=trip,
         index=index,
         follows=outcomes.continues(belief.log, state),
@@ -116,3 +102,18 @@ def compare_control(
         jolted=bool(jolted),
         expected_move=body.space.difference(expected.states[1, 0], state),
     )
+
+
+def _was_stopped(model: CheckedModel, outcomes: ControlOutcomes, expected: Rollouts, reached: Floats) -> bool:
+    """Whether a step fell short of all that was `expected`, the first of which is under its own command."""
+    body, (starts, ends) = outcomes.body, expected.states
+    still = np.where(np.isin(range(len(reached)), body.inner), body.rest, starts[0])
+    found = lacks(model, body, np.vstack([ends[0], ends]), np.vstack([still, np.tile(reached, (len(ends), 1))]))
+    meant, lack, speed = found[0], found[1], body.speed(expected.moves[0, 0]) + TRUST.idle
+    doubt = COMPARISON.deviations * speed * outcomes.trust.errors[MISHAPS.coasting, body.places].max(initial=0)
+    if body.turned:  # tyres that grip again turn a robot, as a glancing wall would
+        doubt += abs(body.space.difference(reached, ends[0])[body.heading]) * np.linalg.norm(meant)
+    length = np.linalg.norm(lack)
+    short = (found[1:] @ lack > max(doubt, COMPARISON.least_lack) * length).all()
+    # Towards what it lacks, it made little of its way. A push from the side takes nothing away.
+    return bool(short and length**2 / 2 < meant @ lack < length**2 / (1 - STALLED))
