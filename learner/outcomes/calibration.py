@@ -10,7 +10,7 @@ from raycmax.planner.experience.step import links
 from raycmax.planner.model.body import Body
 from raycmax.planner.model.checked_model import CheckedModel
 from raycmax.planner.outcomes.motion import Motion
-from raycmax.planner.outcomes.trust import TRUST, Trust, strains
+from raycmax.planner.outcomes.trust import TRUST, Trust, strains, swerves
 
 
 class _Constants(NamedTuple):
@@ -31,6 +31,10 @@ class _Constants(NamedTuple):
     first_novelty: float = 0.4
     seasoning: float = 10.0
     """One step teaches little, so a manner's novelty halves only with so many steps that are that near it."""
+    first_grip: float = 0.6
+    more_grip: float = 1.35
+    proofs: int = 3
+    """Plans count on the first, or on the second times the swerve that so many real steps have made."""
     surprise: float = 1.5
     least_surprise: float = 0.1
     """A place is distrusted after a miss of that many times the uncertainty plus this many typical moves."""
@@ -79,7 +83,7 @@ def check(
     )
 
 
-def calibrated(body: Body, checks: Checks, tried: Array | None, falls: Floats) -> Trust:
+def calibrated(body: Body, checks: Checks, falls: Floats) -> Trust:
     """`falls` (M, W) are the places from which the robot was about to crash into what the model knows."""
     count, weights = len(checks.misses), np.zeros(checks.strains.shape[1])
     errors = CALIBRATION.first_error * np.arange(1, TRUST.reaction + 1)[:, None] * np.ones(body.space.axes)
@@ -105,7 +109,7 @@ def calibrated(body: Body, checks: Checks, tried: Array | None, falls: Floats) -
     repeats = (np.linalg.norm(falls[:, None] - falls, axis=2) < TRUST.surprise_radius).sum(axis=1)
     fatal = np.column_stack([falls, CALIBRATION.fall * repeats])
     return Trust(
-        body, weights, errors, tried, np.vstack([np.column_stack([checks.places, times])[worst], fatal])
+        body, weights, errors, None, np.vstack([np.column_stack([checks.places, times])[worst], fatal])
     )
 
 
@@ -117,6 +121,12 @@ def seasoned(tried: Array, manners: Array) -> Array:
     return np.column_stack([tried, CALIBRATION.first_novelty / (1 + steps / CALIBRATION.seasoning)]).astype(
         np.float32
     )
+
+
+def proven_grip(body: Body, manners: Array) -> float:
+    """From (N, Z) of the fitted steps. Tyres saturate, and no later decision can make up for that."""
+    made = np.sort(swerves(body, manners))[: 1 - CALIBRATION.proofs].max(initial=0)
+    return max(CALIBRATION.first_grip, CALIBRATION.more_grip * float(made))
 
 
 def covering(tried: Array, manners: Array) -> Array:

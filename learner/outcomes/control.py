@@ -12,7 +12,7 @@ from raycmax.common.arrays import Array, Ints
 from raycmax.common.background import pause
 from raycmax.learner.outcomes import mishaps
 from raycmax.learner.outcomes.anchors import Anchors, slow_turns
-from raycmax.learner.outcomes.calibration import Checks, calibrated, check, covering, seasoned
+from raycmax.learner.outcomes.calibration import Checks, calibrated, check, covering, proven_grip, seasoned
 from raycmax.learner.outcomes.fitter import Evidence, Fitter, News
 from raycmax.learner.outcomes.network import new_network, regressed, trained
 from raycmax.planner.experience.step import Step
@@ -242,14 +242,12 @@ def _concluded(
     learned: _Learned, body: Body, model: CheckedModel, settings: PlannerSettings, rows: Array
 ) -> ControlOutcomes:
     pause()
-    trust = calibrated(
-        body,
-        learned.checks,
-        None
-        if "novelty" in settings.switch_off
-        else seasoned(learned.tried, with_mirror_images(body, learned.sample.manners)),
-        mishaps.approaches(model, body, rows),
-    )
+    trust = calibrated(body, learned.checks, mishaps.approaches(model, body, rows))
+    if "novelty" not in settings.switch_off:
+        manners = with_mirror_images(body, learned.sample.manners)
+        trust = replace(
+            trust, tried=seasoned(learned.tried, manners), grip=proven_grip(body, learned.sample.manners)
+        )
     outcomes = ControlOutcomes(_motion(body, learned.network, learned.sample), trust)
     if "obstacles" in settings.switch_off or not (rows["contact"] | rows["fell"]).any():
         return outcomes

@@ -10,7 +10,7 @@ from raycmax.planner.experience.sensed import Sensed
 from raycmax.planner.model.checked_model import CheckedModel
 from raycmax.planner.outcomes.control import ControlOutcomes
 from raycmax.planner.outcomes.motion import Rollouts
-from raycmax.planner.outcomes.trust import TRUST
+from raycmax.planner.outcomes.trust import TRUST, swerves
 
 
 class Tube(NamedTuple):
@@ -40,6 +40,8 @@ class _Constants(NamedTuple):
     widest: float = 2.0
     """Braking into that share of a control's range adds this nearness for each typical move of
     uncertainty."""
+    unproven: float = 10.0
+    """The nearness of a step that needs twice the grip which has been shown."""
     inside: float = 25.0
     """The nearness of a step that has not yet left the wall in which the robot was measured."""
 
@@ -78,6 +80,7 @@ class Surroundings:
         if self.guarded and (self.model.tests_validity or trust.body.forbids or self.sensed):
             nearness += np.square(1 / self._clearances(states, spreads, tube) - 1).sum(axis=0)
             nearness += RISKS.strained * np.minimum(widths, RISKS.widest) * self._overdrawn(rollouts)
+            nearness += RISKS.unproven * np.square((swerves(trust.body, rollouts.manners) / trust.grip - 1).clip(0))
         crashes = (~valid & ~inside) | (rollouts.costs == np.inf)
         return Risks(crashes, nearness, self.outcomes.collisions(rollouts))
 

@@ -44,6 +44,14 @@ def manner(body: Body, commands: Floats, moves: Array, gains: Array) -> Array:
     return np.concatenate(parts, axis=-1, dtype=np.float32)
 
 
+def swerves(body: Body, manners: Array) -> Array:
+    """(..., Z) -> (...) the speed times the turn, which is what takes grip. It is 0 without a heading."""
+    places = len(body.places)
+    if not body.turned:
+        return np.zeros(manners.shape[:-1], np.float32)
+    return np.asarray(np.abs(manners[..., 2 * places]) * np.hypot(*np.moveaxis(manners[..., np.searchsorted(body.places, body.turned[0]).clip(max=places - 1)], -1, 0)))
+
+
 def with_mirror_images(body: Body, manners: Array) -> Array:
     """(N, Z) -> (N or 2 N, Z)"""
     if body.mirror is None:
@@ -82,6 +90,8 @@ class Trust:
     tried."""
     surprises: Floats
     """(S, W + 1) places, in typical moves, where it was off by far more than that; and by how many times."""
+    grip: float = np.inf
+    """The most of `swerves` that plans may count on."""
 
     @cached_property
     def _columns(self) -> Array:
