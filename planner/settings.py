@@ -39,6 +39,7 @@ Part = Literal[
     "search",
     "shield",
     "novelty",
+    "terrain",
     "feedback",
 ]
 

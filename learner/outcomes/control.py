@@ -8,13 +8,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from raycmax.common.arrays import Array, Ints
+from raycmax.common.arrays import Array, Bools, Floats, Ints
 from raycmax.common.background import pause
 from raycmax.learner.outcomes import mishaps
 from raycmax.learner.outcomes.anchors import Anchors, slow_turns
 from raycmax.learner.outcomes.calibration import Checks, calibrated, check, covering, proven_grip, seasoned
 from raycmax.learner.outcomes.fitter import Evidence, Fitter, News
 from raycmax.learner.outcomes.network import new_network, regressed, trained
+from raycmax.learner.outcomes.terrain import find_terrain
 from raycmax.planner.experience.step import Step
 from raycmax.planner.model.body import Body
 from raycmax.planner.model.checked_model import CheckedModel
@@ -57,6 +58,13 @@ class _Sample(NamedTuple):
     inputs: Array
     errors: Array
     manners: Array
+    places: Floats
+    """(N, W) where they began, in typical moves."""
+    jolted: Bools
+    """These are left to the terrain."""
+
+    def only(self, rows: Bools) -> "_Sample":
+        return _Sample(*(each[rows] for each in self))
 
 
 class _Learned(NamedTuple):
@@ -129,12 +137,10 @@ class ControlFitter(Fitter):
 def _nothing_learned(body: Body) -> _Learned:
     moves = np.zeros((0, body.space.axes), np.float32)
     manners = manner(body, np.zeros((0, len(body.trim))), moves, moves)
-    sample = _Sample(np.zeros(0, np.int64), np.zeros((0, Motion(body).width), np.float32), moves, manners)
-    checks = Checks(
-        np.zeros((0, TRUST.reaction, body.space.axes), np.float32),
-        strains(body, manners),
-        np.zeros((0, len(body.places))),
-    )
+    inputs, places = np.zeros((0, Motion(body).width), np.float32), np.zeros((0, len(body.places)))
+    sample = _Sample(np.zeros(0, np.int64), inputs, moves, manners, places, np.zeros(0, bool))
+    misses = np.zeros((0, TRUST.reaction, body.space.axes), np.float32)
+    checks = Checks(misses, strains(body, manners), places)
     return _Learned(0, sample, checks, manners, None)
 
 
@@ -157,16 +163,15 @@ def _refit(
     errors = (moves - body.in_own_frame(rows["state"], rows["model_move"])).astype(np.float32)
     errors[:, body.looked_up] = 0
     # A world may put its robot anywhere when a repetition ends.
-    usable = ~(rows["contact"] | rows["jolted"] | rows["terminated"]) & (rows["model_cost"] < np.inf)
+    usable = ~(rows["contact"] | rows["terminated"]) & (rows["model_cost"] < np.inf)
     inputs = motion.inputs(rows["state"], commands, rows["model_move"], memories)
+    manners, places = motion.manners(commands, moves, memories), rows["state"][:, body.places] / body.unit
     new = usable & (np.arange(len(rows)) >= len(rows) - count)
-    added = _Sample(
-        *(each[new] for each in (rows["number"], inputs, errors, motion.manners(commands, moves, memories)))
-    )
+    added = _Sample(rows["number"], inputs, errors, manners, places, rows["jolted"]).only(new)
     sample = _thinned(_Sample(*map(np.concatenate, zip(last.sample, added, strict=True))), rng)
     pause()
 
-    tried = covering(last.tried, with_mirror_images(body, added.manners))
+    tried = covering(last.tried, with_mirror_images(body, added.manners[~added.jolted]))
     network, afresh = last.network, count > CONTROL.longest_wait and not last.steps
     if "dynamics" not in settings.switch_off and np.abs(sample.errors).max(initial=0) > CONTROL.exact:
         network = network or new_network(motion.width, body.space.axes, rng)
@@ -177,7 +182,7 @@ def _refit(
         )
         network = _taught(network, motion, sample, anchors.untried(tried), updates, rng)
     pause()
-    checks = check(model, _motion(body, network, sample) if afresh else motion, rows, memories, usable, count)
+    checks = check(model, _motion(body, network, sample, settings) if afresh else motion, rows, memories, usable, count)
     pause()
     checks = last.checks.joined(checks) if checks else last.checks
     learned = _Learned(int(logged["number"][-1]), sample, checks, tried, network)
@@ -193,7 +198,7 @@ def _taught(
     rng: np.random.Generator,
 ) -> Network:
     """`faultless` (M, F) are further inputs, for which the model is taken to be right."""
-    sample = _tamed(network, sample)
+    sample = _tamed(network, sample.only(~sample.jolted))
     inputs, errors = motion.mirrored(sample.inputs, sample.errors)
     runs = (
         np.sqrt(sample.numbers.clip(max=CONTROL.run**2 / 4))
@@ -221,7 +226,7 @@ def _tamed(network: Network, sample: _Sample) -> _Sample:
         axis=1
     )
     kept = ~np.isin(sample.numbers, sample.numbers[wild, None] + np.arange(2 * MOTION.lags))
-    return _Sample(*(each[kept] for each in sample)) if kept.mean() > 0.5 else sample
+    return sample.only(kept) if kept.mean() > 0.5 else sample
 
 
 def _thinned(sample: _Sample, rng: np.random.Generator) -> _Sample:
@@ -232,24 +237,27 @@ def _thinned(sample: _Sample, rng: np.random.Generator) -> _Sample:
     return _Sample(*(np.delete(each, crowded, axis=0) for each in sample))
 
 
-def _motion(body: Body, network: Network | None, sample: _Sample) -> Motion:
-    return Motion(
-        body, network, CONTROL.extrapolation * np.abs(sample.errors).max(axis=0, initial=0).astype(float)
-    )
+def _motion(body: Body, network: Network | None, sample: _Sample, settings: PlannerSettings) -> Motion:
+    motion, terrain, steady = Motion(body, network), None, ~sample.jolted
+    if "terrain" not in settings.switch_off:
+        terrain = find_terrain(motion, sample.numbers, sample.places, sample.inputs, sample.errors)
+    if terrain:
+        steady |= terrain.regions_at(sample.places) >= 0
+    largest = np.abs(sample.errors[steady]).max(axis=0, initial=0).astype(float)
+    return replace(motion, largest=CONTROL.extrapolation * largest, terrain=terrain)
 
 
 def _concluded(
     learned: _Learned, body: Body, model: CheckedModel, settings: PlannerSettings, rows: Array
 ) -> ControlOutcomes:
     pause()
+    manners = learned.sample.manners[~learned.sample.jolted]
     trust = calibrated(body, learned.checks, mishaps.approaches(model, body, rows))
     if "novelty" not in settings.switch_off:
-        manners = with_mirror_images(body, learned.sample.manners)
-        trust = replace(
-            trust, tried=seasoned(learned.tried, manners), grip=proven_grip(body, learned.sample.manners)
-        )
-    outcomes = ControlOutcomes(_motion(body, learned.network, learned.sample), trust)
+        tried = seasoned(learned.tried, with_mirror_images(body, manners))
+        trust = replace(trust, tried=tried, grip=proven_grip(body, manners))
+    outcomes = ControlOutcomes(_motion(body, learned.network, learned.sample, settings), trust)
     if "obstacles" in settings.switch_off or not (rows["contact"] | rows["fell"]).any():
         return outcomes
-    patches, excesses, failed = mishaps.blame(model, outcomes.motion, rows, learned.sample.manners)
+    patches, excesses, failed = mishaps.blame(model, outcomes.motion, rows, manners)
     return replace(outcomes, patches=patches, excesses=excesses, failed_steps=failed)

@@ -17,6 +17,7 @@ from raycmax.planner.model.body import Body
 from raycmax.planner.model.checked_model import CheckedModel
 from raycmax.planner.model.controls import step_fault
 from raycmax.planner.outcomes.feedback import Feedback, Steerer
+from raycmax.planner.outcomes.terrain import Terrain
 from raycmax.planner.outcomes.trust import manner
 
 
@@ -96,6 +97,7 @@ class Motion:
     """None while the model has made no error."""
     largest: Floats | None = None
     """(D,) no error is expected beyond these."""
+    terrain: Terrain | None = None
 
     @cached_property
     def _layout(self) -> _Layout:
@@ -123,6 +125,18 @@ class Motion:
             ]
         )
         return np.column_stack([np.pad(own, ((0, 0), (0, self.width - own.shape[1] - 1))), axes.any(axis=1)])
+
+    @property
+    def remembered_errors(self) -> Bools:
+        """(F,) which inputs are those."""
+        axes = self.body.space.axes
+        record = np.arange(len(self.body.trim) + 2 * axes) >= len(self.body.trim) + axes
+        return np.pad(memory := np.tile(record, _LAGS + 1), (0, self.width - len(memory)))
+
+    @property
+    def present_inputs(self) -> Bools:
+        """(F,) those that follow the memory."""
+        return np.arange(self.width) >= (_LAGS + 1) * (len(self.body.trim) + 2 * self.body.space.axes)
 
     def pushes(self, inputs: Array) -> Bools:
         """(N, F) -> (N,) whether the model moves any of the axes that are `pushed`."""
@@ -201,6 +215,8 @@ class Motion:
             _describe(layout, path[step], commands[step], moves[step], inputs)
             if network:
                 errors = network(inputs)
+                if self.terrain:
+                    self.terrain.correct(path[step][:, self.body.places] / self.body.unit, inputs, errors)
                 if len(pushed):
                     errors[:, pushed] *= (pushes := self.pushes(inputs))[:, None]
             _advance(

@@ -1,0 +1,113 @@
+"""Finds the regions of a `Terrain`.
+
+The network follows one only from inside, by its memory of the latest errors. So they are sought against a
+regression that has no such memory: a region begins with a step that surprises the network, and goes on for as
+long as that regression is far off.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from raycmax.common.arrays import Array, Bools, Floats, Ints
+from raycmax.common.background import pause
+from raycmax.planner.outcomes.motion import Motion
+from raycmax.planner.outcomes.terrain import REACH, Terrain
+
+
+class _Constants(NamedTuple):
+    odd: float = 6.0
+    least_odd: float = 0.2
+    """A step is that if it is missed by so many times the lower quartile, and by so many typical moves."""
+    trimmings: int = 3
+    run: int = 4
+    """Fewer odd steps in a row are a blow, and no region."""
+    ridge: float = 0.05
+    regions: int = 6
+    steps: int = 150
+    """The most of them, and of the steps that outline them."""
+    better: float = 0.5
+    """The most that a region's law may leave of the network's squared misses there."""
+
+
+TERRAIN = _Constants()
+
+
+def find_terrain(motion: Motion, numbers: Ints, places: Floats, inputs: Array, errors: Array) -> Terrain | None:
+    """From N steps: where they began (N, W), and what the `motion` is fitted to, (N, F) and (N, D)."""
+    body = motion.body
+    if not (motion.network and len(body.places)) or len(body.pushed):
+        return None
+    inputs, counted = inputs.astype(np.float64), body.own.astype(np.float64)
+    missed = np.square(errors - motion.network(inputs.astype(np.float32))) @ counted
+    if not (surprising := _are_odd(missed)).any():
+        return None
+    # Least trimmed squares, from the steps on which the model erred least: it is meant for ordinary ground.
+    off = np.square(errors) @ counted
+    for _ in range(TERRAIN.trimmings):
+        ordinary = ~_are_odd(off)
+        usual = _ridge(inputs[ordinary], errors[ordinary], ~motion.remembered_errors)
+        off = np.square(rest := errors - inputs @ usual) @ counted
+    ordinary = ~_are_odd(off)
+    pause()
+    laws, regions = [], np.full(len(numbers), -1)
+    for members in _regions(numbers, places, ~ordinary, surprising):
+        law = _ridge(inputs[members], rest[members], motion.present_inputs)
+        left = np.square(rest - inputs @ law) @ counted
+        if left[members].sum() < TERRAIN.better * missed[members].sum():
+            # Under some commands the two laws agree, and such a step shows nothing of its place.
+            near = _near(places, members) & ordinary
+            regions[near & (np.square(inputs @ law) @ counted < TERRAIN.least_odd**2)] = -2
+            regions[members] = len(laws)
+            laws.append(usual + law)
+    if not laws:
+        return None
+    kept = _outline(places, regions, _near(places, np.flatnonzero(regions >= 0)) & (regions > -2))
+    return Terrain(places[kept], regions[kept], np.array(laws, np.float32))
+
+
+def _are_odd(squares: Floats) -> Bools:
+    return np.asarray(squares > max(TERRAIN.odd**2 * np.quantile(squares, 0.25), TERRAIN.least_odd**2))
+
+
+def _ridge(inputs: Floats, errors: Array, columns: Bools) -> Floats:
+    """(F, D), which is 0 but for these columns of the inputs."""
+    chosen, weights = inputs[:, columns], np.zeros((inputs.shape[1], errors.shape[1]))
+    gram = chosen.T @ chosen + TERRAIN.ridge * np.eye(chosen.shape[1])
+    weights[columns] = np.linalg.solve(gram, chosen.T @ errors)
+    return weights
+
+
+def _regions(numbers: Ints, places: Floats, odd: Bools, surprising: Bools) -> list[Ints]:
+    """The steps of each: runs of `odd` ones that lie together, and of which some were `surprising`."""
+    from scipy.cluster.hierarchy import fclusterdata
+
+    steps = np.flatnonzero(odd)
+    runs = np.cumsum(np.diff(numbers[steps], prepend=0) > 2)
+    if len(steps := steps[np.bincount(runs)[runs] >= TERRAIN.run]) < TERRAIN.run:
+        return []
+    cells, of_step = np.unique(np.round(places[steps] / (REACH / 8)), axis=0, return_inverse=True)
+    groups = fclusterdata(cells, 3, "distance")[of_step] if len(cells) > 1 else of_step
+    found = [steps[groups == group] for group in np.unique(groups[surprising[steps]])]
+    return sorted(found, key=len, reverse=True)[: TERRAIN.regions]
+
+
+def _near(places: Floats, members: Ints) -> Bools:
+    low, high = places[members].min(axis=0) - 2 * REACH, places[members].max(axis=0) + 2 * REACH
+    return np.asarray(((places > low) & (places < high)).all(axis=1))
+
+
+def _outline(places: Floats, regions: Ints, wanted: Bools) -> Ints:
+    """The latest of the `wanted` steps in each cell of a grid. Cells are finest at a region's edge."""
+    from scipy.spatial import cKDTree
+
+    steps = np.flatnonzero(wanted)[::-1]
+    inside, gaps = regions[steps] >= 0, np.ones(len(steps))
+    for side in (inside, ~inside):
+        gaps[side] = cKDTree(places[steps[~side]]).query(places[steps[side]])[0].clip(1, 2 * REACH)
+    cells = 2 ** np.floor(np.log2(gaps))[:, None] / 2
+    while True:
+        kept = np.unique(np.hstack([cells, np.floor(places[steps] / cells)]), axis=0, return_index=True)[1]
+        if len(kept) <= TERRAIN.steps:
+            return np.asarray(steps[kept])
+        cells = cells * 1.5
