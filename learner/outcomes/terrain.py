@@ -8,6 +8,9 @@ long as that regression is far off.
 from typing import NamedTuple
 
 import numpy as np
+from scipy.cluster.hierarchy import fclusterdata
+from scipy.spatial import cKDTree
+from scipy.spatial.distance import cdist
 
 from raycmax.common.arrays import Array, Bools, Floats, Ints
 from raycmax.common.background import pause
@@ -23,6 +26,9 @@ class _Constants(NamedTuple):
     run: int = 4
     """Fewer odd steps in a row are a blow, and no region."""
     ridge: float = 0.05
+    passing: int = 30
+    beside: float = 3.0
+    """Steps that many apart belong to different passes, which are compared within so many typical moves."""
     regions: int = 6
     steps: int = 150
     """The most of them, and of the steps that outline them."""
@@ -31,6 +37,7 @@ class _Constants(NamedTuple):
 
 
 TERRAIN = _Constants()
+_SILENT = -2
 
 
 def find_terrain(motion: Motion, numbers: Ints, places: Floats, inputs: Array, errors: Array) -> Terrain | None:
@@ -54,15 +61,16 @@ def find_terrain(motion: Motion, numbers: Ints, places: Floats, inputs: Array, e
     for members in _regions(numbers, places, ~ordinary, surprising):
         law = _ridge(inputs[members], rest[members], motion.present_inputs)
         left = np.square(rest - inputs @ law) @ counted
-        if left[members].sum() < TERRAIN.better * missed[members].sum():
-            # Under some commands the two laws agree, and such a step shows nothing of its place.
-            near = _near(places, members) & ordinary
-            regions[near & (np.square(inputs @ law) @ counted < TERRAIN.least_odd**2)] = -2
-            regions[members] = len(laws)
+        if left[members].sum() > TERRAIN.better * missed[members].sum():
+            continue
+        # Under some commands the two laws agree, and such a step shows nothing of its place.
+        silent = _near(places, members) & ordinary & (np.square(inputs @ law) @ counted < TERRAIN.least_odd**2)
+        if _recurs(numbers, places, members, left < off):
+            regions[silent], regions[members] = _SILENT, len(laws)
             laws.append(usual + law)
     if not laws:
         return None
-    kept = _outline(places, regions, _near(places, np.flatnonzero(regions >= 0)) & (regions > -2))
+    kept = _outline(places, regions, _near(places, np.flatnonzero(regions >= 0)) & (regions != _SILENT))
     return Terrain(places[kept], regions[kept], np.array(laws, np.float32))
 
 
@@ -80,8 +88,6 @@ def _ridge(inputs: Floats, errors: Array, columns: Bools) -> Floats:
 
 def _regions(numbers: Ints, places: Floats, odd: Bools, surprising: Bools) -> list[Ints]:
     """The steps of each: runs of `odd` ones that lie together, and of which some were `surprising`."""
-    from scipy.cluster.hierarchy import fclusterdata
-
     steps = np.flatnonzero(odd)
     runs = np.cumsum(np.diff(numbers[steps], prepend=0) > 2)
     if len(steps := steps[np.bincount(runs)[runs] >= TERRAIN.run]) < TERRAIN.run:
@@ -92,6 +98,18 @@ def _regions(numbers: Ints, places: Floats, odd: Bools, surprising: Bools) -> li
     return sorted(found, key=len, reverse=True)[: TERRAIN.regions]
 
 
+def _recurs(numbers: Ints, places: Floats, members: Ints, explained: Bools) -> bool:
+    """Whether other passes by these steps, if there were any, were mostly `explained` by their law too.
+
+    A skid is as odd as mud, but it is not repeated in that place.
+    """
+    members = members[:: 1 + len(members) // TERRAIN.steps]
+    gaps = cdist(places[members], places)
+    gaps[np.abs(numbers[members, None] - numbers) < TERRAIN.passing] = np.inf
+    others = gaps.argmin(axis=1)[gaps.min(axis=1) < TERRAIN.beside]
+    return 3 * np.count_nonzero(explained[others]) >= 2 * len(others)
+
+
 def _near(places: Floats, members: Ints) -> Bools:
     low, high = places[members].min(axis=0) - 2 * REACH, places[members].max(axis=0) + 2 * REACH
     return np.asarray(((places > low) & (places < high)).all(axis=1))
@@ -99,8 +117,6 @@ def _near(places: Floats, members: Ints) -> Bools:
 
 def _outline(places: Floats, regions: Ints, wanted: Bools) -> Ints:
     """The latest of the `wanted` steps in each cell of a grid. Cells are finest at a region's edge."""
-    from scipy.spatial import cKDTree
-
     steps = np.flatnonzero(wanted)[::-1]
     inside, gaps = regions[steps] >= 0, np.ones(len(steps))
     for side in (inside, ~inside):

@@ -20,8 +20,9 @@ def recall(model: CheckedModel, motion: Motion, rows: Array) -> Array:
     assert model.bounds
     body, states = motion.body, rows["state"]
     errors = body.space.difference(rows["next_state"], states + rows["model_move"])
-    # What an obstacle did to one step is not expected of the next.
-    struck = rows["contact"] | rows["jolted"]
+    # What an obstacle or a blow did to one step is not expected of the next. Two jolts in a row are a slide.
+    jolted = np.pad(rows["jolted"], 1)
+    struck = rows["contact"] | (jolted[1:-1] & ~jolted[:-2] & ~jolted[2:])
     errors[struck] = (rows["expected_move"] - rows["model_move"])[struck]
     records = motion.records(states, model.bounds.commands(rows["control"]), rows["model_move"], errors)
     blanks = motion.records(states, np.tile(body.trim, (len(rows), 1)), rows["drift"], 0 * errors)

@@ -29,6 +29,11 @@ class Terrain(NamedTuple):
             np.copyto(errors, inputs @ self.laws[region], where=(regions == region)[:, None])
 
 
+def warm_up() -> None:
+    """Compile what only a robot that meets such a place would reach."""
+    _nearest(np.zeros((2, 2)), np.zeros((2, 2)), np.zeros(2, np.int64))
+
+
 @compiled
 def _nearest(points: Floats, places: Floats, regions: Ints) -> Ints:
     """(W, B), whose inner loops run along B for vector instructions."""

@@ -46,10 +46,11 @@ def manner(body: Body, commands: Floats, moves: Array, gains: Array) -> Array:
 
 def swerves(body: Body, manners: Array) -> Array:
     """(..., Z) -> (...) the speed times the turn, which is what takes grip. It is 0 without a heading."""
-    places = len(body.places)
     if not body.turned:
         return np.zeros(manners.shape[:-1], np.float32)
-    return np.asarray(np.abs(manners[..., 2 * places]) * np.hypot(*np.moveaxis(manners[..., np.searchsorted(body.places, body.turned[0]).clip(max=places - 1)], -1, 0)))
+    places = len(body.places)
+    speeds = np.sqrt(np.square(manners[..., :places]) @ np.ones(places, np.float32))
+    return np.asarray(np.abs(manners[..., 2 * places]) * speeds)
 
 
 def with_mirror_images(body: Body, manners: Array) -> Array:

@@ -13,6 +13,7 @@ from raycmax.planner.control.foresight import Foresight, foresee
 from raycmax.planner.control.pricing import Pricing
 from raycmax.planner.control.risks import RISKS, Surroundings
 from raycmax.planner.control.sampling import Situation, fitted_to, hurried, recombined, smoothed, switched, varied
+from raycmax.planner.outcomes import terrain
 from raycmax.planner.outcomes.control import ControlOutcomes
 from raycmax.planner.outcomes.feedback import Feedback
 from raycmax.planner.outcomes.model import Boldness, Prices
@@ -174,6 +175,7 @@ class TrajectorySolver(Solver):
     def compile_kernels(self) -> None:
         state = self.belief.origin
         self.outcomes.trust.warm_up()
+        terrain.warm_up()
         if len(self.aim.goal):
             self.search_here(replace(self.way_search(state, Foresight(), 0), expansions=2))
 
