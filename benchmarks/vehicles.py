@@ -164,6 +164,96 @@ def glider(seed):
     return base(seed, (0.8, 1.5), 0.0)
 
 
+class Hall:
+    """The way from (2, 2) to (18, 8) leads round two partitions."""
+
+    def is_valid(self, states):
+        x, y = states[:, 0], states[:, 1]
+        walls = ((np.abs(x - 7) < 0.5) & (y < 7)) | ((np.abs(x - 13) < 0.5) & (y > 3))
+        return (x > 0) & (x < 20) & (y > 0) & (y < 10) & ~walls
+
+    def heuristic(self, states, goals):
+        return np.maximum(np.linalg.norm(states[:, :2] - goals, axis=1) - 0.5, 0) / 0.3
+
+    def is_goal(self, states, goals):
+        return np.linalg.norm(states[:, :2] - goals, axis=1) < 0.5
+
+
+class Kart(Hall):
+    """(x, y, heading, speed, steering angle) at 20 Hz, by the rates of the last two."""
+
+    control_bounds, periods = ((-2.0, -5.0), (2.0, 3.0)), (0, 0, 2 * np.pi, 0, 0)
+
+    def step(self, states, controls, grip=np.inf):
+        x, y, heading, speed, angle = states.T
+        angle, speed = (
+            np.clip(angle + 0.05 * controls[:, 0], -0.5, 0.5),
+            np.clip(speed + 0.05 * controls[:, 1], -1, 6),
+        )
+        most = grip / np.maximum(np.abs(speed), 0.1)
+        heading = heading + 0.05 * np.clip(speed * np.tan(angle) / 0.6, -most, most)
+        x, y = x + 0.05 * speed * np.cos(heading), y + 0.05 * speed * np.sin(heading)
+        return np.column_stack([x, y, heading, speed, angle]), np.ones(len(states))
+
+
+def kart(seed):
+    """Its tyres saturate, its motor is weaker, and its commands are a step late."""
+    model, grip = Kart(), np.random.default_rng(seed).uniform(4, 7)
+
+    def truth(state, control, hidden):
+        return model.step(state[None], late(hidden, control, 1)[None] * (1, 0.8), grip)[0][0]
+
+    return problem(model, truth, [2, 2, 0, 0, 0], [18, 8], 700)
+
+
+class Boat(Hall):
+    """(x, y, heading, surge, sway, rate of turn) at 10 Hz, by two propellers."""
+
+    control_bounds, periods = ((-0.5, -0.5), (1.0, 1.0)), (0, 0, 2 * np.pi, 0, 0, 0)
+
+    def step(self, states, controls, mass=1.0, drag=1.0, current=(0.0, 0.0)):
+        (x, y, heading, surge, sway, rate), (left, right) = states.T, controls.T / mass
+        surge, sway, rate = (
+            surge + 0.1 * (left + right - 0.4 * surge + sway * rate),
+            sway - 0.1 * (1.5 * drag * sway + surge * rate),
+            rate + 0.1 * (1.5 * (right - left) - drag * rate),
+        )
+        x = x + 0.1 * (surge * np.cos(heading) - sway * np.sin(heading) + current[0])
+        y = y + 0.1 * (surge * np.sin(heading) + sway * np.cos(heading) + current[1])
+        return np.column_stack([x, y, heading + 0.1 * rate, surge, sway, rate]), np.ones(len(states))
+
+
+def boat(seed):
+    """It is heavier, slides further, lies in a current, and its commands are a step late."""
+    model, current = Boat(), np.random.default_rng(seed).uniform(-0.3, 0.3, 2)
+
+    def truth(state, control, hidden):
+        return model.step(state[None], late(hidden, control, 1)[None], 1.3, 0.6, current)[0][0]
+
+    return problem(model, truth, [2, 2, 0, 0, 0, 0], [18, 8], 700)
+
+
+class Puck(Hall):
+    """(x, y) and their speeds at 10 Hz, by a force."""
+
+    control_bounds = (-3.0, -3.0), (3.0, 3.0)
+
+    def step(self, states, controls):
+        speeds = states[:, 2:] + 0.1 * controls
+        return np.hstack([states[:, :2] + 0.1 * speeds, speeds]), np.ones(len(states))
+
+
+def puck(seed):
+    """On a slippery slope between the partitions it has 30% of its force."""
+    model = Puck()
+
+    def truth(state, control, _):
+        force = 0.3 * control + (0, 1) if 7 < state[0] < 13 and state[1] < 5 else control
+        return model.step(state[None], force[None])[0][0]
+
+    return problem(model, truth, [2, 2, 0, 0], [18, 8], 500)
+
+
 class Pendulum:
     """(angle from upright, its speed), by a torque that is too weak to lift it."""
 

@@ -19,6 +19,8 @@ class _Constants(NamedTuple):
     recent: int = 500
     coverage: float = 0.95
     """The uncertainty holds this share of that many latest ones."""
+    trimmed: float = 0.97
+    """Misses beyond this quantile count as no larger. One skid would otherwise slow the robot for laps."""
     plain_share: float = 0.3
     """Of the unrest, which follows the speed whatever the checks say."""
     first_error: float = 0.15
@@ -91,6 +93,7 @@ def calibrated(body: Body, checks: Checks, falls: Floats) -> Trust:
     if count:
         felt, misses = checks.strains.astype(np.float64), checks.misses[:, -1, body.places[:1]].sum(axis=1)
         if misses.any():
+            misses = misses.clip(max=np.quantile(misses, CALIBRATION.trimmed))
             # Its own square root stands for the checks, so that the time does not grow with their number.
             root = np.linalg.cholesky(felt.T @ felt + 1e-2 * np.eye(len(weights)))
             fitted = nnls(root.T, np.linalg.solve(root, felt.T @ misses), maxiter=100 * len(weights))[0]

@@ -57,8 +57,9 @@ def compare_control(
     assert isinstance(outcomes, ControlOutcomes)
     assert model.bounds
     body, memory = outcomes.body, outcomes.memory(model, belief.log, state)
-    # The others are the commands before it, any of which may be the one that has acted.
-    commands = np.vstack([model.bounds.commands(control), memory[:, : len(control)]])
+    # Until a delay can have been learned, any of the commands before it may be the one that has acted.
+    settled = len(belief.log) > COMPARISON.settled
+    commands = np.vstack([model.bounds.commands(control), memory[: 0 if settled else None, : len(control)]])
     expected = outcomes.motion.roll(model, state, memory, commands[None])
     allowed = bool((model_cost := float(expected.costs[0, 0])) < np.inf)
     predicted = model.step(state[None], control[None])[0][0].copy() if allowed else state
@@ -68,13 +69,15 @@ def compare_control(
 
     misses = np.abs(body.space.difference(reached, expected.states[1, 0])) / body.units * body.own
     bounds = (
-        outcomes.trust.errors[0] * outcomes.trust.spreads(expected.manners[:, :1], expected.states[1:, :1]).unrest[0, 0]
+        outcomes.trust.errors[0]
+        * outcomes.trust.spreads(expected.manners[:, :1], expected.states[1:, :1]).unrest[0, 0]
     )
-    jolted = (misses > np.maximum(COMPARISON.jolt * bounds, COMPARISON.least_jolt)).any() and len(
-        belief.log
-    ) > COMPARISON.settled
-    jolted &= belief.log["jolted"][-COMPARISON.settled :].mean() < COMPARISON.jolt_share if jolted else False
-    stopped = _was_stopped(model, outcomes, expected, reached)
+    stopped = _stops(model, outcomes, expected, reached)
+    if settled:
+        jolted = (misses > np.maximum(COMPARISON.jolt * bounds, COMPARISON.least_jolt)).any()
+        jolted &= belief.log["jolted"][-COMPARISON.settled :].mean() < COMPARISON.jolt_share
+    else:  # what may be a wall must not be learned as the way of this robot
+        jolted = stopped[0] and not stopped.all()
     misplaced = bool(are_misplaced(model, body, reached, predicted))
     return Step(
         state=state,
@@ -88,13 +91,13 @@ def compare_control(
         predicted_cost=model_cost,
         resembles=np.array([not misplaced]),
         misplaced=misplaced,
-        blocked=stopped,
+        blocked=bool(stopped.all()),
         measured=np.array([state, reached]),
         drift=body.drifts(model, state[None])[0],
         reach=body.units,
         terminated=terminated,
         arrived=arrived,
-        contact=stopped,
+        contact=bool(stopped.all()),
         trip=trip,
         index=index,
         follows=outcomes.continues(belief.log, state),
@@ -104,16 +107,19 @@ def compare_control(
     )
 
 
-def _was_stopped(model: CheckedModel, outcomes: ControlOutcomes, expected: Rollouts, reached: Floats) -> bool:
-    """Whether a step fell short of all that was `expected`, the first of which is under its own command."""
+def _stops(model: CheckedModel, outcomes: ControlOutcomes, expected: Rollouts, reached: Floats) -> Bools:
+    """(B,) whether a step fell short of each `expected` one. The first is under its own command."""
     body, (starts, ends) = outcomes.body, expected.states
     still = np.where(np.isin(range(len(reached)), body.inner), body.rest, starts[0])
-    found = lacks(model, body, np.vstack([ends[0], ends]), np.vstack([still, np.tile(reached, (len(ends), 1))]))
+    found = lacks(
+        model, body, np.vstack([ends[0], ends]), np.vstack([still, np.tile(reached, (len(ends), 1))])
+    )
     meant, lack, speed = found[0], found[1], body.speed(expected.moves[0, 0]) + TRUST.idle
-    doubt = COMPARISON.deviations * speed * outcomes.trust.errors[MISHAPS.coasting, body.places].max(initial=0)
+    steps = MISHAPS.coasting if len(body.inner) else 0  # without speeds in its state, it does not coast
+    doubt = COMPARISON.deviations * speed * outcomes.trust.errors[steps, body.places].max(initial=0)
     if body.turned:  # tyres that grip again turn a robot, as a glancing wall would
         doubt += abs(body.space.difference(reached, ends[0])[body.heading]) * np.linalg.norm(meant)
     length = np.linalg.norm(lack)
-    short = (found[1:] @ lack > max(doubt, COMPARISON.least_lack) * length).all()
+    short = found[1:] @ lack > max(doubt, COMPARISON.least_lack) * length
     # Towards what it lacks, it made little of its way. A push from the side takes nothing away.
-    return bool(short and length**2 / 2 < meant @ lack < length**2 / (1 - STALLED))
+    return np.asarray(short & (length**2 / 2 < meant @ lack < length**2 / (1 - STALLED)))

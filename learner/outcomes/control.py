@@ -64,7 +64,7 @@ class _Sample(NamedTuple):
     """These are left to the terrain."""
 
     def only(self, rows: Bools) -> "_Sample":
-        return _Sample(*(each[rows] for each in self))
+        return _Sample._make(np.asarray(each)[rows] for each in self)
 
 
 class _Learned(NamedTuple):
@@ -173,16 +173,19 @@ def _refit(
 
     tried = covering(last.tried, with_mirror_images(body, added.manners[~added.jolted]))
     network, afresh = last.network, count > CONTROL.longest_wait and not last.steps
-    if "dynamics" not in settings.switch_off and np.abs(sample.errors).max(initial=0) > CONTROL.exact:
+    steady = sample.only(~sample.jolted)
+    if "dynamics" not in settings.switch_off and np.abs(steady.errors).max(initial=0) > CONTROL.exact:
         network = network or new_network(motion.width, body.space.axes, rng)
         updates = (
             min(CONTROL.first_updates, 4 * count)
             if afresh
             else min(CONTROL.updates, len(sample.numbers) // 2)
         )
-        network = _taught(network, motion, sample, anchors.untried(tried), updates, rng)
+        network = _taught(network, motion, steady, anchors.untried(tried), updates, rng)
     pause()
-    checks = check(model, _motion(body, network, sample, settings) if afresh else motion, rows, memories, usable, count)
+    checks = check(
+        model, _motion(body, network, sample, settings) if afresh else motion, rows, memories, usable, count
+    )
     pause()
     checks = last.checks.joined(checks) if checks else last.checks
     learned = _Learned(int(logged["number"][-1]), sample, checks, tried, network)
@@ -198,7 +201,7 @@ def _taught(
     rng: np.random.Generator,
 ) -> Network:
     """`faultless` (M, F) are further inputs, for which the model is taken to be right."""
-    sample = _tamed(network, sample.only(~sample.jolted))
+    sample = _tamed(network, sample)
     inputs, errors = motion.mirrored(sample.inputs, sample.errors)
     runs = (
         np.sqrt(sample.numbers.clip(max=CONTROL.run**2 / 4))
@@ -234,7 +237,7 @@ def _thinned(sample: _Sample, rng: np.random.Generator) -> _Sample:
         return sample
     older = sample.numbers[: -CONTROL.kept // 2]
     crowded = np.argsort(np.gradient(older) * rng.uniform(0.5, 1, len(older)))[:excess]
-    return _Sample(*(np.delete(each, crowded, axis=0) for each in sample))
+    return sample.only(~np.isin(np.arange(len(sample.numbers)), crowded))
 
 
 def _motion(body: Body, network: Network | None, sample: _Sample, settings: PlannerSettings) -> Motion:

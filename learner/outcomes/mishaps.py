@@ -86,7 +86,7 @@ def unforeseen(model: CheckedModel, body: Body, rows: Array) -> Bools:
     off."""
     around = np.eye(body.space.axes)[body.places] * body.unit / 2
     ends = rows["next_state"][:, None] + np.vstack([np.zeros(body.space.axes), around, -around])
-    return np.asarray(model.is_valid(ends).all(axis=1))
+    return np.asarray(body.admits(model, ends).all(axis=1))
 
 
 def approaches(model: CheckedModel, body: Body, rows: Array) -> Floats:

@@ -29,6 +29,7 @@ class _Constants(NamedTuple):
     passing: int = 30
     beside: float = 3.0
     """Steps that many apart belong to different passes, which are compared within so many typical moves."""
+    recurring: float = 2 / 3
     regions: int = 6
     steps: int = 150
     """The most of them, and of the steps that outline them."""
@@ -40,7 +41,9 @@ TERRAIN = _Constants()
 _SILENT = -2
 
 
-def find_terrain(motion: Motion, numbers: Ints, places: Floats, inputs: Array, errors: Array) -> Terrain | None:
+def find_terrain(
+    motion: Motion, numbers: Ints, places: Floats, inputs: Array, errors: Array
+) -> Terrain | None:
     """From N steps: where they began (N, W), and what the `motion` is fitted to, (N, F) and (N, D)."""
     body = motion.body
     if not (motion.network and len(body.places)) or len(body.pushed):
@@ -57,14 +60,17 @@ def find_terrain(motion: Motion, numbers: Ints, places: Floats, inputs: Array, e
         off = np.square(rest := errors - inputs @ usual) @ counted
     ordinary = ~_are_odd(off)
     pause()
-    laws, regions = [], np.full(len(numbers), -1)
+    laws: list[Floats] = []
+    regions = np.full(len(numbers), -1)
     for members in _regions(numbers, places, ~ordinary, surprising):
         law = _ridge(inputs[members], rest[members], motion.present_inputs)
         left = np.square(rest - inputs @ law) @ counted
         if left[members].sum() > TERRAIN.better * missed[members].sum():
             continue
         # Under some commands the two laws agree, and such a step shows nothing of its place.
-        silent = _near(places, members) & ordinary & (np.square(inputs @ law) @ counted < TERRAIN.least_odd**2)
+        silent = (
+            _near(places, members) & ordinary & (np.square(inputs @ law) @ counted < TERRAIN.least_odd**2)
+        )
         if _recurs(numbers, places, members, left < off):
             regions[silent], regions[members] = _SILENT, len(laws)
             laws.append(usual + law)
@@ -107,7 +113,7 @@ def _recurs(numbers: Ints, places: Floats, members: Ints, explained: Bools) -> b
     gaps = cdist(places[members], places)
     gaps[np.abs(numbers[members, None] - numbers) < TERRAIN.passing] = np.inf
     others = gaps.argmin(axis=1)[gaps.min(axis=1) < TERRAIN.beside]
-    return 3 * np.count_nonzero(explained[others]) >= 2 * len(others)
+    return bool(explained[others].sum() >= TERRAIN.recurring * len(others))
 
 
 def _near(places: Floats, members: Ints) -> Bools:
@@ -120,7 +126,7 @@ def _outline(places: Floats, regions: Ints, wanted: Bools) -> Ints:
     steps = np.flatnonzero(wanted)[::-1]
     inside, gaps = regions[steps] >= 0, np.ones(len(steps))
     for side in (inside, ~inside):
-        gaps[side] = cKDTree(places[steps[~side]]).query(places[steps[side]])[0].clip(1, 2 * REACH)
+        gaps[side] = np.clip(cKDTree(places[steps[~side]]).query(places[steps[side]])[0], 1, 2 * REACH)
     cells = 2 ** np.floor(np.log2(gaps))[:, None] / 2
     while True:
         kept = np.unique(np.hstack([cells, np.floor(places[steps] / cells)]), axis=0, return_index=True)[1]

@@ -90,7 +90,9 @@ def _best_stop(
     dangers = _dangers(pricing, rollouts) + BACKUP.yielding * (1 - shares)
     # Only danger changes the command. Comfort chooses among the ways to stop after it.
     jolts = roughness(rollouts.commands, np.array([command] * 2))
-    discomfort = (BACKUP.promptness * around.outcomes.body.speed(rollouts.moves) + BACKUP.rough * jolts).sum(axis=0)
+    discomfort = (BACKUP.promptness * around.outcomes.body.speed(rollouts.moves) + BACKUP.rough * jolts).sum(
+        axis=0
+    )
     best = int(np.where(shares == shares[dangers.argmin()], dangers + discomfort, np.inf).argmin())
     states, commands = rollouts.states[:, best].copy(), rollouts.commands[:, best].copy()
     return Plan(states, commands, np.zeros(len(states)), False, "" if shares[best] == 1 else "backup"), float(

@@ -80,17 +80,14 @@ class Surroundings:
         if self.guarded and (self.model.tests_validity or trust.body.forbids or self.sensed):
             nearness += np.square(1 / self._clearances(states, spreads, tube) - 1).sum(axis=0)
             nearness += RISKS.strained * np.minimum(widths, RISKS.widest) * self._overdrawn(rollouts)
-            nearness += RISKS.unproven * np.square((swerves(trust.body, rollouts.manners) / trust.grip - 1).clip(0))
+            nearness += RISKS.unproven * np.square(
+                (swerves(trust.body, rollouts.manners) / trust.grip - 1).clip(0)
+            )
         crashes = (~valid & ~inside) | (rollouts.costs == np.inf)
         return Risks(crashes, nearness, self.outcomes.collisions(rollouts))
 
     def is_valid(self, states: Floats) -> Bools:
-        """(..., D) -> (...). A model without that member may have its walls in its costs."""
-        model, body = self.model, self.outcomes.body
-        if model.tests_validity or not body.forbids:
-            return model.is_valid(states)
-        costs = body.coast(model, states.reshape(-1, states.shape[-1]))[1]
-        return np.asarray(costs < np.inf).reshape(states.shape[:-1])
+        return self.outcomes.body.admits(self.model, states)
 
     def are_free(self, starts: Floats, ends: Floats) -> Bools:
         """(..., D) twice -> (...)"""

@@ -91,6 +91,13 @@ class Body:
         assert model.bounds
         return model.step(states, model.bounds.controls(np.tile(self.trim, (len(states), 1))))
 
+    def admits(self, model: CheckedModel, states: Floats) -> Bools:
+        """(..., D) -> (...) which are valid. A model without `is_valid` may have walls in its costs."""
+        if model.tests_validity or not self.forbids:
+            return model.is_valid(states)
+        costs = self.coast(model, states.reshape(-1, states.shape[-1]))[1]
+        return np.asarray(costs < np.inf).reshape(states.shape[:-1])
+
     def drifts(self, model: CheckedModel, states: Floats) -> Floats:
         """(B, D) -> (B, D) the moves of `coast`. A forbidden one is none."""
         reached, costs = self.coast(model, states)

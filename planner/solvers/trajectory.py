@@ -12,7 +12,15 @@ from raycmax.planner.control.escape import ESCAPE, Way, WaySearch
 from raycmax.planner.control.foresight import Foresight, foresee
 from raycmax.planner.control.pricing import Pricing
 from raycmax.planner.control.risks import RISKS, Surroundings
-from raycmax.planner.control.sampling import Situation, fitted_to, hurried, recombined, smoothed, switched, varied
+from raycmax.planner.control.sampling import (
+    Situation,
+    fitted_to,
+    hurried,
+    recombined,
+    smoothed,
+    switched,
+    varied,
+)
 from raycmax.planner.outcomes import terrain
 from raycmax.planner.outcomes.control import ControlOutcomes
 from raycmax.planner.outcomes.feedback import Feedback
@@ -104,7 +112,13 @@ class TrajectorySolver(Solver):
             max(int(now.effort * TRAJECTORY.samples), TRAJECTORY.least_samples),
         )
         free = np.concatenate(
-            [centre[:, None], fitted_to(seeds, steps), hurried(centre, self.outcomes.body.trim), switched(centre, TRAJECTORY.switched, rng)], axis=1
+            [
+                centre[:, None],
+                fitted_to(seeds, steps),
+                hurried(centre, self.outcomes.body.trim),
+                switched(centre, TRAJECTORY.switched, rng),
+            ],
+            axis=1,
         )
         known = np.stack([centre, smoothed(centre, before[1])], axis=1)
         variations = varied(centre, max(count - free.shape[1] - known.shape[1], 2), rng)
@@ -153,6 +167,7 @@ class TrajectorySolver(Solver):
             ):
                 plan, seeds = unrolled(now.state, way.commands), way.commands[:, None]
                 pricing = replace(pricing, foresight=replace(pricing.foresight, landmarks=way.landmarks))
+                least = np.inf if way.landmarks else least  # they have raised the values
             for _ in range(TRAJECTORY.first_rounds):
                 plan, seeds = self.improve(pricing, now, plan, seeds, rng)
             reached = pricing.estimate(plan.states)[1]

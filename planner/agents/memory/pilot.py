@@ -189,7 +189,9 @@ class Pilot:
     ) -> None:
         rounds = TRAJECTORY.rounds if self.plan else TRAJECTORY.first_rounds
         seeds = backup.actions[:, None] if self.plan else solver.first_seeds()
-        if self.plan and len(self.plan.states) == 1:  # a search's way would lose to standing still, at first
+        if (
+            self.plan and len(self.plan.states) == 1
+        ):  # a search's way, with which the backup is not to compete
             seeds = self.plan.actions[:, None]
         for done in range(rounds):
             if done and not self._has_time(now, "round", "guard"):

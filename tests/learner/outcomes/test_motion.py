@@ -128,3 +128,105 @@ def test_a_crash_into_a_known_wall_marks_no_obstacle_but_makes_the_approach_dist
     assert (outcomes.patches, outcomes.excesses) == (None, None)
     (x, y, factor), unit = outcomes.trust.surprises[0], outcomes.body.unit
     assert (1.5 < x * unit < 2.8, y * unit, factor > 2) == (True, pytest.approx(1), True)
+
+
+def test_a_crash_into_a_wall_that_only_the_costs_show_marks_no_obstacle():
+    class Walled(Mass):
+        def step(self, states, controls):
+            reached, costs = super().step(states, controls)
+            return reached, np.where(reached[:, 0] > 1.4, np.inf, costs)
+
+    outcomes = fall(raycmax.Agent(Walled()), START, [1, 0], 8)
+    assert (outcomes.patches, len(outcomes.trust.surprises)) == (None, 1)
+
+
+def test_a_place_that_a_fast_fall_has_closed_is_tried_again_once_the_robot_has_found_no_way_round():
+    agent = raycmax.Agent(Mass())
+    fall(agent, [0, 9, 0, 0], [0.3, 0], 200, terminated=False)
+    assert fall(agent, START, [1, 0], 8).patches
+    outcomes = fall(agent, [0.5, 0, 0, 0], [0.01, 0], 50, terminated=False)
+    assert outcomes.patches is None
+    assert outcomes.excesses is not None
+
+
+@pytest.mark.parametrize("steps", [1, 2, 3])
+def test_a_late_command_is_no_contact(steps):
+    agent, hidden, state, control = (
+        raycmax.Agent(model := vehicles.Kart()),
+        {},
+        np.array([2.0, 2, 0, 0, 0]),
+        np.array([0, 3.0]),
+    )
+    for _ in range(8):
+        reached = model.step(state[None], vehicles.late(hidden, control, steps)[None])[0][0]
+        record = agent.observe(state, control, None, state := reached)
+        assert not record.collision
+
+
+def test_a_robot_that_starts_against_a_wall_has_a_contact():
+    held = raycmax.Agent(vehicles.Base())
+    assert any(held.observe([1, 1, 0], [1.5, 0], None, [1, 1, 0]).collision for _ in range(6))
+
+
+def test_tyres_that_grip_again_are_no_contact():
+    agent, state, control = (
+        raycmax.Agent(model := vehicles.Car()),
+        np.array([5.0, -4, 0, 3.5, 0]),
+        np.array([0.5, 0]),
+    )
+    for step in range(90):
+        reached = model.step(state[None], control[None], 2.5 if step < 80 else 7)[0][0]
+        record = agent.observe(state, control, None, state := reached)
+        assert not record.collision
+
+
+def test_a_blow_is_forgotten_and_a_slide_is_remembered():
+    def memory_after(pushes):
+        agent, plain = raycmax.Agent(Mass()), delayed(0)
+        state = wander(agent, plain, 60, np.random.default_rng(0))
+        for _ in range(pushes):
+            agent.observe(
+                state, np.zeros(2), None, state := plain(state, np.zeros(2)) + np.array([0, 0, 0.6, 0])
+            )
+        belief = agent.context.belief
+        assert belief.log["jolted"][-pushes:].all()
+        return belief.outcomes.memory(agent.context.model, belief.log, state)[0, -2]
+
+    assert abs(memory_after(1)) < 0.2 * memory_after(2)
+
+
+def test_plans_count_on_little_more_grip_than_was_shown():
+    def grip_after(angle):
+        agent, state, control = (
+            raycmax.Agent(model := vehicles.Kart()),
+            np.array([3.0, 3, 0, 0, 0]),
+            np.zeros(2),
+        )
+        agent.observe(state, control, None, state)
+        state = np.array([3.0, 3, 0, 3, angle])
+        for _ in range(10):
+            agent.observe(state, control, None, state := model.step(state[None], control[None])[0][0])
+        return agent.context.belief.outcomes.trust.grip
+
+    assert (
+        grip_after(0) < grip_after(0.2) == pytest.approx(grip_after(np.arctan(2 * np.tan(0.2))) / 2, rel=0.01)
+    )
+
+
+def test_a_pusher_is_not_expected_to_pass_through_a_block_that_gives_way_less_than_modelled():
+    class Pusher(Mass):
+        def step(self, states, controls, gives=1.0):
+            robot, block = states[:, :2] + 0.1 * controls, states[:, 2:]
+            reach = np.minimum(np.linalg.norm(block - states[:, :2], axis=1, keepdims=True), 0.3)
+            way = block - robot
+            push = way * (reach / np.linalg.norm(way, axis=1, keepdims=True) - 1).clip(0)
+            return np.hstack([robot, block + gives * push]), np.ones(len(states))
+
+    agent, start = raycmax.Agent(model := Pusher()), np.array([0, 0, 0.6, 0])
+    for _ in range(8):
+        state = start
+        for _ in range(7):
+            reached = model.step(state[None], np.array([[1.0, 0]]), 0.7)[0][0]
+            agent.observe(state, [1, 0], None, state := reached)
+    states = expected(agent, start, np.tile([1.0, 0], (25, 1))).states[:, 0]
+    assert (states[:, 2] - states[:, 0]).min() > 0.25

@@ -11,7 +11,7 @@ from tests.vehicles import column, trip, vehicles
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", ["quadrotor", "base", "glider", "pendulum"])
+@pytest.mark.parametrize("name", ["quadrotor", "base", "glider", "kart", "pendulum"])
 def test_a_vehicle_arrives_on_its_first_trip(name):
     problem = getattr(vehicles, name)(100)
     trip(agent := raycmax.Agent(problem.model), problem, 250)
@@ -28,6 +28,13 @@ def test_a_car_whose_tyres_saturate_gets_faster_without_crashing_and_drives_smoo
     controls, (low, high) = column(laps[2], "action"), np.array(problem.model.control_bounds)
     assert ((low <= controls) & (controls <= high)).all()
     assert np.sqrt(np.square(np.diff(controls / (high - low) * 2, 2, axis=0)).mean()) < 0.3
+
+
+@pytest.mark.slow
+def test_the_shield_seldom_changes_a_quadrotors_controls():
+    problem = vehicles.quadrotor(100)
+    searches = column(trip(raycmax.Agent(problem.model), problem, 250), "search")
+    assert np.mean(searches == "backup") < 0.2
 
 
 @pytest.mark.slow

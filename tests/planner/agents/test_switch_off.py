@@ -13,12 +13,13 @@ from raycmax.planner.search.plan import Plan
 from raycmax.planner.settings import Part
 from raycmax.planner.solvers import trajectory
 from tests import controls
+from tests.learner.outcomes.test_terrain import cross_mud
 from tests.parts import Bench
 from tests.planner.agents.test_continuous import EAST, GOAL, STRIDES, Plane
 from tests.support import DETOUR, DOWN, MOVES, RIGHT, UP, Floor
 
 SMOOTH = ("dynamics", "local", "obstacles", "margin", "corridor", "lag")
-CONTROL = ("detours", "search", "shield", "novelty", "feedback")
+CONTROL = ("detours", "search", "shield", "novelty", "feedback", "terrain")
 
 
 def smooth_parts(off):
@@ -78,6 +79,7 @@ def control_parts(off):
         "search": record.expansions,
         "novelty": trust.tried is not None,
         "detours": pilot._foresight.detours,
+        "terrain": cross_mud(raycmax.Agent(controls.Mass(), switch_off=off)).terrain,
     }
 
 
