@@ -61,7 +61,7 @@ class _Sample(NamedTuple):
     places: Floats
     """(N, W) where they began, in typical moves."""
     jolted: Bools
-    """These are left to the terrain."""
+    """The network is not fitted to these. They may be how a patch of mud begins."""
 
     def only(self, rows: Bools) -> "_Sample":
         return _Sample._make(np.asarray(each)[rows] for each in self)

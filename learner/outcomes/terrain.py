@@ -22,14 +22,16 @@ class _Constants(NamedTuple):
     odd: float = 6.0
     least_odd: float = 0.2
     """A step is that if it is missed by so many times the lower quartile, and by so many typical moves."""
-    trimmings: int = 3
     run: int = 4
     """Fewer odd steps in a row are a blow, and no region."""
     ridge: float = 0.05
+    trimmings: int = 3
+    """Of the regressions, and how often that of ordinary ground is fitted."""
     passing: int = 30
     beside: float = 3.0
     """Steps that many apart belong to different passes, which are compared within so many typical moves."""
     recurring: float = 2 / 3
+    """The share of those steps that must bear a region out."""
     regions: int = 6
     steps: int = 150
     """The most of them, and of the steps that outline them."""
@@ -39,6 +41,7 @@ class _Constants(NamedTuple):
 
 TERRAIN = _Constants()
 _SILENT = -2
+"""In place of a region, for a step that could be in it or not."""
 
 
 def find_terrain(
@@ -48,12 +51,11 @@ def find_terrain(
     body = motion.body
     if not (motion.network and len(body.places)) or len(body.pushed):
         return None
-    inputs, counted = inputs.astype(np.float64), body.own.astype(np.float64)
-    missed = np.square(errors - motion.network(inputs.astype(np.float32))) @ counted
+    missed = np.square(errors - motion.network(inputs)) @ (counted := body.own.astype(np.float64))
     if not (surprising := _are_odd(missed)).any():
         return None
     # Least trimmed squares, from the steps on which the model erred least: it is meant for ordinary ground.
-    off = np.square(errors) @ counted
+    inputs, off = inputs.astype(np.float64), np.square(errors) @ counted
     for _ in range(TERRAIN.trimmings):
         ordinary = ~_are_odd(off)
         usual = _ridge(inputs[ordinary], errors[ordinary], ~motion.remembered_errors)
@@ -64,15 +66,12 @@ def find_terrain(
     regions = np.full(len(numbers), -1)
     for members in _regions(numbers, places, ~ordinary, surprising):
         law = _ridge(inputs[members], rest[members], motion.present_inputs)
-        left = np.square(rest - inputs @ law) @ counted
-        if left[members].sum() > TERRAIN.better * missed[members].sum():
-            continue
-        # Under some commands the two laws agree, and such a step shows nothing of its place.
-        silent = (
-            _near(places, members) & ordinary & (np.square(inputs @ law) @ counted < TERRAIN.least_odd**2)
-        )
-        if _recurs(numbers, places, members, left < off):
-            regions[silent], regions[members] = _SILENT, len(laws)
+        left = np.square(rest - (change := inputs @ law)) @ counted
+        better = left[members].sum() < TERRAIN.better * missed[members].sum()
+        if better and _recurs(numbers, places, members, left < off):
+            # Under some commands the two laws agree, and such a step shows nothing of its place.
+            agree = np.square(change) @ counted < TERRAIN.least_odd**2
+            regions[_near(places, members) & ordinary & agree], regions[members] = _SILENT, len(laws)
             laws.append(usual + law)
     if not laws:
         return None

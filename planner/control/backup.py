@@ -40,7 +40,8 @@ class _Constants(NamedTuple):
     cornered: float = 0.8
     """For an end that has no room ahead."""
     yielding: float = 15.0
-    """For giving up the wanted command altogether. These prices compare with a nearness of 1."""
+    """For giving up the wanted command altogether. These prices compare with a nearness of 1. With less, the
+    shield chatters, and a sudden lift in a bend spins a car."""
     promptness: float = 0.01
     """For each typical move of the way to a stop, which keeps a backup short when nothing else presses."""
     rough: float = 2.0
@@ -101,7 +102,7 @@ def _best_stop(
 
 
 def _ways_to_stop(body: Body, wanted: Floats, backup: Floats) -> tuple[Floats, Floats, Floats]:
-    """(T, U) twice -> N ways (T, N, U), their shares of the brake's feedback, and whether they follow the
+    """(T, U) twice -> N ways (T, N, U), their shares (T, N) of the brake's feedback, and whether they follow the
     plan."""
     times, steers = np.arange(len(wanted)), np.outer(body.steering[0], body.steering[0])
     kept = [backup, backup[np.maximum(times - 1, 0)]]

@@ -19,6 +19,7 @@ class _Constants(NamedTuple):
     widths: tuple[float, float] = (1.5, 16.0)
     """The least and the most, of a change's size and of the steps over which it varies."""
     hurries: tuple[float, ...] = (1.1, 1.4)
+    """The paces at which a plan is tried too. Random changes seldom speed one up without spoiling it."""
     elites: tuple[int, ...] = (2, 4, 8, 16)
     """The numbers of the best whose means are tried next."""
 
