@@ -33,7 +33,7 @@ class _Constants(NamedTuple):
     crash: float = 1000.0
     unstopped: float = 100.0
     """For each typical move of speed that is left at the end."""
-    collision: float = 10.0
+    collision: float = 40.0
     after_goal: float = 0.05
     """What dangers beyond the goal count for. A robot may miss it, or roll on. Urgency takes that away, for a
     goal that cannot be reached otherwise."""
@@ -91,9 +91,8 @@ def _best_stop(
     dangers = _dangers(pricing, rollouts) + BACKUP.yielding * (1 - shares)
     # Only danger changes the command. Comfort chooses among the ways to stop after it.
     jolts = roughness(rollouts.commands, np.array([command] * 2))
-    discomfort = (BACKUP.promptness * around.outcomes.body.speed(rollouts.moves) + BACKUP.rough * jolts).sum(
-        axis=0
-    )
+    ways = around.outcomes.body.speed(rollouts.moves)
+    discomfort = (BACKUP.promptness * ways + BACKUP.rough * jolts).sum(axis=0)
     best = int(np.where(shares == shares[dangers.argmin()], dangers + discomfort, np.inf).argmin())
     states, commands = rollouts.states[:, best].copy(), rollouts.commands[:, best].copy()
     return Plan(states, commands, np.zeros(len(states)), False, "" if shares[best] == 1 else "backup"), float(
@@ -102,8 +101,7 @@ def _best_stop(
 
 
 def _ways_to_stop(body: Body, wanted: Floats, backup: Floats) -> tuple[Floats, Floats, Floats]:
-    """(T, U) twice -> N ways (T, N, U), their shares (T, N) of the brake's feedback, and whether they follow the
-    plan."""
+    """(T, U) twice -> N ways (T, N, U), the brake's shares (T, N) in them, and which follow the plan."""
     times, steers = np.arange(len(wanted)), np.outer(body.steering[0], body.steering[0])
     kept = [backup, backup[np.maximum(times - 1, 0)]]
     eased = np.minimum(times / np.multiply(BACKUP.easing, len(times))[:, None], 1)[..., None]

@@ -80,9 +80,8 @@ class Surroundings:
         if self.guarded and (self.model.tests_validity or trust.body.forbids or self.sensed):
             nearness += np.square(1 / self._clearances(states, spreads, tube) - 1).sum(axis=0)
             nearness += RISKS.strained * np.minimum(widths, RISKS.widest) * self._overdrawn(rollouts)
-            nearness += RISKS.unproven * np.square(
-                (swerves(trust.body, rollouts.manners) / trust.grip - 1).clip(0)
-            )
+            wanting = swerves(trust.body, rollouts.manners) / trust.grip - 1
+            nearness += RISKS.unproven * np.square(wanting.clip(0))
         crashes = (~valid & ~inside) | (rollouts.costs == np.inf)
         return Risks(crashes, nearness, self.outcomes.collisions(rollouts))
 
