@@ -22,8 +22,8 @@ class _Constants(NamedTuple):
     cornered: float = 12.0
     room: tuple[float, ...] = (1.0, 2.0, 3.0, 4.5)
     """For an end that lacks room at these typical moves ahead. A car that stops before a wall cannot turn."""
-    poise: float = 0.15
-    """For the square of an attitude, in its spans. Swings that outlast the horizon would otherwise grow."""
+    poise: float = 0.3
+    """For the mean square of the attitude, in its spans. Swings that outlast the horizon would grow."""
     push: float = 0.6
     """For each typical move of a thing that is pushed, which is the least certain of all."""
     change: float = 0.1
@@ -76,7 +76,11 @@ class Pricing:
         prices = self.prices(rollouts, risks) + self.unit_cost * roughness(rollouts.commands, before)
         if len(attitude := (body := self.around.outcomes.body).attitude):
             offsets = (body.space.difference(rollouts.states[1:], body.rest) / body.spans)[..., attitude]
-            prices += PRICING.poise * self.unit_cost * (np.square(offsets) @ np.ones(len(attitude)))
+            prices += (
+                PRICING.poise
+                * self.unit_cost
+                * (np.square(offsets) @ np.full(len(attitude), 1 / len(attitude)))
+            )
         if len(body.pushed):
             pushes = np.linalg.norm(rollouts.moves[..., body.pushed], axis=-1)
             prices += PRICING.push * self.unit_cost * pushes

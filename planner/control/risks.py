@@ -78,7 +78,7 @@ class Surroundings:
         inside = np.logical_and.accumulate(~valid & within, axis=0)
         nearness = RISKS.inside * inside
         if self.guarded and (self.model.tests_validity or trust.body.forbids or self.sensed):
-            nearness += np.square(1 / self._clearances(states, spreads, tube) - 1).sum(axis=0)
+            nearness += 2 * np.square(1 / self._clearances(states, spreads, tube) - 1).mean(axis=0)
             nearness += RISKS.strained * np.minimum(widths, RISKS.widest) * self._overdrawn(rollouts)
             wanting = swerves(trust.body, rollouts.manners) / trust.grip - 1
             nearness += RISKS.unproven * np.square(wanting.clip(0))
@@ -105,9 +105,10 @@ class Surroundings:
         )
 
     def _clearances(self, states: Floats, spreads: tuple[Floats, ...], tube: Tube) -> Floats:
-        """(2, T, B) the share of the tube that is free, to either side of each step's middle.
+        """(S, T, B) the share of the tube that is free, to S sides of each step's middle.
 
-        Neighbouring steps look other ways, so that together they feel all of it.
+        Neighbouring steps look other ways, so that together they feel all of it. But a corner is passed in
+        one step, so in space each looks four ways.
         """
         body, times, axes = self.outcomes.body, np.arange(len(states) - 1), np.arange(states.shape[2])
         ways = np.cos(np.outer(self.clock + times, 2.4 + 0.77 * axes**1.5) + axes)  # no two axes keep in step
@@ -120,20 +121,21 @@ class Surroundings:
         for halving in range(2, 2 + RISKS.halvings if len(rows) else 0):
             found += np.where(self.are_free(middles, middles + found[:, None] * offsets), 1, -1) / 2**halving
         shares[rows] = np.maximum(found, RISKS.nearest)
-        return shares.reshape(2, len(times), -1)
+        return shares.reshape(-1, len(times), states.shape[1])
 
 
 @compiled
 def _tube(
     states: Floats, ways: Floats, spreads: Floats, errors: Floats, least: float, places: Ints, table: Floats
 ) -> tuple[Floats, Floats]:
-    """(2 T B, D) twice: the steps' middles, and points on the tube to one side and then the other.
+    """(S T B, D) twice: the steps' middles, and points on the tube to each side in turn.
 
     `table` (4, D) has the axes' units, periods and limits.
     """
     steps, count, axes = len(states) - 1, states.shape[1], states.shape[2]
-    middles, ends = np.empty((2 * steps * count, axes)), np.empty((2 * steps * count, axes))
-    move, way = np.empty(axes), np.empty(axes)
+    sides = 4 if len(places) == 3 else 2
+    middles, ends = np.empty((sides * steps * count, axes)), np.empty((sides * steps * count, axes))
+    move, way, across = np.empty(axes), np.empty(axes), np.empty(axes)
     for step in range(steps):
         for row in range(count):
             speed, unrest, stray = spreads[0, step, row], spreads[1, step, row], spreads[2, step, row]
@@ -151,9 +153,18 @@ def _tube(
             for axis in places:
                 radius = errors[step, axis] * unrest + least * (speed + _CREEPING) + stray
                 way[axis] *= radius / np.sqrt(length)
-            for axis in range(axes):
-                middle, offset = states[step + 1, row, axis] - move[axis] / 2, way[axis] * table[0, axis]
-                for side in range(2):
-                    at, end = (side * steps + step) * count + row, middle + (1 - 2 * side) * offset
+            for axis in range(axes if sides > 2 else 0):
+                across[axis] = way[axis]
+            for index in range(3 if sides > 2 else 0):
+                second, third = places[index - 2], places[index - 1]
+                across[places[index]] = (move[second] * way[third] - move[third] * way[second]) / np.sqrt(
+                    squared
+                )
+            for side in range(sides):
+                at = (side * steps + step) * count + row
+                for axis in range(axes):
+                    middle = states[step + 1, row, axis] - move[axis] / 2
+                    offset = (way[axis] if side < 2 else across[axis]) * table[0, axis]
+                    end = middle + (1 - 2 * (side % 2)) * offset
                     middles[at, axis], ends[at, axis] = middle, min(max(end, table[2, axis]), table[3, axis])
     return middles, ends
