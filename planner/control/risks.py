@@ -30,8 +30,9 @@ class _Constants(NamedTuple):
     """A plan's is wider, so that the shield seldom has to act."""
     creeping: float = 0.4
     """In typical moves. Even a robot at rest keeps clear as if its steps were this long."""
-    sideways: float = 0.95
-    """How far the tube is felt across the way. What lies ahead is felt by the next steps."""
+    sideways: float = 0.9999
+    """How far the tube is felt across the way. The next steps feel what lies ahead, and the rest is for a
+    robot on a line. With less, plans would find the headings at which it is blind."""
     halvings: int = 3
     nearest: float = 0.12
     """Those find how much of the tube is free, down to this share."""
