@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
+from scipy.optimize import nnls
 
 from raycmax.common.arrays import Array, Bools, Floats, Ints
 from raycmax.common.background import pause
@@ -146,7 +147,8 @@ def _telling(met: Array, ways: Floats, made: Floats) -> tuple[Bools, Bools]:
         faces = ways[:0]
         for row in run[lengths[run] > MISHAPS.least_lack]:
             along = faces @ ways[row]
-            rest = ways[row] - np.linalg.lstsq(faces.T, ways[row])[0] @ faces
+            # A face only pushes, so it cannot explain a stop at the one opposite.
+            rest = ways[row] - (nnls(faces.T, ways[row])[0] @ faces if len(faces) else 0)
             size = float(np.linalg.norm(rest))
             held = size > MISHAPS.least_lack and abs(made[row] @ rest) < STALLED * size**2
             if not len(faces) or size > MISHAPS.blow or held:

@@ -230,3 +230,14 @@ def test_a_pusher_is_not_expected_to_pass_through_a_block_that_gives_way_less_th
             agent.observe(state, [1, 0], None, state := reached)
     states = expected(agent, start, np.tile([1.0, 0], (25, 1))).states[:, 0]
     assert (states[:, 2] - states[:, 0]).min() > 0.25
+
+
+def test_a_robot_that_slides_from_one_corner_to_the_other_learns_all_three_walls():
+    agent, state = raycmax.Agent(Mass()), START
+    for control in np.repeat([[1, 0], [0.3, -1], [0.3, 1]], [6, 10, 16], axis=0):
+        reached = Mass().step(state[None], control[None])[0][0]
+        touched = np.abs(reached[:2]) > 0.6
+        reached[:2], reached[2:] = reached[:2].clip(-0.6, 0.6), reached[2:] * ~touched
+        agent.observe(state, control, None, state := reached, goal=100 + GOAL, collided=touched.any())
+    faces = {tuple(normal) for normal in agent.context.belief.outcomes.patches.normals.round()}
+    assert faces == {(1, 0), (0, -1), (0, 1)}
