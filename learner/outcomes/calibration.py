@@ -111,9 +111,7 @@ def calibrated(body: Body, checks: Checks, falls: Floats) -> Trust:
     worst = np.argsort(-times)[: min(np.count_nonzero(times > CALIBRATION.surprise), CALIBRATION.surprises)]
     repeats = (np.linalg.norm(falls[:, None] - falls, axis=2) < TRUST.surprise_radius).sum(axis=1)
     fatal = np.column_stack([falls, CALIBRATION.fall * repeats])
-    return Trust(
-        body, weights, errors, None, np.vstack([np.column_stack([checks.places, times])[worst], fatal])
-    )
+    return Trust(body, weights, errors, np.vstack([np.column_stack([checks.places, times])[worst], fatal]))
 
 
 def seasoned(tried: Array, manners: Array) -> Array:

@@ -88,16 +88,15 @@ def _best_stop(
         braking[:, kinds],
     )
     rollouts = now.roll(around, commands, feedback)
-    dangers = _dangers(pricing, rollouts) + BACKUP.yielding * (1 - shares)
+    speeds = around.outcomes.body.speed(rollouts.moves)
+    dangers = _dangers(pricing, rollouts, speeds) + BACKUP.yielding * (1 - shares)
     # Only danger changes the command. Comfort chooses among the ways to stop after it.
     jolts = roughness(rollouts.commands, np.array([command] * 2))
-    ways = around.outcomes.body.speed(rollouts.moves)
-    discomfort = (BACKUP.promptness * ways + BACKUP.rough * jolts).sum(axis=0)
+    discomfort = (BACKUP.promptness * speeds + BACKUP.rough * jolts).sum(axis=0)
     best = int(np.where(shares == shares[dangers.argmin()], dangers + discomfort, np.inf).argmin())
     states, commands = rollouts.states[:, best].copy(), rollouts.commands[:, best].copy()
-    return Plan(states, commands, np.zeros(len(states)), False, "" if shares[best] == 1 else "backup"), float(
-        dangers[best]
-    )
+    source = "" if shares[best] == 1 else "backup"
+    return Plan(states, commands, np.zeros(len(states)), False, source), float(dangers[best])
 
 
 def _ways_to_stop(body: Body, wanted: Floats, backup: Floats) -> tuple[Floats, Floats, Floats]:
@@ -118,10 +117,10 @@ def _ways_to_stop(body: Body, wanted: Floats, backup: Floats) -> tuple[Floats, F
     return seeds, np.pad(braking, ((0, 0), (len(following) - braking.shape[1], 0))), following
 
 
-def _dangers(pricing: Pricing, rollouts: Rollouts) -> Floats:
-    """(B,)"""
+def _dangers(pricing: Pricing, rollouts: Rollouts, speeds: Floats) -> Floats:
+    """(B,), given the steps' `speeds` (T, B)."""
     body = pricing.around.outcomes.body
-    risks, speeds = pricing.around.risks(rollouts, RISKS.backup), body.speed(rollouts.moves)
+    risks = pricing.around.risks(rollouts, RISKS.backup)
     arrived = np.logical_or.accumulate(pricing.estimate(rollouts.states)[1], axis=0)
     counts = np.where(arrived, BACKUP.after_goal / pricing.urgency**2, 1.0)
     crashed = np.maximum.accumulate(risks.crashes * counts[:-1], axis=0)

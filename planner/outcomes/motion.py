@@ -108,9 +108,15 @@ class Motion:
         )
 
     @property
+    def _remembered(self) -> int:
+        """L R, the number of inputs that are the memory. They come first."""
+        return (_LAGS + 1) * (len(self.body.trim) + 2 * self.body.space.axes)
+
+    @property
     def width(self) -> int:
-        body, record = self.body, len(self.body.trim) + 2 * self.body.space.axes
-        return (_LAGS + 2) * record - body.space.axes + 2 * len(body.inner) + 6
+        """F: the memory, the command, the model's move, two for each inner axis, the heading's and 1."""
+        body = self.body
+        return self._remembered + len(body.trim) + body.space.axes + 2 * len(body.inner) + 6
 
     @property
     def own_inputs(self) -> Bools:
@@ -136,14 +142,11 @@ class Motion:
     @property
     def present_inputs(self) -> Bools:
         """(F,) those that follow the memory."""
-        return np.arange(self.width) >= (_LAGS + 1) * (len(self.body.trim) + 2 * self.body.space.axes)
+        return np.arange(self.width) >= self._remembered
 
     def pushes(self, inputs: Array) -> Bools:
         """(N, F) -> (N,) whether the model moves any of the axes that are `pushed`."""
-        controls, axes = len(self.body.trim), self.body.space.axes
-        return np.asarray(
-            inputs[:, (_LAGS + 1) * (controls + 2 * axes) + controls + self.body.pushed].any(axis=1)
-        )
+        return np.asarray(inputs[:, self._remembered + len(self.body.trim) + self.body.pushed].any(axis=1))
 
     def mirrored(self, inputs: Array, errors: Array) -> tuple[Array, Array]:
         """With the same steps of the robot's mirror image, if it has one. Three inputs tell which is the real
@@ -172,7 +175,7 @@ class Motion:
     def inputs(self, states: Floats, commands: Floats, model_moves: Floats, memories: Array) -> Array:
         """(N, F) for logged steps."""
         inputs = np.zeros((len(states), self.width), np.float32)
-        inputs[:, : memories[0].size] = memories.reshape(len(states), -1)
+        inputs[:, : self._remembered] = memories.reshape(len(states), -1)
         _describe(self._layout, states.copy(), commands.copy(), model_moves / self.body.units, inputs)
         return inputs
 
@@ -187,19 +190,13 @@ class Motion:
     ) -> Rollouts:
         """From states (B, D) or one, with memories (B, L, R) or one, under `commands` (T, B, U)."""
         assert model.bounds
-        (steps, count, _), layout, network, axes = (
-            commands.shape,
-            self._layout,
-            self.network,
-            len(self.body.rest),
-        )
+        (steps, count, _), axes = commands.shape, self.body.space.axes
+        layout, network = self._layout, self.network
         path, moves = np.empty((steps + 1, count, axes)), np.empty((steps, count, axes))
         inputs, costs = np.zeros((count, self.width), np.float32), np.empty((steps, count))
-        path[0], inputs[:, : np.prod(memory.shape[-2:])] = states, memory.reshape(*memory.shape[:-2], -1)
-        errors, largest = (
-            np.zeros((count, axes), np.float32),
-            np.zeros(axes) if self.largest is None else self.largest,
-        )
+        path[0], inputs[:, : self._remembered] = states, memory.reshape(*memory.shape[:-2], -1)
+        errors = np.zeros((count, axes), np.float32)
+        largest = np.zeros(axes) if self.largest is None else self.largest
         commands, steer = np.array(commands, order="C"), feedback and Steerer(self.body, feedback)
         pushed = self.body.pushed
         for step in range(steps):
@@ -234,7 +231,7 @@ class Motion:
             costs,
             moves,
             manner(self.body, commands, moves, gains),
-            inputs[:, : np.prod(memory.shape[-2:])].reshape(count, *memory.shape[-2:]),
+            inputs[:, : self._remembered].reshape(count, *memory.shape[-2:]),
         )
 
     def _keep_apart(self, reached: Floats, rows: Ints, ends: Floats, moves: Floats) -> None:

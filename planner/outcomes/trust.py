@@ -86,11 +86,11 @@ class Trust:
     errors: Floats
     """(K, D) in typical moves at an unrest of 1: what the errors after 1 to K steps have nearly always been
     below."""
-    tried: Array | None
-    """(M, Z + 1) manners that cover those of the real steps, and their own novelty. None takes all for
-    tried."""
     surprises: Floats
     """(S, W + 1) places, in typical moves, where it was off by far more than that; and by how many times."""
+    tried: Array | None = None
+    """(M, Z + 1) manners that cover those of the real steps, and their own novelty. None takes all for
+    tried."""
     grip: float = np.inf
     """The most of `swerves` that plans may count on."""
 

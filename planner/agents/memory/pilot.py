@@ -112,13 +112,8 @@ class Pilot:
             self.progress, self.task = Progress(), None
         detours = self._foresight and self._foresight.detours
         if not self.task or (detours and not detours.grid.covers(state[body.places] / body.unit)):
-            self.task, self.growth, self._foresight, self._foreseen, self._pending = (
-                (state, goal),
-                0,
-                None,
-                None,
-                None,
-            )
+            self.task, self.growth = (state, goal), 0
+            self._foresight = self._foreseen = self._pending = None
             mind.planning.cancel()
         return steps > 0
 
@@ -177,10 +172,8 @@ class Pilot:
                 len(way.commands) if way else 0, not way and _is_walled_in(pricing, state)
             )
             if way:
-                self.plan, self.marked = (
-                    unrolled(state, way.commands),
-                    way.landmarks and (solver.aim.goal, way.landmarks),
-                )
+                self.plan = unrolled(state, way.commands)
+                self.marked = way.landmarks and (solver.aim.goal, way.landmarks)
             if way and way.landmarks:
                 self.progress = self.progress.revalued(np.inf)
 
@@ -189,25 +182,23 @@ class Pilot:
     ) -> None:
         rounds = TRAJECTORY.rounds if self.plan else TRAJECTORY.first_rounds
         seeds = backup.actions[:, None] if self.plan else solver.first_seeds()
-        if (
-            self.plan and len(self.plan.states) == 1
-        ):  # a search's way, with which the backup is not to compete
+        # The backup is not to compete with a search's way, which has no states yet.
+        if self.plan and len(self.plan.states) == 1:
             seeds = self.plan.actions[:, None]
         for done in range(rounds):
             if done and not self._has_time(now, "round", "guard"):
                 return
             if now.deadline < math.inf and not done:
-                roomy = self._has_time(now, "round", "round", "guard")
-                change = (
-                    PILOT.effort_step
-                    if roomy
-                    else 1
-                    if self._has_time(now, "round", "guard")
-                    else 1 / PILOT.effort_step
-                )
-                self._effort = min(max(self._effort * change, PILOT.least_effort), 1.0)
+                self._pace(now)
             with self._timing("round"):
                 self.plan, seeds = solver.improve(pricing, now, self.plan or backup, seeds, mind.rng)
+
+    def _pace(self, now: Situation) -> None:
+        """Take more samples while two rounds fit before the deadline, and fewer if one does not."""
+        if self._has_time(now, "round", "round", "guard"):
+            self._effort = min(self._effort * PILOT.effort_step, 1.0)
+        elif not self._has_time(now, "round", "guard"):
+            self._effort = max(self._effort / PILOT.effort_step, PILOT.least_effort)
 
     def _guard(
         self, mind: AgentContext, solver: TrajectorySolver, pricing: Pricing, now: Situation, backup: Plan
@@ -234,11 +225,8 @@ class Pilot:
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self.plan, self.backup = (state[name] and Plan.restored(state[name]) for name in ("plan", "backup"))
-        self.made_at, self.growth, self.progress = (
-            state["made_at"],
-            state["growth"],
-            Progress(**state["progress"]),
-        )
+        self.made_at, self.growth = state["made_at"], state["growth"]
+        self.progress = Progress(**state["progress"])
         self.marked = state["marked"] and (state["marked"][0], Landmarks(*state["marked"][1:]))
         self.task = state["task"] and tuple(state["task"])
 
@@ -276,9 +264,8 @@ def _what_stopped(solver: TrajectorySolver, pricing: Pricing, state: Floats, lat
             f"the robot has stopped: deadline_ms={solver.settings.deadline_ms:g} is too short for a decision"
         )
     causes = ["the model's walls or limits"]
-    causes += ["sensed points"] * bool(around.sensed) + ["contacts or falls (see forget)"] * bool(
-        len(around.outcomes.failed_steps)
-    )
+    causes += ["sensed points"] * bool(around.sensed)
+    causes += ["contacts or falls (see forget)"] * bool(len(around.outcomes.failed_steps))
     closed = _is_walled_in(pricing, state)
     finding = "every way to the goal is closed" if closed else "no search found a way on that is safe enough"
     return f"the robot has stopped at {state.round(3).tolist()}: {finding}, given {' and '.join(causes)}"
