@@ -21,6 +21,8 @@ class _Constants(NamedTuple):
     """A step has met something if it lacks so many times what the uncertainty allows."""
     least_lack: float = 0.1
     """In typical moves."""
+    skid: float = 0.01
+    """A robot with a heading that is turned aside, and loses less than this share of its way, has skidded."""
     jolt: float = 3.0
     least_jolt: float = 0.7
     """A miss of so many times the uncertainty, and so many typical moves, is left out of the fits,"""
@@ -67,15 +69,10 @@ def compare_control(
     if cost == 0 and model_cost > 0 and not arrived and goal is not None:
         raise InputError("cost is 0, but costs off the goal must be positive; pass None to take the model's")
 
-    misses = np.abs(body.space.difference(reached, expected.states[1, 0])) / body.units * body.own
-    bounds = (
-        outcomes.trust.errors[0]
-        * outcomes.trust.spreads(expected.manners[:, :1], expected.states[1:, :1]).unrest[0, 0]
-    )
     stopped = _stops(model, outcomes, expected, reached)
     if settled:
-        jolted = (misses > np.maximum(COMPARISON.jolt * bounds, COMPARISON.least_jolt)).any()
-        jolted &= belief.log["jolted"][-COMPARISON.settled :].mean() < COMPARISON.jolt_share
+        rare = belief.log["jolted"][-COMPARISON.settled :].mean() < COMPARISON.jolt_share
+        jolted = rare and _is_far_off(outcomes, expected, reached)
     else:  # what may be a wall must not be learned as the way of this robot
         jolted = stopped[0] and not stopped.all()
     misplaced = bool(are_misplaced(model, body, reached, predicted))
@@ -107,6 +104,13 @@ def compare_control(
     )
 
 
+def _is_far_off(outcomes: ControlOutcomes, expected: Rollouts, reached: Floats) -> bool:
+    body, trust = outcomes.body, outcomes.trust
+    misses = np.abs(body.space.difference(reached, expected.states[1, 0])) / body.units * body.own
+    bounds = trust.errors[0] * trust.spreads(expected.manners, expected.states[1:]).unrest[0, 0]
+    return bool((misses > np.maximum(COMPARISON.jolt * bounds, COMPARISON.least_jolt)).any())
+
+
 def _stops(model: CheckedModel, outcomes: ControlOutcomes, expected: Rollouts, reached: Floats) -> Bools:
     """(B,) whether a step fell short of each `expected` one. The first is under its own command."""
     body, (starts, ends) = outcomes.body, expected.states
@@ -117,9 +121,10 @@ def _stops(model: CheckedModel, outcomes: ControlOutcomes, expected: Rollouts, r
     meant, lack, speed = found[0], found[1], body.speed(expected.moves[0, 0]) + TRUST.idle
     steps = MISHAPS.coasting if len(body.inner) else 0  # without speeds in its state, it does not coast
     doubt = COMPARISON.deviations * speed * outcomes.trust.errors[steps, body.places].max(initial=0)
-    if body.turned:  # tyres that grip again turn a robot, as a glancing wall would
-        doubt += abs(body.space.difference(reached, ends[0])[body.heading]) * np.linalg.norm(meant)
-    length = np.linalg.norm(lack)
+    length, way, lost = np.linalg.norm(lack), np.linalg.norm(meant), 0.0
+    if body.turned:  # tyres that slide or grip again turn a robot, as a glancing wall would
+        doubt += abs(body.space.difference(reached, ends[0])[body.heading]) * way
+        lost = COMPARISON.skid * way**2
     short = found[1:] @ lack > max(doubt, COMPARISON.least_lack) * length
     # Towards what it lacks, it made little of its way. A push from the side takes nothing away.
-    return np.asarray(short & (length**2 / 2 < meant @ lack < length**2 / (1 - STALLED)))
+    return np.asarray(short & (length**2 / 2 + lost < meant @ lack < length**2 / (1 - STALLED)))

@@ -180,6 +180,16 @@ def test_tyres_that_grip_again_are_no_contact():
         assert not record.collision
 
 
+@pytest.mark.parametrize(
+    ("made", "speed", "contact"), [((0.3485, 0.05), 3.5, False), ((0.1, 0.05), 0, True)], ids=["skid", "wall"]
+)
+def test_a_car_that_is_put_aside_has_met_a_wall_only_if_it_has_lost_way(made, speed, contact):
+    agent, state = raycmax.Agent(model := vehicles.Car()), np.array([-40.0, 0, 0, 3.5, 0])
+    for _ in range(100):
+        agent.observe(state, [0, 0], None, state := model.step(state[None], np.zeros((1, 2)))[0][0])
+    assert agent.observe(state, [0, 0], None, [*state[:2] + made, 0, speed, state[4]]).collision == contact
+
+
 def test_a_blow_is_forgotten_and_a_slide_is_remembered():
     def memory_after(pushes):
         agent, plain = raycmax.Agent(Mass()), delayed(0)
