@@ -3,6 +3,7 @@
 import numpy as np
 
 from raycmax.common.arrays import Bools, Floats
+from raycmax.planner.model.scenery import Scenery
 from raycmax.worlds.drone.rooms import Rooms
 
 SECONDS, ACCELERATION = 0.05, 6.0
@@ -36,6 +37,9 @@ class PointMass:
 
     def is_goal(self, states: Floats, goals: Floats) -> Bools:
         return (_lengths(states[:, :3] - goals) <= NEAR) & (_lengths(states[:, 3:6]) <= SLOW)
+
+    def scenery(self) -> Scenery:
+        return Scenery(axes=("x (m)", "y (m)", "z (m)"), boxes=self.rooms.wall)
 
 
 def _lengths(vectors: Floats) -> Floats:

@@ -18,6 +18,12 @@ class Rooms:
     door: float
     """The y of the doorway's middle."""
 
+    @property
+    def wall(self) -> Floats:
+        """(2, 2, 3) the lowest and highest corners of its parts on either side of the doorway."""
+        sides = (-HALF_WIDTH, self.door - HALF_DOOR), (self.door + HALF_DOOR, HALF_WIDTH)
+        return np.array([[(-HALF_WALL, low, 0), (HALF_WALL, high, HEIGHT)] for low, high in sides])
+
     def fit(self, places: Floats) -> Bools:
         """(..., D) that begin with x, y and z -> (...,): the drone touches nothing."""
         x, y, z = np.abs(places[..., 0]), places[..., 1].copy(), places[..., 2].copy()

@@ -8,6 +8,7 @@ import numpy as np
 
 from raycmax.common.arrays import Array, Bools
 from raycmax.common.text import StrPath, file_error
+from raycmax.planner.model.scenery import Scenery
 
 BLOCKED, GROUND, SWAMP, WATER = range(4)
 
@@ -69,6 +70,13 @@ class GridMap:
     def land(self) -> Bools:
         """(H, W): ground or swamp, on which every move can be undone."""
         return read_only((self.terrain == GROUND) | (self.terrain == SWAMP))
+
+    def scenery(self) -> Scenery:
+        """The map, the way up that its file shows it."""
+        if (frame := self.frame) is None:
+            return Scenery(axes=("column", "row"), free=self.free, y_down=True)
+        corner, axes = (frame.x, frame.y), ("x (m)", "y (m)")
+        return Scenery(axes=axes, free=self.free, corner=corner, cell_size=frame.cell_size, yaw=frame.yaw)
 
     @property
     def size(self) -> str:

@@ -142,16 +142,7 @@ class GridModel:
         return fault
 
     def scenery(self) -> Scenery:
-        """The map, the way up that its file shows it."""
-        if (frame := self.map.frame) is None:
-            return Scenery(axes=("column", "row"), free=self.free, y_down=True)
-        return Scenery(
-            axes=("x (m)", "y (m)"),
-            free=self.free,
-            corner=(frame.x, frame.y),
-            cell_size=frame.cell_size,
-            yaw=frame.yaw,
-        )
+        return self.map.scenery()
 
     def raster(self) -> Raster:
         grid, yaw = self.map, self.map.frame.yaw if self.map.frame else 0.0

@@ -3,6 +3,7 @@
 import numpy as np
 
 from raycmax.common.arrays import Bools, Floats
+from raycmax.planner.model.scenery import Scenery
 from raycmax.worlds.race.circuit import Circuit
 
 SECONDS, WHEELBASE = 0.04, 0.3302
@@ -43,3 +44,6 @@ class KinematicCar:
 
     def is_goal(self, states: Floats, goals: Floats) -> Bools:
         return states[:, 4] >= goals[:, 0]
+
+    def scenery(self) -> Scenery:
+        return self.circuit.map.scenery()

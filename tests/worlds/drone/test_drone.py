@@ -72,3 +72,11 @@ def test_the_missing_extra_is_named(monkeypatch):
     monkeypatch.setattr(world, "find_spec", lambda name: None)
     with pytest.raises(InputError, match=r"needs rotorpy.*\[drone\]"):
         make_drone(0)
+
+
+def test_the_scenery_has_the_wall_on_both_sides_of_the_doorway():
+    model = make_drone(0).model
+    left, right = model.scenery().boxes
+    doorway = (left[1, 1] + right[0, 1]) / 2
+    places = np.array([left.mean(axis=0), right.mean(axis=0), (0, doorway, 1)])
+    assert model.is_valid(places).tolist() == [False, False, True]

@@ -110,3 +110,11 @@ def test_wild_states_are_invalid(true_model):
 def test_a_bad_control_is_refused(action):
     with pytest.raises(InputError, match="2 finite numbers"):
         make_race(0).env.step(action)
+
+
+def test_the_scenery_is_free_along_the_centre_line_and_not_everywhere():
+    model = make_race(0).model
+    scenery = model.scenery()
+    columns, rows = ((model.circuit.line - scenery.corner) / scenery.cell_size).astype(int).T
+    assert scenery.free[rows, columns].all()
+    assert not scenery.free.all()
