@@ -30,9 +30,9 @@ class _Constants(NamedTuple):
     """A plan's is wider, so that the shield seldom has to act."""
     creeping: float = 0.4
     """In typical moves. Even a robot at rest keeps clear as if its steps were this long."""
-    sideways: float = 0.9999
-    """How far the tube is felt across the way. The next steps feel what lies ahead, and the rest is for a
-    robot on a line. With less, plans would find the headings at which it is blind."""
+    halting: float = 0.05
+    """The tube is felt across the way, since the next steps feel what lies ahead. Below this speed it is felt
+    all round, or a robot could creep into a wall."""
     halvings: int = 3
     nearest: float = 0.12
     """Those find how much of the tube is free, down to this share."""
@@ -48,7 +48,7 @@ class _Constants(NamedTuple):
 
 
 RISKS = _Constants()
-_CREEPING, _SIDEWAYS = RISKS.creeping, RISKS.sideways
+_CREEPING, _HALTING = RISKS.creeping, RISKS.halting
 
 
 class Risks(NamedTuple):
@@ -115,7 +115,7 @@ class Surroundings:
         ways = np.cos(np.outer(self.clock + times, 2.4 + 0.77 * axes**1.5) + axes)  # no two axes keep in step
         errors = self.outcomes.trust.errors[np.minimum(times + tube.head_start, TRUST.reaction - 1)]
         errors = errors * (1 + np.maximum(times - TRUST.reaction, 0) / tube.doubling)[:, None]
-        table = np.vstack([tube.scale * body.units, body.space.periods, body.limits])
+        table = np.vstack([tube.scale * body.units, body.space.periods, body.limits, body.units])
         middles, ends = _tube(states, ways, np.stack(spreads), errors, tube.least, body.places, table)
         shares, rows = np.ones(len(ends)), np.flatnonzero(~self.are_free(middles, ends))
         middles, offsets, found = middles[rows], ends[rows] - middles[rows], np.full(len(rows), 0.5)
@@ -131,7 +131,7 @@ def _tube(
 ) -> tuple[Floats, Floats]:
     """(S T B, D) twice: the steps' middles, and points on the tube to each side in turn.
 
-    `table` (4, D) has the axes' units, periods and limits.
+    `table` (5, D) has the axes' scales, periods, limits and units.
     """
     steps, count, axes = len(states) - 1, states.shape[1], states.shape[2]
     sides = 4 if len(places) == 3 else 2
@@ -145,11 +145,15 @@ def _tube(
                 way[axis] = ways[step, axis] * errors[step, axis] * unrest
                 if table[1, axis] and abs(move[axis]) > table[1, axis] / 2:
                     move[axis] = 0.0
-            along, squared, length = 0.0, 1e-300, 1e-300
+            along, squared, length = (
+                0.0,
+                (_HALTING * table[4, places[0]]) ** 2 if len(places) else 1.0,
+                1e-300,
+            )
             for axis in places:
                 along, squared = along + ways[step, axis] * move[axis], squared + move[axis] ** 2
             for axis in places:
-                way[axis] = ways[step, axis] - _SIDEWAYS * move[axis] * along / squared
+                way[axis] = ways[step, axis] - move[axis] * along / squared
                 length += way[axis] ** 2
             for axis in places:
                 radius = errors[step, axis] * unrest + least * (speed + _CREEPING) + stray

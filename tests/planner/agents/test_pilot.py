@@ -250,3 +250,17 @@ def test_in_space_a_step_feels_a_wall_about_as_far_off_whenever_it_is_made():
         for clock in range(12)
     ]
     assert 0.6 * max(felt) < min(felt) < max(felt) < len(states)
+
+
+def test_creeping_at_a_wall_feels_no_safer_than_standing_before_it():
+    class Walled(Mass):
+        def is_valid(self, states):
+            return states[:, 0] < 1
+
+    agent = raycmax.Agent(Walled())
+    agent.act(START, [0.5, 0.5])
+    model, outcomes = agent.context.model, agent.context.belief.outcomes
+    states = np.array([[0.99, 0, 0, 0], [0.99, 0, 1e-3, 0]])
+    steps = outcomes.motion.roll(model, states, outcomes.blank_memories(model, states), np.zeros((20, 2, 2)))
+    standing, creeping = Surroundings(model, outcomes, None, 0).risks(steps, RISKS.plan).nearness.sum(axis=0)
+    assert creeping >= 0.9 * standing > 0
