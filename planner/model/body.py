@@ -56,7 +56,7 @@ class Body:
     """(U + D,) the signs by which commands and moves change if left and right are swapped, where that can be
     done."""
     limits: Floats = field(default_factory=lambda: np.empty(0))
-    """(2, D) where a robot at rest is on the edge of what is valid, as at a speed of 0."""
+    """(2, D) where a robot at rest is on the edge of what is valid or can be reached, as at a speed of 0."""
 
     @property
     def units(self) -> Floats:

@@ -199,6 +199,8 @@ class _Trials:
 
         nudges = np.diag(0.1 * units * np.isin(np.arange(len(units)), body.inner))
         edges = ~self.model.is_valid(body.rest + np.stack([-nudges, nudges])) & self.model.is_valid(body.rest)
+        reaches = np.stack([body.rest - states.min(axis=(0, 1)), states.max(axis=(0, 1)) - body.rest])
+        edges |= (reaches < 0.01 * nudges.diagonal()) & (reaches[::-1] > nudges.diagonal())
         limits = np.where(edges, body.rest, [[-np.inf], [np.inf]])
         body = replace(
             body,

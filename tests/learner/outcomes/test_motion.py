@@ -190,6 +190,18 @@ def test_a_car_that_is_put_aside_has_met_a_wall_only_if_it_has_lost_way(made, sp
     assert agent.observe(state, [0, 0], None, [*state[:2] + made, 0, speed, state[4]]).collision == contact
 
 
+def test_a_car_that_cannot_reverse_is_not_expected_to_whatever_its_errors():
+    class Car(vehicles.Car):
+        def is_valid(self, states):
+            return np.ones(len(states), bool)
+
+    agent, state = raycmax.Agent(model := Car()), np.array([0.0, -4, 0, 6, 0])
+    for control in np.random.default_rng(0).uniform((-0.1, -1), (0.1, 3), (60, 2)):
+        dragged = model.step(state[None], control[None] - (0, 1))[0][0]
+        agent.observe(state, control, None, state := dragged)
+    assert expected(agent, state, np.tile([0, -6.0], (30, 1))).states[:, 0, 3].min() == 0
+
+
 def test_a_blow_is_forgotten_and_a_slide_is_remembered():
     def memory_after(pushes):
         agent, plain = raycmax.Agent(Mass()), delayed(0)
