@@ -35,6 +35,9 @@ class _Constants(NamedTuple):
     """Under a deadline, the number of samples rises and falls by the first, down to the second share."""
     spare: float = 1.2
     """Work is begun if so many times what it last took is left."""
+    holding: float = 0.75
+    """Past its backup's end, the robot keeps this share of its recent commands' mean. A drone that is heavier
+    than its model would sink under the model's own."""
 
 
 PILOT = _Constants()
@@ -247,7 +250,9 @@ def _steered(solver: TrajectorySolver, now: Situation, backup: Plan) -> Plan:
     feedback = Feedback(
         backup.states, backup.actions[: len(backup.states) - 1], np.ones(1), np.full((1, 1), braking)
     )
-    commands[0] = solver.outcomes.body.trim if braking else commands[0]
+    if braking:
+        trim = solver.outcomes.body.trim
+        commands[0] = trim + PILOT.holding * (now.memory[-1, : len(trim)] - trim)
     Steerer(solver.outcomes.body, feedback)(0, now.state[None], now.memory.reshape(1, -1), commands[:1])
     return replace(backup, actions=commands, source="late")
 
