@@ -63,10 +63,11 @@ class Pilot:
     def decide(self, mind: AgentContext, solver: TrajectorySolver, state: Floats) -> Decision:
         bounds, deadline = solver.model.bounds, solver.budget.deadline
         assert bounds
+        last = self.backup.states[0] if self.backup else state
         moved = self._move_on(mind, solver, state)
         now = solver.situation(state)._replace(effort=self._effort, deadline=deadline or math.inf)
         urgency = self.progress.urgency(solver.outcomes.motion.speed(now.memory))
-        pricing = solver.pricing(self._foresee(mind, solver, state), urgency)
+        pricing = solver.pricing(self._foresee(mind, solver, last), urgency)
         value = float(pricing.values(state[None])[0][0]) / pricing.unit_cost
         if moved:
             self.progress = self.progress.after(value, self.plan, pricing.unit_cost)
@@ -120,23 +121,21 @@ class Pilot:
             mind.planning.cancel()
         return steps > 0
 
-    def _foresee(self, mind: AgentContext, solver: TrajectorySolver, state: Floats) -> Foresight:
-        """Under a deadline it is made in slices, and until then the last one serves."""
+    def _foresee(self, mind: AgentContext, solver: TrajectorySolver, last: Floats) -> Foresight:
+        """Under a deadline it is made in slices, and until then the old one serves.
+
+        `last` is the state that the progress has the value of.
+        """
         assert self.task
         known = solver.belief.version, solver.belief.sensings
         if known != self._foreseen and not self._pending:
-            self._pending = (
-                mind.planning.submit(partial(solver.foresee, self.task[0], self._foresight, self.growth)),
-                known,
-            )
+            job = partial(solver.foresee, self.task[0], self._foresight, self.growth)
+            self._pending = mind.planning.submit(job), known
         if self._pending and (known_then := self._pending[1]) and (found := self._collect(mind, solver)):
-            before, after = (
-                solver.pricing(each or Foresight()).values(state[None])[0][0]
-                for each in (self._foresight, found)
-            )
-            if self._foresight:
-                self.progress = self.progress.revalued((after - before) / solver.model.space.unit_cost)
             self._foresight, self._foreseen, self.growth = found, known_then, found.growth
+            if found.detours and self.progress.value < np.inf:
+                value = solver.pricing(found).values(last[None])[0][0] / solver.model.space.unit_cost
+                self.progress = self.progress.revalued(float(value) - self.progress.value)
         marked = self.marked and np.array_equal(self.marked[0], solver.aim.goal)
         return replace(
             self._foresight or Foresight(), landmarks=self.marked[1] if self.marked and marked else None
