@@ -33,6 +33,9 @@ class _Constants(NamedTuple):
     halting: float = 0.05
     """The tube is felt across the way, since the next steps feel what lies ahead. Below this speed it is felt
     all round, or a robot could creep into a wall."""
+    thin: float = 0.6
+    """A wide tube is also felt at a half, a quarter and an eighth, down to so many typical moves. Its edge
+    may lie beyond a wall, and the more often the nearer the robot is."""
     halvings: int = 3
     nearest: float = 0.12
     """Those find how much of the tube is free, down to this share."""
@@ -117,10 +120,17 @@ class Surroundings:
         errors = errors * (1 + np.maximum(times - TRUST.reaction, 0) / tube.doubling)[:, None]
         table = np.vstack([tube.scale * body.units, body.space.periods, body.limits, body.units])
         middles, ends = _tube(states, ways, np.stack(spreads), errors, tube.least, body.places, table)
-        shares, rows = np.ones(len(ends)), np.flatnonzero(~self.are_free(middles, ends))
-        middles, offsets, found = middles[rows], ends[rows] - middles[rows], np.full(len(rows), 0.5)
+        offsets, blocked = ends - middles, np.where(self.are_free(middles, ends), 0.0, 1.0)
+        radii = body.speed(offsets / body.units)
+        for share in 0.5 ** np.arange(1, 1 + RISKS.halvings):
+            if len(rows := np.flatnonzero(share * radii > RISKS.thin)):
+                free = self.are_free(starts := middles[rows], starts + share * offsets[rows])
+                blocked[rows[~free]] = share
+        shares, rows = np.ones(len(ends)), np.flatnonzero(blocked)
+        middles, offsets, blocked, found = middles[rows], offsets[rows], blocked[rows], blocked[rows] / 2
         for halving in range(2, 2 + RISKS.halvings if len(rows) else 0):
-            found += np.where(self.are_free(middles, middles + found[:, None] * offsets), 1, -1) / 2**halving
+            free = self.are_free(middles, middles + found[:, None] * offsets)
+            found += np.where(free, blocked, -blocked) / 2**halving
         shares[rows] = np.maximum(found, RISKS.nearest)
         return shares.reshape(-1, len(times), states.shape[1])
 

@@ -264,3 +264,18 @@ def test_creeping_at_a_wall_feels_no_safer_than_standing_before_it():
     steps = outcomes.motion.roll(model, states, outcomes.blank_memories(model, states), np.zeros((20, 2, 2)))
     standing, creeping = Surroundings(model, outcomes, None, 0).risks(steps, RISKS.plan).nearness.sum(axis=0)
     assert creeping >= 0.9 * standing > 0
+
+
+def test_a_tube_that_reaches_beyond_a_thin_wall_still_feels_it():
+    class Fenced(Mass):
+        def is_valid(self, states):
+            return np.abs(states[:, 1] - 1.3) > 0.3
+
+    agent = raycmax.Agent(Fenced())
+    agent.act(START, GOAL)
+    model, outcomes = agent.context.model, agent.context.belief.outcomes
+    states = np.array([[0, y, 1.5, 0] for y in (0.4, 0.6, 0.9)])
+    commands = np.tile([1.0, 0], (12, len(states), 1))
+    steps = outcomes.motion.roll(model, states, outcomes.blank_memories(model, states), commands)
+    far, nearer, nearest = Surroundings(model, outcomes, None, 0).risks(steps, RISKS.plan).nearness[-1]
+    assert 0 < far < nearer < nearest
