@@ -30,7 +30,7 @@ class _Constants(NamedTuple):
     """A plan's is wider, so that the shield seldom has to act."""
     creeping: float = 0.4
     """In typical moves. Even a robot at rest keeps clear as if its steps were this long."""
-    halting: float = 0.05
+    halting: float = 0.25
     """The tube is felt across the way, since the next steps feel what lies ahead. Below this speed it is felt
     all round, or a robot could creep into a wall."""
     thin: float = 0.6
@@ -51,7 +51,7 @@ class _Constants(NamedTuple):
 
 
 RISKS = _Constants()
-_CREEPING, _HALTING = RISKS.creeping, RISKS.halting
+_CREEPING = RISKS.creeping
 
 
 class Risks(NamedTuple):
@@ -118,8 +118,9 @@ class Surroundings:
         ways = np.cos(np.outer(self.clock + times, 2.4 + 0.77 * axes**1.5) + axes)  # no two axes keep in step
         errors = self.outcomes.trust.errors[np.minimum(times + tube.head_start, TRUST.reaction - 1)]
         errors = errors * (1 + np.maximum(times - TRUST.reaction, 0) / tube.doubling)[:, None]
-        table = np.vstack([tube.scale * body.units, body.space.periods, body.limits, body.units])
-        middles, ends = _tube(states, ways, np.stack(spreads), errors, tube.least, body.places, table)
+        table = np.vstack([tube.scale * body.units, body.space.periods, body.limits])
+        lengths = tube.least, RISKS.halting * body.unit
+        middles, ends = _tube(states, ways, np.stack(spreads), errors, *lengths, body.places, table)
         offsets, blocked = ends - middles, np.where(self.are_free(middles, ends), 0.0, 1.0)
         radii = body.speed(offsets / body.units)
         for share in 0.5 ** np.arange(1, 1 + RISKS.halvings):
@@ -137,11 +138,18 @@ class Surroundings:
 
 @compiled
 def _tube(
-    states: Floats, ways: Floats, spreads: Floats, errors: Floats, least: float, places: Ints, table: Floats
+    states: Floats,
+    ways: Floats,
+    spreads: Floats,
+    errors: Floats,
+    least: float,
+    halting: float,
+    places: Ints,
+    table: Floats,
 ) -> tuple[Floats, Floats]:
     """(S T B, D) twice: the steps' middles, and points on the tube to each side in turn.
 
-    `table` (5, D) has the axes' scales, periods, limits and units.
+    `table` (4, D) has the axes' units, periods and limits. `halting` is in the state's units.
     """
     steps, count, axes = len(states) - 1, states.shape[1], states.shape[2]
     sides = 4 if len(places) == 3 else 2
@@ -155,13 +163,11 @@ def _tube(
                 way[axis] = ways[step, axis] * errors[step, axis] * unrest
                 if table[1, axis] and abs(move[axis]) > table[1, axis] / 2:
                     move[axis] = 0.0
-            along, squared, length = (
-                0.0,
-                (_HALTING * table[4, places[0]]) ** 2 if len(places) else 1.0,
-                1e-300,
-            )
+            along, squared, length = 0.0, 1e-300, 1e-300
             for axis in places:
                 along, squared = along + ways[step, axis] * move[axis], squared + move[axis] ** 2
+            if len(places) < 2 or squared < halting**2:
+                along = 0.0
             for axis in places:
                 way[axis] = ways[step, axis] - move[axis] * along / squared
                 length += way[axis] ** 2
