@@ -15,7 +15,7 @@ from tests.vehicles import column, trip, vehicles
 @pytest.mark.parametrize("name", ["quadrotor", "base", "glider", "kart", "pendulum"])
 def test_a_vehicle_arrives_on_its_first_trip(name):
     problem = getattr(vehicles, name)(100)
-    trip(agent := raycmax.Agent(problem.model), problem, 250)
+    trip(agent := raycmax.Agent(problem.model), problem, problem.settings["max_steps"])
     assert agent.repetitions[0].outcome == "goal"
 
 
