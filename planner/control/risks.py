@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from raycmax.common.arrays import Bools, Floats, Ints, compiled
+from raycmax.common.arrays import Bools, Floats, Ints, compiled, inlined
 from raycmax.planner.experience.sensed import Sensed
 from raycmax.planner.model.checked_model import CheckedModel
 from raycmax.planner.outcomes.control import ControlOutcomes
@@ -34,8 +34,9 @@ class _Constants(NamedTuple):
     """The tube is felt across the way, since the next steps feel what lies ahead. Below this speed it is felt
     all round, or a robot could creep into a wall."""
     thin: float = 0.6
-    """A wide tube is also felt at a half, a quarter and an eighth, down to so many typical moves. Its edge
-    may lie beyond a wall, and the more often the nearer the robot is."""
+    probes: tuple[float, ...] = (0.5, 0.25, 0.125)
+    """A wide tube is also felt at these shares, down to so many typical moves. Its edge may lie beyond a
+    wall, and the more often the nearer the robot is."""
     halvings: int = 3
     nearest: float = 0.12
     """Those find how much of the tube is free, down to this share."""
@@ -121,9 +122,13 @@ class Surroundings:
         table = np.vstack([tube.scale * body.units, body.space.periods, body.limits])
         lengths = tube.least, RISKS.halting * body.unit
         middles, ends = _tube(states, ways, np.stack(spreads), errors, *lengths, body.places, table)
+        return self._free_shares(middles, ends).reshape(-1, len(times), states.shape[1])
+
+    def _free_shares(self, middles: Floats, ends: Floats) -> Floats:
+        """(N, D) twice -> (N,) how much of the straight way between them is free."""
         offsets, blocked = ends - middles, np.where(self.are_free(middles, ends), 0.0, 1.0)
-        radii = body.speed(offsets / body.units)
-        for share in 0.5 ** np.arange(1, 1 + RISKS.halvings):
+        radii = self.outcomes.body.speed(offsets / self.outcomes.body.units)
+        for share in RISKS.probes:
             if len(rows := np.flatnonzero(share * radii > RISKS.thin)):
                 free = self.are_free(starts := middles[rows], starts + share * offsets[rows])
                 blocked[rows[~free]] = share
@@ -133,7 +138,21 @@ class Surroundings:
             free = self.are_free(middles, middles + found[:, None] * offsets)
             found += np.where(free, blocked, -blocked) / 2**halving
         shares[rows] = np.maximum(found, RISKS.nearest)
-        return shares.reshape(-1, len(times), states.shape[1])
+        return shares
+
+
+@inlined
+def _turn_square(way: Floats, pole: Floats, places: Ints, across: Floats) -> None:
+    """Write a copy of `way` whose three axes of place are square to it and to `pole`, and as long."""
+    for axis in range(len(way)):
+        across[axis] = way[axis]
+    wanted, found = 0.0, 1e-300
+    for index in range(3):
+        first, second, third = places[index], places[index - 2], places[index - 1]
+        across[first] = pole[second] * way[third] - pole[third] * way[second]
+        wanted, found = wanted + way[first] ** 2, found + across[first] ** 2
+    for axis in places:
+        across[axis] *= np.sqrt(wanted / found)
 
 
 @compiled
@@ -154,7 +173,7 @@ def _tube(
     steps, count, axes = len(states) - 1, states.shape[1], states.shape[2]
     sides = 4 if len(places) == 3 else 2
     middles, ends = np.empty((sides * steps * count, axes)), np.empty((sides * steps * count, axes))
-    move, way, across = np.empty(axes), np.empty(axes), np.empty(axes)
+    move, way, across, poles = np.empty(axes), np.empty(axes), np.empty(axes), ways[:, ::-1].copy()
     for step in range(steps):
         for row in range(count):
             speed, unrest, stray = spreads[0, step, row], spreads[1, step, row], spreads[2, step, row]
@@ -166,7 +185,8 @@ def _tube(
             along, squared, length = 0.0, 1e-300, 1e-300
             for axis in places:
                 along, squared = along + ways[step, axis] * move[axis], squared + move[axis] ** 2
-            if len(places) < 2 or squared < halting**2:
+            slow = squared < halting**2
+            if len(places) < 2 or slow:
                 along = 0.0
             for axis in places:
                 way[axis] = ways[step, axis] - move[axis] * along / squared
@@ -174,13 +194,9 @@ def _tube(
             for axis in places:
                 radius = errors[step, axis] * unrest + least * (speed + _CREEPING) + stray
                 way[axis] *= radius / np.sqrt(length)
-            for axis in range(axes if sides > 2 else 0):
-                across[axis] = way[axis]
-            for index in range(3 if sides > 2 else 0):
-                second, third = places[index - 2], places[index - 1]
-                across[places[index]] = (move[second] * way[third] - move[third] * way[second]) / np.sqrt(
-                    squared
-                )
+            if sides > 2:
+                # A slow step's move may be none, or lie along `way`, so any other direction serves.
+                _turn_square(way, poles[step] if slow else move, places, across)
             for side in range(sides):
                 at = (side * steps + step) * count + row
                 for axis in range(axes):

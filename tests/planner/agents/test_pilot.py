@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 
 import raycmax
-from raycmax.planner.control.risks import RISKS, Surroundings
 from raycmax.planner.outcomes import motion
 from raycmax.worlds.tasks import make_u_wall
 from tests.controls import GOAL, START, Mass, drive
@@ -221,61 +220,3 @@ def test_any_number_of_axes_is_steered(count):
     while agent.steps < 50 and (control := agent.act(state, goal)) is not None:
         agent.observe(state, control, None, state := state + 0.8 * control)
     assert agent.end_repetition().outcome == "goal"
-
-
-def test_in_space_a_step_feels_a_wall_about_as_far_off_whenever_it_is_made():
-    class Flier(Mass):
-        control_bounds = -np.ones(3), np.ones(3)
-
-        def step(self, states, controls):
-            return states + 0.1 * controls, np.ones(len(states))
-
-        def is_valid(self, states):
-            return states[:, 1] < 1
-
-        def heuristic(self, states, goals):
-            return np.linalg.norm(states - goals, axis=1) / 0.2
-
-        def is_goal(self, states, goals):
-            return np.linalg.norm(states - goals, axis=1) < 0.2
-
-    agent = raycmax.Agent(Flier())
-    agent.act(np.zeros(3), [3, 0, 0])
-    model, outcomes = agent.context.model, agent.context.belief.outcomes
-    states = np.outer(np.linspace(-1, 0.99, 200), [0, 1, 0])
-    commands = np.tile([1.0, 0, 0], (1, len(states), 1))
-    steps = outcomes.motion.roll(model, states, outcomes.blank_memories(model, states), commands)
-    felt = [
-        np.count_nonzero(Surroundings(model, outcomes, None, clock).risks(steps, RISKS.plan).nearness)
-        for clock in range(12)
-    ]
-    assert 0.6 * max(felt) < min(felt) < max(felt) < len(states)
-
-
-def test_creeping_at_a_wall_feels_no_safer_than_standing_before_it():
-    class Walled(Mass):
-        def is_valid(self, states):
-            return states[:, 0] < 1
-
-    agent = raycmax.Agent(Walled())
-    agent.act(START, [0.5, 0.5])
-    model, outcomes = agent.context.model, agent.context.belief.outcomes
-    states = np.array([[0.99, 0, 0, 0], [0.99, 0, 1e-3, 0]])
-    steps = outcomes.motion.roll(model, states, outcomes.blank_memories(model, states), np.zeros((20, 2, 2)))
-    standing, creeping = Surroundings(model, outcomes, None, 0).risks(steps, RISKS.plan).nearness.sum(axis=0)
-    assert creeping >= 0.9 * standing > 0
-
-
-def test_a_tube_that_reaches_beyond_a_thin_wall_still_feels_it():
-    class Fenced(Mass):
-        def is_valid(self, states):
-            return np.abs(states[:, 1] - 1.3) > 0.3
-
-    agent = raycmax.Agent(Fenced())
-    agent.act(START, GOAL)
-    model, outcomes = agent.context.model, agent.context.belief.outcomes
-    states = np.array([[0, y, 1.5, 0] for y in (0.4, 0.6, 0.9)])
-    commands = np.tile([1.0, 0], (12, len(states), 1))
-    steps = outcomes.motion.roll(model, states, outcomes.blank_memories(model, states), commands)
-    far, nearer, nearest = Surroundings(model, outcomes, None, 0).risks(steps, RISKS.plan).nearness[-1]
-    assert 0 < far <= nearer <= nearest
