@@ -23,6 +23,8 @@ class _Constants(NamedTuple):
     """In typical moves."""
     skid: float = 0.01
     """A robot with a heading that is turned aside, and loses less than this share of its way, has skidded."""
+    effort: float = 0.8
+    """Commands that have lately tried this share of what any could do, and moved nothing, have met a wall."""
     jolt: float = 3.0
     least_jolt: float = 0.7
     """A miss of so many times the uncertainty, and so many typical moves, is left out of the fits,"""
@@ -69,7 +71,8 @@ def compare_control(
     if cost == 0 and model_cost > 0 and not arrived and goal is not None:
         raise InputError("cost is 0, but costs off the goal must be positive; pass None to take the model's")
 
-    stopped = _stops(model, outcomes, expected, reached)
+    held = allowed and _is_held(model, outcomes, memory, state, commands[0], reached)
+    stopped = _stops(model, outcomes, expected, reached) | held
     if settled:
         rare = belief.log["jolted"][-COMPARISON.settled :].mean() < COMPARISON.jolt_share
         jolted = rare and _is_far_off(outcomes, expected, reached)
@@ -100,7 +103,7 @@ def compare_control(
         follows=outcomes.continues(belief.log, state),
         control=control,
         jolted=bool(jolted),
-        expected_move=body.space.difference(expected.states[1, 0], state),
+        expected_move=body.space.difference(predicted if held else expected.states[1, 0], state),
     )
 
 
@@ -114,7 +117,7 @@ def _is_far_off(outcomes: ControlOutcomes, expected: Rollouts, reached: Floats) 
 def _stops(model: CheckedModel, outcomes: ControlOutcomes, expected: Rollouts, reached: Floats) -> Bools:
     """(B,) whether a step fell short of each `expected` one. The first is under its own command."""
     body, (starts, ends) = outcomes.body, expected.states
-    still = np.where(np.isin(range(len(reached)), body.inner), body.rest, starts[0])
+    still = _at_rest(body, starts[0])
     found = lacks(
         model, body, np.vstack([ends[0], ends]), np.vstack([still, np.tile(reached, (len(ends), 1))])
     )
@@ -128,3 +131,35 @@ def _stops(model: CheckedModel, outcomes: ControlOutcomes, expected: Rollouts, r
     short = found[1:] @ lack > max(doubt, COMPARISON.least_lack) * length
     # Towards what it lacks, it made little of its way. A push from the side takes nothing away.
     return np.asarray(short & (length**2 / 2 + lost < meant @ lack < length**2 / (1 - STALLED)))
+
+
+def _is_held(
+    model: CheckedModel,
+    outcomes: ControlOutcomes,
+    memory: Array,
+    state: Floats,
+    command: Floats,
+    reached: Floats,
+) -> bool:
+    """Whether the robot stays where it is at full effort, though the model has it move.
+
+    `_stops` misses that after a lean that began gently: the motion has learned it, and expects no more.
+    """
+    assert model.bounds
+    body, usual = outcomes.body, memory[-1, : len(command)]
+    if np.abs(usual).max() < COMPARISON.effort:
+        return False
+    commands = np.vstack([command, usual, model.bounds.basics])
+    stills = np.tile(_at_rest(body, state), (len(commands) + 1, 1))
+    ends, costs = model.step(stills[1:], model.bounds.controls(commands))
+    ends = np.vstack([reached, np.where((costs < np.inf)[:, None], ends, stills[1:])])
+    found = lacks(model, body, ends, stills)
+    made, meant, tried = found[0], found[1], found[1:] @ found[1]
+    moving = max(float(np.linalg.norm(made)), outcomes.motion.speed(memory[-1:]))
+    return bool(
+        moving < STALLED * np.linalg.norm(meant) and tried[:2].min() > COMPARISON.effort * tried.max()
+    )
+
+
+def _at_rest(body: Body, state: Floats) -> Floats:
+    return np.where(np.isin(range(len(state)), body.inner), body.rest, state)

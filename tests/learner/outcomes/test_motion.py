@@ -168,6 +168,25 @@ def test_a_robot_that_starts_against_a_wall_has_a_contact():
     assert any(held.observe([1, 1, 0], [1.5, 0], None, [1, 1, 0]).collision for _ in range(6))
 
 
+def lean(effort, beyond):
+    """The contacts of a robot whose push grows slowly to that effort. Only what lies `beyond` moves it."""
+    agent, state, contacts = raycmax.Agent(Mass()), START, []
+    for step in range(160):
+        control = np.array([min(step / 100, 1) * effort, 0])
+        reached = Mass().step(state[None], (control - beyond).clip(0)[None])[0][0]
+        contacts.append(agent.observe(state, control, None, state := reached).collision)
+    return contacts
+
+
+def test_a_lean_that_began_too_gently_to_notice_is_a_contact_at_full_effort():
+    assert any(lean(1.0, beyond=1.0)[100:])
+
+
+@pytest.mark.parametrize(("effort", "beyond"), [(0.6, 0.6), (1.0, 0.5)])
+def test_to_hold_a_load_or_to_move_it_at_full_effort_is_no_contact(effort, beyond):
+    assert not any(lean(effort, beyond)[100:])
+
+
 def test_tyres_that_grip_again_are_no_contact():
     agent, state, control = (
         raycmax.Agent(model := vehicles.Car()),
