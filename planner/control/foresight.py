@@ -60,10 +60,7 @@ def foresee(
     if (target := _place_of(model, body, start, goal)) is None:
         return Foresight()
     place, fastest = start[body.places] / body.unit, model.space.unit_cost / max(body.speeds[-1], 0.5)
-    still, straight = start.copy(), float(np.linalg.norm(place - target))
-    still[body.inner] = body.rest[body.inner]
-    heuristic = np.nan_to_num(model.estimate(still[None], goal[None])[0][0], posinf=0)
-    slope = max(fastest / 2, heuristic / max(straight, FORESIGHT.near))
+    slope = max(fastest / 2, _steepness(model, body, start, goal, target))
     found = earlier or Foresight(None, slope, FORESIGHT.straight_share * fastest, growth)
     while True:
         detours = found.detours or survey(body, around.is_valid, place, target, found.growth)
@@ -72,6 +69,19 @@ def foresee(
         if clear or detours.enclosed or found.growth == FORESIGHT.growths:
             return replace(found, detours=detours)
         found = replace(found, detours=None, growth=found.growth + 1)
+
+
+def _steepness(model: CheckedModel, body: Body, start: Floats, goal: Floats, target: Floats) -> float:
+    """By how much the heuristic of a robot at rest falls with each typical move of the straight way.
+
+    With a wide goal, all of that fall lies in the way's first part. If a detour's moves cost less than those,
+    a step away from the goal and round a wall would gain nothing.
+    """
+    stills, place = np.array([start, start]), start[body.places] / body.unit
+    stills[:, body.inner] = body.rest[body.inner]
+    stills[1, body.places] = (place + target) / 2 * body.unit
+    here, halfway = np.nan_to_num(model.estimate(stills, np.array([goal, goal]))[0], posinf=0)
+    return float(max(here, 2 * (here - halfway)) / max(float(np.linalg.norm(place - target)), FORESIGHT.near))
 
 
 def _place_of(model: CheckedModel, body: Body, state: Floats, goal: Floats) -> Floats | None:

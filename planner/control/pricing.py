@@ -26,6 +26,9 @@ class _Constants(NamedTuple):
     """For the mean square of the attitude, in its spans. Swings that outlast the horizon would grow."""
     push: float = 0.6
     """For each typical move of a thing that is pushed, which is the least certain of all."""
+    crossing: float = 0.7
+    """The share of a collision's price that is paid where detours hold it too. They underrate a wall that is
+    crossed aslant, by this much at 45°. At the full price, the robot would balk at the way that they show."""
     change: float = 0.1
     jerk: float = 0.3
     """For the squares of a command's first and second differences."""
@@ -64,10 +67,9 @@ class Pricing:
 
     def prices(self, rollouts: Rollouts, risks: Risks) -> Floats:
         """(T, B) of the steps, with all that they risk but a crash."""
-        wary = PRICING.near * risks.nearness
-        return np.asarray(
-            rollouts.costs + self.unit_cost * wary + self.urgency * self.collision * risks.collisions
-        )
+        wary, share = PRICING.near * risks.nearness, PRICING.crossing if self.foresight.detours else 1.0
+        collision = share * self.urgency * self.collision
+        return np.asarray(rollouts.costs + self.unit_cost * wary + collision * risks.collisions)
 
     def scores(self, rollouts: Rollouts, before: Floats) -> tuple[Floats, Floats, Bools]:
         """(B,) given the two commands `before` them; and `values` of their states."""
