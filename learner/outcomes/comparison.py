@@ -117,7 +117,7 @@ def _is_far_off(outcomes: ControlOutcomes, expected: Rollouts, reached: Floats) 
 def _stops(model: CheckedModel, outcomes: ControlOutcomes, expected: Rollouts, reached: Floats) -> Bools:
     """(B,) whether a step fell short of each `expected` one. The first is under its own command."""
     body, (starts, ends) = outcomes.body, expected.states
-    still = _at_rest(body, starts[0])
+    still = body.at_rest(starts[0])
     found = lacks(
         model, body, np.vstack([ends[0], ends]), np.vstack([still, np.tile(reached, (len(ends), 1))])
     )
@@ -150,7 +150,7 @@ def _is_held(
     if np.abs(usual).max() < COMPARISON.effort:
         return False
     commands = np.vstack([command, usual, model.bounds.basics])
-    stills = np.tile(_at_rest(body, state), (len(commands) + 1, 1))
+    stills = np.tile(body.at_rest(state), (len(commands) + 1, 1))
     ends, costs = model.step(stills[1:], model.bounds.controls(commands))
     ends = np.vstack([reached, np.where((costs < np.inf)[:, None], ends, stills[1:])])
     found = lacks(model, body, ends, stills)
@@ -159,7 +159,3 @@ def _is_held(
     return bool(
         moving < STALLED * np.linalg.norm(meant) and tried[:2].min() > COMPARISON.effort * tried.max()
     )
-
-
-def _at_rest(body: Body, state: Floats) -> Floats:
-    return np.where(np.isin(range(len(state)), body.inner), body.rest, state)

@@ -60,12 +60,16 @@ def foresee(
     if (target := _place_of(model, body, start, goal)) is None:
         return Foresight()
     place, fastest = start[body.places] / body.unit, model.space.unit_cost / max(body.speeds[-1], 0.5)
-    slope = max(fastest / 2, _steepness(model, body, start, goal, target))
-    found = earlier or Foresight(None, slope, FORESIGHT.straight_share * fastest, growth)
+    found = earlier or Foresight(
+        slope=max(fastest / 2, _steepness(model, body, start, goal, target)),
+        least_slope=FORESIGHT.straight_share * fastest,
+        growth=growth,
+    )
+    crossing = collision / found.slope
     while True:
         detours = found.detours or survey(body, around.is_valid, place, target, found.growth)
-        detours = detours.heeding(model, body, around.outcomes.patches, around.sensed, collision / slope)
-        clear = detours(place[None])[1, 0] < min(collision / slope, DETOURS.wall * detours.grid.cell) / 2
+        detours = detours.heeding(model, body, around.outcomes.patches, around.sensed, crossing)
+        clear = detours(place[None])[1, 0] < min(crossing, DETOURS.wall * detours.grid.cell) / 2
         if clear or detours.enclosed or found.growth == FORESIGHT.growths:
             return replace(found, detours=detours)
         found = replace(found, detours=None, growth=found.growth + 1)
@@ -77,8 +81,7 @@ def _steepness(model: CheckedModel, body: Body, start: Floats, goal: Floats, tar
     With a wide goal, all of that fall lies in the way's first part. If a detour's moves cost less than those,
     a step away from the goal and round a wall would gain nothing.
     """
-    stills, place = np.array([start, start]), start[body.places] / body.unit
-    stills[:, body.inner] = body.rest[body.inner]
+    stills, place = body.at_rest(np.array([start, start])), start[body.places] / body.unit
     stills[1, body.places] = (place + target) / 2 * body.unit
     here, halfway = np.nan_to_num(model.estimate(stills, np.array([goal, goal]))[0], posinf=0)
     return float(max(here, 2 * (here - halfway)) / max(float(np.linalg.norm(place - target)), FORESIGHT.near))

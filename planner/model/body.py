@@ -86,6 +86,12 @@ class Body:
         wanted = 0.8 * speed
         return int(np.searchsorted(self.speeds, wanted) * max(1.0, wanted / max(self.speeds[-1], 1e-9)))
 
+    def at_rest(self, states: Floats) -> Floats:
+        """(..., D) -> (..., D) in the same places, and facing the same ways."""
+        stills = states.copy()
+        stills[..., self.inner] = self.rest[self.inner]
+        return stills
+
     def coast(self, model: CheckedModel, states: Floats) -> tuple[Floats, Floats]:
         """(B, D) -> the model's next states and costs under the trim."""
         assert model.bounds
