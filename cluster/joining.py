@@ -34,6 +34,8 @@ ONE_SHORT_TRY = {
     "RAY_py_gcs_connect_timeout_s": "5",
 }
 """Otherwise Ray spends minutes on a port where something else is listening."""
+OUTLIVES_HEAD = {"RAY_gcs_rpc_server_reconnect_timeout_s": str(2**30)}
+"""Ray would end the driver, which may be a robot's program, after a minute without the cluster's head."""
 NO_METRICS = {"RAY_enable_metrics_collection": "0", "RAY_enable_open_telemetry": "0"}
 """A driver's exporter thread can outlive `ray.shutdown`. When it then reports a failure while the process
 exits, Ray's logger is already gone, and the process ends with a segmentation fault."""
@@ -107,7 +109,7 @@ def _connect(address: str, token: str | None) -> None:
     if split_address(address)[0] in LOOPBACK:
         constants["ENABLE_RAY_CLUSTER"] = False  # or Ray swaps loopback for the machine's outward address
     with (
-        temporary_environment(**variables, **NO_METRICS, **GPUS_VISIBLE),
+        temporary_environment(**variables, **OUTLIVES_HEAD, **NO_METRICS, **GPUS_VISIBLE),
         patch.dict(vars(ray_constants), constants),
         _same_sigterm_handler(),
     ):

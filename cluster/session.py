@@ -30,6 +30,8 @@ class Session:
     """Whether raycmax started this Ray."""
     _connection: object
     _teardown: ExitStack
+    credentials: tuple[str, str] | None = field(default=None, repr=False)
+    """The address and the token of a private one."""
     _holders: int = 0
     _pid: int = field(default_factory=os.getpid)
 
@@ -54,13 +56,16 @@ class Session:
 _session: Session | None = None
 
 
-def acquire_ray(workers: int, address: str | None = None, wait: float = 5.0) -> Session:
+def acquire_ray(
+    workers: int, address: str | None = None, wait: float = 5.0, token: str | None = None
+) -> Session:
     """Use the Ray that this process is connected to, or join the one at `address`, or start a private one.
 
     Args:
         workers: The number of actors that the caller means to start.
         address: HOST:PORT, or "auto".
         wait: Seconds to wait for an answer at `address`.
+        token: That of another process's private Ray there.
     """
     global _session
     with _lock:
@@ -71,7 +76,7 @@ def acquire_ray(workers: int, address: str | None = None, wait: float = 5.0) -> 
             )
         connection = joining.current_connection()
         if connection is None:
-            _session = _connect(workers, address, wait)
+            _session = _connect(workers, address, wait, token)
         else:
             if _session is None or not _session.connected:
                 _session = Session(False, connection, ExitStack())
@@ -93,13 +98,12 @@ def _warn_of_cores(workers: int) -> None:
     )
 
 
-def _connect(workers: int, address: str | None, wait: float) -> Session:
+def _connect(workers: int, address: str | None, wait: float, token: str | None) -> Session:
     private = address is None
     with ExitStack() as teardown:
-        token = None
         if address is None:
             require_memory_for(workers)
-            instance = PrivateRay(cpus=workers)
+            instance = PrivateRay(cpus=max(workers, 1))
             teardown.callback(instance.stop)
             address, token = instance.await_address(), instance.token
         else:
@@ -114,7 +118,8 @@ def _connect(workers: int, address: str | None, wait: float) -> Session:
                 raise WorkerError(f"Ray started but could not be joined: {error}") from error
             cause = str(error) or f"{type(error).__name__}; check that you have the cluster's token"
             raise InputError(f"setting address = {address!r}: Ray could not be joined: {cause}") from error
-        session = Session(private, joining.current_connection(), teardown.pop_all())
+        credentials = (address, token) if private and token else None
+        session = Session(private, joining.current_connection(), teardown.pop_all(), credentials)
     atexit.register(session._end)
     return session
 

@@ -69,7 +69,7 @@ from raycmax.planner.model.calibration import snapped
 from raycmax.planner.model.checked_model import as_points, build_model, builds_model
 from raycmax.planner.search.forest import SearchResult
 from raycmax.workers.in_process import InProcessPool
-from raycmax.workers.pool import open_pool
+from raycmax.workers.pool import WorkerPool, open_pool
 from raycmax.workers.threads import one_thread
 from raycmax.worlds.problem import checked_optimum
 
@@ -99,7 +99,7 @@ class Agent:
             self._settings = self._settings.model_copy(
                 update={"network": resolve_function(self._settings.network)}
             )
-        _require_means(self._settings)
+        require_means(self._settings)
         self.model = build_model(model)
         require_suited(self.strategy, self.model)
         drop_cached_answers(self.model)
@@ -113,7 +113,7 @@ class Agent:
         self._replaying = self._closed = False
         with ExitStack() as undo:
             folder = undo.enter_context(open_folder(out, resume=False))
-            self.pool = undo.enter_context(open_pool(self.model, self._settings, _builder(model)))
+            self.pool = undo.enter_context(open_pool(self.model, self._settings, builder_of(model)))
             if folder:
                 self.record_in(folder)
             undo.pop_all()
@@ -170,7 +170,7 @@ class Agent:
         self._replaying = True
         for event in stored.events_after(self.steps, len(self.repetitions), self.tally.steps):
             if isinstance(event, Sensing):
-                self._heed(*self._senses.replay(event.blocked, event.free))
+                self._heed(*self._senses.replay(event.blocked, event.free), event.seen)
             elif isinstance(event, Repetition):
                 self.end_repetition(event.outcome)
                 self.repetitions[-1] = event
@@ -229,7 +229,7 @@ class Agent:
         new = not folder.started
         folder.describe(**self._description(), **inherited, **map_entry(self.model) | header)
         self.ledger.write_to(Recorder(folder, self._settings, self.model))
-        if new and len(points := self.sensed()):
+        if new and len(points := self._senses.points):
             self.ledger.log_sensing(points, points[:0])
         self.ledger.checkpoint(force=checkpoint or outdated)
 
@@ -390,9 +390,9 @@ class Agent:
         with self._working():
             self._heed(*self._senses.changes(blocked, free))
 
-    def _heed(self, blocked: Array, freed: Array) -> None:
+    def _heed(self, blocked: Array, freed: Array, seen: bool = True) -> None:
         if len(blocked) + len(freed):
-            self.ledger.log_sensing(blocked, freed)
+            self.ledger.log_sensing(blocked, freed, seen)
             self._senses.apply(blocked, freed)
             if self._controller:
                 self._controller.heed_senses(len(freed) > 0)
@@ -413,7 +413,7 @@ class Agent:
             if controller:
                 require_same_space(controller, new)
             if model is not None:
-                self.pool.replace_model(new, _builder(model))
+                self.pool.replace_model(new, builder_of(model))
             sent = model is not None or send_changed(self.pool, new)
             self.model = self._senses.raw_model = new
             self._provisional = None
@@ -421,14 +421,17 @@ class Agent:
                 controller.shared.replace_model(new, sent)
                 controller.follow_new_model(in_use=True)
             if not sent:  # or training and `lookahead` would go on with the workers' old model
-                self.pool.close()
-                self.pool = InProcessPool(new)
-                if controller:
-                    controller.pool = controller.trainer.pool = controller.shared.pool = self.pool
+                self._use_pool(InProcessPool(new))
             if recorder := self.ledger.recorder:
                 recorder.describe_model(new)
                 self.ledger.checkpoint(force=True)
                 recorder.folder.describe(**self._description())
+
+    def _use_pool(self, pool: WorkerPool) -> None:
+        self.pool.close()
+        self.pool = pool
+        if controller := self._controller:
+            controller.pool = controller.trainer.pool = controller.shared.pool = pool
 
     def lookahead(self, states: ArrayLike, goals: ArrayLike) -> SearchResult:
         """Search from `states` (B, D) to `goals` (B, G) or one goal, on any workers. Changes nothing.
@@ -476,12 +479,12 @@ class Agent:
             raise InputError("a radius needs a state to be near; forget() without either drops everything")
         with self._working():
             controller, centre = self._controller, None if near is None else self._as_state(near, "near")
-            if centre is not None and not controller and len(self.sensed()):
+            if centre is not None and not controller and len(self._senses.points):
                 controller = self._controller_for(centre)[0]
             seen = self._senses.within(
                 controller.locate(centre) if controller and centre is not None else None, radius
             )
-            self._heed(seen[:0], seen)
+            self._heed(seen[:0], seen, seen=False)
             if not controller:
                 return 0
             dropped = controller.forget(centre, radius)
@@ -521,7 +524,7 @@ class Agent:
         return {"agent": self.name, "settings": settings, "fingerprint": fingerprint_of(self.model)}
 
     def _knowledge(self) -> dict[str, Any]:
-        sensed = {"sensed": self.sensed() if self._senses.sensed else None}
+        sensed = {"sensed": self._senses.points if self._senses.sensed else None}
         if not (controller := self._controller):
             return self._description() | sensed | {"core": None}
         return self._description() | sensed | agent_state.capture(controller) | {"probe": probe(controller)}
@@ -584,12 +587,12 @@ class Agent:
             yield
 
 
-def _builder(model: Any) -> Callable[[], Any] | None:
+def builder_of(model: Any) -> Callable[[], Any] | None:
     """What the workers are sent in the model's place, if a function builds it."""
     return partial(build_model, model) if builds_model(model) else None
 
 
-def _require_means(settings: AgentSettings) -> None:
+def require_means(settings: AgentSettings) -> None:
     """Refuse at once what the machine cannot do, before any real step."""
     if settings.tensorboard:
         require_tensorboard()

@@ -33,10 +33,13 @@ class Experiment:
     """Only those that the user gave."""
 
     @classmethod
-    def stored_in(cls, folder: Path) -> "Experiment":
-        fields = read_header(folder).get("experiment")
+    def stored_in(cls, folder: Path, fleet: bool = False) -> "Experiment":
+        fields = read_header(folder, fleet=fleet).get("experiment")
         if fields is None:
-            advice = "continue it with raycmax.run(..., resume=True) or Agent.load"
+            calls = (
+                "raycmax.Fleet(model, out=...)" if fleet else "raycmax.run(..., resume=True) or Agent.load"
+            )
+            advice = f"continue it with {calls}"
             raise file_error(folder, None, f"this run was started from Python; {advice}")
         try:
             return TypeAdapter(cls).validate_python(fields)

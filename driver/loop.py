@@ -41,16 +41,28 @@ class Watcher:
 class Loop:
     def __init__(self, robot: Robot, agent: Agent, settings: LoopSettings, watcher: Watcher) -> None:
         self.robot, self.agent, self.settings, self.watcher = robot, agent, settings, watcher
-        self._seeded = self._prepared = False
+        self._seeded = self._prepared = self._under_way = False
         self._optimal_cost: float | None = None
 
     def run(self) -> RunResult:
         """Do the repetitions that remain."""
+        deque(self.turns(), maxlen=0)
+        return self.result()
+
+    def turns(self) -> Iterator[None]:
+        """The same, with a pause after each step."""
         agent, settings = self.agent, self.settings
         self.watcher.start(len(agent.repetitions), settings.repetitions)
-        while len(agent.repetitions) < settings.repetitions and not self._stopped():
-            self.begin(len(agent.repetitions))
-            self.finish()
+        while self._under_way or (len(agent.repetitions) < settings.repetitions and not self._stopped()):
+            if not self._under_way:
+                self.begin(len(agent.repetitions))
+            while not (outcome := self.step()):
+                yield
+            self.finish(outcome)
+            yield
+
+    def result(self) -> RunResult:
+        agent, settings = self.agent, self.settings
         in_effect = {"agent": agent.name} | settings.model_dump() | agent.settings.model_dump(mode="json")
         step_cost = agent.context.frame.space.unit_cost
         return RunResult(
@@ -86,8 +98,9 @@ class Loop:
                     return False
                 if index == unfinished:
                     outcome = self.ending(moved.terminated, moved.truncated, goal)
-        if self.agent.tally.steps:
+        if outcome:
             self.finish(outcome)
+        self._under_way = bool(self.agent.tally.steps)
         return True
 
     def _stopped(self) -> bool:
@@ -102,10 +115,9 @@ class Loop:
             self.robot.reset(None)
         self._optimal_cost = self.robot.optimal_cost()
 
-    def finish(self, outcome: Outcome | None = None) -> None:
-        """Step until the repetition has ended, and record it."""
-        while outcome is None:
-            outcome = self.step()
+    def finish(self, outcome: Outcome) -> None:
+        """Record the repetition."""
+        self._under_way = False
         repetition = self.agent.end_repetition(outcome, optimal_cost=self._optimal_cost)
         self.watcher.repetition(len(self.agent.repetitions) - 1, repetition)
 

@@ -81,7 +81,7 @@ def _judge_pairs(evidence: Evidence, goal: Floats | None) -> None:
         cost, fell = float(pair["costs"][slot]) if pair["cost_measured"] else None, bool(pair["falls"][slot])
         state, end = native(pair["state"]), native(pair["next_states"][slot])
         step = localiser.step(model, state, int(pair["action"]), cost, end, goal if fell else None, fell)
-        return replace(step, bumped=bool(pair["bumps"][slot]))
+        return replace(step, bumped=bool(pair["bumps"][slot]), robot=int(pair["robot"]))
 
     judged = [
         (pair, slot, judge(pair, int(slot)))

@@ -1,12 +1,12 @@
-"""The central learner: real steps, sensed points and targets in, beliefs out. It knows no robot's plan."""
+"""A robot's learner: real steps, sensed points and targets in, beliefs out. It knows no plan."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import Any, cast
 
 import numpy as np
 
-from raycmax.common.arrays import Bools, Floats
+from raycmax.common.arrays import Array, Bools, Floats
 from raycmax.learner.judging import judge_again, match_again
 from raycmax.learner.log import Log
 from raycmax.learner.outcomes.choice import fitter_for
@@ -22,6 +22,7 @@ from raycmax.learner.values.tables import TableLearner
 from raycmax.learner.values.value_learner import ValueLearner
 from raycmax.planner.agents.strategy import Strategy
 from raycmax.planner.belief import Belief
+from raycmax.planner.experience.localise import Localiser
 from raycmax.planner.experience.pairs import Discrepancy, Experience
 from raycmax.planner.experience.step import Step
 from raycmax.planner.model.checked_model import CheckedModel
@@ -52,6 +53,7 @@ class Learner:
         self.log = Log(frame.space, max(own.max_transitions, 2 * SMOOTH.window), len(model.bounds or ()))
         self.experience = Experience(frame.space, radius, settings.max_pairs)
         self.version = self.reliefs = self.sensings = 0
+        self.may_explore = True
         self.evidence, self._kind = (
             Evidence(model, origin, settings, self.log, self.experience),
             strategy.outcome_model,
@@ -70,13 +72,16 @@ class Learner:
             reliefs=self.reliefs,
             sensings=self.sensings,
             steps=self.log.count,
+            made=self.log.made,
             log=self.log.rows,
+            everyone=self.log.everyone,
             trip_starts=self.log.trip_starts,
             origin=self.evidence.origin,
             frame=self.frame,
             outcomes=self.fitter.outcomes if self.fitter else None,
             sensed=self.senses.sensed,
             parts={**self.experience.parts(), **self.values.parts},
+            may_explore=self.may_explore,
         )
 
     @property
@@ -103,9 +108,53 @@ class Learner:
         elif not self.states_repeat and (lattice := self._regained(step)):
             match_again(self.evidence, lattice)
             self.start_fitting(may_repeat=True)
+            if len(heard := self.log.everyone[self.log.everyone["robot"] != 0]):
+                self._count(heard)
+                self.reconsider()
             self._publish(News.CHEAPER)
         elif self.fitter:
             self._publish(self.fitter.observe(step))
+
+    def hear(self, told: Array, goal: Floats | None) -> None:
+        """Other robots' steps. `goal` is this robot's."""
+        self._count(rows := self.log.hear(told, goal))
+        if self.fitter:
+            self._publish(self.fitter.hear(rows))
+
+    def _count(self, rows: Array) -> None:
+        """Add logged steps to the pairs' totals, where those are planned with."""
+        if not self.states_repeat:
+            return
+        if self.fitter and len(rows := rows[self.fitter.suited(rows)]) == 0:
+            return
+        localiser = Localiser(self.experience, self.evidence.settings.cost_tolerance)
+        for step, number in zip(localiser.recalled(self.evidence.model, rows), rows["number"], strict=True):
+            self.experience.record(step, int(number))
+        self.experience.steps = self.log.count
+
+    def withdraw(self, gone: Bools, robots: Sequence[int] = ()) -> None:
+        """Drop these of `log.everyone`, and all that those other robots have taught."""
+        experience, rows = self.experience, self.log.everyone
+        gone = gone | np.isin(rows["robot"], robots)
+        keys = experience.keys(rows["matched"][:, 0], rows["action"].copy())
+        tainted = np.isin(experience.pairs["key"], keys[gone]) | np.isin(experience.pairs["robot"], robots)
+        if not (gone.any() or tainted.any()):
+            return
+        again = rows[~gone & np.isin(keys, experience.pairs["key"][tainted])]
+        counters = experience.repeats, experience.contradictions
+        experience.keep(~tainted)
+        self.log.keep(~gone)
+        if len(again):
+            self._count(again)
+        experience.repeats, experience.contradictions = counters
+        if isinstance(self.values, TableLearner):  # its values only ever rise
+            self.values.reset_values()
+        self.reconsider()
+        self._publish(News.CHEAPER)
+
+    def reconsider(self) -> None:
+        if self.fitter:
+            self._publish(self.fitter.reconsider())
 
     def _regained(self, step: Step) -> Lattice | None:
         """The model's lattice, if the poses that were off it have turned out to be strays."""
@@ -166,8 +215,9 @@ class Learner:
 
     def forget(self, wanted: Callable[[Floats], Bools]) -> int:
         """Keep only the steps from the states (N, D) that are `wanted`. Returns how many pairs have gone."""
-        pairs, steps = wanted(self.experience.pairs["state"]), wanted(self.log.rows["matched"][:, 0])
-        if dropped := int(np.count_nonzero(~(steps if self.log.controls else pairs))):
+        pairs, steps = wanted(self.experience.pairs["state"]), wanted(self.log.everyone["matched"][:, 0])
+        heard = (~steps & (self.log.everyone["robot"] != 0)).any()
+        if (dropped := int(np.count_nonzero(~(steps if self.log.controls else pairs)))) or heard:
             self.experience.keep(pairs)
             self.log.keep(steps)
             self._start_afresh()

@@ -77,7 +77,14 @@ class Senses:
         if centre is None or not (len(points) and self._surroundings):
             return points
         gaps = np.abs(points - Geometry(points.shape[1]).places(self._surroundings[0], centre)).sum(axis=1)
-        return np.asarray(points[gaps <= (steps + 0.5) * self._step(points.shape[1])])
+        return np.asarray(points[gaps <= (steps + 0.5) * self.move_length(points.shape[1])])
+
+    def radius(self, move: float) -> float:
+        """The robot's, as far as anything tells, given a typical move's length."""
+        members = Members.of(self.raw_model)
+        if callable(members.raster) and members.crosses:
+            return max(float(called(self.raw_model, "raster").radius), move / 2)
+        return self._clearance or move / 2
 
     def _geometry(self, axes: int) -> Geometry:
         members = Members.of(self.raw_model)
@@ -89,13 +96,13 @@ class Senses:
             return Geometry(axes, raster, raster.radius + raster.cell_size / math.sqrt(2))
         if self._surroundings is None:
             return Geometry(axes, clearance=self._clearance or Geometry.clearance)
-        step, model = self._step(axes), self._surroundings[0]
+        step, model = self.move_length(axes), self._surroundings[0]
         clearance = self._clearance or step / 2
         if model.space.integer and not model.members.workspace:
             return Geometry(axes, None, clearance, _LATTICE_BLUR * min(step / clearance, 2))
         return Geometry(axes, clearance=clearance)
 
-    def _step(self, axes: int) -> float:
+    def move_length(self, axes: int) -> float:
         """The length of a move in the workspace: a typical one, or among integers the shortest."""
         assert self._surroundings
         model, origin = self._surroundings

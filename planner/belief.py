@@ -32,8 +32,11 @@ class Belief:
     """How often `sensed` has changed."""
     steps: int
     """How many real steps it rests on."""
+    made: int
+    """How many of them the robot has made itself, and not heard of from its fleet."""
     log: Array
-    """The rows of those that the log still holds."""
+    everyone: Array
+    """The rows that the log still holds: of its own steps, and of all."""
     trip_starts: tuple[int, ...]
     """The count of steps at the start of the latest trips."""
     origin: Floats
@@ -45,6 +48,8 @@ class Belief:
     parts: Mapping[str, Any]
     """The value residuals' state dicts, and the index of the incorrect pairs. The exact tables of the papers'
     agents stand here too, and are the one thing that is written in place."""
+    may_explore: bool = True
+    """False while another robot of the fleet does, or has the next turn."""
 
     def blocks(self, plan: Plan, model: CheckedModel) -> bool:
         """Whether the plan crosses a sensed place."""

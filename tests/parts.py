@@ -1,11 +1,13 @@
 """A learner and its solvers without a driver, so that each part can be tested alone."""
 
+from collections import Counter
 from dataclasses import replace
 
 import numpy as np
 
 from raycmax.driver.settings import AgentSettings
 from raycmax.learner.learner import Learner
+from raycmax.learner.log import Log
 from raycmax.learner.senses import Senses
 from raycmax.planner.agents.memory.agent import Memory
 from raycmax.planner.experience.localise import Localiser
@@ -27,7 +29,7 @@ class Bench:
         self.model = frame.checked(model)
         self.learner = Learner(self.model, frame, 1.0 * origin, Memory(), self.settings, Senses(model, None))
         self.learner.follow(self.model, frame, self.goal)
-        self.notes, self._localisers = Notes(space, 10**6), {}
+        self.notes, self._localisers, self._made = Notes(space, 10**6), {}, Counter()
 
     def step(self, state, action, reached, robot=0, cost=1.0, fell=False, **more):
         """As that robot's driver would judge it."""
@@ -40,10 +42,18 @@ class Bench:
         )
         step = localiser.step(self.model, state, action, cost, reached, self.goal, fell)
         localiser.expect(step.next_state, reached)
-        return replace(step, robot=robot, index=learner.log.next_index(robot), **more)
+        return replace(step, index=(self._made[robot] if robot else learner.log.made) + 1, **more)
 
-    def observe(self, *move, **options):
-        self.learner.observe(self.step(*move, **options))
+    def observe(self, *move, robot=0, **options):
+        """Another robot's step is heard as that one has logged it."""
+        step = self.step(*move, robot=robot, **options)
+        if not robot:
+            self.learner.observe(step)
+            return
+        log, self._made[robot] = Log(self.model.space, 1), step.index
+        log.add(step)
+        log.rows["robot"], log.rows["previous"] = robot, step.follows
+        self.learner.hear(log.rows, self.goal)
 
     @property
     def belief(self):

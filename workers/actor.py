@@ -5,6 +5,7 @@ import pickle
 import socket
 import time
 from collections.abc import Callable
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import ray
@@ -17,6 +18,9 @@ from raycmax.workers.broadcast import Manifest, Subscriber
 from raycmax.workers.pickling import pack_reply
 from raycmax.workers.running import as_raycmax_error, run_job
 from raycmax.workers.shipping import DriverEnvironment
+
+_MOST_DRIVERS = 16
+"""Of a fleet's, whose latest snapshots an actor holds."""
 
 
 class Reply(NamedTuple):
@@ -64,7 +68,7 @@ class Actor:
 
     def __init__(self) -> None:
         self._model: Any = None
-        self._subscriber = Subscriber()
+        self._subscriber = lru_cache(_MOST_DRIVERS)(lambda publisher: Subscriber())
         self._job_key, self._settled = b"", False
         self._cpu_reported = 0.0
         self._job: Callable[..., Any]
@@ -91,7 +95,7 @@ class Actor:
         job, item, manifest = call
         try:
             start = time.perf_counter()
-            snapshots = [self._subscriber.receive(manifest)] if manifest else []
+            snapshots = [self._subscriber(manifest[3]).receive(manifest)] if manifest else []
             fetch_seconds = time.perf_counter() - start
             # Comparing ids, since holding a ref would keep the job in the store.
             if (key := job if isinstance(job, bytes) else job.binary()) != self._job_key:

@@ -5,7 +5,7 @@ import math
 import pickle
 import time
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass, field
 from queue import Empty, SimpleQueue
@@ -17,7 +17,7 @@ from raycmax.cluster.placement import Placement
 from raycmax.cluster.session import Session
 from raycmax.common.errors import InputError, WorkerError
 from raycmax.workers.actor import ActorLocation, Reply
-from raycmax.workers.gate import gate_class, own_version
+from raycmax.workers.gate import NAMESPACE, gate_class, own_version
 from raycmax.workers.interface import Meter
 from raycmax.workers.pickling import unpack_reply
 from raycmax.workers.settings import WorkerSettings
@@ -85,16 +85,22 @@ class ActorGroup:
         self._doorbell: SimpleQueue[None] = SimpleQueue()
         self._kit: Any = None
         self._started = False
+        self._placement: Placement | None = None
         self._last_loss = ""
-        self._actor_class: Any = ray.remote(gate_class())
-        self._placement = Placement(session, settings.workers, settings.cluster_wait)
+        self._names: Sequence[str] = ()
 
     @property
     def ready(self) -> list[ActorState]:
         return [actor for actor in self._actors if actor.location is not None]
 
-    def start(self, kit: Any) -> None:
-        """Start every actor with `kit`, the argument of `Actor.start`, and wait for them."""
+    def start(self, kit: Any, names: Sequence[str] = ()) -> None:
+        """Start every actor with `kit`, the argument of `Actor.start`, and wait for them.
+
+        By their `names`, other drivers may use them too.
+        """
+        self._placement = Placement(self._session, self._settings.workers, self._settings.cluster_wait)
+        self._actor_class: Any = ray.remote(gate_class())
+        self._names = names
         self._kit = _put_kit(kit)  # held for as long as a replacement may need it
         for place in range(self._settings.workers):
             self._hire(place, restarts=0)
@@ -147,13 +153,16 @@ class ActorGroup:
         if self._session.connected:
             for actor in actors:
                 ray.kill(actor.handle)
-        self._placement.release()
+        if self._placement:
+            self._placement.release()
 
     def _hire(self, place: int, restarts: int) -> None:
+        assert self._placement
         # Task events only feed Ray's dashboard, and slow each call down.
-        handle = self._actor_class.options(
-            enable_task_events=False, **self._placement.actor_options(place)
-        ).remote()
+        options = {"enable_task_events": False, **self._placement.actor_options(place)}
+        if self._names:
+            options |= {"name": self._names[place], "namespace": NAMESPACE, "max_restarts": -1}
+        handle = self._actor_class.options(**options).remote([self._kit] * bool(self._names))
         actor = ActorState(handle, place, restarts)
         self._actors.append(actor)
         self._track(actor, handle.start.remote(self._kit), None)
@@ -201,10 +210,11 @@ class ActorGroup:
         self._meter.actors_lost += 1
         self._last_loss = cause
         self._on_lost([call.task for call in actor.calls if call.task is not None])
-        connected = self._session.connected
-        replace = connected and actor.restarts < self._settings.worker_restarts
-        logger.warning("Lost a worker (%s). It is %sreplaced.", cause, "being " if replace else "not ")
-        if connected:
-            ray.kill(actor.handle)
-        if replace:
+        replaced = self._session.connected and self._replace(actor)
+        logger.warning("Lost a worker (%s). It is %sreplaced.", cause, "being " if replaced else "not ")
+
+    def _replace(self, actor: ActorState) -> bool:
+        ray.kill(actor.handle)
+        if again := actor.restarts < self._settings.worker_restarts:
             self._hire(actor.place, actor.restarts + 1)
+        return again

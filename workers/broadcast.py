@@ -6,6 +6,7 @@ piece's bytes, so the pieces that are new in a version share one parcel in the o
 
 import pickle
 import time
+import uuid
 from collections.abc import Callable, Container, Iterator
 from dataclasses import dataclass, field
 from itertools import count
@@ -25,8 +26,8 @@ Parcel = dict[int, bytes]
 Layout = dict[str, tuple[int, ...]]
 """The keys of each part's pieces: the part itself, or a `Growing` part's class, base and additions."""
 
-Manifest = tuple[int, Layout, dict[int, Any]]
-"""A version, its layout and the ref of each piece's parcel: all that a blank actor needs."""
+Manifest = tuple[int, Layout, dict[int, Any], str]
+"""A version, its layout, the ref of each piece's parcel and its publisher: all that a blank actor needs."""
 
 
 def _pieces(part: Any) -> tuple[Any, ...]:
@@ -48,13 +49,14 @@ class PublishedSnapshot:
     """A snapshot as it was when a job was handed in. Its pieces stay in the store while it is held."""
 
     version: int = 0
+    publisher: str = ""
     layout: Layout = field(default_factory=dict)
     values: dict[int, Any] = field(default_factory=dict)
     refs: dict[int, Any] = field(default_factory=dict)
 
     @property
     def manifest(self) -> Manifest:
-        return self.version, self.layout, self.refs
+        return self.version, self.layout, self.refs, self.publisher
 
     def snapshot(self) -> Snapshot:
         """What an actor would make of it, for a job that has to run in the driver."""
@@ -68,7 +70,7 @@ class Publisher:
     def __init__(self, meter: Meter, shipped: Container[str]) -> None:
         self._meter = meter
         self._shipped = shipped
-        self._keys = count()
+        self._keys, self._name = count(), uuid.uuid4().hex
         self._latest = PublishedSnapshot()
 
     def publish(self, snapshot: Snapshot, put: Callable[[Parcel], Any]) -> PublishedSnapshot:
@@ -76,7 +78,7 @@ class Publisher:
         start = time.perf_counter()
         # Holding the values keeps their ids from being reused.
         keys = {id(value): key for key, value in self._latest.values.items()}
-        published = PublishedSnapshot(snapshot.version)
+        published = PublishedSnapshot(snapshot.version, self._name)
         new: Parcel = {}
         for name, part in snapshot.parts.items():
             pieces = _pieces(part)
@@ -110,7 +112,7 @@ class Subscriber:
         self._parts: dict[tuple[int, ...], Any] = {}
 
     def receive(self, manifest: Manifest) -> Snapshot:
-        version, layout, refs = manifest
+        version, layout, refs, _ = manifest
         self._pieces = {key: piece for key, piece in self._pieces.items() if key in refs}
         if missing := {key: ref for key, ref in refs.items() if key not in self._pieces}:
             for parcel in ray.get(list(set(missing.values()))):

@@ -37,20 +37,19 @@ JOB_FIX = "keep simulators and open files in the model, or list the module in th
 class RayPool(WorkerPool):
     """Hands each job to the next free actor. Queued jobs move on whenever the pool is called."""
 
-    def __init__(self, model: Any, settings: WorkerSettings, source: ModelSource | None = None) -> None:
-        super().__init__()
-        self._model = model
-        self._unbuilt_source = source if model is None else None
-        self._timeout = settings.worker_timeout
-        self._mapped: deque[Task] = deque()
-        self._submitted: deque[Task] = deque()
-        self._alone = False
-
+    def __init__(
+        self,
+        model: Any,
+        settings: WorkerSettings,
+        source: ModelSource | None = None,
+        names: Sequence[str] = (),
+    ) -> None:
+        """Given `names`, the actors are for a `BorrowedPool`."""
         # Whatever can be refused without Ray is refused before the seconds that Ray takes to start.
         archive = FileArchive.gather(settings.ship) if settings.ship else None
-        self._shipped = frozenset(archive.modules if archive else ())
+        self._prepare_to_run(model, settings, frozenset(archive.modules if archive else ()))
+        self._unbuilt_source: ModelSource | None = source if model is None else None
         packed = self._pack_model(model, source)
-        self._publisher = Publisher(self.meter, self._shipped)
 
         with ExitStack() as teardown:
             self._session = acquire_ray(settings.workers, settings.address, settings.cluster_wait)
@@ -59,9 +58,18 @@ class RayPool(WorkerPool):
             self._group = ActorGroup(self._session, settings, self.meter, self._accept, self._requeue)
             teardown.callback(self._group.dismiss)
             self._environment = DriverEnvironment.capture(archive, self._session.private)
-            self._group.start((self._environment, packed, source is not None))
+            self._group.start((self._environment, packed, source is not None), names)
             self._teardown = teardown.pop_all()
         self.meter.wait_seconds = 0.0
+
+    def _prepare_to_run(self, model: Any, settings: WorkerSettings, shipped: frozenset[str]) -> None:
+        super().__init__()
+        self._model, self._timeout, self._shipped = model, settings.worker_timeout, shipped
+        self._unbuilt_source = None
+        self._mapped: deque[Task] = deque()
+        self._submitted: deque[Task] = deque()
+        self._alone = False
+        self._publisher = Publisher(self.meter, shipped)
 
     def _pack_model(self, model: Any, source: ModelSource | None) -> bytes:
         if source is None:

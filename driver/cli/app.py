@@ -20,6 +20,7 @@ _OBJECTS_PER_COLLECTION = 50_000
 _COMMANDS = {
     "run": "running:run",
     "resume": "running:resume_run",
+    "fleet": "running:fleet",
     "compare": "running:compare",
     "check": "running:check",
     "train": "training:train",

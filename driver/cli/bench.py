@@ -126,18 +126,28 @@ def bench_scaling(
     agent: Annotated[
         str | None, typer.Option(help="As for run. Default: memory for the run, else cmaxpp.")
     ] = None,
+    robots: Annotated[
+        bool, typer.Option("--robots", help="Measure a fleet in place of workers. Default world: rover.")
+    ] = False,
     config: Config = None,
     option: Options = None,
     out: Annotated[Path | None, typer.Option(help="A folder for scaling.json and scaling.png.")] = None,
     as_json: Json = False,
     **flags: Any,
 ) -> None:
-    """What more workers gain, for lookahead alone and for the whole learning loop."""
+    """What more workers gain, for lookahead alone and for the whole learning loop; or more robots."""
     from raycmax.driver.bench.scaling import measure
     from raycmax.driver.bench.scaling_display import tables_of
-    from raycmax.driver.experiment import parse_options
+    from raycmax.driver.experiment import describe, parse_options
 
     flags |= {"workers": workers, "agent": agent, "options": parse_options(option or [])}
+    if robots:
+        from raycmax.driver.bench import fleet
+
+        if workers or out:
+            raise InputError("with robots, neither workers nor out applies")
+        _show(fleet.measure(describe(world or "rover", given(flags), config)), as_json)
+        return
     with redirect_stdout(sys.stderr):
         report = measure(world, given(flags), config, out)
     print(tables_of(report), file=sys.stderr if as_json else sys.stdout)

@@ -1,6 +1,6 @@
 """A run on the terminal: a progress bar, a line for each repetition, and a summary."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, Self
 
 from rich.console import Console
@@ -19,9 +19,46 @@ def console() -> Console:
     return Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
 
 
-class TerminalWatcher(Watcher):
+class RobotWatcher(Watcher):
+    """A line for each repetition, or for each step, behind the robot's name."""
+
+    def __init__(self, verbose: bool, name: str = "") -> None:
+        self.verbose, self.console, self.prefix = verbose, console(), name and f"{name}, "
+        self.steps = 0
+
+    def step(self, record: StepRecord) -> None:
+        self.steps += 1
+        if self.verbose:
+            verdict = (
+                "discrepancy: blocked"
+                if record.blocked
+                else "discrepancy"
+                if record.discrepancy
+                else "as predicted"
+            )
+            taken = record.action
+            named = f"control {_point(taken)}" if isinstance(taken, list) else f"action {taken}"
+            self.console.print(
+                f"  {self.prefix}step {self.steps}: {named} by {record.search}, "
+                f"f {_number(record.value)}, h {_number(record.heuristic)}, "
+                f"predicted {_point(record.predicted)}, real {_point(record.next_state)}, "
+                f"{verdict}{', collision' * bool(record.collision)}"
+            )
+
+    def repetition(self, index: int, repetition: Repetition) -> None:
+        self.steps = 0
+        collisions = "-" if repetition.collisions is None else repetition.collisions
+        self.console.print(
+            f"{self.prefix}repetition {index + 1:>3}: {repetition.outcome:<10} {repetition.steps:>5} steps, "
+            f"cost {repetition.cost:>8.2f}, {repetition.discrepancies:>3} discrepancies, "
+            f"{collisions:>2} collisions, {repetition.seconds:.1f} s",
+            style=None if repetition.outcome == "goal" else "red",
+        )
+
+
+class TerminalWatcher(RobotWatcher):
     def __init__(self, verbose: bool) -> None:
-        self.verbose, self.console = verbose, console()
+        super().__init__(verbose)
         self.bar = Progress(
             TextColumn("repetition"),
             MofNCompleteColumn(),
@@ -34,7 +71,6 @@ class TerminalWatcher(Watcher):
             disable=not self.console.is_terminal,
         )
         self.task = self.bar.add_task("run", total=None, steps=0)
-        self.steps = 0
 
     def __enter__(self) -> Self:
         if not self.bar.disable:
@@ -49,35 +85,12 @@ class TerminalWatcher(Watcher):
         self.bar.update(self.task, completed=done, total=repetitions)
 
     def step(self, record: StepRecord) -> None:
-        self.steps += 1
+        super().step(record)
         self.bar.update(self.task, steps=self.steps)
-        if self.verbose:
-            verdict = (
-                "discrepancy: blocked"
-                if record.blocked
-                else "discrepancy"
-                if record.discrepancy
-                else "as predicted"
-            )
-            taken = record.action
-            named = f"control {_point(taken)}" if isinstance(taken, list) else f"action {taken}"
-            self.console.print(
-                f"  step {self.steps}: {named} by {record.search}, "
-                f"f {_number(record.value)}, h {_number(record.heuristic)}, "
-                f"predicted {_point(record.predicted)}, real {_point(record.next_state)}, "
-                f"{verdict}{', collision' * bool(record.collision)}"
-            )
 
     def repetition(self, index: int, repetition: Repetition) -> None:
-        self.steps = 0
         self.bar.update(self.task, completed=index + 1, steps=0)
-        collisions = "-" if repetition.collisions is None else repetition.collisions
-        self.console.print(
-            f"repetition {index + 1:>3}: {repetition.outcome:<10} {repetition.steps:>5} steps, "
-            f"cost {repetition.cost:>8.2f}, {repetition.discrepancies:>3} discrepancies, "
-            f"{collisions:>2} collisions, {repetition.seconds:.1f} s",
-            style=None if repetition.outcome == "goal" else "red",
-        )
+        super().repetition(index, repetition)
 
 
 def summary(result: RunResult) -> str:
@@ -100,6 +113,21 @@ def summary(result: RunResult) -> str:
                 optimum += f"; together they cost {sum(costs) / sum(optima):.2f} times that"
             lines.append(f"The real optimum {optimum}.")
     return "\n".join([*lines, *_work_done(result)])
+
+
+def fleet_summary(results: Mapping[str, RunResult]) -> str:
+    lines = [f"{name}: {' '.join(summary(result).splitlines()[:3])}" for name, result in results.items()]
+    trips = [done for result in results.values() for done in result.repetitions]
+    arrived, collisions = (
+        sum(done.outcome == "goal" for done in trips),
+        sum(done.collisions or 0 for done in trips),
+    )
+    return "\n".join(
+        [
+            *lines,
+            f"Together: {arrived} of {len(trips)} repetitions reached the goal; collisions: {collisions}.",
+        ]
+    )
 
 
 def _work_done(result: RunResult) -> Iterator[str]:

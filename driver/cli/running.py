@@ -1,10 +1,12 @@
-"""`run`, `resume`, `compare` and `check`."""
+"""`run`, `resume`, `fleet`, `compare` and `check`."""
 
 import json
 import sys
+import time
 from contextlib import redirect_stdout
+from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, NoReturn
 
 import typer
 
@@ -52,18 +54,36 @@ def run(
         Path | None, typer.Option(help="Begin with what a saved agent or run knows.")
     ] = None,
     model_changed: ModelChanged = False,
+    robots: Annotated[
+        int | None, typer.Option(min=1, max=1000, help="A fleet of so many copies, which learn together.")
+    ] = None,
+    own_pace: Annotated[
+        bool, typer.Option("--own-pace", help="Give each of them a process, in place of turns.")
+    ] = False,
     verbose: Verbose = False,
     as_json: Json = False,
     help_all: HelpAll = False,
     **flags: Any,
 ) -> None:
     """Repeat a world's task, and learn from each attempt."""
-    from raycmax.driver.cli.progress import TerminalWatcher
+    from raycmax.driver.cli.progress import RobotWatcher, TerminalWatcher
     from raycmax.driver.experiment import describe, parse_options
     from raycmax.driver.runs import Storage, run_experiment
 
     flags |= {"agent": agent, "options": parse_options(option or [])}
     experiment = describe(world, given(flags), config)
+    if robots:
+        from raycmax.driver.fleet.runs import Crew, run_fleet
+
+        if start_from or model_changed:
+            raise InputError("a fleet takes neither start_from nor model_changed; resume goes on with one")
+        with redirect_stdout(sys.stderr):
+            results = run_fleet(
+                experiment, Crew(robots, own_pace), out, resume, partial(RobotWatcher, verbose)
+            )
+        _conclude_fleet(results, as_json)
+    if own_pace:
+        raise InputError("own_pace needs robots, the size of the fleet")
     with redirect_stdout(sys.stderr), TerminalWatcher(verbose) as watcher:
         result = run_experiment(experiment, Storage(out, resume, start_from, model_changed), watcher)
     _conclude(result, as_json)
@@ -83,10 +103,18 @@ def resume_run(
     **flags: Any,
 ) -> None:
     """Continue a run or a training that was stopped, or make a finished one longer."""
-    from raycmax.driver.cli.progress import TerminalWatcher, print_progress
+    from raycmax.driver.cli.progress import RobotWatcher, TerminalWatcher, print_progress
     from raycmax.driver.runs import resume
-    from raycmax.driver.storage.run_folder import holds_training
+    from raycmax.driver.storage.run_folder import holds_fleet, holds_training
 
+    if holds_fleet(folder):
+        from raycmax.driver.fleet.runs import resume_fleet
+
+        if steps is not None or model_changed:
+            raise InputError("a fleet takes neither steps nor model_changed")
+        with redirect_stdout(sys.stderr):
+            results = resume_fleet(folder, given(flags), partial(RobotWatcher, verbose), trust or ())
+        _conclude_fleet(results, as_json)
     if holds_training(folder):
         from raycmax.driver.training.runs import resume_training
 
@@ -108,6 +136,39 @@ def _conclude(result: "RunResult", as_json: bool) -> None:
     if as_json:
         print(json.dumps(result.to_json()))
     raise typer.Exit(0 if result.succeeded else FAILED)
+
+
+def _conclude_fleet(results: "dict[str, RunResult]", as_json: bool) -> NoReturn:
+    from raycmax.driver.cli.progress import fleet_summary
+
+    print(fleet_summary(results), file=sys.stderr if as_json else sys.stdout)
+    if as_json:
+        print(json.dumps({"robots": {name: result.to_json() for name, result in results.items()}}))
+    raise typer.Exit(0 if all(result.succeeded for result in results.values()) else FAILED)
+
+
+@with_brief_help(Brief(("values", "expansions", "workers", "address", "seed"), WORLD_OPTIONS, _HINT))
+@with_flags({title: flags for title, flags in RUN_FLAGS.items() if flags is not LoopSettings}, AGENT_DEFAULTS)
+def fleet(
+    world: World,
+    name: Annotated[str, typer.Option(help="By which robots join it.")],
+    out: Annotated[Path, typer.Option(help="The learner's folder. A fleet that is there goes on.")],
+    agent: Annotated[str | None, typer.Option(help="As for run.")] = None,
+    config: Config = None,
+    option: Options = None,
+    help_all: HelpAll = False,
+    **flags: Any,
+) -> None:
+    """Serve a fleet's learner and its workers until Ctrl-C. Robots come by raycmax.Fleet.join."""
+    from raycmax.driver.experiment import describe, parse_options
+    from raycmax.driver.fleet.runs import served
+
+    address = flags.pop("address", None)  # it needs no workers here
+    flags |= {"agent": agent, "options": parse_options(option or [])}
+    with served(describe(world, given(flags), config), name, address, out):
+        print(f"The fleet {name!r} is ready, in {out}.", flush=True)
+        while True:
+            time.sleep(3600)
 
 
 @with_brief_help(Brief(_COMMON, WORLD_OPTIONS, _HINT))

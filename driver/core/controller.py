@@ -2,6 +2,7 @@
 
 import math
 import time
+from collections.abc import Sequence
 from concurrent.futures import Future
 from contextlib import ExitStack
 from dataclasses import replace
@@ -214,7 +215,7 @@ class Controller:
             )
         if goal is not None:
             self._pursue(self.locate(measured), goal)
-        rest = cost, measured_next, self.goal, terminated, self.trip, self.learner.log.next_index(0)
+        rest = cost, measured_next, self.goal, terminated, self.trip, self.learner.log.made + 1
         if isinstance(action, np.ndarray):
             return compare_control(self.model, self.learner.belief, measured, action, *rest)
         return self.localiser.step(self.model, measured, action, *rest)
@@ -354,6 +355,14 @@ class Controller:
             self._call_off_work()
             self.strategy.forget(self.context)
         return dropped
+
+    def withdraw(self, gone: Bools, robots: Sequence[int]) -> None:
+        """As `Learner.withdraw`. The trip and its accounts go on."""
+        self._fit_under_way = None
+        self._fitting.cancel()
+        self.trainer.cancel()
+        self.learner.withdraw(gone, robots)
+        self.context.outdate_searches()
 
     def follow_new_model(self, in_use: bool) -> None:
         """The model has changed, while the agent was `in_use` or since it was saved."""

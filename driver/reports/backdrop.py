@@ -58,7 +58,7 @@ def draw_backdrop(panel: Axes, view: View, window: Floats) -> None:
     panel.grid(visible=False)
     panel.spines[:].set_visible(True)
     if view.shows_map:
-        _draw_map(panel, scenery, window)
+        draw_map(panel, scenery, window)
     for box in view.boxes:
         left, right = window[:, 0] if view.across == TIME else box[:, view.across]
         bottom, top = box[:, view.up]
@@ -85,7 +85,7 @@ def map_part(
     return shades, (int(left), int(right), int(bottom), int(top))
 
 
-def _draw_map(panel: Axes, scenery: Scenery, window: Floats) -> None:
+def draw_map(panel: Axes, scenery: Scenery, window: Floats) -> None:
     panel.set_facecolor(style.FAINT)  # beyond the map's edge
     if not (part := map_part(scenery, window, _MOST_PIXELS)):
         return

@@ -5,6 +5,7 @@ import hashlib
 import os
 from collections.abc import Iterable, Sequence
 from importlib import resources
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -15,11 +16,12 @@ from matplotlib.figure import Figure
 from raycmax.common.errors import InputError, StorageError
 from raycmax.common.files import replacing
 from raycmax.common.text import StrPath
-from raycmax.driver.reports import charts, kept_out, largest, learned, routes, style, tables, training
+from raycmax.driver.reports import charts, fleet, kept_out, largest, learned, routes, style, tables, training
 from raycmax.driver.reports.logged_run import Header, LoggedRun
 from raycmax.driver.reports.replay import replay_of
 from raycmax.driver.reports.view import views_of
-from raycmax.driver.storage.run_folder import holds_training
+from raycmax.driver.storage.findings import read_findings
+from raycmax.driver.storage.run_folder import folder_of, holds_fleet, holds_run, holds_training
 
 PAGE = "report.html"
 _SCRIPTS = ("replay_data.js", "replay_pens.js", "replay_stage.js", "replay_player.js")
@@ -28,7 +30,7 @@ _Page = tuple[str, Iterable[tuple[str, Figure]], dict[str, Any]]
 
 
 def report(dirs: StrPath | Iterable[StrPath], out: StrPath | None = None) -> Path:
-    """Write a self-contained page about one run or training, or about several, and return its path.
+    """Write a self-contained page about a fleet, or about runs or trainings, and return its path.
 
     Args:
         dirs: Run folders. They are only read, and their runs may still be going on.
@@ -39,7 +41,12 @@ def report(dirs: StrPath | Iterable[StrPath], out: StrPath | None = None) -> Pat
     if not folders:
         raise InputError("a report needs at least one run folder")
     names = tables.names_of(folders)
-    template, figures, content = (_of_trainings if holds_training(folders[0]) else _of_runs)(folders, names)
+    if len(folders) == 1 and holds_fleet(folders[0]):
+        template, figures, content = _of_fleet(folders[0], names[0])
+    else:
+        template, figures, content = (_of_trainings if holds_training(folders[0]) else _of_runs)(
+            folders, names
+        )
     images = {name: style.png(figure) for name, figure in figures}
     page = _render(template, images, content).encode(errors="backslashreplace")  # a path need not be UTF-8
     target = folders[0] if out is None else Path(out)
@@ -88,6 +95,16 @@ def _of_runs(folders: Sequence[Path], names: Sequence[str]) -> _Page:
         figures_of(runs, names),
         content | _common([run.header for run in runs], names, sections),
     )
+
+
+def _of_fleet(folder: Path, name: str) -> _Page:
+    found = read_findings(folder)
+    here = [robot for robot in found.robots if holds_run(folder_of(folder, robot))][: fleet.MOST_ROBOTS]
+    _, figures, content = _of_runs([folder_of(folder, robot) for robot in here], here)
+    own = {"fleet": name, "robots": fleet.robot_rows(found), "findings": fleet.finding_rows(found)}
+    figure = fleet.findings_figure(folder, found)
+    figures = chain([("findings.png", figure)] if figure else [], figures)
+    return "fleet.html", figures, content | own | {"found": len(found.marks)}
 
 
 def _script() -> dict[str, str]:

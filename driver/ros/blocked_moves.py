@@ -10,9 +10,11 @@ from scipy.spatial import cKDTree
 
 from raycmax.common.arrays import Bools, Floats
 from raycmax.driver.records import Repetition, StepRecord
+from raycmax.driver.step_records import UNDECIDED
+from raycmax.driver.storage.findings import read_findings
 from raycmax.driver.storage.journal import read_journal
 from raycmax.driver.storage.picture_file import read_picture
-from raycmax.driver.storage.run_folder import REPETITIONS, holds_run, read_header, read_steps
+from raycmax.driver.storage.run_folder import REPETITIONS, holds_fleet, holds_run, read_header, read_steps
 from raycmax.planner.model.raster import Raster
 from raycmax.planner.outcomes.falls import FALLS
 
@@ -35,7 +37,7 @@ class Stops:
 
 def read_stops(folder: Path, raster: Raster, free: Bools, sensed: Floats) -> Stops:
     """`free` (H, W) are the model's open cells, laid out by `raster`. A place entered later is open again."""
-    steps = list(_steps_with_inherited(folder, set()))
+    steps = list(_common_steps(folder) if holds_fleet(folder) else _steps_with_inherited(folder, set()))
     places = np.array([_places(step) for step in steps], float).reshape(-1, 3, 2)
     known = read_picture(folder).contacts
     touched = {tuple(contact) for contact in known[:, :2].round(9)} if known.shape[1] > 1 else set()
@@ -83,6 +85,30 @@ def _steps_with_inherited(folder: Path, seen: set[Path]) -> Iterator[StepRecord]
     for step in read_steps(folder):
         fell = step.terminated and step.repetition in lost if step.fell is None else step.fell
         yield replace(step, fell=fell and not step.succeeded)
+
+
+def _common_steps(folder: Path) -> Iterator[StepRecord]:
+    """Only those that the fleet has passed on, so that a mask has no robot in it and no disputed obstacle."""
+    for row in read_findings(folder).steps:
+        start, end, meant = row["places"].tolist()
+        yield StepRecord(
+            repetition=0,
+            state=start,
+            action=0,
+            cost=float(row["cost"]),
+            next_state=end,
+            goal=None,
+            terminated=bool(row["terminated"]),
+            predicted=meant,
+            predicted_cost=float(row["model_cost"]) if row["model_cost"] < np.inf else None,
+            discrepancy=bool(row["misplaced"]),
+            blocked=False,
+            expansions=0,
+            losses={},
+            collision=bool(row["contact"]),
+            fell=bool(row["fell"] and row["verdict"] != 1),
+            **UNDECIDED,
+        )
 
 
 def _places(step: StepRecord) -> list[list[float]]:

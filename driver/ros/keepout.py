@@ -33,7 +33,7 @@ def export_keepout(
     """Write a .yaml file and a .pgm image beside it, and return the number of pixels that are kept out.
 
     Args:
-        run: A run's folder.
+        run: A run's folder, or a fleet's.
         map: The ROS map that the mask is to fit. By default the run's.
         grow: Metres by which the obstacles are grown. By default, as far as keeps the run's robot off them.
         wall_margin: Sensed points within this many metres of the map's walls are taken for those walls.
@@ -57,7 +57,10 @@ def export_keepout(
 
 def _floor_for(folder: Path, map: StrPath | None) -> Floor:
     """The map's file comes first, since a model may have been told to take unknown space for free."""
-    named, drawn = read_header(folder).get("map") or options_of(folder).get("map"), read_floor(folder)
+    named, drawn = (
+        read_header(folder, fleet=True).get("map") or options_of(folder).get("map"),
+        read_floor(folder),
+    )
     own = drawn or cells_of(folder)
     if map is None and isinstance(named, str) and Path(named).suffix.lower() in (".yaml", ".yml"):
         map = named

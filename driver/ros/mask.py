@@ -10,8 +10,9 @@ import numpy as np
 from raycmax.common.arrays import Bools, Floats
 from raycmax.common.text import file_error
 from raycmax.driver.ros.blocked_moves import CONTACT_RADIUS, read_stops
+from raycmax.driver.storage.findings import read_findings
 from raycmax.driver.storage.floor_file import Floor
-from raycmax.driver.storage.run_folder import read_header
+from raycmax.driver.storage.run_folder import holds_fleet, read_header
 from raycmax.driver.storage.scenery_file import read_scenery
 from raycmax.driver.storage.sensings import blocked_points
 from raycmax.planner.model.raster import Raster
@@ -33,7 +34,8 @@ class Mask:
 
 def mask_of(folder: Path, floor: Floor, grow: float | None = None, wall_margin: float = WALL_MARGIN) -> Mask:
     """Without `grow`, sensed points are grown by the robot. A stopped move is one of its centre already."""
-    if (sensed := blocked_points(folder)).shape[1] != 2:
+    sensed = read_findings(folder).points if holds_fleet(folder) else blocked_points(folder)
+    if sensed.shape[1] != 2:
         raise file_error(folder, None, "its sensed points do not lie in a plane")
     pixels, cells = floor.pixels, cells_of(folder) or floor
     stops = read_stops(folder, cells.pixels, ~(cells.walls | cells.unknown), sensed)
@@ -60,7 +62,7 @@ def cells_of(folder: Path) -> Floor | None:
 
 def options_of(folder: Path) -> dict[str, Any]:
     """Those of the run's world."""
-    return dict(read_header(folder).get("experiment", {}).get("options", {}))
+    return dict(read_header(folder, fleet=True).get("experiment", {}).get("options", {}))
 
 
 def _radius_in(options: dict[str, Any]) -> float:

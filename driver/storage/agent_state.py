@@ -26,7 +26,11 @@ def capture(controller: Controller) -> State:
     pairs = learner.experience
     core = {
         "log": learner.log.state_dict(),
-        "outcomes": {"states_repeat": learner.states_repeat, "noise_shares": learner.evidence.noise_shares},
+        "outcomes": {
+            "states_repeat": learner.states_repeat,
+            "noise_shares": learner.evidence.noise_shares,
+            "lessons": learner.evidence.lessons,
+        },
         "pairs": {"rows": pairs.pairs.rows, "repeats": pairs.repeats, "contradictions": pairs.contradictions},
         "belief": {"version": learner.version, "reliefs": learner.reliefs, "sensings": learner.sensings},
         "values": learner.values.state_dict(),
@@ -76,6 +80,7 @@ def restore(controller: Controller, core: State) -> None:
     learner.experience.restore(learner.log.count, **core["pairs"])
     learner.follow(controller.model, controller.scaling.frame)
     learner.evidence.noise_shares = core["outcomes"]["noise_shares"]
+    learner.evidence.lessons = core["outcomes"].get("lessons", {})
     learner.start_fitting(core["outcomes"]["states_repeat"])
     learner.values.load_state_dict(core["values"])
     controller.trip, context.repetition, context.successes = (

@@ -60,9 +60,9 @@ class Ledger:
                     self.recorder.frame(index, record.repetition, self.moment)
                 self.recorder.step(index, record)
 
-    def log_sensing(self, blocked: Array, free: Array) -> None:
+    def log_sensing(self, blocked: Array, free: Array, seen: bool = True) -> None:
         if self.recorder:
-            record = Sensing(self.steps, len(self.repetitions), blocked.tolist(), free.tolist())
+            record = Sensing(self.steps, len(self.repetitions), blocked.tolist(), free.tolist(), seen)
             self.recorder.folder.sensed.append(record)
 
     @contextmanager

@@ -3,6 +3,7 @@
 import logging
 import time
 from collections.abc import Callable, Mapping
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -47,11 +48,7 @@ class Recorder:
     def describe_model(self, model: Any) -> None:
         workspace = Members.of(model).workspace
         self._workspace = workspace if callable(workspace) else None
-        write_floor(self.folder.path, Floor.of_model(model))
-        if scenery := _scenery_of(model):
-            write_scenery(self.folder.path, scenery, in_workspace=self._workspace is not None)
-        else:  # the model of a resumed run may have had one before it was edited
-            (self.folder.path / SCENERY).unlink(missing_ok=True)
+        write_map(self.folder.path, model)
 
     def workspace(self, states: Array) -> list[Point] | None:
         """(B, D) -> B positions, if the model gives them."""
@@ -114,6 +111,15 @@ class Recorder:
         if self._board is not None:
             self._board.close()
         self.folder.close()
+
+
+def write_map(folder: Path, model: Any) -> None:
+    """What reports and masks draw on."""
+    write_floor(folder, Floor.of_model(model))
+    if scenery := _scenery_of(model):
+        write_scenery(folder, scenery, in_workspace=callable(Members.of(model).workspace))
+    else:  # the model of a resumed run may have had one before it was edited
+        (folder / SCENERY).unlink(missing_ok=True)
 
 
 def _scenery_of(model: Any) -> Scenery | None:

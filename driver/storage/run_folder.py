@@ -9,6 +9,7 @@ from functools import cache
 from importlib import metadata
 from pathlib import Path
 from typing import Any
+from urllib.parse import quote
 
 from raycmax.common.errors import InputError
 from raycmax.common.files import cannot_write, write_json
@@ -23,11 +24,15 @@ from raycmax.driver.storage.picture_file import PICTURE
 from raycmax.driver.storage.replay_file import REPLAY
 from raycmax.driver.storage.scenery_file import SCENERY
 from raycmax.driver.storage.sensings import SENSED
+from raycmax.learner.fleet.store import STORE
 
 HEADER, STEPS, REPETITIONS, CHECKPOINT = "run.json", "steps.jsonl", "repetitions.jsonl", "checkpoint.npz"
 PROGRESS, RESULT = "progress.jsonl", "result.json"
 """Of a policy learner's training."""
+ROBOTS = "robots"
+"""Of a fleet's folder."""
 _OWN_FILES = (
+    STORE,
     HEADER,
     STEPS,
     REPETITIONS,
@@ -58,8 +63,20 @@ def holds_training(path: Path) -> bool:
     return "training" in read_header(path, training=None)
 
 
-def read_header(folder: Path, training: bool | None = False) -> dict[str, Any]:
-    """`training` says whether a policy learner's folder is wanted or a planner's. None takes either."""
+def holds_fleet(path: Path) -> bool:
+    return holds_run(path) and "fleet" in read_header(path, training=None, fleet=True)
+
+
+def folder_of(fleet: Path, robot: str) -> Path:
+    """No name leads out of the fleet's folder."""
+    return fleet / ROBOTS / quote(robot, safe="").replace(".", "%2E")
+
+
+def read_header(folder: Path, training: bool | None = False, fleet: bool = False) -> dict[str, Any]:
+    """`training` says whether a policy learner's folder is wanted or a planner's. None takes either.
+
+    With `fleet`, a whole fleet's will do too.
+    """
     if not holds_run(folder):
         cause = f"it has no {HEADER}" if folder.is_dir() else "there is no such folder"
         raise file_error(folder, None, f"not a run folder: {cause}")
@@ -70,6 +87,8 @@ def read_header(folder: Path, training: bool | None = False) -> dict[str, Any]:
         raise file_error(path, error.lineno, f"it is damaged ({error.msg})") from None
     check_format(path, header)
     update_names(header)
+    if "fleet" in header and not fleet:
+        raise file_error(folder, None, f"it holds a fleet, whose robots' own runs are in {ROBOTS}/")
     if training is not None and training != ("training" in header):
         kinds = "a planner's run", "a learner's training"
         raise file_error(folder, None, f"it holds {kinds[not training]}, not {kinds[training]}")
@@ -77,7 +96,11 @@ def read_header(folder: Path, training: bool | None = False) -> dict[str, Any]:
         {"agent": str, "settings": dict} if "fingerprint" in header else {"experiment": dict}
     )
     needed |= {"fingerprint": dict} if "training" in header else {}
-    needed |= {name: kind for name, kind in (("loop", dict), ("first_action", int)) if name in header}
+    needed |= {
+        name: kind
+        for name, kind in (("loop", dict), ("first_action", int), ("fleet", dict), ("life", str))
+        if name in header
+    }
     for name, kind in needed.items():
         if not isinstance(header.get(name), kind):
             fault = "cannot be read" if name in header else "is missing"
@@ -110,14 +133,16 @@ def read_steps(folder: Path) -> Iterator[StepRecord]:
 class RunFolder:
     """Held by one process at a time."""
 
-    def __init__(self, path: Path, new: bool, training: bool = False) -> None:
+    def __init__(self, path: Path, new: bool, training: bool = False, fleet: bool = False) -> None:
         self.path = path.resolve()
         self.steps, self.repetitions = Journal(self.path / STEPS), Journal(self.path / REPETITIONS)
         self.progress = Journal(self.path / PROGRESS)
         self.sensed, self.replay = Journal(self.path / SENSED), Journal(self.path / REPLAY)
         """Made by their first records."""
-        self._journals = (self.progress,) if training else (self.steps, self.repetitions)
-        self.header: dict[str, Any] = {} if new else read_header(path, training)
+        self._journals = (self.progress,) if training else () if fleet else (self.steps, self.repetitions)
+        self.header: dict[str, Any] = {} if new else read_header(path, training, fleet)
+        if fleet and not (new or "fleet" in self.header):
+            raise file_error(path, None, "it holds one robot's run, not a fleet; choose another folder")
         if path.exists() and not path.is_dir():
             raise file_error(path, None, "this is a file, so it cannot be a run's folder")
         self._lock = lock_folder(path)

@@ -22,6 +22,8 @@ class Sensing:
     """Points that were not known to be."""
     free: list[list[float]]
     """Those of earlier records' `blocked` that were now seen free, or forgotten."""
+    seen: bool = True
+    """False if no sensor of this robot said so, but its fleet or `forget`."""
 
 
 def read_sensings(folder: Path) -> Iterator[Sensing]:

@@ -1,11 +1,14 @@
-"""Slow turns, on which the model is taken to be right until the robot has tried their like.
+"""Steps that stand in for the robot's own until it has tried their like: other robots', and slow turns.
 
-A robot that has only understeered at speed would otherwise conclude that it cannot take a hairpin at all.
+On slow turns the model is taken to be right. A robot that has only understeered at speed would otherwise
+conclude that it cannot take a hairpin at all.
 """
 
+from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 import numpy as np
+from scipy.spatial.distance import cdist
 
 from raycmax.common.arrays import Array
 from raycmax.planner.model.checked_model import CheckedModel
@@ -27,12 +30,17 @@ ANCHORS = _Constants()
 
 class Anchors(NamedTuple):
     inputs: Array
+    errors: Array
     manners: Array
 
-    def untried(self, tried: Array) -> Array:
-        """(N, F) the inputs of those that are far from all these manners (M, Z)."""
-        gaps = np.linalg.norm(self.manners[:, None] - tried, axis=2).min(axis=1, initial=np.inf)
-        return np.asarray(self.inputs[gaps > ANCHORS.untried])
+    def joined(self, others: Iterable[Mapping[str, Array]]) -> "Anchors":
+        parts = zip(self, *(Anchors(**each) for each in others), strict=True)
+        return Anchors(*map(np.concatenate, parts))
+
+    def untried(self, tried: Array) -> "Anchors":
+        """Those that are far from all these manners (M, Z)."""
+        far = cdist(self.manners, tried).min(axis=1, initial=np.inf) > ANCHORS.untried
+        return Anchors(*(each[far] for each in self))
 
 
 def slow_turns(model: CheckedModel, motion: Motion) -> Anchors:
@@ -47,4 +55,5 @@ def slow_turns(model: CheckedModel, motion: Motion) -> Anchors:
     states, moves = driven.states[-2], body.space.difference(driven.states[-1], driven.states[-2])
     memories = motion.records(states, commands, moves, 0 * moves)[:, None].repeat(len(memory), axis=1)
     kept = (driven.costs[-1] < np.inf) & bool(body.turned)
-    return Anchors(motion.inputs(states, commands, moves, memories)[kept], driven.manners[-1][kept])
+    inputs, errors = motion.inputs(states, commands, moves, memories), np.zeros(moves.shape, np.float32)
+    return Anchors(inputs[kept], errors[kept], driven.manners[-1][kept])

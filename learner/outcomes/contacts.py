@@ -98,6 +98,8 @@ class ContactSearch:
         self.lacks, self.met = np.zeros_like(self.ends), self.ends
         """(N, W) what each move lacks, and where it would have met the cause."""
         self.passages = np.zeros((len(rows), 2), np.int64)
+        self.own = rows["robot"] == 0
+        """Of the others, each one's own robot has told whether it met something."""
         self.touched = np.zeros(len(rows), bool)
         """Steps that lack nothing, although a bumper met something. That may lie to any side."""
 
@@ -106,18 +108,18 @@ class ContactSearch:
         expected = self.workspace(self.model, self.rows["next_state"] - misses[:, :-1] * self.steps)
         self.lacks, made = expected - self.ends, self.ends - self.starts
         self.lacks[self.rows["fell"]] = made[self.rows["fell"]]
-        moving = np.linalg.norm(made, axis=1) > STALLED
+        moving = (np.linalg.norm(made, axis=1) > STALLED) & self.own
         usual = np.median(np.linalg.norm(self.lacks[moving], axis=1)) if moving.sum() > 2 else 0.0
-        doubt = max(self.doubt, OBSTACLES.deviations * usual) + CONTACTS.first_doubt / len(misses)
+        doubt = max(self.doubt, OBSTACLES.deviations * usual) + CONTACTS.first_doubt / max(self.own.sum(), 1)
         short, stopped = cut_short(expected - self.starts, made, links(self.rows), doubt)
         # An obstacle holds the whole robot back. If the rest went on as expected, it has missed its load.
         rest = (self.model.space.difference(self.rows["next_state"], self.rows["state"]) / self.steps)[
             :, self.others
         ]
         went, off = np.linalg.norm(rest, axis=1), np.linalg.norm(misses[:, :-1][:, self.others], axis=1)
-        held = (went < STALLED) | (off > STALLED * went)
+        held = ((went < STALLED) | (off > STALLED * went)) & self.own
         # A bumper leaves no doubt that something was met, but only the poses tell a stop from a graze.
-        bumped = self.rows["bumped"] & ~self.rows["fell"]
+        bumped = (self.rows["bumped"] | (self.rows["contact"] & ~self.own)) & ~self.rows["fell"]
         lacking, halted = _lacking(expected - self.starts, made, 0.0)
         lacking |= bumped & (np.linalg.norm(self.lacks, axis=1) > max(doubt, CONTACTS.least_shortfall))
         self.touched = bumped & ~lacking
@@ -170,6 +172,10 @@ class ContactSearch:
         tries = max(int(known.sum()), round(len(numbers) * np.mean(visits <= began[latest])))
         lifetime = Volatility(len(numbers) - tries, (stopped & ~known).sum(), tries, known.sum()).lifetime
         return trip_starts[-int(lifetime)] if lifetime <= len(trip_starts) else 0
+
+    def chance_on_new_ground(self, known: Obstacles) -> float:
+        """The contacts for each step's worth of it that has been covered."""
+        return min(len(known.contacts) / len(np.unique(np.floor(self.ends), axis=0)), CONTACTS.old_chance)
 
     def obstacles(self, standing: Bools, stopped: Bools, refuted: Bools, fresh: Bools) -> Obstacles | None:
         # The bumper is still pressed as the robot leaves what it has hit, and that is no second obstacle.

@@ -50,7 +50,7 @@ def slips(evidence: Evidence, noisy: bool) -> Closure:
 
 def lattice_falls(evidence: Evidence, noisy: bool) -> LatticeFalls | None:
     """A state is closed until the robot has stood there again, and a pair until it has done otherwise."""
-    if not len(rows := _falls_in(evidence.log.rows)):
+    if not len(rows := _falls_in(evidence.log.everyone)):
         return None
     model, space, pairs = evidence.model, evidence.model.space, evidence.experience.pairs
     starts, ends = rows["matched"].swapaxes(0, 1)

@@ -2,17 +2,24 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import IntEnum
 from typing import Any, ClassVar
 
-from raycmax.common.arrays import Floats, Ints
+import numpy as np
+
+from raycmax.common.arrays import Array, Bools, Floats, Ints
 from raycmax.learner.log import Log
 from raycmax.planner.experience.pairs import Experience
 from raycmax.planner.experience.step import Step
 from raycmax.planner.model.checked_model import CheckedModel
 from raycmax.planner.outcomes.protocol import OutcomeModel
 from raycmax.planner.settings import PlannerSettings
+
+Lesson = dict[str, Array]
+"""What one robot's fit can teach another beyond single steps."""
+BODY, TERRAIN = "body", "terrain"
+"""Their kinds. The first is only for a robot that has yet to learn its own."""
 
 
 class News(IntEnum):
@@ -36,6 +43,11 @@ class Evidence:
     experience: Experience
     noise_shares: Floats | None = None
     """`Noise.shares` so far. Fitted afresh to many steps, they would take a wall's bumps for noise."""
+    lessons: dict[str, dict[str, Lesson]] = field(default_factory=dict)
+    """The latest of a few other robots, by kind and by their numbers."""
+
+    def taught(self, kind: str) -> list[Lesson]:
+        return list(self.lessons.get(kind, {}).values())
 
 
 class Fitter(ABC):
@@ -44,6 +56,8 @@ class Fitter(ABC):
     states_repeat: ClassVar[bool]
     can_wait: ClassVar[bool]
     """Whether a fit that is due may be left until the next decision."""
+    novice: ClassVar[int] = 300
+    """The robot's first steps, in which it leans on the others' bodies."""
 
     def __init__(self, evidence: Evidence) -> None:
         self.evidence = evidence
@@ -66,9 +80,34 @@ class Fitter(ABC):
     def suits(self, step: Step) -> bool:
         return True
 
+    def suited(self, rows: Array) -> Bools:
+        """Which of these logged steps it can use."""
+        return np.ones(len(rows), bool)
+
     @abstractmethod
     def observe(self, step: Step) -> News:
         """Take in the log's latest step."""
+
+    @abstractmethod
+    def hear(self, rows: Array) -> News:
+        """Take in other robots' steps, which the log and the experience hold."""
+
+    def reconsider(self) -> News:
+        """Steps have been withdrawn, or the lessons have changed."""
+        self.changes += 1
+        return News.NONE
+
+    @property
+    def judged(self) -> int:
+        """The number of the last step of which it can say what was the world's doing."""
+        return self.evidence.log.count
+
+    @abstractmethod
+    def without_body(self, rows: Array) -> tuple[Array, Bools]:
+        """The robot's own steps as others should hear them, and which of them say anything of the world."""
+
+    @abstractmethod
+    def lesson(self, kind: str) -> Lesson | None: ...
 
     @abstractmethod
     def end_trip(self) -> News: ...

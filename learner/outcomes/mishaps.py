@@ -7,7 +7,7 @@ from scipy.optimize import nnls
 
 from raycmax.common.arrays import Array, Bools, Floats, Ints
 from raycmax.common.background import pause
-from raycmax.planner.experience.step import STALLED, links
+from raycmax.planner.experience.step import STALLED, links, own_steps
 from raycmax.planner.model.body import Body
 from raycmax.planner.model.checked_model import CheckedModel
 from raycmax.planner.outcomes.control import recall
@@ -62,7 +62,9 @@ def blame(
     met = rows[bad := bad[unforeseen(model, body, rows[bad])]]
     fatal = manners[:0]
     for row in bad[met["fell"]]:
-        fall, memory = rows[row : row + 1], recall(model, motion, rows[: row + 1][-MOTION.recalled :])[-2:-1]
+        fall, past = rows[row : row + 1], rows[: row + 1]
+        past = fall if fall["robot"][0] else own_steps(past)[-MOTION.recalled :]
+        memory = recall(model, motion, past)[-2:-1]
         move = body.in_own_frame(fall["state"], fall["expected_move"])
         fatal = np.vstack([fatal, motion.manners(model.bounds.commands(fall["control"]), move, memory)])
     found, blamed = excesses(manners, fatal)
@@ -117,14 +119,15 @@ def passed(body: Body, rows: Array, clear: Array) -> Bools:
     """Whether any of the `clear` steps has been where each of these ended, in another trip."""
     ends, been = (each["next_state"][:, body.places] / body.unit for each in (rows, clear))
     near = [
-        (np.linalg.norm(been - end, axis=1) < MISHAPS.same) & (clear["trip"] != trip)
-        for end, trip in zip(ends, rows["trip"], strict=True)
+        (np.linalg.norm(been - end, axis=1) < MISHAPS.same) & (clear[["robot", "trip"]] != trip)
+        for end, trip in zip(ends, rows[["robot", "trip"]], strict=True)
     ]
     return np.array([each.any() for each in near], bool)
 
 
 def balked(body: Body, rows: Array, clear: Array) -> Bools:
     """Whether a later trip has come to a halt before the place where each of these steps ended."""
+    clear = own_steps(clear)
     slow = clear[body.speed((clear["next_state"] - clear["state"]) / body.units) < MISHAPS.slow]
     found = np.zeros(len(rows), bool)
     for index, row in enumerate(rows):
@@ -143,7 +146,8 @@ def _telling(met: Array, ways: Floats, made: Floats) -> tuple[Bools, Bools]:
     """
     lengths, telling = np.linalg.norm(ways, axis=1), met["fell"].copy()
     vague = telling.copy()
-    for run in np.split(np.arange(len(met)), np.flatnonzero(links(met) < 0)[1:]):
+    order = np.argsort(met["robot"], kind="stable")
+    for run in np.split(order, np.flatnonzero(links(met)[order] < 0)[1:]):
         faces = ways[:0]
         for row in run[lengths[run] > MISHAPS.least_lack]:
             along = faces @ ways[row]

@@ -45,11 +45,21 @@ def is_noisy(experience: Experience, flickers: int) -> bool:
     return bool(mixed.sum() >= 3 or (experience.pairs["flips"][mixed] >= 3).any())
 
 
-def fit_noise(experience: Experience, shares: Floats | None) -> tuple[Noise, Bools]:
-    """One step of expectation-maximisation. Also returns which pairs (P,) the pooled shares explain."""
+def fit_noise(
+    experience: Experience, shares: Floats | None, others: Floats | None = None
+) -> tuple[Noise, Bools]:
+    """One step of expectation-maximisation. Also returns which pairs (P,) the pooled shares explain.
+
+    The shares lean on those of the `others` (N, A, A + 2).
+    """
     pairs, actions = experience.pairs, experience.space.actions
     shares = 0.7 * np.eye(actions, actions + 2) + 0.3 / (actions + 2) if shares is None else shares
-    counts, typical = _assign(shares, pairs["action"], pairs["weights"], pairs["resembles"])
+    # Another robot tells only of what it does not put down to its own noise.
+    heard = pairs["robot"] != 0
+    counts, typical = _assign(shares, pairs["action"], pairs["weights"] * ~heard[:, None], pairs["resembles"])
+    typical[heard] = pairs["resembles"][heard, pairs["latest"][heard], pairs["action"][heard]]
+    if others is not None:
+        counts += NOISE.pooled_tries * others.mean(axis=0)
     own = (np.trace(counts) + 1) / (counts.sum() + 2)
     counts += NOISE.prior_tries * (own * np.eye(*counts.shape) + (1 - own) / counts.shape[1])
     tries = counts.sum(axis=1)

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from raycmax.common.arrays import Array
+from raycmax.common.arrays import Array, Floats
 from raycmax.planner.model.checked_model import CheckedModel
 from raycmax.planner.outcomes.shifts import Shifts
 
@@ -21,8 +21,11 @@ class _Constants(NamedTuple):
 SHIFT = _Constants()
 
 
-def fit_shifts(model: CheckedModel, pairs: Array) -> Shifts | None:
-    """From rows of a `pair_table`. A shifted state may not exist, so the model needs `is_valid` or `snap`."""
+def fit_shifts(model: CheckedModel, pairs: Array, others: Floats | None = None) -> Shifts | None:
+    """From rows of a `pair_table`. A shifted state may not exist, so the model needs `is_valid` or `snap`.
+
+    Where all of the `others` (N, A, D) err alike, so does this robot, until it has tried.
+    """
     if not (model.tests_validity or model.members.snap):
         return None
     space, actions = model.space, pairs["action"]
@@ -54,4 +57,8 @@ def fit_shifts(model: CheckedModel, pairs: Array) -> Shifts | None:
                 shifts.errors[action], holds[action] = errors[usual], True
                 shifts.cost_factors[action] = pairs["cost"][usual] / pairs["predicted_cost"][usual]
                 break
+    if others is not None:
+        untried = np.bincount(actions[moved], minlength=space.actions) == 0
+        alike = untried & space.close(others, others[0]).all(axis=0) & others[0].any(axis=1)
+        shifts.errors[alike], shifts.everywhere[alike] = others[0, alike], True
     return shifts if shifts.errors.any() else None

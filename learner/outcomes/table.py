@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from raycmax.common.arrays import Bools, Ints
+from raycmax.common.arrays import Array, Bools, Floats, Ints
 from raycmax.learner.log import Log
 from raycmax.learner.outcomes.change import CHANGE, Volatility
-from raycmax.learner.outcomes.falls import lattice_falls
-from raycmax.learner.outcomes.fitter import Evidence, Fitter, News
+from raycmax.learner.outcomes.falls import FALL_FIT, lattice_falls
+from raycmax.learner.outcomes.fitter import BODY, Evidence, Fitter, Lesson, News
 from raycmax.learner.outcomes.lattice import Lattice
 from raycmax.learner.outcomes.noise import fit_noise, is_noisy, noise_of
 from raycmax.learner.outcomes.risk import Kernels, fit_risk, workspace_step
@@ -62,18 +62,23 @@ class TableFitter(Fitter):
         states = np.stack([step.state, step.next_state])
         return self._lattice is None or self._lattice.holds(self.evidence.model, states)
 
+    def suited(self, rows: Array) -> Bools:
+        if self._lattice is None or self._lattice.spacing is None:
+            return super().suited(rows)
+        return np.asarray(~self._lattice.strays(self.evidence.model, rows["matched"]).any(axis=1))
+
     def observe(self, step: Step) -> News:
         experience, table = self.evidence.experience, self._table
         row = experience.row(step.state, step.action)
         pair = experience.pairs.rows[row]
         held = table.rows[table.find(np.array([pair["key"]]))[0]].copy() if pair["tries"] > 1 else None
-        if held is None:
+        if held is None or pair["weights"].sum() <= 1:  # the robot's own first try
             self._volatility = self._volatility.counting(False, step.blocked)
         elif held["step"] > self.evidence.log.trip_starts[-1]:
             self._flickers += bool(pair["run"] == 1)
         elif (pair["run"] == 1) == step.blocked:  # it worked last time
             self._volatility = self._volatility.counting(True, step.blocked)
-        noisy, news = bool(self._noise), self._follow(row)
+        noisy, news = bool(self._noise), self._follow(np.array([row]))
         closes = (self._falls or step.fell or noisy != bool(self._noise)) and self._closes_anew()
         if not (news or closes):
             return News.NONE
@@ -81,6 +86,60 @@ class TableFitter(Fitter):
         was_wrong = held is not None and held["wrong"]
         cheaper = closes or was_wrong or self._noise or self._is_a_shortcut(step)
         return News.CHEAPER if cheaper else News.DEARER
+
+    def hear(self, rows: Array) -> News:
+        experience, noisy = self.evidence.experience, bool(self._noise)
+        found = experience.pairs.find(experience.keys(rows["matched"][:, 0], rows["action"].copy()))
+        keys = experience.pairs["key"][found := np.unique(found[found >= 0])]
+        was_wrong = np.append(self._table["wrong"], False)[self._table.find(keys)].any()
+        news = self._follow(found)
+        closes = (self._falls or rows["fell"].any() or noisy != bool(self._noise)) and self._closes_anew()
+        if not (news or closes):
+            return News.NONE
+        self.changes, self._news = self.changes + 1, self._news + 1
+        shortcuts = (rows["misplaced"] & ~rows["contact"]) | (rows["cost"] < rows["model_cost"])
+        return News.CHEAPER if closes or was_wrong or self._noise or shortcuts.any() else News.DEARER
+
+    def reconsider(self) -> News:
+        self._table.keep(np.zeros(0, np.int64))
+        self._follow(None)
+        self._closes_anew()
+        self.changes, self._news = self.changes + 1, self._news + 1
+        return News.CHEAPER
+
+    def without_body(self, rows: Array) -> tuple[Array, Bools]:
+        """Neither a step that it puts down to noise says anything, nor one that errs as its action always
+        does."""
+        space, rows = self.evidence.model.space, rows.copy()
+        rows["state"], rows["next_state"] = rows["matched"].swapaxes(0, 1)
+        keys = self.evidence.experience.keys(rows["state"], rows["action"].copy())
+        telling = (found := self._table.find(keys)) >= 0
+        held, own = self._table.rows[found[telling]], rows[telling]
+        believed = held["wrong"] & (space.keys(held["next_state"]) == space.keys(own["next_state"]))
+        telling[telling] = believed | ~own["misplaced"]
+        if shifts := self._shifts:
+            errors = space.difference(rows["next_state"], rows["state"] + rows["model_move"])
+            usual = space.close(errors, shifts.errors[rows["action"]])
+            telling &= ~(usual & shifts.everywhere[rows["action"]])
+        return rows, telling | rows["fell"]
+
+    def lesson(self, kind: str) -> Lesson | None:
+        if kind != BODY:
+            return None
+        space, shifts = self.evidence.model.space, self._shifts
+        errors = (
+            shifts.errors * shifts.everywhere[:, None] if shifts else np.zeros((space.actions, space.axes))
+        )
+        return {"shifts": errors} | ({"noise": self._noise.shares} if self._noise else {})
+
+    def _of_all(self, name: str) -> Floats | None:
+        """That entry of the other robots' lessons, if each has it."""
+        lessons = self.evidence.taught(BODY)
+        return (
+            np.array([each[name] for each in lessons])
+            if lessons and all(name in each for each in lessons)
+            else None
+        )
 
     def _closes_anew(self) -> bool:
         def closed(falls: LatticeFalls | None) -> bytes:
@@ -97,19 +156,25 @@ class TableFitter(Fitter):
         before, after = self.evidence.model.estimate(ends, np.tile(step.goal, (2, 1)))[0]
         return bool(before > (step.cost + after) * (1 + 1e-9))
 
-    def _follow(self, row: int | None) -> bool:
-        """Conclude anew from this row of the experience, or from all. Returns whether that is news."""
+    def _follow(self, rows: Ints | None) -> bool:
+        """Conclude anew from these rows of the experience, or from all. Returns whether that is news."""
         experience, earlier, self._outcomes = self.evidence.experience, self._noise, None
-        if len(self._table) > len(experience.pairs):  # the experience has made room
+        last = self._table["key"][-1:].copy()
+        if (experience.pairs.find(last) != len(self._table) - 1).any():  # the experience has made room
             self._table.keep(np.zeros(0, np.int64))
             self._take(np.arange(len(experience.pairs)), None)
         only_noise, self._noise = None, None
-        in_question = row is None or earlier or experience.pairs["flips"][row]
-        if in_question and "noise" not in self._off and is_noisy(experience, self._flickers):
-            self._noise, only_noise = fit_noise(experience, self.evidence.noise_shares)
+        in_question = rows is None or earlier or experience.pairs["flips"][rows].any()
+        others = self._of_all("noise") if experience.repeats < FALL_FIT.steady else None
+        if (
+            in_question
+            and "noise" not in self._off
+            and (others is not None or is_noisy(experience, self._flickers))
+        ):
+            self._noise, only_noise = fit_noise(experience, self.evidence.noise_shares, others)
             self.evidence.noise_shares = self._noise.shares
-        everywhere = row is None or self._noise or earlier
-        rows = np.arange(len(experience.pairs)) if everywhere else np.array([row])
+        if rows is None or self._noise or earlier:
+            rows = np.arange(len(experience.pairs))
         return self._take(rows, only_noise) or bool(self._noise) != bool(earlier)
 
     def _take(self, rows: Ints, only_noise: Bools | None) -> bool:
@@ -135,6 +200,8 @@ class TableFitter(Fitter):
         table["bumped"][own] = bumped
         for name in ("state", "action", "predicted", "predicted_cost", "step", "tries"):
             table[name][own] = pairs[name]
+        if self._shifts:  # what the model gets right for another robot, it gets wrong for this one
+            table["tries"][own] *= wrong | (pairs["robot"] == 0) | ~self._shifts.everywhere[pairs["action"]]
         return bool(news.any())
 
     def end_trip(self) -> News:
@@ -158,15 +225,16 @@ class TableFitter(Fitter):
 
     def job(self) -> Callable[[], _Fitted]:
         model, table, counts = self.evidence.model, self._table, (len(self._table), self._news)
-        pairs = table.rows[(table["predicted_cost"] < np.inf) & (table["tries"] > 0)]
+        pairs = table.rows[known := (table["predicted_cost"] < np.inf) & (table["tries"] > 0)]
+        own, others = self.evidence.experience.pairs["robot"][known] == 0, self._of_all("shifts")
         moving = self._things_move and self._volatility.lifetime <= len(self.evidence.log.trip_starts)
         guesses, risky = not (self._noise or "dynamics" in self._off), "risk" not in self._off
         kernels = self._kernels
 
         def fit() -> _Fitted:
-            shifts, shifted = fit_shifts(model, pairs) if guesses else None, pairs.copy()
+            shifts, shifted = fit_shifts(model, pairs[own], others) if guesses else None, pairs.copy()
             if shifts:  # the risk is that of erring otherwise
-                each = shifts.everywhere[pairs["action"]]
+                each = shifts.everywhere[pairs["action"]] & own
                 shifted["predicted"][each] = shifts.guesses(
                     model, pairs["predicted"][each], pairs["action"][each]
                 )
@@ -176,9 +244,12 @@ class TableFitter(Fitter):
         return fit
 
     def adopt(self, fitted: _Fitted) -> News:
-        suspected, news = self.outcomes.suspects, self._fitted_news
+        suspected, news, before = self.outcomes.suspects, self._fitted_news, self._shifts
         self._risk, self._kernels, self._shifts, self._fitted_pairs, self._fitted_news = fitted
         self._outcomes = None
+        masks = [each.everywhere.tolist() if each else None for each in (before, self._shifts)]
+        if masks[0] != masks[1] and not self._noise:
+            self._take(np.flatnonzero(self.evidence.experience.pairs["robot"]), None)
         return (
             News.DEARER if self._fitted_news > news and (suspected or self.outcomes.suspects) else News.NONE
         )
@@ -210,7 +281,7 @@ def _changes_in(log: Log) -> tuple[Volatility, int]:
     starts, ends = log.space.keys(log.rows["matched"]).T
     pairs = combine(starts.copy(), log.rows["action"].copy())
     order = np.argsort(pairs, kind="stable")
-    stalled, trips = (log.rows["misplaced"] & (starts == ends))[order], log.rows[["robot", "trip"]][order]
+    stalled, trips = (log.rows["misplaced"] & (starts == ends))[order], log.rows["trip"][order]
     again, same_trip = np.diff(pairs[order]) == 0, trips[1:] == trips[:-1]
     new, known = np.append(True, ~again)[: len(order)], again & ~same_trip & ~stalled[:-1]
     counts = new.sum(), stalled[new].sum(), known.sum(), stalled[1:][known].sum()

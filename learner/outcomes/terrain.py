@@ -76,7 +76,32 @@ def find_terrain(
     if not laws:
         return None
     kept = _outline(places, regions, _near(places, np.flatnonzero(regions >= 0)) & (regions != _SILENT))
-    return Terrain(places[kept], regions[kept], np.array(laws, np.float32))
+    largest = np.abs(errors[regions >= 0]).max(axis=0).astype(float)
+    return Terrain(places[kept], regions[kept], np.array(laws, np.float32), largest)
+
+
+def borrowed(
+    terrain: Terrain | None, other: Terrain, motion: Motion, places: Floats, inputs: Array, errors: Array
+) -> Terrain | None:
+    """With those of another robot's regions that are new, unless its own steps there say otherwise."""
+    inside, usual = other.regions_at(places), motion.network(inputs) if motion.network else 0 * errors
+    for region, law in enumerate(other.laws):
+        own, theirs = inside == region, other.places[other.regions == region]
+        misses = [np.square(errors[own] - each).sum() for each in (inputs[own] @ law, usual[own])]
+        known = terrain and (len(terrain.laws) >= TERRAIN.regions or (terrain.regions_at(theirs) >= 0).any())
+        if known or misses[0] > misses[1] or not len(theirs):
+            continue
+        terrain = terrain or Terrain(other.places[:0], other.regions[:0], other.laws[:0], other.largest)
+        kept = _near(other.places, np.flatnonzero(other.regions == region)) & np.isin(
+            other.regions, (-1, region)
+        )
+        terrain = terrain._replace(
+            places=np.vstack([terrain.places, other.places[kept]]),
+            regions=np.append(terrain.regions, np.where(other.regions[kept] < 0, -1, len(terrain.laws))),
+            laws=np.vstack([terrain.laws, law[None]]),
+            borrowed=terrain.borrowed + np.array([kept.sum(), 1]),
+        )
+    return terrain
 
 
 def _are_odd(squares: Floats) -> Bools:

@@ -36,6 +36,7 @@ class GuideLearner(NeuralLearner):
     """Until its first samples come, it has no network and has not imported PyTorch."""
 
     saved = (*NeuralLearner.saved, "shape", "unit", "ceiling", "credit", "depth", "expansions")
+    basis, bounds = ("sizes", "shape", "unit", "seed"), ("ceiling",)
 
     def __init__(self, settings: LearnerSettings, rules: Sequence[Rule], real: Replay, seed: int) -> None:
         self.expansions = 0
@@ -96,8 +97,7 @@ class GuideLearner(NeuralLearner):
             if session.under_way:
                 rows[::2] = self.rng.choice(store.newest(count), _BATCH // 2)
             batch = self.waves(store.read("features", rows)), store.read("residuals", rows)
-            trainer.fit([Samples(*batch, np.zeros(_BATCH, np.int64))], self.unit)
-            self.updates += 1
+            self._fit(_NAME, [Samples(*batch, np.zeros(_BATCH, np.int64))], self.unit)
             yield Request([])  # a chance for the robot to go first
         self._export(_NAME)
 
@@ -147,8 +147,13 @@ class GuideLearner(NeuralLearner):
         elif names:
             super()._export(*names)
 
+    def state_dict(self) -> dict[str, Any]:
+        """The waves may have been drawn by another robot's seed."""
+        return super().state_dict() | ({} if self.seed == self.settings["seed"] else {"seed": self.seed})
+
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self.reset_values()
+        self.seed = state.get("seed", self.seed)
         if shape := state["shape"]:
             self.shape = shape
             self._build()

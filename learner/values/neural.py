@@ -1,6 +1,6 @@
 """Residual values, fitted to the targets that the workers make."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import fields, replace
 from typing import TYPE_CHECKING, Any, ClassVar
 
@@ -11,6 +11,7 @@ from raycmax.learner.episodes import EpisodeStore
 from raycmax.learner.settings import CHUNK, LearnerSettings
 from raycmax.learner.values.replay import Replay
 from raycmax.learner.values.scouts import Report, Scouting, Scouts, Survey, draw_detours
+from raycmax.learner.values.sharing import Batch, Weights
 from raycmax.learner.values.targets import (
     ActionValueTargets,
     Goals,
@@ -38,6 +39,9 @@ _CLIPPED_SHARE, _MOST_HEADROOM = 0.25, 32.0
 
 class NeuralLearner(ValueLearner):
     saved: ClassVar[tuple[str, ...]] = ("rollouts", "routes", "trainers", "rng", "sizes", "cost_scale")
+    basis: ClassVar[tuple[str, ...]] = ("sizes", "cost_scale")
+    bounds: ClassVar[tuple[str, ...]] = ("headroom",)
+    """The attributes that go with its `Weights`."""
     action_targets = ActionValueTargets
 
     def __init__(self, settings: LearnerSettings, rules: Sequence[Rule], real: Replay, seed: int) -> None:
@@ -50,6 +54,7 @@ class NeuralLearner(ValueLearner):
         self.scouts: dict[str, Scouts] = {}
         self.headroom = 1.0
         """How many times its first size the clip has become."""
+        self.on_fit: Callable[[Batch], None] | None = None
         self.reset_values()
 
     def reset_values(self) -> None:
@@ -134,7 +139,7 @@ class NeuralLearner(ValueLearner):
             owned += self._action_value_tasks(None, self.settings.action_value_batch)
         results = yield Request([task for _, task in owned], small=len(owned) - searches)
         names = [name for name, _ in owned]
-        for name, trainer in self.trainers.items():
+        for name in list(self.trainers):
             jobs = [result for owner, result in zip(names, results, strict=True) if owner == name and result]
             own = [part for job in jobs for part in (job if isinstance(job, list) else [job]) if part]
             batches = [result for result in own if not isinstance(result, Report)]
@@ -143,10 +148,38 @@ class NeuralLearner(ValueLearner):
                 batches += [report.samples for report in reports if report.samples]
                 self._make_headroom(reports)
             for samples in self._fits(name, batches):
-                trainer.fit(samples, self.cost_scale)
-                self.updates += 1
+                self._fit(name, samples, self.cost_scale)
                 self._export(name)
                 yield Request([])  # a chance for the robot to go first
+
+    def _fit(self, name: str, samples: list[Samples], unit: float) -> None:
+        self.trainers[name].fit(samples, unit)
+        self.updates += 1
+        if self.on_fit:
+            self.on_fit(
+                Batch(name, samples, unit, self.trainers[name].error_limits, self._named(self.bounds))
+            )
+
+    def _named(self, names: tuple[str, ...]) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in names}
+
+    def weights(self) -> Weights:
+        networks = {name: trainer.shared() for name, trainer in self.trainers.items()}
+        return Weights(self._named(self.basis), self._named(self.bounds), networks)
+
+    def adopt(self, weights: Weights) -> None:
+        """Those of the fleet."""
+        if weights.basis != self._named(self.basis) or not self.trainers:
+            vars(self).update(weights.basis)
+            self._build()
+        for name, bound in weights.bounds.items():
+            setattr(self, name, max(getattr(self, name), bound))
+        for name, state in weights.networks.items():
+            self.trainers[name].adopt(state)
+        self._export(*self.trainers)
+
+    def _build(self) -> None:
+        self.reset_values()
 
     def _make_headroom(self, reports: list[Report]) -> None:
         """A residual that lies flat against the clip shows no way out of a hollow in the heuristic."""

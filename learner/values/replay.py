@@ -14,7 +14,7 @@ class Replay:
 
     def _positions(self) -> list[int]:
         """All that are allowed. The log's new rows are taken in first."""
-        rows = self._log.rows
+        rows = self._log.everyone
         if self._edition != self._log.edition:
             self._edition, self._read = self._log.edition, 0
             self._allowed: list[int] = []
@@ -42,7 +42,7 @@ class Replay:
 
     def read(self, name: str, positions: Ints) -> Array:
         """States are the model's, where poses were matched to those."""
-        rows = self._log.rows
+        rows = self._log.everyone
         if name in ("state", "next_state"):
             return np.asarray(rows["matched"][positions, int(name == "next_state")])
         return np.asarray(rows[name][positions])

@@ -1,6 +1,7 @@
 """One residual network in training."""
 
 from collections.abc import Sequence
+from copy import deepcopy
 from typing import Any
 
 import numpy as np
@@ -41,7 +42,7 @@ class ResidualTrainer:
     def __init__(
         self, inputs: int, outputs: int, settings: LearnerSettings, rng: np.random.Generator
     ) -> None:
-        self.settings = settings
+        self.settings, self.sizes = settings, [inputs, outputs]
         self.architecture: Architecture = (
             UserModule(settings.network, inputs, outputs, settings.device, rng)
             if callable(settings.network)
@@ -106,6 +107,15 @@ class ResidualTrainer:
             "normaliser": self.normaliser.state_dict(),
             "architecture": self.architecture.state_dict(),
         }
+
+    def shared(self) -> dict[str, Any]:
+        """A copy for another trainer's `adopt`, which keeps its own optimiser."""
+        return {"sizes": self.sizes} | deepcopy(
+            {name: part for name, part in self.state_dict().items() if name != "adam"}
+        )
+
+    def adopt(self, shared: dict[str, Any]) -> None:
+        self.load_state_dict(self.state_dict() | shared)
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         if state["weights"].shape != self.target.shape:

@@ -126,6 +126,11 @@ class Strategy(Rule, Saved):
     def name(self) -> str:
         return type(self).__name__.lower()
 
+    @property
+    def explores(self) -> bool:
+        """Whether this trip may try a way that it does not need. A fleet lets one robot at a time."""
+        return False
+
     def start(self, mind: AgentContext) -> None:
         """Called once, when the model's space is known."""
 

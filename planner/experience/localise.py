@@ -1,6 +1,6 @@
 """Match measured states to the states that the agent plans over."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -9,7 +9,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from raycmax.common.arrays import Array, Bools, Floats
 from raycmax.common.errors import InputError, OutOfReach
 from raycmax.planner.experience.pairs import Experience
-from raycmax.planner.experience.step import STALLED, Step
+from raycmax.planner.experience.step import EVENTS, STALLED, Step
 from raycmax.planner.model.checked_model import CheckedModel
 from raycmax.planner.model.reach import placed, steps_between
 from raycmax.planner.model.space import Space
@@ -216,6 +216,30 @@ class Localiser:
             index=index,
             follows=state is self.expected or (resumed and not self._states_repeat()),
         )
+
+    def recalled(self, model: CheckedModel, rows: Array) -> Iterator[Step]:
+        """Logged steps as `step` judged them, with one call of the model for all."""
+        states = rows["matched"][:, 0].copy()
+        for row, state, next_states, costs in zip(rows, states, *model.successors(states), strict=True):
+            action, allowed, end = int(row["action"]), np.isfinite(costs), row["matched"][1].copy()
+            predicted = next_states[action] if allowed[action] else state
+            own_cost = float(costs[action]) if allowed[action] else model.space.unit_cost
+            same = self._ending_in(model, end if row["misplaced"] else predicted, state, next_states, allowed)
+            same &= self._costs_agree(row["cost"], np.append(costs, own_cost), own_cost)
+            yield Step(
+                state=state,
+                action=action,
+                next_state=end,
+                goal=None,
+                predicted=predicted,
+                predicted_cost=float(costs[action]),
+                resembles=same & ~(row["fell"] & row["misplaced"]),
+                blocked=bool(row["misplaced"]) and model.space.key(end) == model.space.key(state),
+                measured=row["matched"],
+                drift=row["drift"],
+                reach=row["reach"],
+                **{name: row[name].item() for name in ("cost", "cost_measured", "robot", *EVENTS)},
+            )
 
     @staticmethod
     def _ending_in(

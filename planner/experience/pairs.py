@@ -67,6 +67,7 @@ class Experience:
                 ("misplaced", "?"),
                 ("cost_measured", "?"),
                 ("step", "i8"),  # when it was last tried
+                ("robot", "i8"),  # whose tries the outcomes are
                 ("latest", "i8"),  # the index of the last outcome
                 ("run", "i8"),  # how many times in a row that came up
                 ("flips", "i8"),
@@ -117,7 +118,10 @@ class Experience:
         action = np.array([step.action])
         row = self.pairs.edit(self.keys(step.state[None], action))[0]
         pair = self.pairs.rows[row]
-        self.steps = pair["step"] = number
+        self.steps = number
+        if step.robot and not pair["robot"] and pair["tries"] and self._knows_better(pair, step):
+            return
+        pair["step"] = number
         pair["state"], pair["action"] = step.state, step.action
         pair["predicted"], pair["predicted_cost"] = step.predicted, step.predicted_cost
         self._count_outcome(pair, step)
@@ -133,7 +137,17 @@ class Experience:
             self.misplaced.edit(np.array([pair["key"]]))
             self.incorrect = self.incorrect.added(step.state[None], action)
 
+    @staticmethod
+    def _knows_better(pair: Any, heard: Step) -> bool:
+        """Whether its own tries stand: they are mixed by its noise, or agree that the model is right."""
+        right = pair["resembles"][pair["latest"], heard.action] and not pair["bumps"][pair["latest"]]
+        mixed = np.count_nonzero(pair["weights"]) > 1 and pair["flips"] > 1
+        return bool(mixed or (right and not (heard.discrepancy or heard.bumped_on_the_way)))
+
     def _count_outcome(self, pair: Any, step: Step) -> None:
+        # Two robots may differ, which is neither noise nor a change of the world.
+        if not (again := pair["tries"] > 0 and not (step.robot or pair["robot"])):
+            pair["weights"], pair["run"], pair["flips"], pair["robot"] = 0, 0, 0, step.robot
         next_state = step.next_state if step.misplaced else step.predicted
         key, weights = self.space.key(next_state), pair["weights"]
         same = (weights > 0) & (pair["next_keys"] == key) & (pair["falls"] == step.fell)
@@ -144,7 +158,7 @@ class Experience:
             pair["next_states"][slot], pair["next_keys"][slot] = next_state, key
             pair["falls"][slot], pair["resembles"][slot] = step.fell, step.resembles
             pair["bumps"][slot] = step.bumped_on_the_way
-        flipped = pair["tries"] > 0 and slot != pair["latest"]
+        flipped = again and slot != pair["latest"]
         pair["run"] = 1 if flipped else pair["run"] + 1
         pair["flips"] += flipped
         pair["latest"] = slot
@@ -160,7 +174,7 @@ class Experience:
                 1, self.contradictions
             ):
                 weights[np.arange(PAIRS.outcomes) != slot] = 0
-        if pair["tries"] > 0:
+        if again:
             self.repeats += 1
             self.contradictions += float(flipped)
 

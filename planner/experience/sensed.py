@@ -90,6 +90,10 @@ class Sensed(Growing):
         rows = rows[~np.isin(index.store.keys[rows], keys)]
         return blocked[index.new(blocked, keys, 1 if raster else 2)], index.store.points[rows]
 
+    def beside(self, points: Floats) -> Floats:
+        """(N, W) -> the blocked points in their cells."""
+        return np.asarray(self._index.store.points[self._index.in_cells(self.geometry.keys(points))])
+
     def _seen_through(self, blocked: Floats, free: Floats) -> Ints:
         if not (self and len(free)):
             return np.empty(0, np.int64)

@@ -1,7 +1,7 @@
 """One real step, next to what the model predicted for it."""
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
@@ -53,6 +53,7 @@ class Step:
     succeeded: bool | None = None
     """The world's own verdict on `next_state`."""
     robot: int = 0
+    """0 for this one. A fleet numbers the others."""
     trip: int = 0
     index: int = 0
     """Each robot counts its own trips from 0, and its steps from 1."""
@@ -78,7 +79,7 @@ class Step:
 
 def logged_step(axes: int, goal_axes: int, controls: int = 0) -> np.dtype[np.void]:
     """A row of the log. docs/runs.md describes the columns, which are part of the checkpoint format."""
-    numbers = [(name, "i8") for name in ("number", "robot", "trip", "previous", "action")]
+    numbers = [(name, "i8") for name in ("number", "robot", "trip", "index", "previous", "action")]
     points = [(name, "f8", (axes,)) for name in ("state", "next_state", "model_move", "drift", "reach")]
     flags = [(name, "?") for name in ("cost_measured", *EVENTS)]
     others = [
@@ -93,8 +94,19 @@ def logged_step(axes: int, goal_axes: int, controls: int = 0) -> np.dtype[np.voi
     return np.dtype([*numbers, *points, *others, *flags, ("verdict", "i1")], align=True)
 
 
+def shared_columns(axes: int, controls: int = 0) -> list[tuple[str, Any]]:
+    """Those that other robots have use for: all but the goal."""
+    logged = logged_step(axes, 0, controls)
+    return [(name, logged[name]) for name in logged.names or () if name != "goal"]
+
+
 def links(rows: Array) -> Ints:
     """(N,) for each of these rows of a log, the place among them of the step that it continues, or -1."""
     numbers = rows["number"].copy()
     places = np.searchsorted(numbers, rows["previous"]).clip(max=max(0, len(rows) - 1))
     return np.where((numbers[places] == rows["previous"]) & (rows["previous"] > 0), places, -1)
+
+
+def own_steps(rows: Array) -> Array:
+    """Of these rows of a log, those that no other robot made."""
+    return rows[rows["robot"] == 0] if rows["robot"].any() else rows

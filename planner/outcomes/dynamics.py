@@ -109,6 +109,10 @@ class DynamicsResidual:
         np.maximum(limits[:, :-1], np.abs(pairs.moves), out=limits[:, :-1])
         return np.asarray(np.clip(np.where(pairs.idle, idle, moving), -limits, limits))
 
+    def on_top_of(self, first: Self) -> Self:
+        """The sum of the two, if this one was fitted to what the `first` leaves."""
+        return replace(self, weights=self.weights + first.weights, largest=self.largest + first.largest)
+
     def variances(self, pairs: Pairs) -> Floats:
         """(N, K) of the predictions."""
         features = np.moveaxis(np.hstack(pairs.feature_groups())[:, self.columns], 0, 2)

@@ -6,6 +6,7 @@ import numpy as np
 
 from raycmax.common.arrays import Array, Floats
 from raycmax.planner.experience.marks import MOST_MARKS, Held, Kind, Marks
+from raycmax.planner.experience.step import own_steps
 from raycmax.planner.model.checked_model import CheckedModel
 from raycmax.planner.outcomes.control import ControlOutcomes
 from raycmax.planner.outcomes.obstacles import Obstacles
@@ -66,9 +67,9 @@ def _control_marks(outcomes: ControlOutcomes, rows: Array) -> dict[Kind, Marks]:
 
 def _spread(rows: Array) -> Array:
     """Few of the latest steps, and mostly the same ones after a few more."""
-    rows = rows[-LATEST_STEPS:]
+    rows = own_steps(rows)[-LATEST_STEPS:]
     stride = 1 << (len(rows) // MOST_ARROWS).bit_length()
-    return np.asarray(rows[(rows["number"] % stride == 0) & (rows["model_cost"] < np.inf)])
+    return np.asarray(rows[(rows["index"] % stride == 0) & (rows["model_cost"] < np.inf)])
 
 
 def _obstacles(model: CheckedModel, fitted: SmoothOutcomes, known: Obstacles, rows: Array) -> Marks:

@@ -38,7 +38,7 @@ class Boldness(NamedTuple):
     """How far a plan may disregard what has gone wrong."""
 
     caution: float = 1.0
-    """From 1 down to 0, the share that is charged of the price of what is only suspected."""
+    """The share that is charged of the price of what is only suspected. Only in a fleet is it above 1."""
     doubt: Doubt = NO_DOUBT
 
 

@@ -210,8 +210,8 @@ class Motion:
             if row >= 0:
                 raise step_fault(path[step, row], controls[row], costs[step, row])
             _describe(layout, path[step], commands[step], moves[step], inputs)
-            if network:
-                errors = network(inputs)
+            if network or self.terrain:
+                errors = network(inputs) if network else np.zeros_like(errors)
                 if self.terrain:
                     self.terrain.correct(path[step][:, self.body.places] / self.body.unit, inputs, errors)
                 if len(pushed):
@@ -257,9 +257,13 @@ class Motion:
         """By its first row: that of the latest step."""
         return float(self.body.speed(self._moves_in(memory)[0]))
 
+    def earlier_move(self, memories: Array) -> Array:
+        """(..., L, R) -> (..., D) the oldest that they hold, from which a step's gain is measured."""
+        return self._moves_in(memories)[..., _LAGS - 1, :]
+
     def manners(self, commands: Floats, moves: Floats, memories: Array) -> Array:
         """(N, Z) of logged steps."""
-        return manner(self.body, commands, moves, (moves - self._moves_in(memories)[:, _LAGS - 1]) / _LAGS)
+        return manner(self.body, commands, moves, (moves - self.earlier_move(memories)) / _LAGS)
 
 
 @compiled

@@ -1,8 +1,11 @@
 """What the outcome model has learned, as plain arrays that a report can draw without the model."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from raycmax.common.arrays import Array, Floats
+from raycmax.planner.experience.step import own_steps
 from raycmax.planner.model.checked_model import CheckedModel
 from raycmax.planner.outcomes.control import ControlOutcomes
 from raycmax.planner.outcomes.obstacles import Obstacles
@@ -29,7 +32,7 @@ def picture_of(model: CheckedModel, fitted: OutcomeModel | None, rows: Array) ->
             chances, window = _raster(known)
             picture |= {"chances": chances, "window": window * fitted.workspace.step, "plane": plane}
         rows = rows[~touched]
-    if len(rows := rows[~rows["fell"]][-LATEST_STEPS:]) and (fitted.residual or fitted.local):
+    if len(rows := own_steps(rows[~rows["fell"]])[-LATEST_STEPS:]) and (fitted.residual or fitted.local):
         picture |= _residual(model, fitted, rows)
     return picture
 
@@ -62,7 +65,7 @@ def _raster(known: Obstacles) -> tuple[Array, Floats]:
     points = pixels.reshape(-1, 2)
     # Chances belong to moves: these are the shortest that count in full.
     move = np.array([known.core, 0.0])
-    chances = known.meet(
+    chances = replace(known, unknown=0.0).meet(
         points - 0.75 * move, (points + 0.25 * move)[:, None], np.ones(len(known.contacts), bool)
     )[0]
     return chances.reshape(pixels.shape[:2]).astype(np.float32), window
@@ -112,7 +115,7 @@ def _control_picture(model: CheckedModel, outcomes: ControlOutcomes, rows: Array
         if (plane := _plane(states[:, body.places], drawn(states))) is not None:
             chances, window = _patch_raster(patches)
             picture |= {"chances": chances, "window": window * body.unit, "plane": plane}
-    rows = rows[-LATEST_STEPS:]
+    rows = own_steps(rows)[-LATEST_STEPS:]
     rows = rows[~(rows["contact"] | rows["terminated"]) & (rows["model_cost"] < np.inf)]
     if outcomes.motion.network and len(rows):
         ends = rows["state"] + np.array([rows["model_move"], rows["expected_move"]])

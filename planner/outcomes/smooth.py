@@ -85,7 +85,7 @@ class SmoothOutcomes:
             self.falls.charge(model, moves, goals, prices, boldness.doubt)
         chances, repeats = self.hazards(model, moves, boldness.doubt)
         # To meet a contact again is no mere suspicion, even if it only cut a move short.
-        caution = np.where(repeats[1] > 0, 1, boldness.caution)
+        caution = np.where(repeats[1] > 0, max(boldness.caution, 1), boldness.caution)
         moves.costs[:] += prices.collision * caution * chances / (1 - chances)
         moves.costs[:] += np.where(repeats[0] < OBSTACLES.most_repeats, prices.repeat * repeats[0], np.inf)
         if self.margin:

@@ -166,7 +166,7 @@ class TableOutcomes(Growing):
                 shifts.apply(
                     model,
                     moves,
-                    likely := shifts.where_wrong & (chances > 1 - boldness.caution * RISK.likely),
+                    likely := shifts.where_wrong & (chances > 1 - min(boldness.caution, 1) * RISK.likely),
                 )
                 chances[likely] = 1 - chances[likely]  # now the model's outcome would be the surprise
             moves.costs[:] += boldness.caution * surcharges(chances, prices)

@@ -17,6 +17,17 @@ class Terrain(NamedTuple):
     """(M,) the region of each, or -1 for ordinary ground."""
     laws: Array
     """(K, F, D) from a `Motion`'s inputs to the model's errors."""
+    largest: Floats
+    """(D,) the errors that were seen there."""
+    borrowed: Array = np.zeros(2, np.int64)
+    """How many of the last places, and of the last laws, are other robots' findings."""
+
+    @property
+    def own(self) -> dict[str, Array] | None:
+        """The fields without those."""
+        places, laws = len(self.places) - self.borrowed[0], len(self.laws) - self.borrowed[1]
+        fields = self.places[:places], self.regions[:places], self.laws[:laws], self.largest
+        return dict(zip(self._fields, fields, strict=False)) if laws else None
 
     def regions_at(self, places: Floats) -> Ints:
         """(B, W) -> (B,)"""

@@ -104,7 +104,7 @@ class Solver(ABC):
         """From the numbers of its first and its last step and their count, if the log has them all."""
         log, (first, last, count) = self.belief.log, steps or (0, 0, 1)
         rows = log[bisect_left(log["number"], first) : bisect_right(log["number"], last)]
-        if len(rows := rows[rows["robot"] == rows["robot"][:1]]) < count:
+        if len(rows) < count:
             return None
         costs = rows["cost"] + self.prices.collision * np.isin(rows["number"], self.outcomes.failures.steps)
         plan = Plan.along(np.concatenate([rows["state"], rows["next_state"][-1:]]), rows["action"], costs)
@@ -214,7 +214,7 @@ class Solver(ABC):
         notes = self.goal_notes
         notes.require(self._terms(boldness, boldness.caution))
         rule = replace(self.rule(boldness, robot), exact=notes.exact, swept=notes.swept)
-        return replace(rule, residual_share=boldness.caution) if self.aim.far else rule
+        return replace(rule, residual_share=min(boldness.caution, 1)) if self.aim.far else rule
 
     def _terms(self, boldness: Boldness, caution: float) -> Floats:
         lowering = *boldness.doubt, self.belief.reliefs, self.notes.growths

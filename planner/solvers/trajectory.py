@@ -79,7 +79,7 @@ class TrajectorySolver(Solver):
     @cached_property
     def around(self) -> Surroundings:
         belief, guarded = self.belief, "margin" not in self.settings.switch_off
-        return Surroundings(self.model, self.outcomes, belief.sensed or None, belief.steps, guarded)
+        return Surroundings(self.model, self.outcomes, belief.sensed or None, belief.made, guarded)
 
     def foresee(self, start: Floats, earlier: Foresight | None = None, growth: int = 0) -> Foresight:
         if "detours" in self.settings.switch_off:

@@ -19,7 +19,7 @@ def two_robots_in_turn(steps):
 
 
 def test_a_step_carries_its_robot_its_trip_and_the_step_that_it_continues():
-    rows = two_robots_in_turn(3).learner.log.rows
+    rows = two_robots_in_turn(3).learner.log.everyone
     assert rows[["number", "robot", "trip", "previous"]].tolist() == [
         *((1, 0, 0, 0), (2, 1, 7, 0), (3, 0, 0, 1), (4, 1, 7, 2), (5, 0, 0, 3), (6, 1, 7, 4))
     ]

@@ -20,6 +20,8 @@ _TICKS = 10
 """How often along a move the map is looked at."""
 _OCTILE_EXCESS = 1.083
 """The most by which a way along the eight directions is longer than the straight one."""
+_KEPT_BYTES = 32 << 20
+"""Of distances to earlier goals, since a fleet's robots share the model and take turns."""
 
 
 class RoverModel:
@@ -40,7 +42,7 @@ class RoverModel:
         self.floor, self.slip, self.bias = floor, slip, bias
         self._free = np.pad(floor.free, 1)
         self._traction = None if traction is None else np.pad(traction, 1, constant_values=1)
-        self._distances: tuple[bytes, Floats] = (b"", np.empty(0))
+        self._distances: dict[bytes, Floats] = {}
 
     @property
     def fingerprint(self) -> str:
@@ -125,13 +127,15 @@ class RoverModel:
 
     def _bounds_to(self, goal: Array) -> Floats:
         """(H + 2, W + 2) lower bounds in metres; 0 where the map shows no way."""
-        if self._distances[0] != goal.tobytes():
+        if (bounds := self._distances.pop(goal.tobytes(), None)) is None:
             cells = cost_to_go(self._free.size, *self._edges, np.array([self._number(goal)]))[0].reshape(
                 self._free.shape
             )
             bounds = np.where(cells < np.inf, cells / _OCTILE_EXCESS - np.sqrt(2), 0) * self.floor.cell_size
-            self._distances = goal.tobytes(), bounds
-        return self._distances[1]
+        while len(self._distances) * bounds.nbytes > _KEPT_BYTES:
+            del self._distances[next(iter(self._distances))]
+        self._distances[goal.tobytes()] = bounds
+        return bounds
 
     @cached_property
     def _edges(self) -> tuple[Array, Array, Floats]:
@@ -142,4 +146,4 @@ class RoverModel:
 
     def __getstate__(self) -> dict[str, Any]:
         kept = {name: value for name, value in vars(self).items() if name != "_edges"}
-        return kept | {"_distances": (b"", np.empty(0))}
+        return kept | {"_distances": {}}

@@ -280,21 +280,26 @@ class Memory(Strategy):
             # A trip also takes over if the best one's way has since become dearer than it.
             if task.steps and spent < (max(best.cost * SLACK, (known or np.inf) / SLACK) if best else np.inf):
                 account = replace(account, best_steps=task.steps)
-            if not solver.repeatable and solver.belief.version == trip.version:
+            tested = solver.belief.version == trip.version and trip.boldness.caution <= account.caution
+            if tested and not solver.repeatable:
                 account = exploration.faded(account) or account
         self.accounts.keep(task.key, account)
         self.notes.trim()
         self._between_trips(mind, retries)
 
+    @property
+    def explores(self) -> bool:
+        return exploration.explores(self.trip)
+
     def settings_in_effect(self) -> Mapping[str, Any]:
         return self.solver(self._mind).settings_in_effect()
 
     def learned_picture(self, mind: AgentContext) -> Mapping[str, Array]:
-        return picture_of(mind.model, mind.belief.outcomes, mind.belief.log)
+        return picture_of(mind.model, mind.belief.outcomes, mind.belief.everyone)
 
     def learned_marks(self, mind: AgentContext) -> Held:
         belief = mind.belief
-        return marks_of(mind.model, belief.outcomes, belief.version, belief.log)
+        return marks_of(mind.model, belief.outcomes, belief.version, belief.everyone)
 
     def lookahead(self, mind: AgentContext) -> Lookahead:
         rule = self.solver(mind).rule(CAREFUL)

@@ -66,6 +66,9 @@ class Deliberation:
         solver, belief = self.solver, self.solver.belief
         known = self._known if self.trip.account.trips and solver.repeatable else None
         trip = replace(self.trip, version=belief.version, known_cost=known.cost if known else None)
+        if not belief.may_explore or (belief.made < belief.steps and not trip.account.trips):
+            self.trip = exploration.yielding(trip)
+            return
         self.trip = trip = exploration.begin(trip, solver.exploration_budget, solver.repeatable)
         hopeful = solver.outcomes.changing or solver.settings.retry_budget is not None
         for doubt in exploration.due_doubts(trip, belief.trip_starts, solver.outcomes.failures, hopeful):
@@ -113,7 +116,8 @@ class Deliberation:
         return self._best(self._known or self._solve())
 
     def _last_resort(self) -> Plan | None:
-        trip = exploration.last_resort(self.trip, self.solver.belief.steps, self.solver.outcomes.failures)
+        belief, failures = self.solver.belief, self.solver.outcomes.failures
+        trip = exploration.last_resort(self.trip, belief.steps, failures, belief.log["number"])
         if not trip or self.solver.settings.retry_budget == 0:
             return None
         self.trip = trip

@@ -10,6 +10,7 @@ from dataclasses import dataclass, replace
 from enum import StrEnum
 from typing import NamedTuple
 
+from raycmax.common.arrays import Ints
 from raycmax.planner.outcomes.model import CAREFUL, Boldness, Doubt, Failures
 
 
@@ -24,6 +25,8 @@ class _Constants(NamedTuple):
     """After this many trips in a row that cost more than the best known route, that route is taken once."""
     fade: float = 0.9
     """Caution halves as often as it can without falling below this to the power of the task's trips."""
+    wariness: float = 4.0
+    """The caution of a robot that has nothing to gain from a discovery, since another will make it."""
     retry_budget: float = 0.1
     retry_ages: tuple[int, int] = (3, 17)
     """Trips after which a blocked way is due again: one that once worked, and any other. The first also
@@ -114,6 +117,20 @@ def begin(trip: Trip, budget: float, repeatable: bool) -> Trip:
     return replace(trip, mode=Mode.EXPLOIT if known and not explores else Mode.EXPLORE)
 
 
+def yielding(trip: Trip) -> Trip:
+    """In place of `begin`, for a robot that leaves exploring to others of its fleet."""
+    trip = begin(trip, 0.0, repeatable=True)
+    return replace(
+        trip, boldness=trip.boldness._replace(caution=EXPLORATION.wariness * trip.boldness.caution)
+    )
+
+
+def explores(trip: Trip) -> bool:
+    """Whether it may try a way that the task does not need."""
+    bold = trip.known_cost is not None or trip.boldness.caution < 1
+    return trip.mode == Mode.RETRY or (trip.mode == Mode.EXPLORE and bold)
+
+
 def faded(account: Account) -> Account | None:
     """With half the caution, if the task has been repeated often enough for a longer shot to pay."""
     lower = account.caution / 2
@@ -163,12 +180,15 @@ def retrying(trip: Trip, doubt: Doubt, plain_cost: float) -> Trip:
     return _doubting(trip, Mode.RETRY, doubt)
 
 
-def last_resort(trip: Trip, now: int, failures: Failures) -> Trip | None:
-    """Doubt everything, unless that was done often enough: a wall may have been bad luck, or be gone."""
+def last_resort(trip: Trip, now: int, failures: Failures, own: Ints) -> Trip | None:
+    """Doubt everything, unless that was done often enough: a wall may have been bad luck, or be gone.
+
+    `own` are the numbers of the robot's own steps.
+    """
     earlier, worked = trip.retries.last_resorts, bool(failures.worked.any())
     if not len(failures.steps) or len(earlier) >= EXPLORATION.last_resorts[worked]:
         return None
-    if earlier and (now == earlier[-1] or now - earlier[0] > EXPLORATION.last_resort_steps[worked]):
+    if earlier and (now == earlier[-1] or (own > earlier[0]).sum() > EXPLORATION.last_resort_steps[worked]):
         return None
     trip = replace(trip, retries=replace(trip.retries, last_resorts=(*earlier, now)))
     return _doubting(trip, Mode.LAST_RESORT, Doubt(now, now, now))

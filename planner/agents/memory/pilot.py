@@ -44,7 +44,7 @@ PILOT = _Constants()
 
 
 class Pilot:
-    """Owns the plan and its backup. Both begin at the step that the log's count `made_at` stood at."""
+    """Owns the plan and its backup. Both begin after the robot's step number `made_at`."""
 
     def __init__(self) -> None:
         self.plan: Plan | None = None
@@ -84,7 +84,7 @@ class Pilot:
             sent = self._guard(mind, solver, pricing, now, backup)
         except OutOfTime:
             sent, self._effort = _steered(solver, now, backup), max(self._effort / 2, PILOT.least_effort)
-        self.backup, self.made_at = sent, solver.belief.steps
+        self.backup, self.made_at = sent, solver.belief.made
         self.progress = self.progress._replace(late=(self.progress.late + 1) * (sent.source == "late"))
         name = "backup" if sent.source or not self.plan else "memory"
         return Decision(
@@ -94,7 +94,7 @@ class Pilot:
     def arrive(self, belief: Belief, step: Step) -> None:
         """A real trip shows better than a search what the way costs."""
         if self.marked and step.goal is not None and np.array_equal(self.marked[0], step.goal):
-            rows = belief.log[(belief.log["trip"] == step.trip) & (belief.log["robot"] == step.robot)]
+            rows = belief.log[belief.log["trip"] == step.trip]
             self.marked = self.marked[0], self.marked[1].joined(rows)
 
     def end_trip(self) -> None:
@@ -104,7 +104,7 @@ class Pilot:
     def _move_on(self, mind: AgentContext, solver: TrajectorySolver, state: Floats) -> bool:
         """Drop what lies behind the robot. Returns whether it has made a step since the last decision."""
         belief, goal, body = solver.belief, solver.aim.goal, solver.outcomes.body
-        steps, self.made_at = belief.steps - self.made_at, belief.steps
+        steps, self.made_at = belief.made - self.made_at, belief.made
         stayed = not steps and self.backup and np.array_equal(self.backup.states[0], state)
         if not (stayed or solver.outcomes.continues(belief.log, state)):
             self.plan = self.backup = self.task = None

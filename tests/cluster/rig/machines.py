@@ -157,8 +157,31 @@ class Machine:
             connection.settimeout(30)
             return connection.connect_ex((self.address, port)) == 0
 
+    def start(self, command):
+        """As its user would type it there."""
+        login = [
+            "ssh",
+            "-i",
+            KEY,
+            "-o",
+            "StrictHostKeyChecking=no",
+            "-o",
+            "LogLevel=error",
+            f"{USER}@{self.address}",
+        ]
+        pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
+        return subprocess.Popen([*login, f"PATH=~/raycmax/venv/bin:$PATH {command}"], text=True, **pipes)
+
+    def signal(self, words, number):
+        """The one process of its own whose command line holds this."""
+        (found,) = (each for each in self._init.children(recursive=True) if words in " ".join(each.cmdline()))
+        found.send_signal(number)
+
+    def plug(self, plugged):
+        call("ip", "link", "set", self.name, "up" if plugged else "down")
+
     def lose_power(self):
         """The cable goes first, so that no peer hears its connections close."""
-        call("ip", "link", "set", self.name, "down")
+        self.plug(False)
         self._init.kill()
         self._holder.wait(PATIENCE)

@@ -4,11 +4,14 @@
 """
 
 import json
+import shutil
+import signal
 import subprocess
 import sys
 from itertools import count
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 from tests.cluster.rig.machines import (
@@ -24,6 +27,7 @@ from tests.cluster.rig.machines import (
     prepare_site,
     wait_until,
 )
+from tests.driver.fleet.support import indices
 
 CONFIG = RIG / "cluster.yaml"
 SUBSTITUTIONS = {
@@ -142,6 +146,49 @@ def test_a_model_that_only_the_head_has_runs_on_both_workers(machines, run_rover
 def test_the_default_agents_search_calls_the_model_on_both_workers(machines, run_rover):
     assert "2 of 2 repetitions reached the goal" in RayCommand("exec", f"{SEARCH} searched").finish()
     assert all(worker.path("/tmp/search-ran").exists() for worker in machines[1:])
+
+
+def test_a_fleet_loses_no_step_when_its_learner_is_killed_and_a_node_is_cut_off(machines):
+    def records(worker, kind):
+        file = worker.path(HOME / f"fleet/robots/{worker.name}/{kind}.jsonl")
+        return file.read_text().splitlines() if file.exists() else []
+
+    def both_go_on():
+        def trips():
+            return np.array([len(records(worker, "repetitions")) for worker in workers])
+
+        wanted = trips() + 3
+        wait_until(lambda: (trips() >= wanted).all() or any(robot.poll() for robot in robots), trips)
+        for robot in robots:
+            assert robot.poll() is None, robot.stdout.read()
+
+    head, *workers = machines
+    learner = head.start(
+        "raycmax fleet grid --size 12 --hidden-walls 0.1 --name yard --address auto --out fleet"
+    )
+    assert "is ready" in learner.stdout.readline(), learner.stdout.read()
+    for worker in workers:
+        shutil.copy(Path(__file__).with_name("robot.py"), worker.path(HOME))
+    refusal = workers[0].start("RAY_AUTH_TOKEN=wrong python robot.py").communicate(timeout=PATIENCE)[0]
+    assert "token" in refusal.partition("could not be joined")[2], refusal
+    robots = [worker.start("python robot.py") for worker in workers]
+    both_go_on()
+    head.signal("ray::_Host", signal.SIGKILL)
+    both_go_on()
+    workers[1].plug(False)
+    both_go_on()
+    workers[1].plug(True)
+    for worker, robot in zip(workers, robots, strict=True):
+        worker.path("/tmp/stop").touch()
+        print(robot.communicate(timeout=PATIENCE)[0])
+        assert robot.returncode == 0
+        assert {json.loads(line)["outcome"] for line in records(worker, "repetitions")} == {"goal"}
+    head.signal("bin/raycmax fleet", signal.SIGTERM)
+    learner.communicate(timeout=PATIENCE)
+    RayCommand("rsync-down", "~/fleet/", RIG / "fleet").finish()
+    assert indices(RIG / "fleet") == {
+        worker.name: [*range(1, len(records(worker, "steps")) + 1)] for worker in workers
+    }
 
 
 def test_losing_a_node_in_the_middle_of_a_job_and_of_a_search_costs_only_time(machines, run_rover):

@@ -23,7 +23,7 @@ def in_turn(noise, steps=150, gain=1.0):
 
 
 def test_sensor_noise_is_told_from_each_robots_own_consecutive_steps():
-    assert in_turn(0.02).belief.outcomes.noise == pytest.approx([0.02, 0.02], rel=0.25)
+    assert in_turn(0.02, 600).belief.outcomes.noise == pytest.approx([0.02, 0.02], rel=0.25)
 
 
 def test_a_prediction_becomes_as_certain_as_the_noise_allows_only_for_a_move_that_was_made():

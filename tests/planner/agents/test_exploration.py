@@ -88,8 +88,10 @@ def test_a_retry_ends_when_its_failures_have_used_its_credit_and_its_loss_is_cha
 
 def test_last_resorts_run_out_and_are_renewed_when_a_way_opens():
     trip, now = KNOWN, 50
-    while later := exploration.last_resort(trip, now, failures(3)):
+    while later := exploration.last_resort(trip, now, failures(3), np.arange(now + 1)):
         trip, now = later, now + 1
     assert (now, trip.boldness) == (55, Boldness(1.0, Doubt(54, 54, 54)))
-    assert exploration.last_resort(exploration.after_step(trip, 1, False, opened=True), now, failures(3))
-    assert exploration.last_resort(KNOWN, now, failures()) is None
+    assert exploration.last_resort(
+        exploration.after_step(trip, 1, False, opened=True), now, failures(3), np.arange(now + 1)
+    )
+    assert exploration.last_resort(KNOWN, now, failures(), np.arange(now + 1)) is None
