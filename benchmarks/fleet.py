@@ -1,11 +1,13 @@
-"""Robots that learn together, against the same robots alone."""
+"""Robots that learn together, against the same robots alone. Each row of a run is a robot, not a trip."""
 
 import tempfile
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from pallets import with_pallets
 
 import raycmax
@@ -14,13 +16,18 @@ from raycmax.driver.fleet.runs import in_step
 from raycmax.driver.loop import Loop
 from raycmax.driver.robot import Robot
 from raycmax.driver.settings import LoopSettings
+from raycmax.worlds.maps.tasks import connected_region
 from raycmax.worlds.race import make_race
 from raycmax.worlds.race.car import FRICTION, MASS, SingleTrackCar
 from raycmax.worlds.race.env import RaceEnv
-from raycmax.worlds.rover import make_rover
+from raycmax.worlds.rover import RoverEnv, make_rover
+from raycmax.worlds.rover.layout import roomy
+from raycmax.worlds.rover.model import RoverModel
 from raycmax.worlds.seeds import generator
 
 SLIPS, BIASES, MISMATCH = (0.0, 0.3), (-0.25, 0.25), 0.3
+NEAR = 3.0
+"""Metres."""
 
 
 def loop_of(problem: raycmax.Problem, agent: raycmax.Agent, repetitions: int) -> Loop:
@@ -41,55 +48,78 @@ def in_turn(loops: Sequence[Loop]) -> None:
                 loop.agent.close()
 
 
-def rovers(
-    seed: int,
-    map: str,
-    robots: int = 8,
-    repetitions: int = 5,
-    random_tasks: bool = False,
-    alone: bool = True,
-    **flags: Any,
-) -> list[Trip]:
-    """Among rows of pallets that the map lacks. One more joins when the others have finished."""
-    rng, seeds = generator(seed, "wheels"), [1000 * seed + number for number in range(robots + 1)]
-    wheels = [{"slip": rng.uniform(*SLIPS), "bias": rng.uniform(*BIASES)} for _ in seeds]
+def own_routes(
+    seed: int, map: Path, wheels: list[dict[str, float]], true_model: bool = False
+) -> list[raycmax.Problem]:
+    """Between far places of their own, among eight rows of pallets."""
     with tempfile.TemporaryDirectory() as folder:
-        maps = {
-            "map": Path(map),
-            "real_map": with_pallets(Path(map), seed, folder),
-            "random_tasks": random_tasks,
-        }
-        problems = [make_rover(each, **maps, **own) for each, own in zip(seeds, wheels, strict=True)]
-        truth = make_rover(seeds[-1], **maps, **wheels[-1], true_model=True)
+        maps = {"map": map, "real_map": with_pallets(map, seed, folder), "true_model": true_model}
+        return [make_rover(seed_of(seed, number), **maps, **own) for number, own in enumerate(wheels)]
+
+
+def one_row(
+    seed: int, map: Path, wheels: list[dict[str, float]], true_model: bool = False
+) -> list[raycmax.Problem]:
+    """The `rover` world's row of pallets. Each starts and ends in places of its own, near that world's."""
+    hall, rng, problems = make_rover(seed, map=map), generator(seed, "stations"), []
+    floor = hall.env.truth.floor
+    places = floor.states_of(np.argwhere(connected_region(roomy(floor, floor.free)))[:, ::-1])
+    for own in wheels:
+        start, goal = (
+            rng.choice(places[np.linalg.norm(places - end[:2], axis=1) < NEAR])
+            for end in (hall.env.pose, hall.env.goal)
+        )
+        truth, pose = RoverModel(floor, **own), np.append(start, rng.uniform(0, 2 * np.pi))
+        env = RoverEnv(truth, partial(_put_back, pose, goal), hall.env.pose_noise)
+        problems.append(replace(hall, env=env, model=truth if true_model else hall.model))
+    return problems
+
+
+def _put_back(pose: Any, goal: Any, rng: np.random.Generator) -> tuple[Any, Any]:
+    return pose + rng.normal(0, 0.05, 3), goal
+
+
+def seed_of(seed: int, number: int) -> int:
+    return 1000 * seed + number
+
+
+def rovers(
+    seed: int, map: str, layout: str, robots: int = 8, repetitions: int = 3, **flags: Any
+) -> list[Trip]:
+    """One more joins when the others have finished. Each then does the same alone."""
+    rng, lay_out = generator(seed, "wheels"), partial(LAYOUTS[layout], seed, Path(map))
+    wheels = [{"slip": rng.uniform(*SLIPS), "bias": rng.uniform(*BIASES)} for _ in range(robots + 1)]
+    problems, trips = lay_out(wheels), [repetitions] * robots + [1]
     with raycmax.Fleet(problems[0].model, **flags) as fleet:
-        loops = [
-            loop_of(problem, fleet.agent(str(each), seed=each), repetitions)
-            for problem, each in zip(problems[:-1], seeds, strict=False)
-        ]
-        in_turn(loops)
-        late = loop_of(problems[-1], fleet.agent("late", seed=seeds[-1]), 1).run()
-    together = [loop.result() for loop in loops]
-    figures = {
-        "collisions": sum(result.collisions or 0 for result in together),
-        "failed": sum(done.outcome != "goal" for result in [*together, late] for done in result.repetitions),
-        "costs": [sum(result.charged_costs()) for result in together],
-        "late_cost": late.charged_costs()[0],
-        "late_collisions": late.collisions,
-        "true_cost": raycmax.run(truth, seed=seeds[-1], repetitions=1).charged_costs()[0],
-    }
-    if alone:
-        apart = [
-            raycmax.run(problem, seed=each, repetitions=repetitions, **flags)
-            for problem, each in zip(problems[:-1], seeds, strict=False)
-        ]
-        lone = raycmax.run(problems[-1], seed=seeds[-1], repetitions=1, **flags)
-        figures |= {
-            "apart_collisions": sum(result.collisions or 0 for result in apart),
-            "apart_costs": [sum(result.charged_costs()) for result in apart],
-            "lone_late_cost": lone.charged_costs()[0],
-            "lone_late_collisions": lone.collisions,
-        }
-    return [figures]
+
+        def joining(number: int) -> Loop:
+            return loop_of(
+                problems[number], fleet.agent(str(number), seed=seed_of(seed, number)), trips[number]
+            )
+
+        in_turn(loops := [joining(number) for number in range(robots)])
+        results = [*(loop.result() for loop in loops), joining(robots).run()]
+    apart = [
+        raycmax.run(problem, seed=seed_of(seed, number), repetitions=trips[number], **flags)
+        for number, problem in enumerate(problems)
+    ]
+    true = raycmax.run(lay_out(wheels, true_model=True)[-1], seed=seed_of(seed, robots), repetitions=1)
+    return [
+        _figures(result)
+        | _figures(alone, "alone_")
+        | {"true_cost": true.charged_costs()[0]}
+        | {"dearer": sum(result.charged_costs()) > sum(alone.charged_costs())}
+        for result, alone in zip(results, apart, strict=True)
+    ]
+
+
+def _figures(result: raycmax.RunResult, prefix: str = "") -> Trip:
+    failures = sum(done.outcome != "goal" for done in result.repetitions)
+    found = {"cost": sum(result.charged_costs()), "collisions": result.collisions, "failures": failures}
+    return {prefix + name: figure for name, figure in found.items()}
+
+
+LAYOUTS = {"own routes": own_routes, "one row": one_row}
 
 
 def cars(seed: int, robots: int = 4, repetitions: int = 10, **flags: Any) -> list[Trip]:
@@ -108,12 +138,12 @@ def cars(seed: int, robots: int = 4, repetitions: int = 10, **flags: Any) -> lis
         raycmax.run(problem, seed=seed + number, repetitions=repetitions, **flags)
         for number, problem in enumerate(problems)
     ]
-    return [
-        {
-            "crashed": sum(done.outcome != "goal" for done in loop.result().repetitions),
-            "laps": loop.result().charged_costs(),
-            "apart_crashed": sum(done.outcome != "goal" for done in alone.repetitions),
-            "apart_laps": alone.charged_costs(),
-        }
-        for loop, alone in zip(loops, apart, strict=True)
-    ]
+    figures = []
+    for result, alone in zip((loop.result() for loop in loops), apart, strict=True):
+        laps, lone = result.charged_costs(), alone.charged_costs()
+        own = {"best_lap": min(laps), "alone_best_lap": min(lone[: len(laps)]), "alone_last_lap": lone[-1]}
+        own |= {"reached": min(laps) <= lone[-1], "alone_reached": min(lone[: len(laps)]) <= lone[-1]}
+        figures.append(
+            _figures(result) | _figures(alone, "alone_") | own | {"laps": laps, "alone_laps": lone}
+        )
+    return figures

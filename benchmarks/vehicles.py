@@ -273,9 +273,14 @@ class Pendulum:
         return (np.cos(states[:, 0]) > np.cos(0.2)) & (np.abs(states[:, 1]) < 1)
 
 
-def pendulum(seed):
+class UnguidedPendulum(Pendulum):
+    def heuristic(self, states, goals):
+        return np.zeros(len(states))
+
+
+def pendulum(seed, guided=True):
     """It is heavier."""
-    model, mass = Pendulum(), np.random.default_rng(seed).uniform(1.3, 2)
+    model, mass = (Pendulum if guided else UnguidedPendulum)(), np.random.default_rng(seed).uniform(1.3, 2)
     return problem(
         model,
         lambda state, control, _: model.step(state[None], control[None], mass)[0][0],

@@ -37,6 +37,10 @@ def test_the_control_loop_blames_the_shut_door_and_nothing_else(example):
     assert set(re.findall(r"blocked from .* to (.*)", out)) == {"[2.125, 0.375]", "[2.125, 0.625]"}
 
 
+def test_in_the_fleet_only_the_first_cart_meets_the_wall(example):
+    assert re.findall(r"collisions (.*)", example("fleet")) == ["[1, 0]", "[0, 0]", "[0, 0]"]
+
+
 def test_the_model_and_the_strategy_work_from_the_command_line(cli):
     world, agent = f"{EXAMPLES}/own_model.py:factory", f"{EXAMPLES}/new_strategy.py:Grudge"
     assert cli("check", world)[0] == 0

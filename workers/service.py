@@ -54,11 +54,10 @@ class Service:
         if not self._session.connected:
             raise WorkerError("Ray was shut down")
         try:
-            actor = self._actor = self._actor or ray.get_actor(self._name, NAMESPACE)
+            self._actor = actor = self._actor or ray.get_actor(self._name, NAMESPACE)
+            reply = ray.get(actor.call.remote(own_version(), request), timeout=timeout)
         except ValueError:
             raise WorkerError(f"no fleet named {self._name!r} runs on this Ray") from None
-        try:
-            reply = ray.get(actor.call.remote(own_version(), request), timeout=timeout)
         except RayError as error:
             self._actor = None
             raise WorkerError(f"the fleet {self._name!r} did not answer ({type(error).__name__})") from None

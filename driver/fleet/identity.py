@@ -13,7 +13,8 @@ from raycmax.planner.model.calibration import nearby_states
 from raycmax.planner.model.checked_model import successors_of
 from raycmax.planner.model.controls import ControlledModel, bounds_of
 
-_PROBED = 100
+_PROBED = 100, 4
+"""States of either kind, for a cheap model and for a costly one."""
 
 
 def identity_of(model: Any) -> dict[str, Any]:
@@ -29,10 +30,9 @@ def identity_of(model: Any) -> dict[str, Any]:
 def probe_of(controller: Controller) -> bytes:
     """The model's answers around the first state, and where the robot has been."""
     been = controller.learner.log.rows["matched"][:, 0]
-    states = np.vstack(
-        [nearby_states(controller.model, controller.origin)[:_PROBED], been[:: 1 + len(been) // _PROBED]]
-    )
-    states = controller.space.native(states)
+    most = _PROBED[controller.model.is_costly]
+    near = nearby_states(controller.model, controller.origin)[:most]
+    states = controller.space.native(np.vstack([near, been[:: 1 + len(been) // most]]))
     return packed({"states": states} | _answers(controller.model.raw, states))
 
 

@@ -127,7 +127,7 @@ class Courier(Line):
     def close(self) -> None:
         self._closing = True
         self._bell.set()
-        if self.in_reach:
+        if self.in_reach and self._thread.is_alive():
             self._thread.join(LINE.silence)
-            if not self._thread.is_alive():
-                super().close()
+        if not self._thread.is_alive():
+            super().close()

@@ -5,6 +5,7 @@ import math
 import time
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager, nullcontext
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -56,7 +57,7 @@ class Member(Agent):
         """The cells that it has seen blocked for its next decision, and the news that they are free."""
         self._pose: Array | None = None
         self._values: SharedValues | None = None
-        self._told = self._lesson_at = self._terrain_at = 0
+        self._told = self._lesson_at = self._terrain_at = self._probed_at = 0
         self._has_told_terrain = False
         self._same_units: bool | None = None
         """Whether it has measured the model around the fleet's first state. None until that is known."""
@@ -79,7 +80,7 @@ class Member(Agent):
 
     def join(self, line: Line, received: int, pool: WorkerPool | None, verify: Verify) -> None:
         """Catch up with a fleet that has its steps up to that index. `verify` checks a probe."""
-        self._verify, self._told, ticket = verify, received, line.mailbox.ticket
+        self._verify, self._told, ticket = cache(verify), received, line.mailbox.ticket
         if pool:
             self._use_pool(pool)
         if (self._stay["fleet"], self._stay["robot"]) != ticket[:2]:
@@ -303,8 +304,10 @@ class Member(Agent):
         made, fitter = learner.log.made, learner.fitter if self._same_units else None
         if fitter and made >= fitter.novice and learner.evidence.lessons.pop(BODY, None):
             learner.reconsider()
+        if made > 2 * self._probed_at and not self.tally.steps:  # between trips, since it calls the model
+            self._probed_at, lessons[PROBE] = made, probe_of(controller)
         if made >= max(_FIRST_LESSON, 2 * self._lesson_at):
-            self._lesson_at, lessons[PROBE] = made, probe_of(controller)
+            self._lesson_at = made
             if fitter and (lesson := fitter.lesson(BODY)):
                 lessons[BODY] = packed(lesson)
         if fitter and (

@@ -1,6 +1,5 @@
 """What a fleet's folder says that its robots have found, for reports and masks."""
 
-import sqlite3
 from contextlib import closing
 from pathlib import Path
 from typing import NamedTuple
@@ -8,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from raycmax.common.arrays import Array, Floats, Ints
+from raycmax.common.errors import InputError
 from raycmax.common.text import file_error
 from raycmax.learner.fleet.central import totals
 from raycmax.learner.fleet.messages import Kind, told_step
@@ -33,7 +33,9 @@ def read_findings(folder: Path) -> Findings:
         try:
             store("BEGIN")  # the fleet may be running
             return _read(store)
-        except (sqlite3.Error, ValueError, TypeError, KeyError) as error:
+        except InputError:
+            raise
+        except (ValueError, TypeError, KeyError) as error:
             raise file_error(store.path, None, f"it is damaged ({error})") from None
 
 

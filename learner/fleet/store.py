@@ -3,7 +3,7 @@
 import json
 import sqlite3
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -43,11 +43,16 @@ class Store:
             if writing:
                 self._base.executescript(f"PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; {_TABLES}")
             self.ground = self._read_ground()
-        except (sqlite3.Error, ValueError, TypeError) as error:
+        except (sqlite3.Error, StorageError, json.JSONDecodeError, TypeError) as error:
             raise file_error(self.path, None, f"it is damaged, or cannot be opened ({error})") from None
 
     def __call__(self, statement: str, *values: Any) -> list[Any]:
-        return self._base.execute(statement, values).fetchall()
+        try:
+            return self._base.execute(statement, values).fetchall()
+        except sqlite3.OperationalError as error:
+            raise StorageError(f"{self.path}: {error}") from None
+        except sqlite3.DatabaseError as error:
+            raise file_error(self.path, None, f"it is damaged ({error})") from None
 
     @contextmanager
     def transaction(self) -> Iterator[None]:
@@ -89,7 +94,5 @@ class Store:
     def close(self) -> None:
         with closing(self._base):
             if self._writing:  # so that the file stands alone, and can be read where nothing may be written
-                try:
-                    self("PRAGMA journal_mode = DELETE")
-                except sqlite3.OperationalError:  # someone is reading it
-                    return
+                with suppress(sqlite3.Error):  # someone is reading it
+                    self._base.execute("PRAGMA journal_mode = DELETE")

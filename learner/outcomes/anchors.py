@@ -4,7 +4,7 @@ On slow turns the model is taken to be right. A robot that has only understeered
 conclude that it cannot take a hairpin at all.
 """
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
@@ -23,6 +23,9 @@ class _Constants(NamedTuple):
     """The most, as a share of the way from the trim to a bound."""
     untried: float = 0.2
     """The distance from all real manners at which one counts."""
+    compared: int = 200
+    unexplained: float = 0.25
+    """Of the squared errors of so many latest steps, the most that another robot's may leave."""
 
 
 ANCHORS = _Constants()
@@ -33,9 +36,18 @@ class Anchors(NamedTuple):
     errors: Array
     manners: Array
 
-    def joined(self, others: Iterable[Mapping[str, Array]]) -> "Anchors":
-        parts = zip(self, *(Anchors(**each) for each in others), strict=True)
-        return Anchors(*map(np.concatenate, parts))
+    def joined(self, others: Iterable["Anchors"]) -> "Anchors":
+        return Anchors(*map(np.concatenate, zip(self, *others, strict=True)))
+
+    def agrees(self, manners: Array, errors: Array) -> bool:
+        """Whether another robot errs as this one does, where their manners (N, Z) are most alike. The steps
+        of an unlike body would spoil the fit to its own."""
+        if not len(manners):
+            return True
+        apart = cdist(manners[-ANCHORS.compared :], self.manners)
+        alike = apart.min(axis=1) <= np.median(apart.min(axis=1))
+        own, theirs = errors[-ANCHORS.compared :][alike], self.errors[apart.argmin(axis=1)[alike]]
+        return bool(np.square(own - theirs).sum() < ANCHORS.unexplained * np.square(own).sum())
 
     def untried(self, tried: Array) -> "Anchors":
         """Those that are far from all these manners (M, Z)."""

@@ -173,10 +173,6 @@ class ContactSearch:
         lifetime = Volatility(len(numbers) - tries, (stopped & ~known).sum(), tries, known.sum()).lifetime
         return trip_starts[-int(lifetime)] if lifetime <= len(trip_starts) else 0
 
-    def chance_on_new_ground(self, known: Obstacles) -> float:
-        """The contacts for each step's worth of it that has been covered."""
-        return min(len(known.contacts) / len(np.unique(np.floor(self.ends), axis=0)), CONTACTS.old_chance)
-
     def obstacles(self, standing: Bools, stopped: Bools, refuted: Bools, fresh: Bools) -> Obstacles | None:
         # The bumper is still pressed as the robot leaves what it has hit, and that is no second obstacle.
         leaving = self.touched & np.append(self.rows["bumped"] & ~self.touched, False)[links(self.rows)]

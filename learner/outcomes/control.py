@@ -135,12 +135,13 @@ class ControlFitter(Fitter):
         return News.NONE
 
     def job(self) -> Callable[[], tuple[_Learned, ControlOutcomes]]:
-        evidence = self.evidence
+        evidence, sample = self.evidence, self._learned.sample
+        others = [Anchors(**each) for each in evidence.taught(BODY)]
         return partial(
             _refit,
             self._learned,
             self._outcomes.motion,
-            self._anchors.joined(evidence.taught(BODY)),
+            self._anchors.joined(each for each in others if each.agrees(sample.manners, sample.errors)),
             evidence.model,
             evidence.settings,
             evidence.log.everyone,

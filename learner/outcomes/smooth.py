@@ -51,7 +51,6 @@ class _Constants(NamedTuple):
     """Until then, it cannot tell its own errors from the ground's."""
     disproving: float = 0.5
     """Another robot's step that had this chance of a collision calls for a fit at once."""
-    unknown: float = 0.25
 
 
 SMOOTH = _Constants()
@@ -275,8 +274,6 @@ def _with_errors(
     changing = bool((contact & stopped & (search.passages[:, 0] > 0)).sum() > CHANGE.flukes)
     fresh |= rows["fell"]
     obstacles = search.obstacles((contact & ~passed) | rows["fell"], stopped, contact & passed, fresh)
-    if obstacles and not own.all():
-        obstacles = replace(obstacles, unknown=SMOOTH.unknown * search.chance_on_new_ground(obstacles))
     pause()
     least = OBSTACLES.deviations * np.linalg.norm(fitted.spread / steps) + STALLED
     stalled = still & ~(short & fitted.workspace.exists) & (np.linalg.norm(pairs.moves, axis=1) > least)

@@ -49,7 +49,7 @@ def find_terrain(
 ) -> Terrain | None:
     """From N steps: where they began (N, W), and what the `motion` is fitted to, (N, F) and (N, D)."""
     body = motion.body
-    if not (motion.network and len(body.places)) or len(body.pushed):
+    if not (motion.network and len(numbers) and len(body.places)) or len(body.pushed):
         return None
     missed = np.square(errors - motion.network(inputs)) @ (counted := body.own.astype(np.float64))
     if not (surprising := _are_odd(missed)).any():

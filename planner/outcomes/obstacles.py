@@ -65,9 +65,6 @@ class Obstacles:
     visited: Any
     """A KD-tree of places that are known to be free."""
     core: float
-    unknown: float = 0.0
-    """The chance of a collision in a step on ground where nobody has been. It is 0 for a robot that is alone,
-    which has to find all ways for itself."""
 
     @property
     def failures(self) -> Failures:
@@ -81,7 +78,6 @@ class Obstacles:
         reach = 3 * self.contacts["radius"].max() + 1
         near = self.tree.query(starts, OBSTACLES.nearest, distance_upper_bound=reach)[1]
         chances, repeats = np.zeros(ends.shape[:2]), np.zeros((2, *ends.shape[:2]))
-        on_new_ground = self._on_new_ground(starts, ends) if self.unknown and self.visited.n else 0.0
         if (close := near[:, 0] < len(self.contacts)).any():
             starts, ends, near = starts[close], ends[close], near[close]
             known = (self.contacts, self.tree.data, self.normals, heeded)
@@ -102,12 +98,7 @@ class Obstacles:
             chances[close] = along.max(axis=2) * np.minimum(
                 np.linalg.norm(ends - starts[:, None], axis=2) / self.core, 1
             )
-        return np.maximum(chances, on_new_ground), repeats
-
-    def _on_new_ground(self, starts: Floats, ends: Floats) -> Floats:
-        gaps = self.visited.query(ends, distance_upper_bound=2 * OBSTACLES.free_radius)[0]
-        lengths = np.linalg.norm(ends - starts[:, None], axis=2).clip(max=1)
-        return np.asarray(self.unknown * (gaps / OBSTACLES.free_radius - 1).clip(0, 1) * lengths)
+        return chances, repeats
 
 
 @compiled

@@ -1,7 +1,5 @@
 """What the outcome model has learned, as plain arrays that a report can draw without the model."""
 
-from dataclasses import replace
-
 import numpy as np
 
 from raycmax.common.arrays import Array, Floats
@@ -65,7 +63,7 @@ def _raster(known: Obstacles) -> tuple[Array, Floats]:
     points = pixels.reshape(-1, 2)
     # Chances belong to moves: these are the shortest that count in full.
     move = np.array([known.core, 0.0])
-    chances = replace(known, unknown=0.0).meet(
+    chances = known.meet(
         points - 0.75 * move, (points + 0.25 * move)[:, None], np.ones(len(known.contacts), bool)
     )[0]
     return chances.reshape(pixels.shape[:2]).astype(np.float32), window

@@ -14,13 +14,13 @@ NAMES = {
     "": "format agent settings fingerprint repetitions tally steps sensed space origin probe core",
     "core": "log pairs outcomes belief values strategy generator counts task pose timing derived",
     "core.log": "steps count robots trip_starts",
-    "core.log.steps": "number robot trip previous action state next_state model_move drift reach matched "
-    "goal cost model_cost cost_measured terminated arrived fell contact bumped misplaced verdict",
+    "core.log.steps": "number robot trip index previous action state next_state model_move drift reach "
+    "matched goal cost model_cost cost_measured terminated arrived fell contact bumped misplaced verdict",
     "core.pairs": "rows repeats contradictions",
     "core.pairs.rows": "key state action predicted predicted_cost observed observed_cost tries discrepancies "
-    "misplaced cost_measured step latest run flips weights next_states next_keys costs falls "
+    "misplaced cost_measured step robot latest run flips weights next_states next_keys costs falls "
     "bumps resembles",
-    "core.outcomes": "states_repeat noise_shares",
+    "core.outcomes": "states_repeat noise_shares lessons",
     "core.belief": "version reliefs sensings",
     "core.values": "rollouts routes trainers rng sizes cost_scale shape unit ceiling credit depth expansions",
     "core.counts": "trips repetitions successes",

@@ -80,7 +80,8 @@ def test_pairs_counters_weights_and_generators_are_kept(path, tmp_path):
     assert_within({key: old[key] for key in ("tally", "steps", "space", "origin")}, new)
     assert new["repetitions"] == [{"collisions": None} | done for done in old["repetitions"]]
     assert not core["pairs"]["rows"]["bumps"].any()  # the older formats did not keep them
-    for column in {*core["pairs"]["rows"].dtype.names} - {"bumps"}:
+    assert not core["pairs"]["rows"]["robot"].any()  # all are the robot's own
+    for column in {*core["pairs"]["rows"].dtype.names} - {"bumps", "robot"}:
         np.testing.assert_equal(core["pairs"]["rows"][column], before["experience"]["pairs"]["rows"][column])
     assert_within(
         {key: part for key, part in before["learner"].items() if key not in ("real", "_gap")}, core["values"]

@@ -146,14 +146,9 @@ def test_a_route_changes_nothing_and_one_that_is_closed_is_not_complete():
     assert not raycmax.Agent(Penned()).route(START - 2 * np.eye(4)[0], GOAL).complete
 
 
-class Unguided(vehicles.Pendulum):
-    def heuristic(self, states, goals):
-        return np.zeros(len(states))
-
-
 def swing(**settings):
     problem = vehicles.pendulum(100)
-    with raycmax.Agent(Unguided(), **settings) as agent:
+    with raycmax.Agent(vehicles.UnguidedPendulum(), **settings) as agent:
         return column(trip(agent, problem, 300), "action").tolist(), agent.repetitions[0]
 
 
