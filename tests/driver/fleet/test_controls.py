@@ -55,7 +55,7 @@ def test_a_wall_is_shared_and_each_has_its_own_thrust_which_starts_from_the_othe
         trips = [drive(strong, 1.2, wall=0.4) for _ in range(2)]
         assert [(trip.outcome, trip.collisions) for trip in trips] == [("goal", 0)] * 2
         assert gained(weak, [0, 0, 0, 0]) == pytest.approx(0.12, abs=0.03)
-        assert gained(strong, [0, 0, 0, 0]) > 0.19
+        assert gained(strong, [0, 0, 0, 0]) == pytest.approx(0.24, abs=0.03)
         fleet.forget("weak")
         strong.act(np.zeros(4), GOAL)
         assert not len(heard(strong))
