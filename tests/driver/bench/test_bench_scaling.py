@@ -3,6 +3,8 @@ import json
 import pytest
 from PIL import Image
 
+from raycmax.driver.bench import fleet
+
 QUICK = ("--repeats", 2, "--repeat-steps", 1, "--repeat-seconds", 0)
 
 CACHED_WORLD = """
@@ -50,6 +52,18 @@ def test_weak_scaling_with_and_without_workers(shared_ray, cli, tmp_path):
             assert (repeat["bytes_sent"] > 4 * 64 * 64) == (learning and workers > 0)
 
 
+@pytest.mark.slow
+def test_a_fleet_is_measured_and_every_discovery_arrives(shared_ray, cli, monkeypatch):
+    small = fleet.FLEET._replace(steps=5, rounds=1, drivers=3, seconds=1, discovering=3, history=30)
+    monkeypatch.setattr(fleet, "FLEET", small)
+    status, out, err = cli("bench", "scaling", "grid", "--robots", "--json")
+    assert status == 0, err
+    ratios = json.loads(out)["ratios"]
+    assert len(ratios) == 5
+    assert all(0 < ratio["ratio"] < float("inf") for ratio in ratios)
+    assert "discoveries have reached all" in ratios[2]["work"]
+
+
 def test_every_repeat_computes_its_successors_despite_a_cache(cli, tmp_path):
     (tmp_path / "cached.py").write_text(CACHED_WORLD)
     sizes = ("--workers", 0, "--batch", 11, "--expansions", 5, "--workload", "lookahead")
@@ -70,6 +84,7 @@ def test_every_repeat_computes_its_successors_despite_a_cache(cli, tmp_path):
         (("--value-batch", 8), "the setting batch"),
         (("--workers", 0, "--address", "auto"), "workers is 0"),
         (("--out", f"{__file__}/below"), "cannot be written"),
+        (("--robots", "--workers", 1), "neither workers nor out applies"),
         (("lfit",), "did you mean 'lift'"),
     ],
 )
