@@ -109,6 +109,7 @@ def rovers(
         | _figures(alone, "alone_")
         | {"true_cost": true.charged_costs()[0]}
         | {"dearer": sum(result.charged_costs()) > sum(alone.charged_costs())}
+        | {"much_dearer": sum(result.charged_costs()) > 1.05 * sum(alone.charged_costs())}
         for result, alone in zip(results, apart, strict=True)
     ]
 

@@ -5,6 +5,7 @@ from functools import cached_property
 from typing import Any, NamedTuple, cast
 
 import numpy as np
+from scipy.spatial import cKDTree
 
 from raycmax.common.arrays import Floats, Ints
 from raycmax.common.background import pause
@@ -44,6 +45,8 @@ class _Constants(NamedTuple):
     """And from how many left all are."""
     same_cost: float = 0.25
     """In typical moves."""
+    beaten: float = 1.0
+    """And how near a robot must have been for a place to count as visited."""
 
 
 MERGING = _Constants()
@@ -52,6 +55,7 @@ MERGING = _Constants()
 class MergingSolver(Solver):
     default_weight = 1.6
     default_collision = 10.0
+    retraces = True
 
     @property
     def outcomes(self) -> SmoothOutcomes:
@@ -137,6 +141,12 @@ class MergingSolver(Solver):
 
     def cost_of(self, step: Step, failed: bool) -> float:
         return step.cost + self.prices.collision * failed
+
+    def is_common_venture(self, plan: Plan) -> bool:
+        log, workspace = self.belief.everyone, self.outcomes.workspace
+        been, way = workspace(self.model, log["next_state"]), workspace(self.model, plan.states)
+        common = (np.linalg.norm(been[log["robot"] != 0] - way[-1], axis=1) < MERGING.beaten).any()
+        return bool(common and np.any(cKDTree(been).query(way[1:])[0] > MERGING.beaten))
 
     def are_apart(self, start: Floats, other: Floats) -> bool:
         return bool((np.abs(self.model.space.difference(start, other)) > self.cells).any())

@@ -81,6 +81,8 @@ class Solver(ABC):
     """In surcharges."""
     repeatable: ClassVar[bool] = True
     """Whether a route that was travelled can be counted on."""
+    retraces: ClassVar[bool] = False
+    """Whether that is one trip of its own, so that only a search finds what other robots have shown."""
     caution_after_forgetting: ClassVar[float] = 1.0
 
     def __post_init__(self) -> None:
@@ -99,6 +101,10 @@ class Solver(ABC):
     @abstractmethod
     def known_route(self, state: Floats, best_steps: tuple[int, ...]) -> Plan | None:
         """The best way to the goal that has been travelled."""
+
+    def is_common_venture(self, plan: Plan) -> bool:
+        """Whether it crosses new ground towards a place to which other robots drive too."""
+        return False
 
     def best_trip(self, steps: tuple[int, ...]) -> Plan | None:
         """From the numbers of its first and its last step and their count, if the log has them all."""

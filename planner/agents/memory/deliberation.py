@@ -66,10 +66,12 @@ class Deliberation:
         solver, belief = self.solver, self.solver.belief
         known = self._known if self.trip.account.trips and solver.repeatable else None
         trip = replace(self.trip, version=belief.version, known_cost=known.cost if known else None)
-        if not belief.may_explore or (belief.made < belief.steps and not trip.account.trips):
-            self.trip = exploration.yielding(trip)
+        in_company = belief.made < belief.steps
+        if not belief.may_explore or (in_company and not trip.account.trips):
+            self.trip = exploration.yielding(trip, solver.exploration_budget * solver.retraces)
             return
-        self.trip = trip = exploration.begin(trip, solver.exploration_budget, solver.repeatable)
+        trip = exploration.begin(trip, solver.exploration_budget, solver.repeatable)
+        self.trip = trip = exploration.wary(trip) if in_company and solver.retraces else trip
         hopeful = solver.outcomes.changing or solver.settings.retry_budget is not None
         for doubt in exploration.due_doubts(trip, belief.trip_starts, solver.outcomes.failures, hopeful):
             plain, bold = self._solve(), solver.probe(self.state, trip.boldness._replace(doubt=doubt))
@@ -94,6 +96,7 @@ class Deliberation:
         if self.trip.mode == Mode.EXPLORE and self.trip.known_cost is not None:
             while (
                 not self.trip.spent
+                and not self.trip.yields
                 and self._known
                 and not (plan.beats(self._known) or solver.budget.out_of_time)
             ):
@@ -160,11 +163,14 @@ class Deliberation:
 
     def _best(self, plan: Plan) -> Plan:
         """A weighted search may well do worse than the known route, or than the worn plan."""
-        if self._known and not plan.beats(self._known):
+        if self._known and (not plan.beats(self._known) or self._is_anothers_turn(plan)):
             plan = self._known
         if self._worn and not (plan.complete and plan.beats(self._worn)):
             plan = self._fresh(self._worn)
         return plan
+
+    def _is_anothers_turn(self, plan: Plan) -> bool:
+        return self.trip.yields and self.solver.is_common_venture(plan)
 
     @staticmethod
     def _fresh(plan: Plan) -> Plan:

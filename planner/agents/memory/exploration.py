@@ -26,7 +26,7 @@ class _Constants(NamedTuple):
     fade: float = 0.9
     """Caution halves as often as it can without falling below this to the power of the task's trips."""
     wariness: float = 4.0
-    """The caution of a robot that has nothing to gain from a discovery, since another will make it."""
+    """The caution of a robot in a fleet, which has little to gain from a discovery that another may make."""
     retry_budget: float = 0.1
     retry_ages: tuple[int, int] = (3, 17)
     """Trips after which a blocked way is due again: one that once worked, and any other. The first also
@@ -103,6 +103,8 @@ class Trip:
     """With the price of its collisions."""
     wasted: float = 0.0
     """On moves that went wrong."""
+    yields: bool = False
+    """It leaves to others of its fleet what would teach them all."""
 
 
 def begin(trip: Trip, budget: float, repeatable: bool) -> Trip:
@@ -117,18 +119,23 @@ def begin(trip: Trip, budget: float, repeatable: bool) -> Trip:
     return replace(trip, mode=Mode.EXPLOIT if known and not explores else Mode.EXPLORE)
 
 
-def yielding(trip: Trip) -> Trip:
-    """In place of `begin`, for a robot that leaves exploring to others of its fleet."""
-    trip = begin(trip, 0.0, repeatable=True)
-    return replace(
-        trip, boldness=trip.boldness._replace(caution=EXPLORATION.wariness * trip.boldness.caution)
-    )
+def yielding(trip: Trip, budget: float) -> Trip:
+    """In place of `begin`, for a robot that is new to its task or has not the turn to explore."""
+    boldness = Boldness(EXPLORATION.wariness * trip.retries.most_caution)
+    trip = begin(trip, budget, repeatable=True)
+    return replace(trip, boldness=boldness._replace(doubt=trip.boldness.doubt), yields=True)
+
+
+def wary(trip: Trip) -> Trip:
+    """Until the task has been repeated often enough for its caution to fade."""
+    caution = EXPLORATION.wariness if trip.boldness.caution == 1 else trip.boldness.caution
+    return replace(trip, boldness=trip.boldness._replace(caution=caution))
 
 
 def explores(trip: Trip) -> bool:
     """Whether it may try a way that the task does not need."""
     bold = trip.known_cost is not None or trip.boldness.caution < 1
-    return trip.mode == Mode.RETRY or (trip.mode == Mode.EXPLORE and bold)
+    return trip.mode == Mode.RETRY or (trip.mode == Mode.EXPLORE and bold and not trip.yields)
 
 
 def faded(account: Account) -> Account | None:
@@ -156,7 +163,7 @@ def affords(trip: Trip, cost: float) -> bool:
 
 
 def exploiting(trip: Trip) -> Trip:
-    return replace(trip, mode=Mode.EXPLOIT, boldness=CAREFUL)
+    return replace(trip, mode=Mode.EXPLOIT, boldness=Boldness(max(1.0, trip.boldness.caution)))
 
 
 def due_doubts(trip: Trip, trip_starts: tuple[int, ...], failures: Failures, hopeful: bool) -> list[Doubt]:

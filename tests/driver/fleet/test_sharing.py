@@ -127,6 +127,24 @@ def test_one_robot_at_a_time_tries_a_door_again():
     assert sum(rounds[1:])
 
 
+def test_one_robot_tries_a_shorter_way_and_the_other_takes_it_afterwards():
+    def round_of(*robots):
+        driving = [steps(robot, RealYard(wall=2.5)) for robot in robots]
+        while driving := [each for each in driving if next(each, False) is None]:
+            pass
+        return [robot.repetitions[-1].steps for robot in robots]
+
+    with raycmax.Fleet(Yard()) as fleet:
+        first, second = fleet.agent("first"), fleet.agent("second")
+        round_of(first, second)
+        shown, waited = round_of(first, second)
+        assert waited > shown + 4
+        first.act([0.0, 0], [10.0, 0])
+        trip = drive(second, RealYard(wall=2.5))
+        assert not second.context.belief.may_explore
+        assert (trip.steps <= shown + 1, trip.collisions) == (True, 0)
+
+
 def test_the_news_stops_growing_when_there_is_nothing_new():
     with raycmax.Fleet(Floor(DETOUR), values="table") as fleet:
         driver, parked = fleet.agent("driver"), fleet.agent("parked")

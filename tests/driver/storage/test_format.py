@@ -29,7 +29,7 @@ NAMES = {
     "core.timing": "model_batch first_expansions allowance",
     "core.strategy": "task trip plan accounts practice",
     "core.strategy.task": "key origin goal novel far steps retried_action",
-    "core.strategy.trip": "account retries version mode boldness known_cost plain_cost spent wasted",
+    "core.strategy.trip": "account retries version mode boldness known_cost plain_cost spent wasted yields",
     "core.strategy.trip.account": "start trips caution credit fruitless proven_at best_steps "
     "effort tightenings",
     "core.strategy.trip.retries": "credit trips_since last_resorts most_caution",
