@@ -54,12 +54,8 @@ def run(
         Path | None, typer.Option(help="Begin with what a saved agent or run knows.")
     ] = None,
     model_changed: ModelChanged = False,
-    robots: Annotated[
-        int | None, typer.Option(min=1, max=1000, help="A fleet of so many copies, which learn together.")
-    ] = None,
-    own_pace: Annotated[
-        bool, typer.Option("--own-pace", help="Give each of them a process, in place of turns.")
-    ] = False,
+    robots: Annotated[int | None, typer.Option(metavar="N", help="Copies that learn as a fleet.")] = None,
+    own_pace: Annotated[bool, typer.Option("--own-pace", help="Each in a process of its own.")] = False,
     verbose: Verbose = False,
     as_json: Json = False,
     help_all: HelpAll = False,
@@ -72,9 +68,11 @@ def run(
 
     flags |= {"agent": agent, "options": parse_options(option or [])}
     experiment = describe(world, given(flags), config)
-    if robots:
+    if robots is not None:
         from raycmax.driver.fleet.runs import Crew, run_fleet
 
+        if not 1 <= robots <= 1000:
+            raise InputError(f"robots = {robots}: it should be from 1 to 1000")
         if start_from or model_changed:
             raise InputError("a fleet takes neither start_from nor model_changed; resume goes on with one")
         with redirect_stdout(sys.stderr):

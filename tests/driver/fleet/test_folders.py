@@ -111,6 +111,14 @@ def test_another_model_or_another_kind_of_folder_is_refused(tmp_path):
             call()
 
 
+@pytest.mark.parametrize(
+    ("flags", "cause"), [(("--robots", 0), "from 1 to 1000"), (("--own-pace",), "needs robots")]
+)
+def test_a_bad_crew_is_named(cli, flags, cause):
+    status, _, err = cli("run", "grid", *flags)
+    assert (status, cause in err) == (2, True)
+
+
 def test_a_run_in_step_repeats_and_is_made_longer_by_resume(cli, tmp_path):
     status, first, shown = cli(*GRID, "--repetitions", 2, "--out", tmp_path)
     assert status == 0
