@@ -65,8 +65,10 @@ def measure(experiment: Experiment) -> Iterator[Ratio]:
                 ]
                 for _ in range(FLEET.rounds)
             ]
-        two, one = np.median(rates, axis=0).tolist()
+        (two, busy_two), (one, busy_one) = np.median(rates, axis=0).tolist()
         yield Ratio("2 robots in 2 processes", "one", two, one, "steps/s", least=1.8)
+        # What they hear of each other, and so how much they search, differs from run to run.
+        yield Ratio("the CPU that their drivers use", "one process", busy_two, busy_one, "cores", least=1.8)
         ground, steps = _recorded(experiment)
         yield from _latency(ground, steps)
     yield from _growth(ground, steps)
@@ -74,16 +76,18 @@ def measure(experiment: Experiment) -> Iterator[Ratio]:
 
 def _steps_a_second(
     experiment: Experiment, processes: WorkerPool, shares: list[list[int]], steps: int
-) -> float:
-    """Each process takes the robots of one share, in turns."""
+) -> tuple[float, float]:
+    """And the cores that they keep busy. Each process takes the robots of one share, in turns."""
     with fleet_for(experiment, experiment.problem(), None, name := uuid4().hex, address=None):
         job = partial(_drive, experiment, experiment.factory(), name, steps)
         for share in shares:
             processes.submit(job, share, Snapshot(), timeout=math.inf)
-        seconds: list[float] = []
+        times: list[tuple[float, float]] = []
         while processes.in_flight:
-            seconds += [taken for _, taken in processes.collect()]
-    return sum(len(share) * steps / taken for share, taken in zip(shares, seconds, strict=True))
+            times += [taken for _, taken in processes.collect()]
+    # A sum of their rates would count the robot with the cheaper steps for more than one process does.
+    seconds, cpu = np.mean(times, axis=0).tolist()
+    return sum(map(len, shares)) * steps / seconds, len(shares) * cpu / seconds
 
 
 def _drive(
@@ -94,7 +98,7 @@ def _drive(
     model: None,
     snapshot: Snapshot,
     share: list[int],
-) -> float:
+) -> tuple[float, float]:
     problems = [experiment.problem(factory) for _ in share]
     with Fleet.join(name, problems[0].model, agent=experiment.agent) as fleet:
         loops = [
@@ -106,10 +110,15 @@ def _drive(
         turns = [loop.turns() for loop in loops]
         for each in turns:  # the first step measures the model
             next(each)
-        began = time.perf_counter()
+        began = time.perf_counter(), time.thread_time()
         for each in turns * steps:
             next(each, None)
-        return time.perf_counter() - began
+        taken = time.perf_counter() - began[0], time.thread_time() - began[1]
+        # The core stays busy for as long as the other robot is timed.
+        while sum(counts["steps"] >= steps for counts in fleet.robots().values()) < 2:
+            for each in turns * 5:
+                next(each, None)
+        return taken
 
 
 def _recorded(experiment: Experiment) -> tuple[Ground, Array]:

@@ -59,9 +59,9 @@ def test_a_fleet_is_measured_and_every_discovery_arrives(shared_ray, cli, monkey
     status, out, err = cli("bench", "scaling", "grid", "--robots", "--json")
     assert status == 0, err
     ratios = json.loads(out)["ratios"]
-    assert len(ratios) == 5
+    assert len(ratios) == 6
     assert all(0 < ratio["ratio"] < float("inf") for ratio in ratios)
-    assert "discoveries have reached all" in ratios[2]["work"]
+    assert "discoveries have reached all" in ratios[3]["work"]
 
 
 def test_every_repeat_computes_its_successors_despite_a_cache(cli, tmp_path):
