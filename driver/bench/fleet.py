@@ -7,6 +7,7 @@ import time
 from collections.abc import Iterator
 from contextlib import ExitStack, closing
 from functools import partial
+from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
 from uuid import uuid4
@@ -114,10 +115,10 @@ def _drive(
         for each in turns * steps:
             next(each, None)
         taken = time.perf_counter() - began[0], time.thread_time() - began[1]
-        # The core stays busy for as long as the other robot is timed.
-        while sum(counts["steps"] >= steps for counts in fleet.robots().values()) < 2:
-            for each in turns * 5:
-                next(each, None)
+        # The core stays busy while the other robot is timed, unless this run ends first.
+        for _ in islice(zip(*turns, strict=False), 0, None, 5):
+            if sum(counts["steps"] >= steps for counts in fleet.robots().values()) == 2:
+                break
         return taken
 
 

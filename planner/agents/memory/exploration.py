@@ -121,9 +121,8 @@ def begin(trip: Trip, budget: float, repeatable: bool) -> Trip:
 
 def yielding(trip: Trip, budget: float) -> Trip:
     """In place of `begin`, for a robot that is new to its task or has not the turn to explore."""
-    boldness = Boldness(EXPLORATION.wariness * trip.retries.most_caution)
-    trip = begin(trip, budget, repeatable=True)
-    return replace(trip, boldness=boldness._replace(doubt=trip.boldness.doubt), yields=True)
+    trip, caution = begin(trip, budget, repeatable=True), EXPLORATION.wariness * trip.retries.most_caution
+    return replace(trip, boldness=trip.boldness._replace(caution=caution), yields=True)
 
 
 def wary(trip: Trip) -> Trip:

@@ -37,6 +37,14 @@ def steps(agent, env, most=200):
     agent.end_repetition()
 
 
+def drive_in_step(robots, world):
+    """One trip of each, in turns, each in its own `world()`. Returns their records."""
+    driving = [steps(robot, world()) for robot in robots]
+    while driving := [each for each in driving if next(each, False) is None]:
+        pass
+    return [robot.repetitions[-1] for robot in robots]
+
+
 def heard(agent):
     """The rows of its log that other robots made."""
     rows = agent.context.belief.everyone

@@ -5,7 +5,16 @@ import pytest
 
 import raycmax
 from raycmax.planner.outcomes.model import Moves
-from tests.driver.fleet.support import PILLAR, STRIDES, RealYard, Yard, drive, heard, steps, weights
+from tests.driver.fleet.support import (
+    PILLAR,
+    STRIDES,
+    RealYard,
+    Yard,
+    drive,
+    drive_in_step,
+    heard,
+    weights,
+)
 from tests.support import DETOUR, RIGHT, Floor, RealFloor
 
 
@@ -119,20 +128,14 @@ def test_one_robot_at_a_time_tries_a_door_again():
         robots = [fleet.agent(name) for name in "abcd"]
         rounds = []
         for _ in range(40):
-            driving = [steps(robot, PILLAR) for robot in robots]
-            while driving := [each for each in driving if next(each, False) is None]:
-                pass
-            rounds.append(sum(robot.repetitions[-1].collisions for robot in robots))
+            rounds.append(sum(trip.collisions for trip in drive_in_step(robots, lambda: PILLAR)))
     assert max(rounds) == 1
     assert sum(rounds[1:])
 
 
 def test_one_robot_tries_a_shorter_way_and_the_other_takes_it_afterwards():
     def round_of(*robots):
-        driving = [steps(robot, RealYard(wall=2.5)) for robot in robots]
-        while driving := [each for each in driving if next(each, False) is None]:
-            pass
-        return [robot.repetitions[-1].steps for robot in robots]
+        return [trip.steps for trip in drive_in_step(robots, lambda: RealYard(wall=2.5))]
 
     with raycmax.Fleet(Yard()) as fleet:
         first, second = fleet.agent("first"), fleet.agent("second")
