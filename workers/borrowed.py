@@ -10,6 +10,7 @@ from typing import Any
 
 import ray
 
+from raycmax.cluster.joining import watching_node
 from raycmax.cluster.session import Session
 from raycmax.planner.snapshot import Item, Job, Result, Snapshot
 from raycmax.workers.actor_group import ActorGroup, ActorState
@@ -82,10 +83,14 @@ class BorrowedPool(RayPool):
         """The `session` stays its caller's."""
         self._prepare_to_run(model, settings, frozenset())
         self._session, self._teardown = session, ExitStack()
+        self._node_runs = self._teardown.enter_context(watching_node())
         self._group = group = _BorrowedGroup(session, settings, self.meter, self._accept, self._requeue)
         self._teardown.callback(self._publisher.forget)
         self._teardown.callback(group.dismiss)
-        group.borrow(names, in_reach)
+        group.borrow(names, lambda: self._node_runs() and in_reach())
+
+    def _put(self, data: object) -> Any:
+        return super()._put(data) if self._node_runs() else None
 
     def _is_alone(self) -> bool:
         """Even to put a snapshot is unsafe once this node's Ray may have ended."""

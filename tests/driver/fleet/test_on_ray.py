@@ -150,6 +150,10 @@ def test_a_robot_in_another_process_outlives_the_served_learner_and_finds_the_ne
         try:
             trip()
             rays = psutil.Process(server.pid).children(recursive=True)
+            # Its node goes first, while the fleet still seems to be in reach.
+            (raylet,) = (each for each in rays if each.name() == "raylet")
+            raylet.kill()
+            psutil.wait_procs([raylet], 0.1)
             server.kill()
             trip()
             psutil.wait_procs(rays, PATIENCE)
