@@ -5,12 +5,10 @@ This is the only module that reaches into Ray's private names.
 
 import logging
 import os
-import selectors
 import signal
-import socket
 import sys
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
@@ -46,17 +44,6 @@ exits, Ray's logger is already gone, and the process ends with a segmentation fa
 def current_connection() -> object | None:
     """Something that stays the same object for as long as one `ray.init` lasts."""
     return worker.global_worker.node if ray.is_initialized() else None
-
-
-@contextmanager
-def watching_node() -> Iterator[Callable[[], bool]]:
-    """Gives a test of whether this node's Ray still runs. Once it has ended, `ray.put` ends the process."""
-    node = worker.global_worker.node
-    with socket.socket(socket.AF_UNIX) as line, selectors.DefaultSelector() as selector:
-        # The store never speaks first, so this gets readable only when it is gone.
-        refused = not node or line.connect_ex(node.plasma_store_socket_name)
-        selector.register(line, selectors.EVENT_READ)
-        yield lambda: not (refused or selector.select(0))
 
 
 def is_client() -> bool:

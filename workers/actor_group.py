@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass, field
 from queue import Empty, SimpleQueue
-from typing import Any
+from typing import Any, Protocol
 
 import ray
 
@@ -31,7 +31,6 @@ LONGEST_NAP = 1.0
 
 @dataclass(eq=False)
 class Call:
-    ref: Any
     future: Future[Reply | str]
     task: Task | None
     """None for the call that starts an actor."""
@@ -61,6 +60,17 @@ def _first_line(error: BaseException) -> str:
     return f"{type(error).__name__}: {str(error).strip().partition(chr(10))[0]}"
 
 
+class Link(Protocol):
+    @property
+    def connected(self) -> bool: ...
+
+
+def call_actor(handle: Any, method: str, argument: Any) -> Future[Any]:
+    future: Future[Any] = (ref := getattr(handle, method).remote(argument)).future()
+    vars(future)["ref"] = ref  # the result lasts only as long as its ref
+    return future
+
+
 def _put_kit(kit: Any) -> Any:
     return ray.put((own_version(), pickle.dumps(kit)))
 
@@ -70,7 +80,7 @@ class ActorGroup:
 
     def __init__(
         self,
-        session: Session,
+        session: Link,
         settings: WorkerSettings,
         meter: Meter,
         on_reply: Callable[[Task, Reply], None],
@@ -93,12 +103,12 @@ class ActorGroup:
     def ready(self) -> list[ActorState]:
         return [actor for actor in self._actors if actor.location is not None]
 
-    def start(self, kit: Any, names: Sequence[str] = ()) -> None:
+    def start(self, session: Session, kit: Any, names: Sequence[str] = ()) -> None:
         """Start every actor with `kit`, the argument of `Actor.start`, and wait for them.
 
         By their `names`, other drivers may use them too.
         """
-        self._placement = Placement(self._session, self._settings.workers, self._settings.cluster_wait)
+        self._placement = Placement(session, self._settings.workers, self._settings.cluster_wait)
         self._actor_class: Any = ray.remote(gate_class())
         self._names = names
         self._kit = _put_kit(kit)  # held for as long as a replacement may need it
@@ -121,7 +131,7 @@ class ActorGroup:
         if self._session.connected:
             self._kit = _put_kit(kit)
             for actor in self._actors:
-                self._track(actor, actor.handle.start.remote(self._kit), None)
+                self._track(actor, "start", self._kit)
 
     def help_expected_in(self) -> float:
         """With no actor ready: the seconds for which a replacement is still worth waiting for."""
@@ -130,7 +140,7 @@ class ActorGroup:
 
     def send(self, actor: ActorState, task: Task) -> None:
         manifest = task.published and task.published.manifest
-        self._track(actor, actor.handle.run.remote((task.job, task.item, manifest)), task)
+        self._track(actor, "run", (task.job, task.item, manifest), task)
 
     def listen(self, timeout: float) -> None:
         """Wait up to `timeout` seconds for news, and act on all there is."""
@@ -165,14 +175,17 @@ class ActorGroup:
         handle = self._actor_class.options(**options).remote([self._kit] * bool(self._names))
         actor = ActorState(handle, place, restarts)
         self._actors.append(actor)
-        self._track(actor, handle.start.remote(self._kit), None)
+        self._track(actor, "start", self._kit)
 
-    def _track(self, actor: ActorState, ref: Any, task: Task | None) -> None:
+    def _call(self, actor: ActorState, method: str, argument: Any) -> Future[Any]:
+        return call_actor(actor.handle, method, argument)
+
+    def _track(self, actor: ActorState, method: str, argument: Any, task: Task | None = None) -> None:
         if not actor.calls:
             actor.since = time.monotonic()
         # Waiting on a queue, not in `ray.wait`, lets signal handlers raise whatever they like.
-        future, doorbell = ref.future(), self._doorbell
-        actor.calls.append(Call(ref, future, task))
+        future, doorbell = self._call(actor, method, argument), self._doorbell
+        actor.calls.append(Call(future, task))
         future.add_done_callback(lambda _: doorbell.put(None))
 
     def _hear(self, actor: ActorState) -> str | None:

@@ -15,7 +15,7 @@ from raycmax.cluster.session import acquire_ray
 from raycmax.common.errors import WorkerError
 from raycmax.planner.snapshot import Item, Job, Result, Snapshot
 from raycmax.workers.actor import Reply
-from raycmax.workers.actor_group import ActorGroup, ActorState
+from raycmax.workers.actor_group import ActorGroup, ActorState, Link
 from raycmax.workers.broadcast import Publisher
 from raycmax.workers.interface import Node, Offer, Ticket, WorkerPool
 from raycmax.workers.pickling import pack, unpack_reply
@@ -52,13 +52,14 @@ class RayPool(WorkerPool):
         packed = self._pack_model(model, source)
 
         with ExitStack() as teardown:
-            self._session = acquire_ray(settings.workers, settings.address, settings.cluster_wait)
-            teardown.callback(self._session.release)
+            session = acquire_ray(settings.workers, settings.address, settings.cluster_wait)
+            self._session: Link = session
+            teardown.callback(session.release)
             teardown.callback(self._publisher.forget)
             self._group = ActorGroup(self._session, settings, self.meter, self._accept, self._requeue)
             teardown.callback(self._group.dismiss)
-            self._environment = DriverEnvironment.capture(archive, self._session.private)
-            self._group.start((self._environment, packed, source is not None), names)
+            self._environment = DriverEnvironment.capture(archive, session.private)
+            self._group.start(session, (self._environment, packed, source is not None), names)
             self._teardown = teardown.pop_all()
         self.meter.wait_seconds = 0.0
 

@@ -93,8 +93,8 @@ class Fleet:
         self._pool_settings = WorkerSettings.parse_own(self._parsed(settings).model_dump())
         with ExitStack() as undo:
             undo.callback(self.close)
-            wait = self._pool_settings.cluster_wait
-            self._call = self._teardown.enter_context(on_ray.reached(name, address, wait))
+            reached = on_ray.reached(name, address, self._pool_settings)
+            self._call, borrow = self._teardown.enter_context(reached)
             try:
                 self._description = self._call("describe")
             except WorkerError as error:
@@ -102,9 +102,7 @@ class Fleet:
             require_fleets_model(self._built, self._description["model"], self._description[PROBE])
             self._choose(self._description, settings, Path(f"the fleet {name!r}"))
             if self._description["workers"] and not alone:
-                self._borrow = self._teardown.enter_context(
-                    on_ray.lending(name, address, self._description["workers"], self._pool_settings)
-                )
+                self._borrow = borrow
             undo.pop_all()
         return self
 

@@ -6,7 +6,7 @@ from contextlib import ExitStack, closing, contextmanager, suppress
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from raycmax.cluster.directory import listed, locate
+from raycmax.cluster.directory import listed
 from raycmax.cluster.environment import temporary_environment
 from raycmax.common.errors import RaycmaxError
 from raycmax.driver.fleet.line import Call
@@ -16,6 +16,7 @@ from raycmax.workers.settings import WorkerSettings
 
 if TYPE_CHECKING:
     from raycmax.cluster.session import Session
+    from raycmax.workers.borrowed import Lender
 
 Borrow = Callable[[Any, Callable[[], bool]], WorkerPool]
 """A robot's pool, from its model and a test of whether the fleet is in reach."""
@@ -24,13 +25,11 @@ _ANSWER, _START = 30.0, 180.0
 
 
 @contextmanager
-def _session(
-    address: str | None, wait: float, token: str | None = None, workers: int = 0
-) -> Iterator["Session"]:
+def _session(address: str | None, wait: float) -> Iterator["Session"]:
     with temporary_environment():
         from raycmax.cluster.session import acquire_ray
 
-    session = acquire_ray(workers, address, wait, token)
+    session = acquire_ray(0, address, wait)
     try:
         yield session
     finally:
@@ -56,42 +55,35 @@ def served(name: str, address: str | None, build: Callable[[], Any], wait: float
 
 
 @contextmanager
-def reached(name: str, address: str, wait: float) -> Iterator[Call]:
-    """Another process's learner: on the Ray that this one is connected to, or else through a relay."""
-    if "ray" in sys.modules and sys.modules["ray"].is_initialized():
-        from raycmax.workers.service import Service
+def reached(name: str, address: str, settings: WorkerSettings) -> Iterator[tuple[Call, Borrow]]:
+    """Another process's learner and workers: on the Ray that this one is connected to, or through a relay."""
+    with ExitStack() as stack:
+        lender: Lender
+        if "ray" in sys.modules and sys.modules["ray"].is_initialized():
+            from raycmax.workers.borrowed import RayLender
+            from raycmax.workers.service import Service
 
-        with _session(None if address == "auto" else address, wait) as session:
-            yield partial(Service(session, name).call, timeout=_ANSWER)
-    else:
-        with closing(Relay(name, address, wait)) as relay:
-            yield partial(relay.call, timeout=_ANSWER)
+            where = None if address == "auto" else address
+            session = stack.enter_context(_session(where, settings.cluster_wait))
+            lender, call = RayLender(session), partial(Service(session, name).call, timeout=_ANSWER)
+        else:
+            lender = relay = stack.enter_context(closing(Relay(name, address, settings.cluster_wait)))
+            call = partial(relay.call, timeout=_ANSWER)
+        yield call, partial(_borrowed, lender, lambda: call("describe")["workers"], settings)
 
 
 @contextmanager
 def hiring(model: Any, source: Any, names: Sequence[str], settings: WorkerSettings) -> Iterator[Borrow]:
     with temporary_environment():
+        from raycmax.workers.borrowed import RayLender
         from raycmax.workers.ray_pool import RayPool
 
     with RayPool(model, settings, source, names), _session(None, settings.cluster_wait) as session:
-        yield partial(_borrowed, session, names, settings)
+        yield partial(_borrowed, RayLender(session), lambda: names, settings)
 
 
-@contextmanager
-def lending(name: str, address: str, names: Sequence[str], settings: WorkerSettings) -> Iterator[Borrow]:
-    connected = "ray" in sys.modules and sys.modules["ray"].is_initialized()
-    where, token = (None, None) if connected else locate(name, address)
-    with _session(where, settings.cluster_wait, token) as session:
-        yield partial(_borrowed, session, names, settings)
+def _borrowed(*arguments: Any) -> WorkerPool:
+    with temporary_environment():
+        from raycmax.workers.borrowed import BorrowedPool
 
-
-def _borrowed(
-    session: "Session",
-    names: Sequence[str],
-    settings: WorkerSettings,
-    model: Any,
-    in_reach: Callable[[], bool],
-) -> WorkerPool:
-    from raycmax.workers.borrowed import BorrowedPool
-
-    return BorrowedPool(model, settings, session, names, in_reach)
+    return BorrowedPool(*arguments)

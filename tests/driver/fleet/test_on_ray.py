@@ -108,7 +108,7 @@ def test_robots_share_one_pool_whose_size_changes_nothing_and_whose_lost_worker_
 
 
 ROBOT = """
-import sys, raycmax
+import sys, time, raycmax
 from tests.driver.fleet.support import drive
 from raycmax.worlds.grid import make_grid
 problem = make_grid(0, size=12)
@@ -116,12 +116,16 @@ with raycmax.Fleet.join("depot", problem.model, out=sys.argv[1], cluster_wait=10
     robot = fleet.agent("far")
     for _ in sys.stdin:
         print(drive(robot, problem.env, 3).steps, flush=True)
-    print(robot.steps, robot.pool.meter.snapshot_bytes > 0)
+    lent = robot.pool.meter.worker_cpu_seconds
+    while not robot.pool.workers:
+        time.sleep(0.05)
+    drive(robot, problem.env, 3)
+    print(robot.steps, 0 < lent < robot.pool.meter.worker_cpu_seconds, sys.modules["ray"].is_initialized())
 """
 
 
 @pytest.mark.ray
-def test_a_robot_in_another_process_outlives_the_served_learner_and_finds_the_next(command, tmp_path):
+def test_a_robot_in_another_process_outlives_the_served_fleet_and_finds_the_next(command, tmp_path):
     def serve():
         flags = (
             "--size",
@@ -159,12 +163,12 @@ def test_a_robot_in_another_process_outlives_the_served_learner_and_finds_the_ne
             psutil.wait_procs(rays, PATIENCE)
             trip()
             server = serve()
-            assert robot.communicate(timeout=PATIENCE)[0].split() == ["9", "True"]
+            assert robot.communicate(timeout=PATIENCE)[0].split() == ["12", "True", "False"]
         finally:
             robot.kill()
     server.terminate()
     assert server.wait(PATIENCE) == 128 + signal.SIGTERM
-    assert indices(tmp_path / "fleet") == {"far": [*range(1, 10)]}
+    assert indices(tmp_path / "fleet") == {"far": [*range(1, 13)]}
 
 
 def test_robots_at_their_own_pace(shared_ray, cli, tmp_path):
