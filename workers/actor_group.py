@@ -66,8 +66,7 @@ class Link(Protocol):
 
 
 def call_actor(handle: Any, method: str, argument: Any) -> Future[Any]:
-    future: Future[Any] = (ref := getattr(handle, method).remote(argument)).future()
-    vars(future)["ref"] = ref  # the result lasts only as long as its ref
+    future: Future[Any] = getattr(handle, method).remote(argument).future()  # which holds the ref
     return future
 
 

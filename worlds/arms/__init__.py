@@ -1,0 +1,1 @@
+"""Arms from their own files."""
