@@ -9,15 +9,13 @@ from typing import Annotated, Any, Literal
 import yaml
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
-from raycmax.common.errors import InputError
 from raycmax.common.settings import unknown_name
-from raycmax.common.text import StrPath, file_error, odd_space_hint, read_text
+from raycmax.common.text import StrPath, file_error, read_text
+from raycmax.common.yaml_nodes import yaml_nodes
 
 logger = logging.getLogger(__name__)
 
 _MAX_KIBIBYTES = 128
-_MAX_DEPTH = 32
-_MAX_ALIASES = 100
 _NAN = re.compile(r"[+-]?\.?nan(\(ind\))?", re.IGNORECASE)  # as C++ libraries and YAML spell it
 
 # Wide enough for UTM coordinates, and narrow enough that float64 tells neighbouring cells apart.
@@ -85,44 +83,8 @@ def _check_other_keys(path: StrPath, lines: dict[str, int]) -> None:
         )
 
 
-class _BoundedLoader(yaml.BaseLoader):
-    """Stops at the first node beyond the limits."""
-
-    def __init__(self, text: str, path: StrPath) -> None:
-        super().__init__(text)
-        self.path, self.depth, self.aliases = path, 0, 0
-
-    def compose_node(self, parent: yaml.Node | None, index: Any) -> yaml.Node:
-        event = self.peek_event()  # type: ignore[no-untyped-call]
-        line = event.start_mark.line + 1
-        self.aliases += isinstance(event, yaml.AliasEvent)
-        if self.aliases > _MAX_ALIASES:
-            raise file_error(self.path, line, f"it has more aliases than the limit of {_MAX_ALIASES}")
-        if self.depth > _MAX_DEPTH:
-            raise file_error(self.path, line, f"it is nested deeper than the limit of {_MAX_DEPTH} levels")
-        self.depth += 1
-        node = super().compose_node(parent, index)
-        self.depth -= 1
-        return node
-
-
 def _read_keys(path: StrPath) -> tuple[dict[str, Any], dict[str, int]]:
-    # ROS's parser takes tabs between values, and PyYAML does not.
-    text = read_text(path, _MAX_KIBIBYTES).replace("\t", " ")
-    try:
-        # Nodes keep their lines, and leave values as text: PyYAML's own rules would not read 5e-2.
-        root = _BoundedLoader(text, path).get_single_node()
-    except InputError:
-        raise
-    except yaml.MarkedYAMLError as error:
-        mark = error.context_mark or error.problem_mark
-        cause = ", ".join(part for part in (error.context, error.problem) if part) + odd_space_hint(text)
-        raise file_error(path, mark.line + 1 if mark else None, f"this is not valid YAML: {cause}") from None
-    except yaml.reader.ReaderError as error:
-        line = text.count("\n", 0, error.position) + 1
-        raise file_error(path, line, f"this is not valid YAML: {error.reason}") from None
-    except (ValueError, OverflowError):
-        raise file_error(path, None, "this is not valid YAML: it has a wrong escape") from None
+    root = yaml_nodes(read_text(path, _MAX_KIBIBYTES), path)
     if not isinstance(root, yaml.MappingNode):
         raise file_error(path, None, "a ROS map has lines such as 'image: map.pgm' and 'resolution: 0.05'")
     values: dict[str, Any] = {}

@@ -1,0 +1,184 @@
+"""Reads MJCF. MuJoCo compiles the file, and what a planner needs is copied from the result."""
+
+import logging
+import os
+import warnings
+from collections.abc import Collection
+from itertools import combinations
+from pathlib import Path
+from typing import Any
+from xml.etree.ElementTree import Element
+
+import numpy as np
+
+from raycmax.common.errors import InputError
+from raycmax.common.text import file_error
+from raycmax.worlds.arms.assembly import LARGEST, Assembly, from_mujoco, pose_of
+from raycmax.worlds.arms.reading import blame, read_xml
+
+logger = logging.getLogger(__name__)
+
+_MAX_FILES = 100
+_MAX_ELEMENTS = 50_000
+_SHAPES = ("plane", "sphere", "capsule", "ellipsoid", "cylinder", "box", "mesh")
+_SPECK = 1e-3 * np.eye(4, 3).ravel()
+
+
+def files_of(path: Path) -> list[Path]:
+    """This file and all that it includes, checked for what would hang MuJoCo or be lost."""
+    files = [path.resolve()]
+
+    def count(element: Element, file: Path) -> float:
+        if element.tag in ("flex", "flexcomp", "composite"):
+            with blame(file, element):
+                raise InputError(f"a <{element.tag}> is not rigid; replace it with geoms")
+        if element.tag in ("include", "model") and (name := element.get("file")):
+            found = next(filter(os.path.isfile, (path.parent / name, file.parent / name)), None)
+            with blame(file, element):
+                if found is None:
+                    raise InputError(f"the file {name!r} is missing; its path starts at {path.name}'s folder")
+                if len(files) >= _MAX_FILES:
+                    raise InputError(f"it includes itself, or more files than the limit of {_MAX_FILES}")
+            files.append(found.resolve())
+            return count(read_xml(found), found)
+        try:
+            copies = abs(float(element.get("count", 1))) if element.tag == "replicate" else 1
+        except ValueError:
+            copies = 1  # MuJoCo names the fault
+        return copies * (1 + sum(count(child, file) for child in element))
+
+    try:
+        if count(read_xml(path, "mujoco"), path) <= _MAX_ELEMENTS:
+            return files
+    except RecursionError:
+        raise file_error(path, None, "its elements are nested too deeply") from None
+    raise file_error(path, None, f"it has more elements than the limit of {_MAX_ELEMENTS}")
+
+
+def compile_quietly(mujoco: Any, path: Path, make: Any) -> Any:
+    """Without a handler, MuJoCo prints its warnings and writes a log into the working folder."""
+    handler = mujoco.get_mju_user_warning()
+    mujoco.set_mju_user_warning(lambda message: None)
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            return make().compile()
+    except (ValueError, RuntimeError, MemoryError, mujoco.FatalError, mujoco.UnexpectedError) as error:
+        cause = " ".join(str(error).split())
+        cure = "; a mesh's path starts at the compiler's meshdir" if "opening file" in cause else ""
+        raise file_error(path, None, f"MuJoCo refuses it: {cause}{cure}") from None
+    finally:
+        mujoco.set_mju_user_warning(handler)
+
+
+def read_mjcf(mujoco: Any, path: Path) -> Any:
+    """The compiled model, for which no texture or visual mesh has to exist."""
+
+    def make() -> Any:
+        spec = mujoco.MjSpec.from_file(str(path))
+        paired = {name for pair in spec.pairs for name in (pair.geomname1, pair.geomname2)}
+        solid = {g.meshname for g in spec.geoms if g.contype or g.conaffinity or g.name in paired}
+        for mesh in (mesh for mesh in spec.meshes if mesh.file):
+            name = mesh.name or Path(mesh.file).stem
+            if name not in solid and not os.path.isfile(path.parent / spec.meshdir / mesh.file):
+                mesh.name, mesh.file, mesh.content_type, mesh.uservert = name, "", "", _SPECK
+                mesh.scale = 1, 1, 1
+        for texture in spec.textures:
+            texture.name = texture.name or Path(texture.file).stem
+            texture.file, texture.cubefiles, texture.width, texture.height = "", [""] * 6, 1, 1
+            texture.builtin, texture.nchannel = mujoco.mjtBuiltin.mjBUILTIN_FLAT, 3
+        compiler = spec.compiler
+        compiler.fusestatic, compiler.balanceinertia, compiler.usethread = False, True, False
+        compiler.boundmass, compiler.boundinertia = max(compiler.boundmass, 1e-10), 1e-14
+        compiler.LRopt.mode = 0  # it would simulate the muscles
+        return spec
+
+    files_of(path)
+    if path.suffix != ".xml":
+        raise file_error(path, None, "MuJoCo needs an MJCF file's name to end in .xml; rename it")
+    return compile_quietly(mujoco, path, make)
+
+
+def joint_names(model: Any) -> set[str]:
+    return {model.joint(joint).name for joint in range(model.njnt) if model.jnt_type[joint]} - {""}
+
+
+def add_mjcf(cell: Assembly, path: Path, model: Any, robot: Collection[str] | None) -> None:
+    """The robot is the trees with the joints named in `robot`, or if there are none, all that have joints.
+
+    With None there is no robot. The rest is fixed where it stands.
+    """
+    mujoco, trees = cell.mujoco, model.body_rootid[model.jnt_bodyid]
+    moving = np.flatnonzero(model.jnt_type >= int(mujoco.mjtJoint.mjJNT_SLIDE)).tolist()
+    chosen = [] if robot is None else [j for j in moving if model.joint(j).name in robot] or moving
+    is_link = np.isin(model.body_rootid, trees[chosen])
+    numbers = (
+        "body_pos",
+        "body_quat",
+        "body_ipos",
+        "body_iquat",
+        "geom_pos",
+        "geom_quat",
+        "jnt_pos",
+        "jnt_axis",
+    )
+    with blame(path):
+        if not all((abs(getattr(model, name)) <= LARGEST).all() for name in (*numbers, "qpos0", "eq_data")):
+            raise InputError(f"a position, direction or coefficient is not a number within ±{LARGEST:g}")
+        bodies, names = [cell.world], {-1: ""}
+        for index in range(1, model.nbody):
+            old = model.body(index)
+            parent, pose = bodies[old.parentid[0]], from_mujoco(old.pos, old.quat)
+            bodies.append(body := cell.add_body(old.name or f"body{index}", parent, pose, is_link[index]))
+            if is_link[index]:
+                cell.bases += [body] if parent is cell.world else []
+                for joint in np.flatnonzero(model.jnt_bodyid == index):
+                    names[joint] = _add_joint(cell, body, model, joint)
+                cell.set_inertia(body, old.mass[0], from_mujoco(old.ipos, old.iquat), np.diag(old.inertia))
+        _add_geoms(cell, model, bodies, is_link)
+        for index in np.flatnonzero(model.eq_active0) if chosen else ():
+            first, second = model.eq_obj1id[index], model.eq_obj2id[index]
+            if model.eq_type[index] != int(mujoco.mjtEq.mjEQ_JOINT):
+                logger.warning("%s: equality %d is ignored, as it is not between joints", path, index)
+            elif first in names and second in names:
+                cell.add_mimic(names[first], names[second], model.eq_data[index])
+
+
+def _add_joint(cell: Assembly, body: Any, model: Any, index: int) -> str:
+    old, kinds = model.joint(index), cell.mujoco.mjtJoint
+    name, kind = old.name or f"joint{index}", kinds(old.type[0])
+    if kind == kinds.mjJNT_BALL:
+        raise InputError(f"the joint {name!r} is a ball; replace it with three hinges")
+    if kind != kinds.mjJNT_FREE:
+        drives = (model.actuator_trntype == 0) & (model.actuator_trnid[:, 0] == index)
+        effort = abs(model.jnt_actfrcrange[index]).max() * model.jnt_actfrclimited[index]
+        if not effort and model.actuator_forcelimited[drives].all():
+            effort = abs(model.actuator_forcerange[drives]).max(axis=1) @ abs(model.actuator_gear[drives, 0])
+        limits = old.range.clip(-LARGEST, LARGEST) if old.limited[0] else None
+        same = {"pos": old.pos, "axis": old.axis, "ref": old.qpos0[0], "armature": old.armature[0]}
+        cell.add_joint(body, name, kind == kinds.mjJNT_SLIDE, limits, effort, **same)
+    return str(name)
+
+
+def _add_geoms(cell: Assembly, model: Any, bodies: list[Any], is_link: Any) -> None:
+    """Every geom gets the default contact masks, and what the file's masks kept apart is excluded."""
+    solid = (model.geom_contype | model.geom_conaffinity) != 0
+    solid[model.pair_geom1] = solid[model.pair_geom2] = True
+    masks: dict[int, Any] = {}
+    for index in np.flatnonzero(solid):
+        old = model.geom(index)
+        name, owner = old.name or f"geom{index}", old.bodyid[0]
+        kind = cell.mujoco.mjtGeom(old.type[0]).name.removeprefix("mjGEOM_").lower()
+        if kind not in _SHAPES:
+            raise InputError(f"the geom {name!r} is of type {kind}; replace it with boxes or meshes")
+        size = old.size
+        if kind == "mesh":
+            size = model.mesh_vert[model.mesh_vertadr[old.dataid[0]] :][: model.mesh_vertnum[old.dataid[0]]]
+        body = bodies[owner] if owner else cell.add_body(name, cell.world, pose_of())
+        cell.add_shape(body, kind, size, from_mujoco(old.pos, old.quat))
+        if is_link[owner]:
+            masks[owner] = masks.get(owner, 0) | np.concatenate([old.contype, old.conaffinity])
+    paired = set(map(frozenset, model.geom_bodyid[np.c_[model.pair_geom1, model.pair_geom2]]))
+    apart = [(a, b) for a, b in combinations(masks, 2) if not (masks[a] & masks[b][::-1]).any()]
+    for first, second in [*apart, *(divmod(both, 1 << 16) for both in model.exclude_signature)]:
+        if frozenset((first, second)) not in paired:
+            cell.exclude(bodies[first], bodies[second])
