@@ -53,7 +53,7 @@ class Assembly:
         self.bases: list[Any] = []  # the links that a scene may place
         self.joints: set[str] = set()
         self.speeds: dict[str, float] = {}
-        self._parents: dict[str, Any] = {"world": None}
+        self.parents: dict[str, Any] = {"world": None}
         self._leaders: dict[str, list[str]] = {}
         self._excluded: set[tuple[str, ...]] = set()
         self._shapes = 0
@@ -65,12 +65,12 @@ class Assembly:
 
     def add_body(self, name: str, parent: Any, pose: Pose, link: bool = False) -> Any:
         """A name that is taken gets a number."""
-        if len(self._parents) > _MAX_BODIES or (link and len(self.links) >= _MAX_LINKS):
+        if len(self.parents) > _MAX_BODIES or (link and len(self.links) >= _MAX_LINKS):
             raise InputError(f"it is over the limit of {_MAX_LINKS} links, or {_MAX_BODIES} bodies in all")
         unique, number = name, 1
-        while unique in self._parents:
+        while unique in self.parents:
             unique = f"{name}_{(number := number + 1)}"
-        self._parents[unique] = parent
+        self.parents[unique] = parent
         body = parent.add_body(name=unique, **to_mujoco(pose))
         (self.links if link else self.objects).setdefault(name, body)
         return body
@@ -79,7 +79,7 @@ class Assembly:
         """The nearest moving body that this one is fixed to, or else "world"; and its pose in that."""
         pose = pose_of()
         while body.name != "world" and not body.joints:
-            pose, body = from_mujoco(body.pos, body.quat) @ pose, self._parents[body.name]
+            pose, body = from_mujoco(body.pos, body.quat) @ pose, self.parents[body.name]
         return body.name, pose
 
     def add_joint(
@@ -108,7 +108,7 @@ class Assembly:
         data = [*coefficients, *[0.0] * 11][:11]
         self.spec.add_equality(type=self.mujoco.mjtEq.mjEQ_JOINT, name1=follower, name2=leader, data=data)
 
-    def set_inertia(self, body: Any, mass: float, frame: Pose, tensor: ArrayLike = 0.0) -> None:
+    def set_inertia(self, body: Any, mass: float, frame: Pose, tensor: Any = 0.0) -> None:
         """Call it after the body's joints are added. Moments that no solid has are replaced."""
         if not 1e-9 < mass <= LARGEST:
             if not body.joints:

@@ -1,5 +1,6 @@
 """Reads a robot, its scene and what it holds into one MuJoCo spec."""
 
+import logging
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,13 +12,15 @@ from raycmax.common.errors import InputError
 from raycmax.common.text import StrPath, file_error, read_text
 from raycmax.worlds.arms.assembly import LARGEST, Assembly
 from raycmax.worlds.arms.messages import Attached, Name, Point
-from raycmax.worlds.arms.mjcf import add_mjcf, compile_quietly, files_of, joint_names, read_mjcf
+from raycmax.worlds.arms.mjcf import add_mjcf, compile_quietly, files_of, written_joints
 from raycmax.worlds.arms.reading import MAX_KIBIBYTES, blame, read_xml
 from raycmax.worlds.arms.request import read_request
 from raycmax.worlds.arms.scene import add_scene, attach
 from raycmax.worlds.arms.urdf import add_srdf, add_urdf
 
 __all__ = ["Cell", "Held", "read_cell", "read_request"]
+
+logger = logging.getLogger(__name__)
 
 _Side = Annotated[float, Field(gt=0, le=LARGEST)]
 _HELD: dict[str, tuple[Any, str]] = {
@@ -54,7 +57,7 @@ class Held:
 @dataclass(frozen=True)
 class Cell:
     spec: Any
-    """A `mujoco.MjSpec` of bodies, joints, collision geoms, joint equalities and excludes. It needs no file."""
+    """A `mujoco.MjSpec` of bodies, joints, collision geoms, sites, joint equalities and excludes."""
     links: tuple[str, ...]
     """The robot's bodies, each after its parent."""
     speeds: Mapping[str, float]
@@ -67,6 +70,8 @@ def read_cell(
     robot: StrPath, srdf: StrPath | None = None, scene: StrPath | None = None, held: Held | None = None
 ) -> Cell:
     """`robot` is URDF or MJCF, and `scene` is a MoveIt planning scene in YAML, or MJCF."""
+    if not isinstance(held, Held | None):
+        raise InputError(f"held is {held!r:.200}, but should be a Held(link, size)")
     cell, robot, root = Assembly(), Path(robot), read_xml(robot, "robot", "mujoco")
     mjcf = None
     if scene is not None and read_text(scene, MAX_KIBIBYTES).lstrip().startswith("<"):
@@ -74,30 +79,26 @@ def read_cell(
     if root.tag == "robot":
         add_urdf(cell, robot, root)
     elif mjcf and robot.resolve() in files_of(mjcf):
-        add_mjcf(cell, mjcf, read_mjcf(cell.mujoco, mjcf), _own_joints(robot))
+        add_mjcf(cell, mjcf, written_joints(robot))
         robot, mjcf = mjcf, None
     else:
-        add_mjcf(cell, robot, read_mjcf(cell.mujoco, robot), ())
+        add_mjcf(cell, robot, set())
     if not cell.joints:
         raise file_error(robot, None, "it has no joint that turns or slides; give an arm's file")
+    if not any(body.geoms for body in cell.links.values()):
+        logger.warning("%s: no link has a collision shape, so the robot never collides", robot)
     if srdf is not None:
         add_srdf(cell, srdf)
     if mjcf:
-        model = read_mjcf(cell.mujoco, mjcf)
-        if cell.joints <= joint_names(model):
+        if cell.joints <= written_joints(mjcf):
             raise file_error(mjcf, None, "it has the robot's joints too; give it as the robot, with no scene")
-        add_mjcf(cell, mjcf, model, None)
+        add_mjcf(cell, mjcf, None)
     positions = {} if scene is None else add_scene(cell, scene)
     if held is not None:
-        box = {"id": "held", "pose": {"position": held.position}}
+        box: dict[str, Any] = {"id": "held", "pose": {"position": held.position}}
         box["primitives"] = [{"type": "box", "dimensions": held.size}]
         values = {"link_name": held.link, "object": box, "touch_links": held.touch_links, "weight": held.mass}
         with blame(robot):
             attach(cell, Attached.model_validate(values), {})
     compile_quietly(cell.mujoco, Path(mjcf or scene or robot), lambda: cell.spec)
     return Cell(cell.spec, tuple(body.name for body in cell.links.values()), cell.speeds, positions)
-
-
-def _own_joints(robot: Path) -> set[str]:
-    """Read as text, since a file that is meant to be included may not compile alone."""
-    return {joint.get("name", "") for joint in read_xml(robot).iterfind(".//body/joint")} - {""}

@@ -54,9 +54,7 @@ def read_points(path: Path) -> NDArray[np.float64]:
     """The mesh's vertices (N, 3)."""
     kind = path.suffix[1:].lower()
     if kind not in _FORMATS or path.stat().st_size > _MAX_MEBIBYTES << 20:
-        raise InputError(
-            f"the collision mesh {path} is not {'/'.join(_FORMATS)} of at most {_MAX_MEBIBYTES} MiB; convert it"
-        )
+        raise InputError(f"convert the mesh {path} to {'/'.join(_FORMATS)} of at most {_MAX_MEBIBYTES} MiB")
     try:
         with warnings.catch_warnings(action="ignore"):
             points = _collada_points(path) if kind == "dae" else _other_points(path, kind)
@@ -78,12 +76,14 @@ def _other_points(path: Path, kind: str) -> NDArray[np.float64]:
 
 def _collada_points(path: Path) -> NDArray[np.float64]:
     """In metres. As in ROS, the file's up axis is ignored."""
-    import collada
+    import collada  # type: ignore[import-untyped]
 
     # Broken textures are common and harmless. Without them, every fault that remains is in the shape.
     root = ElementTree.parse(path).getroot()
     for parent in list(root.iter()):
         parent[:] = [child for child in parent if child.tag.rpartition("_")[2] not in _LOOKS]
+    if root.find(".//{*}instance_controller") is not None:
+        raise ValueError("it has a skin or a morph, which is not rigid")
     file = collada.Collada(io.BytesIO(ElementTree.tostring(root)))
     parts = [part for shape in file.scene.objects("geometry") for part in shape.primitives() if len(part)]
     points = np.concatenate([part.vertex[np.unique(part.vertex_index)] for part in parts], dtype=float)

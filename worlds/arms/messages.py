@@ -61,9 +61,9 @@ class Message(BaseModel):
 
 class Placement(Message):
     unused = "translation rotation"
-    position: Point = Field((0, 0, 0), validation_alias=AliasChoices("position", "translation"))
+    position: Point = Field(default=(0, 0, 0), validation_alias=AliasChoices("position", "translation"))
     orientation: Annotated[Four, _listed("xyzw")] = Field(
-        (0, 0, 0, 1), validation_alias=AliasChoices("orientation", "rotation")
+        default=(0, 0, 0, 1), validation_alias=AliasChoices("orientation", "rotation")
     )
 
     def matrix(self) -> Pose:
@@ -119,7 +119,7 @@ class JointState(Message):
 class BaseState(Message):
     unused = "joint_names twist wrench"
     header: Frame = ""
-    transforms: list[Placement] = Field([], max_length=1)
+    transforms: list[Placement] = Field(default=[], max_length=1)
 
 
 class RobotState(Message):

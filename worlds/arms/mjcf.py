@@ -3,8 +3,7 @@
 import logging
 import os
 import warnings
-from collections.abc import Collection
-from itertools import combinations
+from itertools import product
 from pathlib import Path
 from typing import Any
 from xml.etree.ElementTree import Element
@@ -55,6 +54,12 @@ def files_of(path: Path) -> list[Path]:
     raise file_error(path, None, f"it has more elements than the limit of {_MAX_ELEMENTS}")
 
 
+def written_joints(path: Path) -> set[str]:
+    """Read as text, since a file that is meant to be included may not compile alone."""
+    joints = (joint for file in files_of(path) for joint in read_xml(file).iterfind(".//body/joint"))
+    return {joint.get("name", "") for joint in joints} - {""}
+
+
 def compile_quietly(mujoco: Any, path: Path, make: Any) -> Any:
     """Without a handler, MuJoCo prints its warnings and writes a log into the working folder."""
     handler = mujoco.get_mju_user_warning()
@@ -70,7 +75,7 @@ def compile_quietly(mujoco: Any, path: Path, make: Any) -> Any:
         mujoco.set_mju_user_warning(handler)
 
 
-def read_mjcf(mujoco: Any, path: Path) -> Any:
+def _compiled(mujoco: Any, path: Path) -> Any:
     """The compiled model, for which no texture or visual mesh has to exist."""
 
     def make() -> Any:
@@ -89,6 +94,7 @@ def read_mjcf(mujoco: Any, path: Path) -> Any:
         compiler = spec.compiler
         compiler.fusestatic, compiler.balanceinertia, compiler.usethread = False, True, False
         compiler.boundmass, compiler.boundinertia = max(compiler.boundmass, 1e-10), 1e-14
+        spec.nkey = 0
         compiler.LRopt.mode = 0  # it would simulate the muscles
         return spec
 
@@ -98,18 +104,19 @@ def read_mjcf(mujoco: Any, path: Path) -> Any:
     return compile_quietly(mujoco, path, make)
 
 
-def joint_names(model: Any) -> set[str]:
-    return {model.joint(joint).name for joint in range(model.njnt) if model.jnt_type[joint]} - {""}
-
-
-def add_mjcf(cell: Assembly, path: Path, model: Any, robot: Collection[str] | None) -> None:
+def add_mjcf(cell: Assembly, path: Path, robot: set[str] | None) -> None:
     """The robot is the trees with the joints named in `robot`, or if there are none, all that have joints.
 
     With None there is no robot. The rest is fixed where it stands.
     """
-    mujoco, trees = cell.mujoco, model.body_rootid[model.jnt_bodyid]
-    moving = np.flatnonzero(model.jnt_type >= int(mujoco.mjtJoint.mjJNT_SLIDE)).tolist()
-    chosen = [] if robot is None else [j for j in moving if model.joint(j).name in robot] or moving
+    mujoco, model = cell.mujoco, _compiled(cell.mujoco, path)
+    trees, chosen = model.body_rootid[model.jnt_bodyid], []
+    if robot is not None:
+        moving = {
+            j: model.joint(j).name for j in np.flatnonzero(model.jnt_type >= int(mujoco.mjtJoint.mjJNT_SLIDE))
+        }
+        prefixed = [j for j in moving if moving[j].endswith(tuple(robot))]  # by <attach>
+        chosen = [j for j in prefixed if moving[j] in robot] or prefixed or list(moving)
     is_link = np.isin(model.body_rootid, trees[chosen])
     numbers = (
         "body_pos",
@@ -128,24 +135,28 @@ def add_mjcf(cell: Assembly, path: Path, model: Any, robot: Collection[str] | No
         for index in range(1, model.nbody):
             old = model.body(index)
             parent, pose = bodies[old.parentid[0]], from_mujoco(old.pos, old.quat)
-            bodies.append(body := cell.add_body(old.name or f"body{index}", parent, pose, is_link[index]))
+            bodies.append(body := cell.add_body(old.name or f"body {index}", parent, pose, is_link[index]))
             if is_link[index]:
                 cell.bases += [body] if parent is cell.world else []
-                for joint in np.flatnonzero(model.jnt_bodyid == index):
+                for joint in np.flatnonzero(model.jnt_bodyid == index).tolist():
                     names[joint] = _add_joint(cell, body, model, joint)
                 cell.set_inertia(body, old.mass[0], from_mujoco(old.ipos, old.iquat), np.diag(old.inertia))
+                for site in map(model.site, np.flatnonzero(model.site_bodyid == index)):
+                    body.add_site(name=site.name, pos=site.pos, quat=site.quat)
         _add_geoms(cell, model, bodies, is_link)
-        for index in np.flatnonzero(model.eq_active0) if chosen else ():
+        for index in np.flatnonzero(model.eq_active0).tolist() if chosen else ():
             first, second = model.eq_obj1id[index], model.eq_obj2id[index]
             if model.eq_type[index] != int(mujoco.mjtEq.mjEQ_JOINT):
                 logger.warning("%s: equality %d is ignored, as it is not between joints", path, index)
             elif first in names and second in names:
+                if model.eq_data[index, 2:5].any():
+                    raise InputError(f"{names[first]!r} follows a curve; keep two numbers of its polycoef")
                 cell.add_mimic(names[first], names[second], model.eq_data[index])
 
 
 def _add_joint(cell: Assembly, body: Any, model: Any, index: int) -> str:
     old, kinds = model.joint(index), cell.mujoco.mjtJoint
-    name, kind = old.name or f"joint{index}", kinds(old.type[0])
+    name, kind = old.name or f"joint {index}", kinds(old.type[0])
     if kind == kinds.mjJNT_BALL:
         raise InputError(f"the joint {name!r} is a ball; replace it with three hinges")
     if kind != kinds.mjJNT_FREE:
@@ -163,10 +174,11 @@ def _add_geoms(cell: Assembly, model: Any, bodies: list[Any], is_link: Any) -> N
     """Every geom gets the default contact masks, and what the file's masks kept apart is excluded."""
     solid = (model.geom_contype | model.geom_conaffinity) != 0
     solid[model.pair_geom1] = solid[model.pair_geom2] = True
-    masks: dict[int, Any] = {}
+    owners: dict[str, tuple[int, Any]] = {}
+    masks: dict[str, Any] = {}
     for index in np.flatnonzero(solid):
         old = model.geom(index)
-        name, owner = old.name or f"geom{index}", old.bodyid[0]
+        name, owner = old.name or f"geom {index}", old.bodyid[0]
         kind = cell.mujoco.mjtGeom(old.type[0]).name.removeprefix("mjGEOM_").lower()
         if kind not in _SHAPES:
             raise InputError(f"the geom {name!r} is of type {kind}; replace it with boxes or meshes")
@@ -175,10 +187,11 @@ def _add_geoms(cell: Assembly, model: Any, bodies: list[Any], is_link: Any) -> N
             size = model.mesh_vert[model.mesh_vertadr[old.dataid[0]] :][: model.mesh_vertnum[old.dataid[0]]]
         body = bodies[owner] if owner else cell.add_body(name, cell.world, pose_of())
         cell.add_shape(body, kind, size, from_mujoco(old.pos, old.quat))
-        if is_link[owner]:
-            masks[owner] = masks.get(owner, 0) | np.concatenate([old.contype, old.conaffinity])
+        owners[body.name] = int(owner), body
+        masks[body.name] = masks.get(body.name, 0) | np.concatenate([old.contype, old.conaffinity])
     paired = set(map(frozenset, model.geom_bodyid[np.c_[model.pair_geom1, model.pair_geom2]]))
-    apart = [(a, b) for a, b in combinations(masks, 2) if not (masks[a] & masks[b][::-1]).any()]
-    for first, second in [*apart, *(divmod(both, 1 << 16) for both in model.exclude_signature)]:
-        if frozenset((first, second)) not in paired:
-            cell.exclude(bodies[first], bodies[second])
+    excluded = {frozenset(divmod(both, 1 << 16)) for both in model.exclude_signature}
+    for one, other in product([name for name in owners if is_link[owners[name][0]]], owners):
+        pair = frozenset((owners[one][0], owners[other][0]))
+        if pair not in paired and (pair in excluded or not (masks[one] & masks[other][::-1]).any()):
+            cell.exclude(owners[one][1], owners[other][1])

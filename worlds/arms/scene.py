@@ -19,6 +19,7 @@ Frames = dict[str, tuple[str, Pose]]  # as Assembly.anchor gives them
 _DIMENSIONS = {"box": 3, "sphere": 1, "cylinder": 2, "cone": 2}  # numbered from 1 in this order
 _ADDS = ("0", "\0", "AA==", "add", "2", "\2", "Ag==", "append")  # a byte has many spellings
 _CONE_SIDES = 32
+_SUNK = 0.05  # metres that a base may stand behind a plane, as in a floor
 
 
 def add_scene(cell: Assembly, path: StrPath) -> dict[str, float]:
@@ -30,7 +31,9 @@ def add_scene(cell: Assembly, path: StrPath) -> dict[str, float]:
             raise InputError("its octomap is not read; clear it, and give those obstacles as boxes or meshes")
         for transform, base in product(state.multi_dof_joint_state.transforms, cell.bases):
             old, new = from_mujoco(base.pos, base.quat), transform.matrix()
-            base.pos, base.quat = to_mujoco(new @ old).values()
+            base.pos, base.quat = to_mujoco(
+                new @ old if cell.parents[base.name] is cell.world else old @ new
+            ).values()
         frames = _frames(cell, scene)
         for item in scene.world.collision_objects:
             _add_object(cell, item, cell.world, frames)
@@ -52,12 +55,15 @@ def _frames(cell: Assembly, scene: Scene) -> Frames:
     origin = "world", pose_of()
     frames = dict.fromkeys(("", "world", scene.robot_state.multi_dof_joint_state.header.lstrip("/")), origin)
     frames |= {name: cell.anchor(body) for name, body in cell.links.items()}
-    for fixed in scene.fixed_frame_transforms:
-        known, new = fixed.header.lstrip("/"), fixed.child_frame_id.lstrip("/")
-        if known not in frames:  # MoveIt, unlike tf, names the planning frame as the child
-            known, new = new, known
-        anchor, pose = frames.setdefault(known, origin)
-        frames.setdefault(new, (anchor, pose @ fixed.transform.matrix()))
+    steps = [
+        (f.header.lstrip("/"), f.child_frame_id.lstrip("/"), f.transform)
+        for f in scene.fixed_frame_transforms
+    ]
+    frames = {header: origin for header, child, _ in steps if header == child} | frames  # the planning frame
+    # MoveIt, unlike tf, names the known frame as the child. Either way the pose is the other frame's.
+    while step := next((step for step in steps if (step[0] in frames) != (step[1] in frames)), None):
+        known, new = step[:2] if step[0] in frames else step[1::-1]
+        frames[new] = frames[known][0], frames[known][1] @ step[2].matrix()
     return frames
 
 
@@ -75,6 +81,12 @@ def _add_object(cell: Assembly, item: CollisionObject, parent: Any, frames: Fram
             pose = np.linalg.inv(own) @ usable[frame] @ pose
         body = cell.add_body(item.id, parent, pose)
         for kind, size, place in _shapes(item):
+            # In MuJoCo all behind a plane is solid, so it has to face the robot.
+            if (
+                kind == "plane"
+                and np.linalg.solve(pose @ place, cell.anchor(cell.bases[0])[1])[2, 3] < -_SUNK
+            ):
+                place = place @ np.diag([1, -1, -1, 1])
             cell.add_shape(body, kind, size, place)
         if not body.geoms:
             raise InputError("it has no primitives, meshes or planes; add one")
@@ -84,6 +96,7 @@ def _add_object(cell: Assembly, item: CollisionObject, parent: Any, frames: Fram
 
 
 def _shapes(item: CollisionObject) -> Iterator[tuple[str, Any, Pose]]:
+    shapes: list[tuple[str, Any, Pose]]
     for shapes, poses in (
         ([_primitive(primitive) for primitive in item.primitives], item.primitive_poses),
         ([("mesh", mesh.vertices, pose_of()) for mesh in item.meshes], item.mesh_poses),
@@ -115,7 +128,6 @@ def _primitive(primitive: Primitive) -> tuple[str, Any, Pose]:
 
 
 def _plane(a: float, b: float, c: float, d: float) -> tuple[str, Any, Pose]:
-    """In MuJoCo all behind a plane is solid."""
     if (length := np.linalg.norm([a, b, c])) < 1e-6:
         raise InputError("a plane's first three coefficients are zero; give its normal")
     normal = np.array([a, b, c]) / length

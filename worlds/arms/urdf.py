@@ -1,6 +1,7 @@
 """Reads a URDF and its SRDF. MuJoCo's own reader lacks mimic joints, speeds, packages and COLLADA."""
 
 import logging
+from difflib import get_close_matches
 from functools import cache
 from pathlib import Path
 from reprlib import repr as brief
@@ -29,6 +30,9 @@ def add_urdf(cell: Assembly, path: Path, robot: Element) -> None:
         with blame(path, link):
             if links.setdefault(name := _text(link, ".", "name"), link) is not link:
                 raise InputError(f"two links are called {name!r}; rename one")
+            for tag in (part.tag for part in link if part.tag != "collision"):
+                if get_close_matches(tag.lower(), ["collision"], cutoff=0.85):
+                    raise unknown_name("tag", tag, ["collision"])
     above: dict[str, Element] = {}  # each link's joint
     below: dict[str, list[str]] = {name: [] for name in links}
     for joint in robot.findall("joint"):
@@ -40,6 +44,10 @@ def add_urdf(cell: Assembly, path: Path, robot: Element) -> None:
                 raise InputError(f"the link {child!r} is the child of two joints; remove one")
             below[parent].append(child)
     roots = [name for name in links if name not in above]
+    if not links:
+        raise file_error(
+            path, None, "it has no <link>; if xacro made it, expand the file that calls the macro"
+        )
     if len(roots) != 1:
         raise file_error(
             path, None, f"exactly one link must be no joint's child, but these are: {brief(roots)}"
