@@ -298,6 +298,7 @@ class Agent:
             target, mask = self._as_goal(goal), checked_mask(allowed, self.actions)
             self._intake.decided, self._intake.standing = None, "stuck"
             self._last_seen.keep(state, measured)
+            self._heed((own := self._senses.on_arm(measured))[:0], own, seen=False)
             if (decision := controller.act(measured, target, mask)) is None:
                 self._intake.arrive(controller, measured, target)
                 return None
@@ -459,6 +460,7 @@ class Agent:
         """The whole planned route, for a path follower. Raises `Stuck` when there is none."""
         with self._working("search_seconds"):
             controller, measured = self._controller_for(state)
+            self._heed((own := self._senses.on_arm(measured))[:0], own, seen=False)
             # A step that is yet to be observed keeps its goal.
             plan = controller.plan(measured, self._as_goal(goal), keep_goal=self._intake.decided is not None)
             return route_of(plan, controller.context)

@@ -46,6 +46,8 @@ def route_of(plan: Plan, context: AgentContext) -> Route:
     """A last move that the search left open ends where it last did, or else where the model says."""
     if plan.cost == np.inf:
         raise Stuck("every way on ends in a dead end")
+    if context.model.arm:
+        return Route(plan.states, plan.actions, plan.cost, plan.complete)
     if isinstance(outcomes := context.belief.outcomes, ControlOutcomes):
         body, bounds = outcomes.body, context.model.bounds
         assert bounds

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from raycmax.common.arrays import Floats
+from raycmax.learner.outcomes import arm_steps
 from raycmax.learner.outcomes.comparison import are_misplaced
 from raycmax.learner.outcomes.fitter import Evidence
 from raycmax.learner.outcomes.lattice import Lattice
@@ -65,6 +66,9 @@ def match_again(evidence: Evidence, lattice: Lattice) -> None:
 def _judge_controls(evidence: Evidence) -> None:
     """The rest of what `compare_control` took from the model. A contact stays one."""
     model, rows = evidence.model, evidence.log.rows.copy()
+    if model.arm:
+        rows["misplaced"] = arm_steps.are_misplaced(model, rows["next_state"], rows["state"] + rows["model_move"])
+        return evidence.log.replace(rows)
     body, states = measure_body(model, evidence.origin), rows["state"]
     rows["drift"], rows["reach"] = body.drifts(model, states), body.units
     rows["misplaced"] = are_misplaced(model, body, rows["next_state"], states + rows["model_move"])

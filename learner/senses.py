@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 from raycmax.common.arrays import Floats
 from raycmax.common.errors import InputError, ModelError
 from raycmax.planner.experience.sensed import Geometry, Sensed
+from raycmax.planner.model.arm.arm import arm_of
 from raycmax.planner.model.checked_model import CheckedModel, as_points
 from raycmax.planner.model.members import Members, called
 from raycmax.planner.model.raster import Raster
@@ -16,6 +17,8 @@ from raycmax.planner.model.trials import measure_body
 
 _LATTICE_BLUR = 0.15
 """In steps. Among integer states, readings this near each other name the same cell."""
+_ARM_MOVE, _ARM_SKIN = 0.1, 0.005
+"""In metres: a typical move of an arm's tip, and how near to the arm a point is taken to be of the arm."""
 
 
 class Senses:
@@ -79,6 +82,12 @@ class Senses:
         gaps = np.abs(points - Geometry(points.shape[1]).places(self._surroundings[0], centre)).sum(axis=1)
         return np.asarray(points[gaps <= (steps + 0.5) * self.move_length(points.shape[1])])
 
+    def on_arm(self, state: Floats) -> Floats:
+        """(N, 3) the blocked points where an arm now is. A camera sees the arm too."""
+        if not (self.sensed and self._surroundings and (arm := self._surroundings[0].arm)):
+            return np.empty((0, 3))
+        return np.asarray(self.points[arm.touches(state, self.points, _ARM_SKIN)])
+
     def radius(self, move: float) -> float:
         """The robot's, as far as anything tells, given a typical move's length."""
         members = Members.of(self.raw_model)
@@ -88,6 +97,10 @@ class Senses:
 
     def _geometry(self, axes: int) -> Geometry:
         members = Members.of(self.raw_model)
+        if arm_of(self.raw_model):
+            if axes != 3:
+                raise InputError(f"sensed points for an arm must have shape (N, 3), not (N, {axes})")
+            return Geometry(axes, clearance=_ARM_MOVE / 2)
         if callable(members.raster) and members.crosses:
             if not isinstance(raster := called(self.raw_model, "raster"), Raster):
                 raise ModelError(f"model.raster must return a Raster, not {raster!r:.80}")
@@ -106,6 +119,8 @@ class Senses:
         """The length of a move in the workspace: a typical one, or among integers the shortest."""
         assert self._surroundings
         model, origin = self._surroundings
+        if model.arm:
+            return _ARM_MOVE
         if model.bounds:  # from rest, the first moves are tiny
             body = measure_body(model, origin)
             ends = Geometry(axes).places(model, origin + np.diag(body.units)[body.places])

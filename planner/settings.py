@@ -41,6 +41,7 @@ Part = Literal[
     "novelty",
     "terrain",
     "feedback",
+    "roadmap",
 ]
 
 

@@ -45,6 +45,8 @@ from .planner.model.protocol import Model as Model
 from .planner.model.scenery import Scenery as Scenery
 from .planner.search.forest import SearchResult as SearchResult
 from .planner.search.lookahead import Edges as Edges
+from .worlds.arms.cell import Held as Held
+from .worlds.arms.model import ArmModel as ArmModel
 from .worlds.maps.grid_model import GridModel as GridModel
 from .worlds.maps.lattice.model import LatticeModel as LatticeModel
 from .worlds.primitives import MotionPrimitives as MotionPrimitives

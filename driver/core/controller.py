@@ -22,6 +22,7 @@ from raycmax.driver.core.slices import Slices
 from raycmax.driver.core.training import SynchronousTrainer, ValueTrainer
 from raycmax.driver.settings import AgentSettings
 from raycmax.learner.learner import Learner
+from raycmax.learner.outcomes.arm_steps import compare_arm
 from raycmax.learner.outcomes.comparison import compare_control
 from raycmax.learner.senses import Senses
 from raycmax.planner.agents.strategy import Decision, Strategy
@@ -217,7 +218,8 @@ class Controller:
             self._pursue(self.locate(measured), goal)
         rest = cost, measured_next, self.goal, terminated, self.trip, self.learner.log.made + 1
         if isinstance(action, np.ndarray):
-            return compare_control(self.model, self.learner.belief, measured, action, *rest)
+            compare = compare_arm if self.model.arm else compare_control
+            return compare(self.model, self.learner.belief, measured, action, *rest)
         return self.localiser.step(self.model, measured, action, *rest)
 
     def learn(self, step: Step) -> None:

@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 from raycmax.common.errors import InputError
+from raycmax.learner.outcomes.arm import ArmFitter
 from raycmax.learner.outcomes.control import ControlFitter
 from raycmax.learner.outcomes.fitter import Evidence, Fitter
 from raycmax.learner.outcomes.lattice import Lattice
@@ -12,6 +13,8 @@ from raycmax.learner.outcomes.table import TableFitter
 
 def fitter_for(kind: str, evidence: Evidence, may_repeat: bool) -> Fitter:
     """A table while all logged states lie on the model's lattice; else a smooth model."""
+    if evidence.model.arm:
+        return ArmFitter(evidence)
     if evidence.model.bounds:
         return ControlFitter(evidence)
     if kind == "latest":

@@ -6,6 +6,7 @@ import numpy as np
 
 from raycmax.common.arrays import Array, Floats
 from raycmax.common.errors import ModelError, OutOfReach
+from raycmax.planner.model.arm.arm import Arm, arm_of
 from raycmax.planner.model.checked_model import CheckedModel, check_edges, returned, successors_of
 from raycmax.planner.model.members import member
 from raycmax.planner.model.space import Space
@@ -42,6 +43,8 @@ def snapped(model: Any, states: Array, guessing: bool = True) -> Array:
 
 def calibrate(model: Any, state: Array, tolerance: float | None = None) -> Space:
     """The model's space, from what it declares and from a few moves around `state` (D,)."""
+    if arm := arm_of(model):
+        return _arm_space(model, arm, state, tolerance)
     state = snapped(model, state[None])[0]
     integer = state.dtype.kind in "biu"
     axes = len(state)
@@ -83,6 +86,14 @@ def calibrate(model: Any, state: Array, tolerance: float | None = None) -> Space
         tolerance=resolution / 2 if declared is None else declared,
         unit_cost=float(np.quantile(all_costs, 0.5, method="lower")) if len(all_costs) else 1.0,
     )
+
+
+def _arm_space(model: Any, arm: Arm, state: Array, tolerance: float | None) -> Space:
+    """Its units are known, also where it can hardly move."""
+    actions, steps = _first_successors(model, state[None])[1].shape[1], np.full(len(state), model.max_step)
+    periods = np.pad(2 * np.pi * arm.continuous, (0, len(state) - len(arm)))
+    allowed = _FINE * steps / 2 if tolerance is None else np.full(len(state), tolerance)
+    return Space(actions, False, steps, periods, _FINE * steps, allowed, model.max_step)
 
 
 def nearby_states(model: CheckedModel, state: Floats) -> Floats:

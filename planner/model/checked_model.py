@@ -10,6 +10,7 @@ import numpy as np
 
 from raycmax.common.arrays import Array, Bools, Floats, inlined
 from raycmax.common.errors import InputError, ModelError
+from raycmax.planner.model.arm.arm import Arm, arm_of
 from raycmax.planner.model.controls import Bounds, ControlledModel, bounds_of, step_fault, takes_controls
 from raycmax.planner.model.members import Members, called, member
 from raycmax.planner.model.source import SuccessorSource
@@ -209,6 +210,10 @@ class CheckedModel:
     def bounds(self) -> Bounds | None:
         """None if it has a finite list of actions."""
         return bounds_of(self.raw)
+
+    @cached_property
+    def arm(self) -> Arm | None:
+        return arm_of(self.raw)
 
     def step(self, states: Floats, controls: Floats) -> tuple[Floats, Floats]:
         """As `ControlledModel.checked_step`."""

@@ -1,6 +1,8 @@
 """The one place that tells which solver suits a robot."""
 
 from raycmax.planner.belief import Belief
+from raycmax.planner.outcomes.arm import ArmOutcomes
+from raycmax.planner.solvers.joint_space import JointSolver
 from raycmax.planner.outcomes.control import ControlOutcomes
 from raycmax.planner.outcomes.table import TableOutcomes
 from raycmax.planner.solvers.lattice import LatticeSolver
@@ -11,6 +13,8 @@ from raycmax.planner.solvers.value_iteration import ValueIteration
 
 
 def solver_for(belief: Belief) -> type[Solver]:
+    if isinstance(belief.outcomes, ArmOutcomes):
+        return JointSolver
     if isinstance(belief.outcomes, ControlOutcomes):
         return TrajectorySolver
     if not isinstance(belief.outcomes, TableOutcomes):

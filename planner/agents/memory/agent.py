@@ -16,6 +16,8 @@ from raycmax.planner.agents.memory.accounts import Accounts
 from raycmax.planner.agents.memory.causes import what_closed
 from raycmax.planner.agents.memory.deliberation import Deliberation
 from raycmax.planner.agents.memory.exploration import SLACK, Retries, Trip
+from raycmax.planner.solvers.joint_space import JointSolver
+from raycmax.planner.agents.memory.follower import Follower
 from raycmax.planner.agents.memory.pilot import Pilot
 from raycmax.planner.agents.memory.steering import Steering
 from raycmax.planner.agents.strategy import AgentContext, Decision, Strategy
@@ -70,7 +72,7 @@ class Memory(Strategy):
 
     def _start_afresh(self, mind: AgentContext, retries: Retries) -> None:
         self.accounts, self.practice = Accounts(), Practice()
-        self.pilot = Pilot()
+        self.pilot, self.follower = Pilot(), Follower()
         self.notes = Notes(mind.frame.space, mind.settings.max_values)
         self._between_trips(mind, retries)
 
@@ -79,6 +81,7 @@ class Memory(Strategy):
         self.trip, self.plan = Trip(retries=retries), Plan.none()
         self._steering: Steering | None = None
         self.pilot.end_trip()
+        self.follower.end_trip()
         self._call_off_planning(mind)
 
     def forget(self, mind: AgentContext) -> None:
@@ -116,6 +119,8 @@ class Memory(Strategy):
         solver = self.solver(mind)
         if isinstance(solver, TrajectorySolver):
             return self.pilot.decide(mind, solver, state)
+        if isinstance(solver, JointSolver):
+            return self.follower.decide(mind, solver, state)
         state = solver.start_for(state)
         if isinstance(solver, MergingSolver) and solver.budget.deadline is not None:
             plan = self._plan_in_slices(mind, solver, state) or self._steer(solver, state, allowed)
@@ -224,6 +229,8 @@ class Memory(Strategy):
     def route(self, mind: AgentContext, state: Floats, goal: Floats, limits: Limits) -> Plan:
         if isinstance(whole := replace(self.solver(mind), aim=Aim(goal)), TrajectorySolver):
             return whole.solve(state, CAREFUL)
+        if isinstance(whole, JointSolver):
+            return whole.whole(self.follower.route(mind, whole, state))
         self.decide(mind, state, goal, None)
         solver = replace(self.solver(mind), budget=mind.budget)
         if self.plan.complete and self.clears(mind, self.plan, goal):
@@ -253,6 +260,7 @@ class Memory(Strategy):
         if self.trip.mode != mode:
             self._call_off_planning(mind)
         session = self.practice.session(solver, step.arrived) if task.novel or task.far else None
+        self.follower.learn(step, failed)
         if step.arrived:
             self.pilot.arrive(belief, step)
             self._end_trip(mind, "goal")
@@ -317,6 +325,7 @@ class Memory(Strategy):
         }
         kept = {"accounts": self.accounts.state_dict(), "practice": self.practice.state_dict()}
         kept |= {"pilot": self.pilot.state_dict()} if self.pilot.backup else {}
+        kept |= {"follower": self.follower.state_dict()} if self._mind.model.arm else {}
         return super().state_dict() | under_way | kept
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
@@ -325,6 +334,8 @@ class Memory(Strategy):
         self.practice.load_state_dict(state["practice"])
         if "pilot" in state:
             self.pilot.load_state_dict(state["pilot"])
+        if "follower" in state:
+            self.follower.load_state_dict(state["follower"])
         self.task = state["task"] and Task(**state["task"] | {"steps": tuple(state["task"]["steps"])})
         self.trip, self.plan = revived(Trip, state["trip"]), Plan.restored(state["plan"])
 

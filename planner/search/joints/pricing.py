@@ -1,0 +1,98 @@
+"""The price of a straight move: its length, its nearness to known things, and its risk of a contact."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from raycmax.common.arrays import Array, Floats, compiled, inlined, lean, vectorised
+from raycmax.planner.model.arm.chain import place_links
+from raycmax.planner.model.arm.clearance import TOUCHING, Scratch, Solid, aim, go, survey
+from raycmax.planner.outcomes.guesses import GUESSES, measure_gaps
+
+_CROWDING = 3.0
+"""A move along a surface costs so many times its length more, which fades out over the margin."""
+_WARINESS, _BRUSH, _DEPTH = 0.02, 0.3, 0.004
+"""Coming within so many metres of a guess counts for up to that share of a contact, and entering it so deep
+for a whole one."""
+_STRIDE = 0.02
+"""Metres between two comparisons with guesses that are near."""
+
+
+class Ground(NamedTuple):
+    """All that prices a move, and room to work in. It serves one thread."""
+
+    solid: Solid
+    cloud: Floats
+    balls: Array
+    guesses: Array
+    margin: float
+    contact: float
+    """The price of one."""
+    scratch: Scratch
+    gaps: Array
+    depths: Array
+    """(K, N) each."""
+    work: Floats
+    """(1,) the checks so far."""
+
+
+@vectorised
+def _entered(gaps: Array, depths: Array) -> tuple[float, float]:
+    """The contacts expected since the last `depths`, which it renews; and the least gap."""
+    entered, least = 0.0, 1e6
+    for one in range(len(gaps)):
+        for guess in range(GUESSES):
+            gap = gaps[one, guess]
+            near = min(max(1 - gap / _WARINESS, 0.0), 1.0)
+            depth = _BRUSH * near * near + (1 - _BRUSH) * min(max(-gap / _DEPTH, 0.0), 1.0)
+            entered, least = entered + max(depth - depths[one, guess], 0.0), min(least, gap)
+            depths[one, guess] = depth
+    return entered / GUESSES, least
+
+
+@inlined
+def feel(ground: Ground) -> None:
+    """Measure the gaps to the guesses, at the scratch's state."""
+    place_links(ground.solid.links, ground.scratch.state, ground.scratch.frames)
+    measure_gaps(ground.balls, ground.scratch.frames, ground.guesses, ground.gaps)
+    ground.work[0] += len(ground.guesses) * len(ground.balls) / 64
+
+
+@inlined
+def stride(gap: float, speed: float) -> float:
+    return min(max(_STRIDE, gap) / (speed + 1e-9), 0.3)
+
+
+@lean
+def price(ground: Ground, start: Floats, end: Floats, limit: float) -> float:
+    """inf if the move is blocked, or would cost more than `limit`."""
+    scratch = ground.scratch
+    length = cost = aim(scratch, start, end)
+    done = fastest = 0.0
+    while done < length and cost <= limit:
+        go(scratch, start, done)
+        gap, free, speed = survey(ground.solid, ground.cloud, scratch, ground.margin)
+        ground.work[0] += 1
+        if gap <= TOUCHING:
+            return np.inf
+        cost += _CROWDING * max(1 - gap / ground.margin, 0.0) ** 2 * min(free, length - done)
+        done, fastest = done + free, max(fastest, speed)
+    done = 0.0
+    while len(ground.guesses) and length and cost <= limit:
+        go(scratch, start, done)
+        feel(ground)
+        entered, gap = _entered(ground.gaps, ground.depths)
+        cost += ground.contact * entered * (done > 0)
+        if done == length:
+            break
+        done = min(done + stride(gap, fastest), length)
+    return cost if cost <= limit else np.inf
+
+
+@compiled
+def prices(ground: Ground, starts: Floats, ends: Floats) -> Floats:
+    """(B, J) twice -> (B,)"""
+    found = np.empty(len(starts))
+    for row in range(len(starts)):
+        found[row] = price(ground, starts[row], ends[row], np.inf)
+    return found

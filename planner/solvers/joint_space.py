@@ -1,0 +1,148 @@
+"""The solver for arms. Several ways are found and shortened, and the cheapest is cut into steps."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, ClassVar, NamedTuple
+
+import numpy as np
+
+from raycmax.common.arrays import Floats
+from raycmax.common.errors import Stuck
+from raycmax.planner.outcomes.arm import ArmOutcomes, largest_control, were_stopped
+from raycmax.planner.outcomes.model import Boldness, Prices
+from raycmax.planner.search.joints.attempts import Attempt, Question, Surroundings
+from raycmax.planner.search.joints.ends import ends_for, way_out
+from raycmax.planner.search.joints.pricing import Ground
+from raycmax.planner.search.joints.roadmap import over_roadmap
+from raycmax.planner.search.joints.shortening import Way, in_steps, shortened
+from raycmax.planner.search.plan import Plan
+from raycmax.planner.solvers.solver import Solver
+
+Share = Callable[[Question, Sequence[Attempt]], list[Any]]
+"""Runs the attempts, on the workers if there are any."""
+
+
+class _Constants(NamedTuple):
+    margin: float = 0.01
+    """Metres that the arm keeps from known things where it can, beyond what it may stray."""
+    collision: float = 100.0
+    """In steps of one joint."""
+    shares: tuple[float, ...] = (0.0, 0.05, 0.2, 0.5)
+    """After a contact, each attempt finds a way that is in at most that share of the guesses at a time."""
+    searching: float = 10_000
+    shortening: float = 1_500
+    wary_shortening: float = 5_000
+    polishing: float = 12_000
+    """Checks for one attempt's trees and for its way, without and with guesses; and then for the best way."""
+    checks_an_expansion: int = 10
+    remembered: int = 1000
+    """The latest steps, which make the roadmap."""
+
+
+JOINTS = _Constants()
+
+
+@dataclass(eq=False)
+class JointSolver(Solver):
+    """Its plans hold the joints' positions, which on a continuous joint never jump, and the moves between."""
+
+    repeatable: ClassVar[bool] = False
+    needs_guidance = False
+
+    @property
+    def outcomes(self) -> ArmOutcomes:
+        assert isinstance(self.belief.outcomes, ArmOutcomes)
+        return self.belief.outcomes
+
+    @cached_property
+    def prices(self) -> Prices:
+        given = self.settings.collision_cost
+        return Prices(0.0, JOINTS.collision * largest_control(self.model) if given is None else given, 0.0)
+
+    @cached_property
+    def around(self) -> Surroundings:
+        margin = (self.settings["clearance"] or JOINTS.margin) + self.outcomes.stray
+        margin = 1e-9 if "margin" in self.settings.switch_off else margin
+        return Surroundings(self.outcomes, self.belief.sensed or None, margin, self.prices.collision)
+
+    @cached_property
+    def ground(self) -> Ground:
+        return self.around.ground()
+
+    def solve(self, state: Floats, boldness: Boldness, held: Floats | None = None, share: Share | None = None) -> Plan:
+        """`held` (N, J) is an earlier way that may still serve. Raises `Stuck` if there is none."""
+        arm, ground, rng = self.outcomes.arm, self.ground, np.random.default_rng(self.settings.seed)
+        exit_ = way_out(self.around, arm.positions(state), largest_control(self.model), rng)
+        start = exit_[-1]
+        ends = ends_for(self.around, self.model, start, self.aim.goal, held, rng)
+        question = Question(self.around.margin, self.around.contact, start, ends)
+        ways = [Way.through(ground, np.array([start, end])) for end in ends[:3]]
+        if min(way.cost for way in ways) > 1.01 * ways[0].length:
+            ways = self._ways(question, ways, held, share or self._here, rng)
+        way = min(ways, key=lambda way: way.cost)
+        way = in_steps(ground, way, question.limits(arm), largest_control(self.model), rng)
+        self.budget.charge(int(ground.work[0] / JOINTS.checks_an_expansion))
+        return self.plan_along(np.vstack([exit_[:-1], way.states]), np.append(np.linalg.norm(np.diff(exit_, axis=0), axis=1), way.prices))
+
+    def plan_along(self, states: Floats, prices: Floats) -> Plan:
+        values, belief = np.append(np.cumsum(prices[::-1])[::-1], 0.0), self.belief
+        return Plan(states, np.diff(states, axis=0), values, True, "", belief.version, belief.sensings)
+
+    def _here(self, question: Question, attempts: Sequence[Attempt]) -> list[Any]:
+        return [question.answer(self.around, attempt) for attempt in attempts]
+
+    def _ways(self, question: Question, straight: list[Way], held: Floats | None, share: Share, rng: np.random.Generator) -> list[Way]:
+        wary = bool(len(self.outcomes.boxes))
+        known = [way.states for way in sorted(straight, key=lambda way: way.cost)[:1] if way.cost < np.inf]
+        if held is not None and (apart := np.abs(question.ends - held[-1]).max(axis=1)).min() < 0.1:
+            known.append(np.vstack([question.start, held[1:-1], question.ends[apart.argmin()]]))
+        if "roadmap" not in self.settings.switch_off and (found := self._over_roadmap(question)) is not None:
+            known.append(found)
+        shortening = JOINTS.wary_shortening if wary else JOINTS.shortening
+        attempts = [Attempt(int(rng.integers(2**31)), shortening, states) for states in known]
+        shares = JOINTS.shares if wary else JOINTS.shares[:1]
+        searching, ways = JOINTS.searching, list[Way]()
+        while not ways:
+            if self.ground.work[0] > self.settings.expansions * JOINTS.checks_an_expansion:
+                self.budget.charge(self.settings.expansions)
+                causes = "the scene, the arm itself and its limits" + ", and sensed points" * bool(self.around.sensed)
+                raise Stuck(f"no search found a way to the goal, given {causes}")
+            attempts += [Attempt(int(rng.integers(2**31)), shortening, None, searching, each) for each in shares]
+            # One short attempt is over before a worker has heard of it.
+            answers = (share if len(shares) > 1 else self._here)(question, attempts)
+            self.ground.work[0] += sum(work for _, work in answers)
+            ways, attempts, shares, searching = [way for way, _ in answers if way], [], (np.inf, np.inf), 1.5 * searching
+        if not wary:
+            return ways
+        best = min(ways, key=lambda way: way.cost)
+        return [best, shortened(self.ground, best.states, question.limits(self.outcomes.arm), JOINTS.polishing, rng)]
+
+    def _over_roadmap(self, question: Question) -> Floats | None:
+        arm, rows = self.outcomes.arm, self.belief.everyone[-JOINTS.remembered :]
+        if not len(rows := rows[~were_stopped(rows)]):
+            return None
+        states = question.start + arm.difference(np.vstack([rows["state"], rows["next_state"]]), question.start)
+        cells = np.round(states / largest_control(self.model))
+        firsts, nodes = np.unique(cells, axis=0, return_index=True, return_inverse=True)[1:]
+        return over_roadmap(self.ground, question.start, question.ends, states[firsts], nodes.reshape(2, -1).T, JOINTS.wary_shortening)
+
+    def whole(self, plan: Plan) -> Plan:
+        """With states as the robot has them."""
+        return replace(plan, states=self.outcomes.states_at(plan.states, self.model.space.axes))
+
+    def resume(self, plan: Plan, state: Floats, boldness: Boldness) -> Plan | None:
+        """It holds while there is no news, and no new sensed point makes it much dearer."""
+        if plan.version != self.belief.version:
+            return None
+        if plan.sensings == self.belief.sensings:
+            return plan
+        way = Way.through(self.ground, plan.states)
+        return self.plan_along(*way) if way.cost < plan.cost + largest_control(self.model) else None
+
+    def known_route(self, state: Floats, best_steps: tuple[int, ...]) -> Plan | None:
+        """What was travelled is in the roadmap."""
+        return None
+
+    def best_trip(self, steps: tuple[int, ...]) -> Plan | None:
+        return None
