@@ -5,7 +5,7 @@ from typing import Any
 import yaml
 
 from raycmax.common.errors import InputError
-from raycmax.common.text import StrPath, file_error, odd_space_hint
+from raycmax.common.text import StrPath, file_error, line_at, odd_space_hint
 
 _MAX_DEPTH = 32
 _MAX_ALIASES = 100
@@ -35,7 +35,7 @@ class _BoundedLoader(yaml.BaseLoader):
 def yaml_nodes(text: str, path: StrPath) -> yaml.Node | None:
     """The root of the one document in the text of this file."""
     # ROS's parser takes tabs between values, and PyYAML does not.
-    text = text.replace("\t", " ")
+    tab, text = text.find("\n\t"), text.replace("\t", " ")
     try:
         # Nodes keep their lines, and leave values as text: PyYAML's own rules would not read 5e-2.
         return _BoundedLoader(text, path).get_single_node()
@@ -44,6 +44,7 @@ def yaml_nodes(text: str, path: StrPath) -> yaml.Node | None:
     except yaml.MarkedYAMLError as error:
         mark = error.context_mark or error.problem_mark
         cause = ", ".join(part for part in (error.context, error.problem) if part) + odd_space_hint(text)
+        cause += f"; line {line_at(text, tab + 1)} is indented with a tab, so use spaces" if tab >= 0 else ""
         raise file_error(path, mark.line + 1 if mark else None, f"this is not valid YAML: {cause}") from None
     except yaml.reader.ReaderError as error:
         line = text.count("\n", 0, error.position) + 1

@@ -18,7 +18,7 @@ Pose = NDArray[np.float64]  # (4, 4)
 LARGEST = 1e6  # of any length, angle or mass in a file
 _MAX_LINKS = 500
 _MAX_BODIES = 5000
-_MAX_SHAPES = 20_000
+_MAX_SHAPES = _MAX_PAIRS = 20_000
 _THINNEST = 1e-4  # half the thickness that a flat shape gets, in metres
 _SPARE_MASS = 0.01  # MuJoCo cannot move a link without mass
 
@@ -144,6 +144,8 @@ class Assembly:
     def exclude(self, first: Any, second: Any) -> None:
         pair = tuple(sorted((first.name, second.name)))
         if pair[0] != pair[1] and pair not in self._excluded:
+            if len(self._excluded) >= _MAX_PAIRS:
+                raise InputError(f"it allows more pairs to touch than the limit of {_MAX_PAIRS}")
             self._excluded.add(pair)
             self.spec.add_exclude(bodyname1=pair[0], bodyname2=pair[1])
 

@@ -100,5 +100,5 @@ def read_cell(
         values = {"link_name": held.link, "object": box, "touch_links": held.touch_links, "weight": held.mass}
         with blame(robot):
             attach(cell, Attached.model_validate(values), {})
-    compile_quietly(cell.mujoco, Path(mjcf or scene or robot), lambda: cell.spec)
+    compile_quietly(cell.mujoco, Path(mjcf or scene or robot), cell.spec.compile)
     return Cell(cell.spec, tuple(body.name for body in cell.links.values()), cell.speeds, positions)

@@ -3,6 +3,7 @@
 import logging
 import os
 import warnings
+from collections.abc import Callable
 from itertools import product
 from pathlib import Path
 from typing import Any
@@ -60,13 +61,13 @@ def written_joints(path: Path) -> set[str]:
     return {joint.get("name", "") for joint in joints} - {""}
 
 
-def compile_quietly(mujoco: Any, path: Path, make: Any) -> Any:
+def compile_quietly(mujoco: Any, path: Path, make: Callable[[], Any]) -> Any:
     """Without a handler, MuJoCo prints its warnings and writes a log into the working folder."""
     handler = mujoco.get_mju_user_warning()
     mujoco.set_mju_user_warning(lambda message: None)
     try:
         with warnings.catch_warnings(action="ignore"):
-            return make().compile()
+            return make()
     except (ValueError, RuntimeError, MemoryError, mujoco.FatalError, mujoco.UnexpectedError) as error:
         cause = " ".join(str(error).split())
         cure = "; a mesh's path starts at the compiler's meshdir" if "opening file" in cause else ""
@@ -96,7 +97,16 @@ def _compiled(mujoco: Any, path: Path) -> Any:
         compiler.boundmass, compiler.boundinertia = max(compiler.boundmass, 1e-10), 1e-14
         spec.nkey = 0
         compiler.LRopt.mode = 0  # it would simulate the muscles
-        return spec
+        compiler.discardvisual = False
+        # MuJoCo then builds no hulls, which for a flat mesh would fail and print pages.
+        masks = {}
+        for index, geom in enumerate(spec.geoms):
+            geom.name = geom.name or f"geom {index}"
+            masks[geom.name], geom.contype, geom.conaffinity = (geom.contype, geom.conaffinity), 0, 0
+        model = spec.compile()
+        for name, mask in masks.items():
+            model.geom(name).contype, model.geom(name).conaffinity = mask
+        return model
 
     files_of(path)
     if path.suffix != ".xml":
@@ -178,7 +188,7 @@ def _add_geoms(cell: Assembly, model: Any, bodies: list[Any], is_link: Any) -> N
     masks: dict[str, Any] = {}
     for index in np.flatnonzero(solid):
         old = model.geom(index)
-        name, owner = old.name or f"geom {index}", old.bodyid[0]
+        name, owner = old.name, old.bodyid[0]
         kind = cell.mujoco.mjtGeom(old.type[0]).name.removeprefix("mjGEOM_").lower()
         if kind not in _SHAPES:
             raise InputError(f"the geom {name!r} is of type {kind}; replace it with boxes or meshes")

@@ -181,5 +181,6 @@ def add_srdf(cell: Assembly, path: StrPath) -> None:
                 path, None, f"none of its pairs is of this robot, so give the robot's own: {cause}"
             )
         logger.warning("%s: the pairs with %s are skipped: %s", path, brief(unknown), cause)
-    for first, second in known:
-        cell.exclude(cell.links[first], cell.links[second])
+    with blame(path):
+        for first, second in known:
+            cell.exclude(cell.links[first], cell.links[second])

@@ -187,6 +187,12 @@ def test_an_mjcf_robot_needs_no_texture_or_visual_mesh():
     assert excludes(cell) == {"base upper", "base hand", "hand upper"}
 
 
+def test_a_needle_of_a_mesh_prints_nothing():
+    edit("mjcf/assets/wedge.obj", "0 0 3", "0 0 1e30")
+    with pytest.raises(InputError):
+        read_cell(MJCF)
+
+
 def test_a_scene_that_includes_the_robot_gives_one_robot():
     cell, model, data = built(MJCF, scene=MJCF_SCENE)
     assert (cell.links, model.njnt, model.ngeom) == (("base", "upper", "hand"), 2, 5)
@@ -208,7 +214,8 @@ def test_a_scene_that_attaches_the_robot_places_it():
 def test_an_mjcf_scene_stands_still():
     Path("room.xml").write_text("""<mujoco><worldbody>
         <body name="hand" pos="1 2 3"><freejoint/><geom size="1"/>
-        <body name="lid" pos="0 0 1"><joint type="ball"/><geom size="1"/></body></body></worldbody></mujoco>""")
+        <body name="lid" pos="0 0 1"><joint type="ball"/><geom size="1"/></body></body>
+        </worldbody></mujoco>""")
     cell, model, data = built(URDF, scene="room.xml")
     assert (len(cell.links), model.njnt, model.ngeom) == (7, 4, 7)
     assert_allclose([data.body("hand_2").xpos, data.body("lid").xpos], [[1, 2, 3], [1, 2, 4]])
@@ -254,8 +261,9 @@ FAULTS = [
     (URDF, "</link>", "</lnk>", "line 6: this is not valid XML"),
     (URDF, "<gazebo>", "<gazebo>" + " " * (4 << 20), "limit of 4 MiB"),
     (DAE, 'url="#wedge"', 'url="#other"', "hand.dae cannot be read"),
-    (STL, "vertex 0 0 0", "vertex 0 nan 0", "finger.stl cannot be read"),
+    (STL, "vertex 0 0 0", "vertex 0 0", "finger.stl cannot be read"),
     (SRDF, "<disable_collisions", "<disable_collisions/><a", "link1"),
+    (SCENE, "  joint_state:", "\tjoint_state:", "line 3 is indented with a tab"),
     (SCENE, "data: []", "data: [1]", "octomap is not read"),
     (SCENE, "type: 4", "type: 5", "object 'base': unknown shape '5'"),
     (SCENE, "[0.5, 0.1]", "[0.5]", "a cylinder needs 2 dimensions"),
