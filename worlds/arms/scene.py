@@ -136,7 +136,7 @@ def _plane(a: float, b: float, c: float, d: float) -> tuple[str, Any, Pose]:
 
 def _allow(cell: Assembly, matrix: Allowed) -> None:
     names, rows, bodies = matrix.entry_names, matrix.entry_values, cell.objects | cell.links
-    square = all(len(row) == len(names) for row in (rows, *rows))
+    square = {len(rows), *map(len, rows)} == {len(names)}
     if not square or len(matrix.default_entry_names) != len(matrix.default_entry_values):
         raise InputError("allowed_collision_matrix needs a row, a column or a default value for each name")
     defaults = dict(zip(matrix.default_entry_names, matrix.default_entry_values, strict=True))
