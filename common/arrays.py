@@ -60,6 +60,16 @@ def inlined(function: Function) -> Function:
     return _compile(function, forceinline=True, _nrt=False)
 
 
+def lean(function: Function) -> Function:
+    """As `inlined`, for a step that is too large to be compiled again in each of its callers."""
+    return _compile(function, _nrt=False)
+
+
+def vectorised(function: Function) -> Function:
+    """As `lean`, on finite numbers only, which lets minima be taken several at a time."""
+    return _compile(function, _nrt=False, fastmath={"nnan", "ninf", "nsz"})
+
+
 def compiled_for(signature: Any, function: Function) -> Function:
     """`compiled`, at once and for one signature. Calls skip the search for a matching one."""
     dispatcher: Any = _compile(function)

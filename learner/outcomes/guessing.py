@@ -22,7 +22,7 @@ _TILTED = 0.15
 """The share of boxes that do not stand upright."""
 _ANOTHER, _AT_GOAL = 6.0, 4.0
 """The logarithms of the odds against a further object, and against one that blocks the goal."""
-_SOFTNESS = 0.04, 0.02, 0.01, 0.005, 0.003
+_SOFTNESS = 0.03, 0.012, 0.005, 0.002, 0.001, 0.0005
 """A box that misses a contact by this many metres is e times less likely, from round to round."""
 _PROPOSALS, _POPULATION, _MOVES, _LAST_MOVES = 1500, 128, 24, 80
 _GROUP = 16
@@ -35,13 +35,14 @@ class Clues(NamedTuple):
     """(C, ...) of stopped moves. The box is to meet the first, and perhaps the others."""
     free: Floats
     goal: Floats
+    modesty: float
 
 
 @lean
 def _log_odds(clues: Clues, box: Floats, pose: Floats, softness: float, least: float) -> float:
     """Or -inf, as soon as they are known to be below `least`."""
     pose_box(box, pose)
-    half, odds = vector(box[3:]), -_MODESTY * np.log(box[3] * box[4] * box[5] / _SMALLEST**3)
+    half, odds = vector(box[3:]), -clues.modesty * np.log(box[3] * box[4] * box[5] / _SMALLEST**3)
     for index in range(len(clues.sweeps)):
         enough = min(odds - least + 1, _ANOTHER if index else 1e3) * softness
         odds -= box_to_balls(half, pose, clues.sweeps[index], enough) / softness

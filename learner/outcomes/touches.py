@@ -22,6 +22,9 @@ class _Constants(NamedTuple):
     grain: float = 0.008
     slack: float = 0.001
     """Balls within so many metres count as one, and are free to within so many."""
+    depth: float = 0.004
+    """A stopped move would have gone so deep into the object. Otherwise all that lies beside the arm would do."""
+    modesty: float = 0.2
     most_free: int = 3000
     """States, of which the latest are kept."""
     partly: tuple[float, float] = (0.05, 0.9)
@@ -29,7 +32,7 @@ class _Constants(NamedTuple):
     """An arm that has made between those shares of its move was stopped within that share of it."""
     compared: int = 12
     """The nearest contacts that may be of one object with a new one."""
-    explained: float = 0.01
+    explained: float = 0.002
     """A guess explains a contact that it misses by less than so many metres."""
     changed: float = 0.03
     """If earlier trips rule out all but this share of the guesses, the object was not there then."""
@@ -98,6 +101,8 @@ class Trail:
             balls = self.arm.placed_balls(states[np.sort(firsts)[: TOUCHES.most_free]]).reshape(-1, 4)
             pause()
             balls = balls[np.unique(goal_keys(np.round(balls / TOUCHES.grain)), return_index=True)[1]]
+            starts, moves = self.free_moves(self.stopped[self.stopped["number"] >= since])
+            balls = np.vstack([balls, *self.arm.placed_balls(starts + moves)])  # here millimetres matter
             pause()
             self._free[since] = ball_tree(balls - [0, 0, 0, TOUCHES.slack])
         return self._free[since]
@@ -110,13 +115,21 @@ class Trail:
 
     def clues(self, steps: Ints, since: int) -> guessing.Clues:
         rows = self.stopped[np.searchsorted(self.stopped["number"], steps)]
-        sweeps = np.array([ball_tree(balls[1:].reshape(-1, 4)) for balls in self.swept(rows)])
+        sweeps = np.array([_leading(balls) for balls in self.swept(rows)])
         goal = rows["goal"][:1]
         if not goal.size:
             balls = np.zeros((0, 4))
         else:
             balls = np.append(goal[0, :3], 0.02)[None] if self.arm.aims_tip else self.arm.placed_balls(goal)[0]
-        return guessing.Clues(sweeps, self.free(since), ball_tree(balls))
+        return guessing.Clues(sweeps, self.free(since), ball_tree(balls), TOUCHES.modesty)
+
+
+def _leading(balls: Floats) -> Floats:
+    """(5, M, 4) -> a `ball_tree` of what the move would have pushed into. A ball that hardly moves meets nothing."""
+    moves = np.linalg.norm(balls[-1] - balls[0], axis=1)
+    depth = min(TOUCHES.depth, moves.max() / 2)
+    moving = balls[1:, moves >= depth].reshape(-1, 4)
+    return ball_tree(moving - [0, 0, 0, depth], balls[1:, :, 0].size)
 
 
 def with_contact(trail: Trail, known: list[Touched], number: int, rng: np.random.Generator) -> list[Touched]:

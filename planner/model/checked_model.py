@@ -274,7 +274,7 @@ class CheckedModel:
         self._tried = True
 
     def at_goal(self, state: Floats, goal: Floats) -> bool:
-        if not self._tried:
+        if not (self._tried or self.arm):
             self._try_members(state)
         if self.threshold:
             return bool(self.estimate(state[None], goal[None])[1][0])

@@ -7,6 +7,8 @@ from raycmax.planner.model.arm.vectors import placed, vector
 
 GUESSES = 64
 """N."""
+INSIDE = 0.002
+"""The metres by which a guess may overlap an arm that has only brushed it."""
 BOX = 8
 """The numbers of a box: its centre, its half sides, its yaw and its tilt."""
 

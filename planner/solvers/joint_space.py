@@ -30,12 +30,17 @@ class _Constants(NamedTuple):
     """In steps of one joint."""
     shares: tuple[float, ...] = (0.0, 0.05, 0.2, 0.5)
     """After a contact, each attempt finds a way that is in at most that share of the guesses at a time."""
-    searching: float = 10_000
-    shortening: float = 1_500
+    searching: float = 20_000
+    shortening: float = 400
     wary_shortening: float = 5_000
     polishing: float = 12_000
     """Checks for one attempt's trees and for its way, without and with guesses; and then for the best way."""
+    haste: float = 0.04
+    """Ways are first sought with checks so many radians apart. The full check of the steps seldom fails."""
     checks_an_expansion: int = 10
+    retreat: float = 1.0
+    retraced: int = 8
+    """After a stop the arm backs off by so many steps, along so many of the latest at most."""
     remembered: int = 1000
     """The latest steps, which make the roadmap."""
 
@@ -70,20 +75,38 @@ class JointSolver(Solver):
     def ground(self) -> Ground:
         return self.around.ground()
 
-    def solve(self, state: Floats, boldness: Boldness, held: Floats | None = None, share: Share | None = None) -> Plan:
+    def solve(self, state: Floats, boldness: Boldness, held: Floats | None = None, share: Share | None = None, attempt: int = 0) -> Plan:
         """`held` (N, J) is an earlier way that may still serve. Raises `Stuck` if there is none."""
-        arm, ground, rng = self.outcomes.arm, self.ground, np.random.default_rng(self.settings.seed)
+        arm, ground, rng = self.outcomes.arm, self.ground, np.random.default_rng([self.settings.seed, attempt])
         exit_ = way_out(self.around, arm.positions(state), largest_control(self.model), rng)
+        exit_ = exit_ if len(exit_) > 1 else self._backing_off(exit_[0])
         start = exit_[-1]
         ends = ends_for(self.around, self.model, start, self.aim.goal, held, rng)
-        question = Question(self.around.margin, self.around.contact, start, ends)
-        ways = [Way.through(ground, np.array([start, end])) for end in ends[:3]]
-        if min(way.cost for way in ways) > 1.01 * ways[0].length:
-            ways = self._ways(question, ways, held, share or self._here, rng)
-        way = min(ways, key=lambda way: way.cost)
-        way = in_steps(ground, way, question.limits(arm), largest_control(self.model), rng)
+        straight = [Way.through(ground, np.array([start, end])) for end in ends[:3]]
+        for haste in (0.0,) if len(self.outcomes.boxes) else (JOINTS.haste, 0.0):
+            question, ways = Question(self.around.margin, self.around.contact, haste, start, ends), straight
+            if min(way.cost for way in ways) > 1.01 * ways[0].length:
+                ways = self._ways(question, straight, held, share or self._here, rng)
+            best = min(ways, key=lambda way: way.cost)
+            if (way := in_steps(ground, best, question.limits(arm), largest_control(self.model), rng)).cost < np.inf:
+                break
         self.budget.charge(int(ground.work[0] / JOINTS.checks_an_expansion))
         return self.plan_along(np.vstack([exit_[:-1], way.states]), np.append(np.linalg.norm(np.diff(exit_, axis=0), axis=1), way.prices))
+
+    def _backing_off(self, here: Floats) -> Floats:
+        """(N, J) after a stop, a little of the way that the arm has come. Any other may press on the object."""
+        arm, rows, states = self.outcomes.arm, self.belief.log[-JOINTS.retraced :], [here]
+        left = JOINTS.retreat * largest_control(self.model)
+        if self.outcomes.continues(self.model, rows, here) and were_stopped(rows)[-1]:
+            for row in rows[::-1]:
+                move = arm.difference(row["state"], states[-1])
+                if (length := np.abs(move).max()) > left / 10:
+                    states.append(states[-1] + move * min(left / length, 1))
+                    left -= length
+                if left < largest_control(self.model) / 4 or not row["previous"]:
+                    break
+        way = np.array(states)
+        return way if arm.gaps(way[:-1], way[1:], self.around.cloud).all() else way[:1]
 
     def plan_along(self, states: Floats, prices: Floats) -> Plan:
         values, belief = np.append(np.cumsum(prices[::-1])[::-1], 0.0), self.belief
@@ -116,7 +139,7 @@ class JointSolver(Solver):
         if not wary:
             return ways
         best = min(ways, key=lambda way: way.cost)
-        return [best, shortened(self.ground, best.states, question.limits(self.outcomes.arm), JOINTS.polishing, rng)]
+        return [best, shortened(self.ground, best, question.limits(self.outcomes.arm), JOINTS.polishing, rng)]
 
     def _over_roadmap(self, question: Question) -> Floats | None:
         arm, rows = self.outcomes.arm, self.belief.everyone[-JOINTS.remembered :]

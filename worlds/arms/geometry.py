@@ -6,13 +6,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from raycmax.common.arrays import Array, Floats
+from raycmax.common.arrays import Array, Bools, Floats, Ints
 from raycmax.common.errors import InputError
 from raycmax.common.extras import import_mujoco
 from raycmax.common.settings import unknown_name
 from raycmax.planner.model.arm.arm import Arm
 from raycmax.planner.model.arm.chain import LINK
-from raycmax.planner.model.arm.clearance import PAIR, PART, Solid, pair_gaps
+from raycmax.planner.model.arm.clearance import PART, WATCH, Solid, pair_gaps
 from raycmax.planner.model.arm.convex import SHAPE
 from raycmax.planner.model.arm.cover import spread_ways
 
@@ -84,13 +84,20 @@ def build_arm(
     names = tuple(physics.joint(joint).name or f"joint {joint}" for joint in chosen)
     for joint in np.flatnonzero(slides & np.isinf(limits[0])):
         raise InputError(f"the sliding joint {names[joint]!r} has no limits; give it some, or leave it out of joints")
-    solid = solid._replace(reach=max(1.0, solid.reach + np.ptp(limits[:, slides], axis=0).sum()))
+    solid = _with_reaches(solid, limits)
     parts = [
         physics.body(body).name if body else physics.geom(geom).name or "the world" for body, geom in bodies
     ]
     arm = Arm(names, limits, solid, tuple(parts), moments, link_of[body], (back[link_of[body]] @ pose)[:3], bool(tip))
     own = np.array([body > 0 and physics.body(body).name in robot for body, _ in bodies], bool)
-    return _without_touching_pairs(arm, own[solid.pairs["other"]])
+    carriers = solid.shapes["link"][solid.parts["first"]]
+    pairs = [
+        (one, other)
+        for one in range(solid.moving_parts)
+        for other in range(one + 1, len(bodies))
+        if carriers[one] != carriers[other] and _may_collide(physics, bodies[one][1], bodies[other][1])
+    ]
+    return _watching(arm, np.array(pairs, np.int64).reshape(-1, 2), own)
 
 
 def _chosen(physics: Any, drives: list[Drive], joints: Sequence[str] | None) -> list[int]:
@@ -118,7 +125,7 @@ def _pose(rotation: Floats, place: Floats) -> Floats:
 def _chain(physics: Any, data: Any, drives: list[Drive], chosen: list[int]) -> tuple[Array, Floats, list[int]]:
     """The links, (L, 4, 4) their poses in `data`, and the link of each body."""
     slide = int(import_mujoco("arm").mjtJoint.mjJNT_SLIDE)
-    links, frames, link_of = [(0, np.eye(3, 4), False, 0, 0.0, 0.0)], [np.eye(4)], [0]
+    links, frames, link_of = [(0, np.eye(3, 4), False, 0, 0.0, 0.0, 0.0)], [np.eye(4)], [0]
     for body in range(1, physics.nbody):
         link = link_of[physics.body_parentid[body]]
         for joint in np.flatnonzero(physics.jnt_bodyid == body):
@@ -127,7 +134,7 @@ def _chain(physics: Any, data: Any, drives: list[Drive], chosen: list[int]) -> t
                 across = np.linalg.svd(axis[None])[2][1]
                 frames.append(_pose(np.column_stack([across, np.cross(axis, across), axis]), data.xanchor[joint]))
                 pose, slides = np.linalg.solve(frames[link], frames[-1])[:3], physics.jnt_type[joint] == slide
-                links.append((link, pose, slides, chosen.index(drive.leader), drive.gear, data.qpos[drive.leader]))
+                links.append((link, pose, slides, chosen.index(drive.leader), drive.gear, data.qpos[drive.leader], 0.0))
                 link = len(links) - 1
         link_of.append(link)
     return np.array(links, LINK), np.array(frames), link_of
@@ -207,19 +214,19 @@ def _solid(
         parts.append((len(shapes) - 1, first, end))
     every, moving = np.concatenate(shapes), sum(not key[0] for key in keys)
     bodies = [(key[1], groups[key][0]) for key in keys]
-    pairs = [
-        (one, other, 1.0)
-        for one in range(moving)
-        for other in range(one + 1, len(keys))
-        if link_of[keys[one][1]] != link_of[keys[other][1]] and _may_collide(physics, bodies[one][1], bodies[other][1])
-    ]
-    held, reaches = every[every["link"] > 0], np.zeros(len(links))
-    np.maximum.at(reaches, held["link"], np.linalg.norm(held["pose"][..., 3], axis=1) + held["bound"])
-    for index in range(len(links) - 1, 0, -1):
-        if parent := links["parent"][index]:
-            reaches[parent] = max(reaches[parent], reaches[index] + np.linalg.norm(links["pose"][index, :, 3]))
-    arrays = every, np.concatenate(vertices), np.array(parts, PART), np.array(pairs, PAIR)
-    return Solid(links, *arrays, len(held) + 1, moving, float(reaches.max())), bodies
+    arrays = every, np.concatenate(vertices), np.array(parts, PART), np.zeros(0, WATCH), np.zeros(0, np.int64)
+    return Solid(links, *arrays, np.count_nonzero(every["link"]) + 1, moving, 0.0), bodies
+
+
+def _with_reaches(solid: Solid, limits: Floats) -> Solid:
+    links, shapes = solid.links.copy(), solid.shapes[: solid.moving_shapes]
+    reaches = links["reach"]
+    np.maximum.at(reaches, shapes["link"], np.linalg.norm(shapes["pose"][..., 3], axis=1) + shapes["bound"])
+    for link in links[:0:-1]:
+        travel = abs(link["gear"]) * np.ptp(limits[:, link["joint"]]) if link["slides"] else 0
+        reaches[link["parent"]] = max(reaches[link["parent"]], link["reach"] + travel + np.linalg.norm(link["pose"][:, 3]))
+    reaches[links["slides"]] = 1  # what a turn adds to the acceleration of a slide
+    return solid._replace(links=links, reach=max(1.0, float(reaches[1:].max())))
 
 
 def _ball_round(shapes: Array) -> Array:
@@ -242,11 +249,21 @@ def _may_collide(physics: Any, one: int, other: int) -> bool:
     return bool(suited and not adjacent and (low << 16) + high not in physics.exclude_signature)
 
 
-def _without_touching_pairs(arm: Arm, own: Array) -> Arm:
-    """Of the robot's `own` pairs, drop those that overlap in nearly every state, as MoveIt's setup does."""
+def _watching(arm: Arm, pairs: Ints, own: Bools) -> Arm:
+    """Of the robot's `own` parts, two that overlap in nearly every state are left out, as in MoveIt's setup."""
     solid, (low, high) = arm.solid, np.where(arm.continuous, [[-np.pi], [np.pi]], arm.limits)
+    inner, outer = pairs[own[pairs[:, 1]]], pairs[~own[pairs[:, 1]]]
     states = np.random.default_rng(0).uniform(low, high, (_SAMPLES, len(arm)))
-    gaps, pairs = pair_gaps(solid._replace(pairs=solid.pairs[own]), arm.scratch(), states, _USUAL_GAP), solid.pairs.copy()
-    pairs["gain"][own] = 2 * _USUAL_GAP / np.median(gaps, axis=0).clip(min=1e-3)
-    touching = np.flatnonzero(own)[(gaps <= 0).mean(axis=0) > 0.95]
-    return replace(arm, solid=solid._replace(pairs=np.delete(pairs, touching)))
+    gaps, watches, others = pair_gaps(solid, arm.scratch(), states, inner, _USUAL_GAP), [], list[int]()
+    for part in range(solid.moving_parts - 1, -1, -1):  # the hand is the likeliest to be blocked
+        first, others = len(others), [*others, *outer[outer[:, 0] == part, 1]]
+        watches.append((part, first, len(others), -1, 0, 1.0))
+    for (part, other), each in zip(inner, gaps.T, strict=True):
+        if (each <= 0).mean() < 0.95:
+            forks = sorted(solid.shapes["link"][solid.parts["first"][[part, other]]])
+            while forks[0] != forks[1]:
+                forks = sorted([forks[0], solid.links["parent"][forks[1]]])
+            gain = 2 * _USUAL_GAP / max(float(np.median(each)), 1e-3)
+            watches.append((part, len(others), len(others) + 1, other, forks[0], gain))
+            others.append(other)
+    return replace(arm, solid=solid._replace(watches=np.array(watches, WATCH), others=np.array(others, np.int64)))

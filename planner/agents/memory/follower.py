@@ -15,6 +15,7 @@ from raycmax.planner.control.servo import control_for, is_safe, on_from
 from raycmax.planner.experience.step import Step
 from raycmax.planner.model.arm.reaching import reach
 from raycmax.planner.outcomes.arm import largest_control
+from raycmax.planner.outcomes.guesses import INSIDE
 from raycmax.planner.outcomes.model import CAREFUL
 from raycmax.planner.search.joints.shortening import Way
 from raycmax.planner.search.plan import Plan
@@ -26,6 +27,8 @@ class _Constants(NamedTuple):
     """Tasks whose last ways are held."""
     loyalty: float = 1.03
     """A task's last way stays unless it costs this many times as much as the new one."""
+    tries: int = 3
+    """Plans that the shield may refuse in one decision."""
     hopeless: float = 0.9
     most_hopeless: int = 6
     """A trip is given up after so many stops on ways whose risk was at least that."""
@@ -34,17 +37,18 @@ class _Constants(NamedTuple):
 
 
 FOLLOWER = _Constants()
+_COUNTS = ("plans", "stops", "hopeless", "risk")
 
 
 class Follower:
     def __init__(self) -> None:
-        self.ways: list[tuple[Floats, Floats]] = []
-        """Goals, each with the states (N, J) of the plan that last led there from a trip's start."""
+        self.ways: list[tuple[Floats, Plan]] = []
+        """Goals, each with the plan that last led there from a trip's start."""
         self.end_trip()
 
     def end_trip(self) -> None:
         self.plan: Plan | None = None
-        self.first: Floats | None = None
+        self.first: Plan | None = None
         """The trip's first plan, unless there has been another."""
         self.plans = self.stops = self.hopeless = 0
         self.risk = 0.0
@@ -56,7 +60,7 @@ class Follower:
             raise Stuck(f"the arm has been stopped {stops} times, and every way to the goal seems closed")
         outcomes, here = solver.outcomes, solver.outcomes.arm.positions(state)
         before = outcomes.before(solver.model, solver.belief.log, state)
-        for fresh in (False, True):
+        for fresh in range(1 + FOLLOWER.tries):
             if fresh and not self._plan_anew(mind, solver, state):
                 control = control_for(outcomes, solver.model, here, 0 * here, before)[0]
                 return Decision(control, float(solver.model.estimate(state[None], solver.aim.goal[None])[0][0]), "waiting")
@@ -65,6 +69,7 @@ class Follower:
                 if is_safe(solver.around, solver.model, here, move):
                     self.plan = plan
                     return Decision(control, plan.cost, "memory", solver.whole(plan).states)
+                self.plan = None
             if fresh and solver.budget.deadline is not None and not plan:  # it was made for an older belief
                 return Decision(control_for(outcomes, solver.model, here, 0 * here, before)[0], 0.0, "waiting")
         self.plan = None
@@ -90,8 +95,8 @@ class Follower:
             return False
         pending, self._pending = self._pending, None
         self.plan = plan = pending.result()
-        self.first, self.plans = None if self.plans else plan.states, self.plans + 1
-        self.risk = float((solver.outcomes.gaps(plan.states) < 0).any(axis=0).mean(axis=1).max(initial=0))
+        self.first, self.plans = None if self.plans else plan, self.plans + 1
+        self.risk = float((solver.outcomes.gaps(plan.states) < -INSIDE).any(axis=0).mean(axis=1).max(initial=0))
         return True
 
     def route(self, mind: AgentContext, solver: JointSolver, state: Floats) -> Plan:
@@ -103,32 +108,39 @@ class Follower:
 
     def solve(self, solver: JointSolver, state: Floats, share: Any = None) -> Plan:
         """The task's last way is kept, for the same path each time, unless the new one is clearly better."""
-        arm, step = solver.outcomes.arm, largest_control(solver.model)
-        here, last = arm.positions(state), None
-        for goal, states in self.ways:
-            if np.array_equal(goal, solver.aim.goal) and np.abs(arm.difference(states[0], here)).max() < step / 2:
-                last = states + (here - arm.difference(here, states[0]) - states[0])
-        held = self.plan.states if self.plan and last is None else last
-        if held is not None:
-            held = held + (here - arm.difference(here, held[0]) - held[0])
-        plan = solver.solve(state, CAREFUL, held, share)
-        if last is not None and (way := Way.through(solver.ground, last)).cost < FOLLOWER.loyalty * plan.cost:
-            return solver.plan_along(*way)
-        return plan
+        arm, goal = solver.outcomes.arm, solver.aim.goal
+        here, near = arm.positions(state), largest_control(solver.model) / 2
+        ways = (way for to, way in reversed(self.ways) if np.array_equal(to, goal))
+        last = next((way for way in ways if np.abs(arm.difference(way.states[0], here)).max() < near), None)
+        held = None
+        if known := last or self.plan:  # a continuous joint may be whole turns from where it was
+            held = known.states + (here - arm.difference(here, known.states[0]) - known.states[0])
+        if not last or held is None:
+            return solver.solve(state, CAREFUL, held, share, self.plans)
+        way = Way.through(solver.ground, np.vstack([here, held[1:]]))
+        kept, same = solver.plan_along(*way), (last.version, last.sensings) == (solver.belief.version, solver.belief.sensings)
+        if same and way.cost < np.inf:
+            return kept
+        plan = solver.solve(state, CAREFUL, held, share, self.plans)
+        return kept if kept.cost < FOLLOWER.loyalty * plan.cost else plan
 
     def learn(self, step: Step, failed: bool) -> None:
         self.stops += failed
         self.hopeless += failed and self.risk >= FOLLOWER.hopeless
-        if step.arrived and self.first is not None and step.goal is not None:
-            first, goal = self.first, step.goal
-            others = [each for each in self.ways if not (np.array_equal(each[0], goal) and np.allclose(each[1][0], first[0], atol=0.05))]
+        if step.arrived and (first := self.first) and (goal := step.goal) is not None:
+            others = [
+                (to, way)
+                for to, way in self.ways
+                if not (np.array_equal(to, goal) and np.allclose(way.states[0], first.states[0], atol=0.01))
+            ]
             self.ways = [*others[1 - FOLLOWER.kept :], (goal, first)]
 
     def state_dict(self) -> dict[str, Any]:
-        counts = {name: getattr(self, name) for name in ("first", "plans", "stops", "hopeless", "risk")}
-        return counts | {"plan": self.plan and asdict(self.plan), "ways": [list(way) for way in self.ways]}
+        plans = {name: plan and asdict(plan) for name, plan in (("plan", self.plan), ("first", self.first))}
+        counts = {name: getattr(self, name) for name in _COUNTS}
+        return counts | plans | {"ways": [[goal, asdict(way)] for goal, way in self.ways]}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        vars(self).update({name: state[name] for name in ("first", "plans", "stops", "hopeless", "risk")})
-        self.plan = state["plan"] and Plan.restored(state["plan"])
-        self.ways = [(goal, states) for goal, states in state["ways"]]
+        vars(self).update({name: state[name] for name in _COUNTS})
+        self.plan, self.first = (state[name] and Plan.restored(state[name]) for name in ("plan", "first"))
+        self.ways = [(goal, Plan.restored(way)) for goal, way in state["ways"]]

@@ -109,9 +109,11 @@ class Arm:
             joint = int(np.abs(positions.clip(*self.limits) - positions).argmax())
             low, high = self.limits[:, joint]
             return f"{self.joints[joint]} is at {positions[joint]:g}, outside its limits {low:g} to {high:g}"
-        gaps = pair_gaps(self.solid, self.scratch(), positions[None], 2 * TOUCHING)[0]
-        for pair in self.solid.pairs[gaps * self.solid.pairs["gain"] <= TOUCHING]:
-            return f"{self.part_names[pair['one']]} touches {self.part_names[pair['other']]}"
+        watches = self.solid.watches.repeat(self.solid.watches["end"] - self.solid.watches["first"])
+        pairs = np.column_stack([watches["part"], self.solid.others])
+        gaps = pair_gaps(self.solid, self.scratch(), positions[None], pairs, 2 * TOUCHING)[0]
+        for one, other in pairs[gaps * watches["gain"] <= TOUCHING]:
+            return f"{self.part_names[one]} touches {self.part_names[other]}"
         return None
 
 

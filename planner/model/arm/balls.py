@@ -16,7 +16,7 @@ def ball_tree(balls: Floats, leaves: int = 1) -> Floats:
         return NO_BALLS
     from scipy.spatial import KDTree
 
-    leaves = max(leaves, 1 << (len(balls) - 1).bit_length())
+    leaves = 1 << (max(leaves, len(balls)) - 1).bit_length()
     levels = [balls[KDTree(balls[:, :3], 2).indices[np.arange(leaves) * len(balls) // leaves]]]
     low = high = levels[0]
     while len(low) > 1:

@@ -16,10 +16,12 @@ LINK = np.dtype(
         ("joint", "i8"),
         ("gear", "f8"),
         ("zero", "f8"),
+        ("reach", "f8"),
     ],
     align=True,
 )
-"""It has this pose in its parent where the state's `joint` is at `zero`, and moves `gear` times as far."""
+"""It has this pose in its parent where the state's `joint` is at `zero`, and moves `gear` times as far.
+Nothing that it carries is further than `reach` from its origin."""
 
 
 @lean

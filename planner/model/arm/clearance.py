@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from raycmax.common.arrays import Array, Floats, compiled, inlined, lean
+from raycmax.common.arrays import Array, Floats, Ints, compiled, inlined, lean
 from raycmax.planner.model.arm.balls import past
 from raycmax.planner.model.arm.chain import move_links, place_links
 from raycmax.planner.model.arm.convex import gap, is_ball, rough_gap
@@ -23,12 +23,15 @@ from raycmax.planner.model.arm.vectors import (
 
 PART = np.dtype([("outline", "i8"), ("first", "i8"), ("end", "i8")])
 """A range of shapes that move as one, and a shape that encloses them."""
-PAIR = np.dtype([("one", "i8"), ("other", "i8"), ("gain", "f8")])
-"""Parts that must not touch, of which the first moves. Beside a margin, their gap counts `gain` times."""
+WATCH = np.dtype([*((name, "i8") for name in ("part", "first", "end", "mover", "fork")), ("gain", "f8")])
+"""A moving part, and a range of `others` that it must not touch: either all that stand still, with the sensed
+points, or one `mover`. `fork` is the last link that carries both. Beside a margin, the gap counts `gain` times."""
 TOUCHING = 1e-4
 """In metres. A move that comes nearer is blocked, or it would take ever more checks."""
 _FAR = 0.04
 """Gaps are exact only so far beyond the margin."""
+_HASTE = 2.0
+"""A watch is renewed after this part of the way to its margin, or it would hold the others back."""
 
 
 class Solid(NamedTuple):
@@ -38,7 +41,8 @@ class Solid(NamedTuple):
     shapes: Array
     vertices: Floats
     parts: Array
-    pairs: Array
+    watches: Array
+    others: Ints
     moving_shapes: int
     moving_parts: int
     reach: float
@@ -49,16 +53,20 @@ class Scratch(NamedTuple):
     frames: Floats
     twists: Floats
     poses: Floats
-    gaps: Floats
-    """Of each moving part from all that stands still."""
     state: Floats
     way: Floats
+    done: Floats
+    """(J,), (J,) and (1,): the state lies so far along a move in this direction."""
+    bends: Floats
+    """(L, 2) on that move, the most that each link spins, and that it adds to any point's acceleration."""
+    times: Floats
+    """(W, 3) how far each watch can wait, how far it is sure to stay free, and its speed."""
 
 
 def scratch_for(solid: Solid, joints: int) -> Scratch:
     frames, twists = np.tile(np.eye(3, 4), (len(solid.links), 1, 1)), np.zeros((len(solid.links), 3, 2))
-    gaps = np.zeros(solid.moving_parts)
-    return Scratch(frames, twists, solid.shapes["pose"].copy(), gaps, np.zeros(joints), np.zeros(joints))
+    notes = map(np.zeros, (joints, joints, 1, (len(solid.links), 2), (len(solid.watches), 3)))
+    return Scratch(frames, twists, solid.shapes["pose"].copy(), *notes)
 
 
 @lean
@@ -73,9 +81,9 @@ def place_shapes(solid: Solid, scratch: Scratch, state: Floats) -> None:
 
 
 @inlined
-def part_gap(solid: Solid, poses: Floats, pair: Any, enough: float) -> float:
+def part_gap(solid: Solid, poses: Floats, first: int, second: int, enough: float) -> float:
     """The lesser of their gap and `enough`, or a lower bound above that."""
-    shapes, one, other = solid.shapes, solid.parts[pair.one], solid.parts[pair.other]
+    shapes, one, other = solid.shapes, solid.parts[first], solid.parts[second]
     outline, its_pose = shapes[other.outline], poses[other.outline]
     least = rough_gap(outline, its_pose, column(poses[one.outline], 3)) - shapes[one.outline].bound
     if least > enough:
@@ -136,35 +144,32 @@ def survey(solid: Solid, cloud: Floats, scratch: Scratch, margin: float) -> tupl
     and the speed of its fastest point. A gap of 0 or less ends it at once."""
     place_shapes(solid, scratch, scratch.state)
     move_links(solid.links, scratch.frames, scratch.way, scratch.twists)
-    turning = 0.0
-    for link in solid.links[1:]:
-        turning += abs(link.gear * scratch.way[link.joint])
-    least, free, fastest, bending = np.inf, np.inf, 0.0, turning * turning * solid.reach
-    for part in range(solid.moving_parts):
-        scratch.gaps[part] = np.inf
-    for pair in solid.pairs:
-        found = part_gap(solid, scratch.poses, pair, margin / pair.gain + _FAR)
-        if found <= 0:
-            return 0.0, 0.0, 0.0
-        least = min(least, found * pair.gain)
-        if pair.other >= solid.moving_parts:
-            scratch.gaps[pair.one] = min(scratch.gaps[pair.one], found)
-        else:
-            speed = _speed(solid, scratch, pair.one, solid.shapes[solid.parts[pair.other].first].link)
-            free = min(free, _time_to_cover(found, speed, bending))
-    for part in range(solid.moving_parts):
-        found, speed = min(scratch.gaps[part], solid.reach), _speed(solid, scratch, part, 0)
-        if len(cloud):
-            sensed = _cloud_gap(solid, scratch.poses, solid.parts[part], cloud, margin + _FAR)
-            if sensed <= 0:
+    least, safe, fastest, done = np.inf, np.inf, 0.0, scratch.done[0]
+    for index, watch in enumerate(solid.watches):
+        times = scratch.times[index]
+        if times[0] <= done:
+            found, own_margin = solid.reach, margin / watch.gain
+            for other in solid.others[watch.first : watch.end]:
+                found = min(found, part_gap(solid, scratch.poses, watch.part, other, min(found, own_margin + _FAR)))
+            if watch.mover < 0 and len(cloud):
+                found = min(found, _cloud_gap(solid, scratch.poses, solid.parts[watch.part], cloud, own_margin + _FAR))
+            if found <= 0:
                 return 0.0, 0.0, 0.0
-            least, found = min(least, sensed), min(found, sensed)
-        free, fastest = min(free, _time_to_cover(found, speed, bending)), max(fastest, speed)
-    return least, free, fastest
+            speed = acceleration = 0.0
+            for part in (watch.part, watch.mover):
+                if part >= 0:
+                    speed += _speed(solid, scratch, part, watch.fork)
+                    link = solid.shapes[solid.parts[part].first].link
+                    acceleration += scratch.bends[link, 1] - scratch.bends[watch.fork, 1]
+            times[0] = done + _time_to_cover(max(found - own_margin, 0.0), speed, acceleration) / _HASTE
+            times[1], times[2] = done + _time_to_cover(found, speed, acceleration), speed
+            least = min(least, found * watch.gain)
+        safe, fastest = min(safe, times[1]), max(fastest, times[2])
+    return least, safe - done, fastest
 
 
-@inlined
-def aim(scratch: Scratch, start: Floats, end: Floats) -> float:
+@lean
+def aim(solid: Solid, scratch: Scratch, start: Floats, end: Floats) -> float:
     """Sets the scratch's way, and returns the move's length."""
     length = 0.0
     for joint in range(len(scratch.way)):
@@ -172,11 +177,19 @@ def aim(scratch: Scratch, start: Floats, end: Floats) -> float:
     length = math.sqrt(length)
     for joint in range(len(scratch.way)):
         scratch.way[joint] = (end[joint] - start[joint]) / (length + 1e-300)
+    for index in range(1, len(solid.links)):
+        link = solid.links[index]
+        speed, before = abs(link.gear * scratch.way[link.joint]), scratch.bends[link.parent]
+        scratch.bends[index, 0] = before[0] + speed
+        scratch.bends[index, 1] = before[1] + speed * (2 * before[0] + speed) * link.reach
+    for index in range(len(scratch.times)):
+        scratch.times[index, 0] = 0.0
     return length
 
 
 @inlined
 def go(scratch: Scratch, start: Floats, distance: float) -> None:
+    scratch.done[0] = distance
     for joint in range(len(scratch.way)):
         scratch.state[joint] = start[joint] + distance * scratch.way[joint]
 
@@ -186,7 +199,7 @@ def least_gaps(solid: Solid, cloud: Floats, scratch: Scratch, starts: Floats, en
     """(B, J) twice -> (B,) the least that `survey` finds on each move, or 0 if that is blocked anywhere."""
     found = np.full(len(starts), np.inf)
     for row in range(len(starts)):
-        length, done = aim(scratch, starts[row], ends[row]), 0.0
+        length, done = aim(solid, scratch, starts[row], ends[row]), 0.0
         while found[row] and done <= length:
             go(scratch, starts[row], done)
             least, free, _ = survey(solid, cloud, scratch, margin)
@@ -195,13 +208,13 @@ def least_gaps(solid: Solid, cloud: Floats, scratch: Scratch, starts: Floats, en
 
 
 @compiled
-def pair_gaps(solid: Solid, scratch: Scratch, states: Floats, enough: float) -> Floats:
-    """(B, J) -> (B, P) for each pair, up to `enough`."""
-    found = np.empty((len(states), len(solid.pairs)))
+def pair_gaps(solid: Solid, scratch: Scratch, states: Floats, pairs: Ints, enough: float) -> Floats:
+    """(B, J) -> (B, P) for each pair of parts (P, 2), up to `enough`."""
+    found = np.empty((len(states), len(pairs)))
     for row in range(len(states)):
         place_shapes(solid, scratch, states[row])
-        for index in range(len(solid.pairs)):
-            found[row, index] = min(part_gap(solid, scratch.poses, solid.pairs[index], enough), enough)
+        for index in range(len(pairs)):
+            found[row, index] = min(part_gap(solid, scratch.poses, pairs[index, 0], pairs[index, 1], enough), enough)
     return found
 
 

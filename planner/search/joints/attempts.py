@@ -14,7 +14,7 @@ from raycmax.planner.model.arm.balls import NO_BALLS, ball_tree
 from raycmax.planner.model.arm.clearance import TOUCHING
 from raycmax.planner.model.arm.cover import BALL
 from raycmax.planner.outcomes.arm import ArmOutcomes
-from raycmax.planner.outcomes.guesses import GUESSES
+from raycmax.planner.outcomes.guesses import GUESSES, INSIDE
 from raycmax.planner.search.joints.pricing import Ground
 from raycmax.planner.search.joints.shortening import Way, shortened
 from raycmax.planner.search.joints.trees import Passage, connect
@@ -40,11 +40,11 @@ class Surroundings(NamedTuple):
         """(B, J) -> (B,) from all that is known for sure, or 0."""
         return self.outcomes.arm.gaps(states, states, self.cloud, self.margin)
 
-    def ground(self) -> Ground:
+    def ground(self, haste: float = 0.0) -> Ground:
         arm, guesses = self.outcomes.arm, self.outcomes.guesses
         balls = arm.balls if len(guesses) else np.zeros(0, BALL)
         gaps, depths = np.zeros((2, len(guesses), GUESSES), np.float32)
-        prices = float(self.margin), float(self.contact)
+        prices = float(self.margin), float(self.contact), haste
         return Ground(arm.solid, self.cloud, balls, guesses, *prices, arm.scratch(), gaps, depths, np.zeros(1))
 
 
@@ -63,6 +63,7 @@ class Attempt(NamedTuple):
 class Question:
     margin: float
     contact: float
+    haste: float
     start: Floats
     ends: Floats
     """(E, J) any of which will do."""
@@ -78,12 +79,14 @@ class Question:
 
     def answer(self, around: Surroundings, attempt: Attempt) -> tuple[Way | None, float]:
         """Also the checks that it took."""
-        ground, rng, limits = around.ground(), np.random.default_rng(attempt.seed), self.limits(around.outcomes.arm)
-        if (states := attempt.states) is None:
-            gaps, inside = around.gaps(both := np.vstack([self.start, self.ends])), around.outcomes.gaps(both) < 0
+        ground, rng, limits = around.ground(self.haste), np.random.default_rng(attempt.seed), self.limits(around.outcomes.arm)
+        if attempt.states is not None:
+            way: Way | None = Way.through(ground, attempt.states)
+        else:
+            gaps, inside = around.gaps(both := np.vstack([self.start, self.ends])), around.outcomes.gaps(both) < -INSIDE
             counted = ~(inside[0] | inside[1:].all(axis=0))  # no way can keep out of the others
             least = min(self.margin / 4, gaps[0] / 2, gaps[1:].max() / 2)
             passage = Passage(max(least, TOUCHING), attempt.share * GUESSES, counted)
-            states = connect(ground, passage, self.start, self.ends, limits, attempt.searching, rng)
-        way = None if states is None else shortened(ground, states, limits, attempt.shortening, rng)
+            way = connect(ground, passage, self.start, self.ends, limits, attempt.searching, rng)
+        way = way and shortened(ground, way, limits, max(attempt.shortening, ground.work[0] / 2), rng)
         return way if way and way.cost < np.inf else None, float(ground.work[0])

@@ -14,6 +14,10 @@ _CROWDING = 3.0
 _WARINESS, _BRUSH, _DEPTH = 0.02, 0.3, 0.004
 """Coming within so many metres of a guess counts for up to that share of a contact, and entering it so deep
 for a whole one."""
+_DOUBT = 0.01
+"""The chance that all of an object's guesses are wrong."""
+_LONG = 0.5
+"""Radians."""
 _STRIDE = 0.02
 """Metres between two comparisons with guesses that are near."""
 
@@ -28,6 +32,8 @@ class Ground(NamedTuple):
     margin: float
     contact: float
     """The price of one."""
+    haste: float
+    """The least radians between two checks. Only with 0 is a move that has a price sure to be free."""
     scratch: Scratch
     gaps: Array
     depths: Array
@@ -38,16 +44,22 @@ class Ground(NamedTuple):
 
 @vectorised
 def _entered(gaps: Array, depths: Array) -> tuple[float, float]:
-    """The contacts expected since the last `depths`, which it renews; and the least gap."""
-    entered, least = 0.0, 1e6
+    """The contacts expected since the last `depths`, which it renews; and the least gap.
+
+    Guesses that are entered count as a share of those that were left. A sure contact leads nowhere, and
+    must cost far more than a few chances that add up to one.
+    """
+    hazard, least = 0.0, 1e6
     for one in range(len(gaps)):
+        entered, left = 0.0, _DOUBT * GUESSES
         for guess in range(GUESSES):
-            gap = gaps[one, guess]
+            gap, before = gaps[one, guess], depths[one, guess]
             near = min(max(1 - gap / _WARINESS, 0.0), 1.0)
-            depth = _BRUSH * near * near + (1 - _BRUSH) * min(max(-gap / _DEPTH, 0.0), 1.0)
-            entered, least = entered + max(depth - depths[one, guess], 0.0), min(least, gap)
-            depths[one, guess] = depth
-    return entered / GUESSES, least
+            depth = _BRUSH * near * near + (1 - _BRUSH) * min(max(-gap / _DEPTH - 0.25, 0.0), 1.0)
+            entered, left = entered + max(depth - before, 0.0), left + 1 - max(depth, before)
+            least, depths[one, guess] = min(least, gap), depth
+        hazard += np.log1p(entered / left)
+    return hazard, least
 
 
 @inlined
@@ -64,10 +76,22 @@ def stride(gap: float, speed: float) -> float:
 
 
 @lean
+def is_blocked_midway(ground: Ground, start: Floats, end: Floats) -> bool:
+    """One check, where creeping up to an obstacle would take many."""
+    go(ground.scratch, start, aim(ground.solid, ground.scratch, start, end) / 2)
+    gap = survey(ground.solid, ground.cloud, ground.scratch, 0.0)[0]
+    ground.work[0] += 1
+    aim(ground.solid, ground.scratch, start, end)
+    return gap <= TOUCHING
+
+
+@lean
 def price(ground: Ground, start: Floats, end: Floats, limit: float) -> float:
     """inf if the move is blocked, or would cost more than `limit`."""
     scratch = ground.scratch
-    length = cost = aim(scratch, start, end)
+    length = cost = aim(ground.solid, scratch, start, end)
+    if length > _LONG and is_blocked_midway(ground, start, end):
+        return np.inf
     done = fastest = 0.0
     while done < length and cost <= limit:
         go(scratch, start, done)
@@ -75,6 +99,7 @@ def price(ground: Ground, start: Floats, end: Floats, limit: float) -> float:
         ground.work[0] += 1
         if gap <= TOUCHING:
             return np.inf
+        free = max(free, ground.haste)
         cost += _CROWDING * max(1 - gap / ground.margin, 0.0) ** 2 * min(free, length - done)
         done, fastest = done + free, max(fastest, speed)
     done = 0.0

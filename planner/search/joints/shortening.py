@@ -14,7 +14,9 @@ _LEAST_GAIN = 0.002
 """In radians. A change that cannot gain this much is not priced."""
 _STRAIGHT, _ONE_JOINT = 0.45, 0.7
 """Changes are drawn up to these shares. The rest bend the way, which only helps near obstacles."""
-_BATCH = 32
+_SMOOTHING = 2
+"""Changes that are tried for each step."""
+_BATCH = 16
 
 
 class Way(NamedTuple):
@@ -51,7 +53,7 @@ def _change(ground: Ground, way: Way, limits: Floats, draws: Floats, longest: in
     states, costs = way
     new, new_costs, joints = np.empty_like(states), np.empty_like(costs), states.shape[1]
     for draw in draws:
-        moves = 2 + int(draw[0] ** 2 * (min(longest, len(costs)) - 1))
+        moves = 2 + int(draw[0] * (min(longest, len(costs)) - 1))
         first = min(max(int(draw[1] * (len(costs) + moves / 2)) - moves // 2 - moves // 4, 0), len(costs) - moves)
         share, bent = min(2 * draw[3], 1.0), draw[2] > _ONE_JOINT
         bend = bent * 0.03 * 30 ** draw[4] * _apart(states[first], states[first + moves]) / np.sqrt(joints)
@@ -87,17 +89,28 @@ def _change(ground: Ground, way: Way, limits: Floats, draws: Floats, longest: in
 
 @compiled
 def _skipped(ground: Ground, way: Way) -> Floats:
-    """The states without those that a straight move passes more cheaply."""
-    kept, here = np.zeros(len(way.states), np.bool_), 0
+    """(N,) the price from each state to the next that is kept, or 0 where a straight move passes it."""
+    kept, here = np.zeros(len(way.prices)), 0
     while here < len(way.prices):
-        kept[here], there = True, len(way.prices)
+        kept[here], there = way.prices[here], len(way.prices)
         while there > here + 1:
-            if price(ground, way.states[here], way.states[there], way.prices[here:there].sum()) < np.inf:
+            cost = price(ground, way.states[here], way.states[there], way.prices[here:there].sum() + 1e-9)
+            if cost < np.inf:
+                kept[here] = cost
                 break
             there -= 1 + (there - here) // 4
         here = max(there, here + 1)
-    kept[-1] = True
-    return way.states[kept]
+    return kept
+
+
+def _respaced(ground: Ground, way: Way) -> Way:
+    costs = _skipped(ground, way)
+    corners, costs = way.states[np.append(costs > 0, True)], costs[costs > 0]
+    lengths = np.linalg.norm(np.diff(corners, axis=0), axis=1)
+    states, counts = divided(corners, _SPACING), np.ceil(lengths / _SPACING - 1e-9).clip(1).astype(int)
+    shares, uneven = (costs / counts).repeat(counts), ((costs > lengths + _LEAST_GAIN) & (counts > 1)).repeat(counts)
+    shares[uneven] = prices(ground, states[:-1][uneven], states[1:][uneven])
+    return Way(states, shares)
 
 
 def divided(states: Floats, longest: float, order: float = 2) -> Floats:
@@ -107,7 +120,10 @@ def divided(states: Floats, longest: float, order: float = 2) -> Floats:
 
 
 def _at(states: Floats, marks: Floats, wanted: Floats) -> Floats:
-    return np.column_stack([np.interp(wanted, marks, joint) for joint in states.T])
+    places = np.interp(wanted, marks, np.arange(len(marks)))
+    before = places.astype(int).clip(max=len(marks) - 2)
+    shares = (places - before)[:, None]
+    return np.asarray((1 - shares) * states[before] + shares * states[before + 1])
 
 
 def _changed(ground: Ground, way: Way, limits: Floats, tries: int, checks: float, longest: int, least_gain: float, rng: np.random.Generator) -> Way:
@@ -119,11 +135,11 @@ def _changed(ground: Ground, way: Way, limits: Floats, tries: int, checks: float
     return way
 
 
-def shortened(ground: Ground, states: Floats, limits: Floats, checks: float, rng: np.random.Generator) -> Way:
+def shortened(ground: Ground, way: Way, limits: Floats, checks: float, rng: np.random.Generator) -> Way:
     """It stops after about so many checks, or when there is little left to gain."""
-    until, way = ground.work[0] + checks, Way.through(ground, states)
+    until = ground.work[0] + checks
     while way.cost < np.inf:
-        before, way = way.cost, Way.through(ground, divided(_skipped(ground, way), _SPACING))
+        before, way = way.cost, _respaced(ground, way)
         way = _changed(ground, way, limits, 4 * len(way.prices), until - ground.work[0], len(way.prices), _LEAST_GAIN, rng)
         if ground.work[0] >= until or before - way.cost < 0.005 * way.length:
             break
@@ -136,6 +152,8 @@ def in_steps(ground: Ground, way: Way, limits: Floats, step: float, rng: np.rand
     even = Way.through(ground, _at(way.states, marks, np.linspace(0, marks[-1], 1 + max(1, int(np.ceil(marks[-1] / step))))))
     if even.cost > 1.05 * way.cost + _SPACING:  # it has cut a corner
         even = Way.through(ground, divided(way.states, step, np.inf))
-    even = _changed(ground, even, limits, 3 * len(even.prices), np.inf, 6, _LEAST_GAIN / 10, rng)
+    if even.cost == np.inf:
+        return even
+    even = _changed(ground, even, limits, _SMOOTHING * len(even.prices), np.inf, 6, _LEAST_GAIN / 10, rng)
     steps = divided(even.states, step, np.inf)
     return even if len(steps) == len(even.states) else Way.through(ground, steps)

@@ -7,12 +7,18 @@ import numpy as np
 from raycmax.common.arrays import Bools, Floats, Ints, compiled, inlined, lean
 from raycmax.common.background import pause
 from raycmax.planner.model.arm.clearance import aim, go, survey
+from raycmax.planner.outcomes.guesses import INSIDE
 from raycmax.planner.search.joints.pricing import Ground, feel, stride
+from raycmax.planner.search.joints.shortening import Way
 
 _RANGE = 1.0
 """The longest move towards a random state."""
 _RETREAT, _LEAST_GROWTH = 0.6, 0.01
 """A move that is blocked keeps that share of its free part, if that is so long. A node at a wall is useless."""
+_SPREAD = (0.35, 0.003)
+"""How far random states lie from the straight way towards any others: at first, and more with each try."""
+_HASTE = 0.1
+"""The least radians between two checks. A move is checked in full only if it is on a way that is found."""
 _BATCH = 32
 
 
@@ -36,13 +42,14 @@ class _Trees(NamedTuple):
 @lean
 def _free_share(ground: Ground, passage: Passage, start: Floats, end: Floats) -> float:
     scratch = ground.scratch
-    length, done, passed, felt = aim(scratch, start, end), 0.0, 0.0, 0.0
+    length, done, passed, felt = aim(ground.solid, scratch, start, end), 0.0, 0.0, 0.0
     while True:
         go(scratch, start, done)
         gap, free, speed = survey(ground.solid, ground.cloud, scratch, ground.margin)
         ground.work[0] += 1
         if gap < passage.gap:
             return passed / (length + 1e-300)
+        free = max(free, _HASTE)
         while len(ground.guesses) and felt <= min(done + free, length):
             go(scratch, start, felt)
             feel(ground)
@@ -50,7 +57,7 @@ def _free_share(ground: Ground, passage: Passage, start: Floats, end: Floats) ->
             for one in range(len(ground.gaps)):
                 for guess in range(ground.gaps.shape[1]):
                     if passage.counted[one, guess]:
-                        hits, nearest = hits + (ground.gaps[one, guess] < 0), min(nearest, ground.gaps[one, guess])
+                        hits, nearest = hits + (ground.gaps[one, guess] < -INSIDE), min(nearest, ground.gaps[one, guess])
             if hits > passage.hits:
                 return min(done, felt) / (length + 1e-300) * (done < length)
             felt += stride(nearest, speed)
@@ -105,20 +112,38 @@ def _grow(ground: Ground, passage: Passage, trees: _Trees, samples: Floats, trie
 
 def connect(
     ground: Ground, passage: Passage, start: Floats, ends: Floats, limits: Floats, checks: float, rng: np.random.Generator
-) -> Floats | None:
-    """(N, J) a way from `start` to one of `ends` (E, J), by states within `limits` (2, J)."""
+) -> Way | None:
+    """A way from `start` to one of `ends` (E, J), by states within `limits` (2, J)."""
     room, until = len(ends) + _BATCH + int(min(checks / 4, 2**13)), ground.work[0] + checks
     trees = _Trees(np.empty((2, room, len(start))), np.full((2, room), -1), np.array([1, len(ends)]))
     trees.nodes[0, 0], trees.nodes[1, : len(ends)], tries = start, ends, np.ones(2, np.int64)
     while ground.work[0] < until and trees.sizes.max() + _BATCH <= room:
         pause()
-        if _grow(ground, passage, trees, rng.uniform(*limits, (_BATCH, len(start))), tries):
-            return np.vstack([_to_root(trees, 0)[::-1], _to_root(trees, 1)[1:]])
+        # Near the straight way at first, since a way that is found there is short.
+        draws = rng.random((_BATCH, 2 + len(start)))
+        along = start + draws[:, :1] * (ends[np.arange(_BATCH) % len(ends)] - start)
+        spread = np.minimum((_SPREAD[0] + _SPREAD[1] * tries.sum()) * (1 + draws[:, 1:2]) / 2, 1)
+        samples = along + spread * (limits[0] + draws[:, 2:] * (limits[1] - limits[0]) - along)
+        if _grow(ground, passage, trees, samples, tries):
+            outward, back = _to_root(trees, 0)[::-1], _to_root(trees, 1)
+            way = Way.through(ground, np.vstack([trees.nodes[0, outward], trees.nodes[1, back[1:]]]))
+            if way.cost < np.inf:
+                return way
+            blocked = np.split(way.prices == np.inf, [len(outward) - 1])
+            _cut(trees, 0, outward[1:][blocked[0]])
+            _cut(trees, 1, back[:-1][blocked[1]])
     return None
 
 
-def _to_root(trees: _Trees, side: int) -> Floats:
+def _to_root(trees: _Trees, side: int) -> Ints:
     nodes = [trees.sizes[side] - 1]
     while (parent := trees.parents[side, nodes[-1]]) >= 0:
         nodes.append(parent)
-    return np.asarray(trees.nodes[side, nodes])
+    return np.array(nodes)
+
+
+def _cut(trees: _Trees, side: int, nodes: Ints) -> None:
+    """No state is ever nearest to them again, nor to what has grown from them."""
+    while len(nodes):
+        trees.nodes[side, nodes] = np.inf
+        nodes = np.flatnonzero(np.isin(trees.parents[side, : trees.sizes[side]], nodes))
