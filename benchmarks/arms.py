@@ -89,10 +89,18 @@ def known(seed: int, folder: str, planner: str = "raycmax", scenes: str = "*", *
                     pass
                 seconds = time.perf_counter() - began
         else:
-            rival = RrtConnect(problem.model, problem.is_free if planner == "ompl-mujoco" else None, **settings)
+            rival = RrtConnect(
+                problem.model, problem.is_free if planner == "ompl-mujoco" else None, **settings
+            )
             began = time.perf_counter()
             states, seconds = rival.plan(problem.start, problem.goal), time.perf_counter() - began
-        trip = {"scene": problem.scene, "outcome": "stuck", "step_ms": [1e3 * seconds], "length": 0.0, "cut": 0}
+        trip = {
+            "scene": problem.scene,
+            "outcome": "stuck",
+            "step_ms": [1e3 * seconds],
+            "length": 0.0,
+            "cut": 0,
+        }
         if states is not None:
             cut = any(problem.move(*move)[1] for move in zip(states, np.diff(states, axis=0), strict=False))
             trip |= {"outcome": "goal", "length": _length(states), "cut": int(cut)}
@@ -117,7 +125,12 @@ def _drive(problem: Problem, agent: raycmax.Agent, stops: bool, bumper: bool) ->
         seconds[-1] += time.perf_counter() - began
         length, contacts, state = length + float(np.linalg.norm(reached - state)), contacts + touched, reached
     outcome = agent.end_repetition().outcome
-    return {"outcome": outcome, "length": length, "contacts": contacts, "step_ms": [1e3 * each for each in seconds]}
+    return {
+        "outcome": outcome,
+        "length": length,
+        "contacts": contacts,
+        "step_ms": [1e3 * each for each in seconds],
+    }
 
 
 def _replan(problem: Problem, rival: RrtConnect) -> Trip:
@@ -130,12 +143,21 @@ def _replan(problem: Problem, rival: RrtConnect) -> Trip:
             break
         for target in states[1:]:
             reached, touched = problem.move(state, way := target - state)
-            length, contacts, state = length + float(np.linalg.norm(reached - state)), contacts + touched, reached
+            length, contacts, state = (
+                length + float(np.linalg.norm(reached - state)),
+                contacts + touched,
+                reached,
+            )
             if touched:
                 rival.avoid(state, way)
                 break
     outcome = "stuck" if touched else "goal"
-    return {"outcome": outcome, "length": length, "contacts": contacts, "step_ms": [1e3 * each for each in seconds]}
+    return {
+        "outcome": outcome,
+        "length": length,
+        "contacts": contacts,
+        "step_ms": [1e3 * each for each in seconds],
+    }
 
 
 def hidden(

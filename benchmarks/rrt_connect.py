@@ -77,4 +77,8 @@ class RrtConnect:
         if solved := setup.haveExactSolutionPath():
             setup.simplifySolution()
         self.touched = every
-        return np.array([state[0 : self.joints] for state in setup.getSolutionPath().getStates()]) if solved else None
+        return (
+            np.array([state[0 : self.joints] for state in setup.getSolutionPath().getStates()])
+            if solved
+            else None
+        )

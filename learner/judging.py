@@ -67,7 +67,9 @@ def _judge_controls(evidence: Evidence) -> None:
     """The rest of what `compare_control` took from the model. A contact stays one."""
     model, rows = evidence.model, evidence.log.rows.copy()
     if model.arm:
-        rows["misplaced"] = arm_steps.are_misplaced(model, rows["next_state"], rows["state"] + rows["model_move"])
+        rows["misplaced"] = arm_steps.are_misplaced(
+            model, rows["next_state"], rows["state"] + rows["model_move"]
+        )
         return evidence.log.replace(rows)
     body, states = measure_body(model, evidence.origin), rows["state"]
     rows["drift"], rows["reach"] = body.drifts(model, states), body.units

@@ -9,6 +9,7 @@ from .common.errors import WorkerError as WorkerError
 from .driver.agent import Agent as Agent
 from .driver.check import check_model as check_model
 from .driver.fleet.fleet import Fleet as Fleet
+from .driver.joint_trajectory import JointTrajectory as JointTrajectory
 from .driver.loop import Watcher as Watcher
 from .driver.records import Repetition as Repetition
 from .driver.records import RunResult as RunResult

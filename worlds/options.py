@@ -15,6 +15,7 @@ from raycmax.common.errors import InputError
 from raycmax.common.files import plain
 from raycmax.common.settings import Settings
 from raycmax.common.toml import parse_toml
+from raycmax.planner.settings import one_or_more
 
 Unknown = Literal["blocked", "free"]
 
@@ -142,6 +143,29 @@ class DroneOptions(Settings):
     """The steps by which each command acts late."""
     true_model: bool = False
     """Give the agent the real dynamics and the whole state, as a reference."""
+
+
+class ArmOptions(Settings):
+    """Options of the `arm` world."""
+
+    robot: Path | None = None
+    """A URDF or MJCF file, in place of the built-in arm and its cell."""
+    srdf: Path | None = None
+    """The robot's SRDF file."""
+    scene: Path | None = None
+    """A MoveIt planning scene in YAML, or MJCF."""
+    tip: str | None = None
+    """The link or site that carries the load, and is to reach the goal. By default the last link."""
+    joints: Annotated[tuple[str, ...], BeforeValidator(one_or_more)] = ()
+    """The joints that move. By default all."""
+    request: Path | None = None
+    """A MoveIt request in YAML, with the start and the goal. By default the seed draws them."""
+    load: float = Field(default=4.0, ge=0, le=10)
+    """The kilograms at the tip, which the model lacks."""
+    calibration: float = Field(default=0.02, ge=0, le=0.1)
+    """The metres by which the real tip is off the model's, at the goal."""
+    hidden: int = Field(default=1, ge=0, le=5)
+    """How many objects stand in the way, which the model lacks."""
 
 
 class GymOptions(Settings):

@@ -10,6 +10,7 @@ import gymnasium
 from raycmax.common.errors import InputError
 from raycmax.common.settings import Settings
 from raycmax.worlds.options import (
+    ArmOptions,
     DroneOptions,
     GridOptions,
     GymOptions,
@@ -45,6 +46,7 @@ WORLDS = {
     "rover": World("raycmax/Rover-v0", "raycmax.worlds.rover.world:make_rover", RoverOptions),
     "race": World("raycmax/Race-v0", "raycmax.worlds.race.world:make_race", RaceOptions),
     "drone": World("raycmax/Drone-v0", "raycmax.worlds.drone.world:make_drone", DroneOptions),
+    "arm": World("raycmax/Arm-v0", "raycmax.worlds.arm.world:make_arm", ArmOptions),
     "gym": World(None, "raycmax.worlds.gym:make_gym", GymOptions),
 }
 

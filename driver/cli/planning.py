@@ -6,6 +6,7 @@ from typing import Annotated, Any
 
 import typer
 
+from raycmax.common.errors import InputError
 from raycmax.driver.cli.flags import given, with_flags
 from raycmax.driver.cli.shared import Json
 from raycmax.worlds.options import MapOptions
@@ -13,9 +14,15 @@ from raycmax.worlds.options import MapOptions
 _LATTICE = "With headings"
 
 
+def _for_arm(flag: str, text: str) -> Any:
+    return typer.Option(flag, help=text, rich_help_panel="For an arm")
+
+
 @with_flags({"Map": MapOptions})
 def plan(
-    map_file: Annotated[Path, typer.Option("--map", help="A MovingAI .map, ROS .yaml or SBPL .cfg file.")],
+    map_file: Annotated[
+        Path | None, typer.Option("--map", help="A MovingAI .map, ROS .yaml or SBPL .cfg file.")
+    ] = None,
     scen: Annotated[Path | None, typer.Option(help="A MovingAI scenario file.")] = None,
     rows: Annotated[
         str | None, typer.Option(metavar="FROM:TO", help="Its rows, from 0, end excluded.")
@@ -49,10 +56,43 @@ def plan(
     goal_tolerance: Annotated[
         float | None, typer.Option(help="How near the goal is enough.", rich_help_panel=_LATTICE)
     ] = None,
+    robot_file: Annotated[Path | None, _for_arm("--robot", "A URDF or MJCF file, in place of a map.")] = None,
+    srdf: Annotated[Path | None, _for_arm("--srdf", "Its SRDF file.")] = None,
+    scene: Annotated[Path | None, _for_arm("--scene", "A MoveIt planning scene in YAML, or MJCF.")] = None,
+    request: Annotated[
+        Path | None,
+        _for_arm("--request", "A MoveIt request. Or give the joints' positions as --start and --goal."),
+    ] = None,
+    tip: Annotated[
+        str | None, _for_arm("--tip", "The goal is this link's x,y,z or x,y,z,qx,qy,qz,qw.")
+    ] = None,
+    joints: Annotated[str | None, _for_arm("--joints", "Those that move, with commas between them.")] = None,
+    out: Annotated[
+        Path | None, _for_arm("--out", "Write the joint trajectory to this .yaml or .csv file.")
+    ] = None,
     as_json: Json = False,
     **flags: Any,
 ) -> None:
-    """Give optimal costs on a map, one for each query."""
+    """Give optimal costs on a map, one for each query; or the length of an arm's path."""
+    of_arm = {"srdf": srdf, "scene": scene, "request": request, "tip": tip, "joints": joints, "out": out}
+    of_map = {
+        "scen": scen,
+        "rows": rows,
+        "primitives": primitives,
+        "footprint": footprint,
+        "reverse": reverse,
+    }
+    if (map_file is None) == (robot_file is None):
+        raise InputError("give either --map or --robot")
+    for flag in given(of_arm if map_file else of_map | {"turn_cost": turn_cost} | flags):
+        raise InputError(f"--{flag.replace('_', '-')} does not go with {'--map' if map_file else '--robot'}")
+    if map_file is None:
+        from raycmax.driver.cli.arm_planning import plan_arm
+
+        assert robot_file
+        return plan_arm(
+            robot_file, start, goal, as_json, **given(of_arm | {"goal_tolerance": goal_tolerance})
+        )
     from raycmax.planner.agents.shortest import optimal_costs
     from raycmax.worlds.maps.reading import is_sbpl_map
 

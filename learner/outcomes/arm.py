@@ -15,7 +15,13 @@ from raycmax.learner.outcomes.fitter import Evidence, Fitter, Lesson, News
 from raycmax.learner.outcomes.touches import TOUCHES, Touched, Trail, redrawn, with_contact
 from raycmax.planner.experience.step import Step, links, own_steps
 from raycmax.planner.model.arm.arm import Arm
-from raycmax.planner.outcomes.arm import ArmOutcomes, causes_of_misses, causes_of_offsets, step_before, were_stopped
+from raycmax.planner.outcomes.arm import (
+    ArmOutcomes,
+    causes_of_misses,
+    causes_of_offsets,
+    step_before,
+    were_stopped,
+)
 from raycmax.planner.settings import PlannerSettings
 
 
@@ -101,7 +107,9 @@ class ArmFitter(Fitter):
 
 def _refit(last: _Learned, arm: Arm, settings: PlannerSettings, rows: Array) -> tuple[_Learned, ArmOutcomes]:
     new = rows[bisect_right(rows["number"], last.steps) :]
-    touched = () if "obstacles" in settings.switch_off else _touched(last, Trail(arm, rows), new, settings.seed)
+    touched = (
+        () if "obstacles" in settings.switch_off else _touched(last, Trail(arm, rows), new, settings.seed)
+    )
     stray = _stray(arm, own_steps(rows))
     stray = stray if abs(stray - last.stray) > max(FITTING.wider, last.stray / 2) or not stray else last.stray
     learned = _Learned(int(rows["number"][-1:].max(initial=last.steps)), touched, stray)
@@ -118,7 +126,9 @@ def _touched(last: _Learned, trail: Trail, new: Array, seed: int) -> tuple[Touch
     entered = (boxes.gaps(trail.states_on(new)) < -TOUCHES.slack).any(axis=0)
     for touched, refuted in zip(last.touched, entered, strict=True):
         kept: Touched | None = touched._replace(refuted=(refuted := refuted | touched.refuted))
-        if not (held := np.isin(touched.steps, trail.stopped["number"])).all():  # a robot's steps were withdrawn
+        if not (
+            held := np.isin(touched.steps, trail.stopped["number"])
+        ).all():  # a robot's steps were withdrawn
             kept = None
         elif refuted.mean() > FITTING.refuted or (refuted.any() and new["arrived"].any()):
             kept = redrawn(trail, touched, rng)

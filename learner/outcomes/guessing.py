@@ -4,6 +4,7 @@ A population is annealed by Metropolis moves. A box that explains several contac
 for each, so two or three touches show a whole wall.
 """
 
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -18,13 +19,15 @@ _SMALLEST, _LARGEST = 0.01, 0.5
 """Half sides, in metres."""
 _MODESTY = 0.5
 """A side is less likely by this power of its length, beyond the even odds of its logarithm."""
-_TILTED = 0.15
+_TILTED = 0.3
 """The share of boxes that do not stand upright."""
 _ANOTHER, _AT_GOAL = 6.0, 4.0
 """The logarithms of the odds against a further object, and against one that blocks the goal."""
 _SOFTNESS = 0.03, 0.012, 0.005, 0.002, 0.001, 0.0005
 """A box that misses a contact by this many metres is e times less likely, from round to round."""
-_PROPOSALS, _POPULATION, _MOVES, _LAST_MOVES = 1500, 128, 24, 80
+_PROPOSALS, _ISLANDS, _POPULATION, _MOVES, _LAST_MOVES = 1500, 8, 24, 30, 80
+_MIXING = 0.25
+"""The power of its odds by which each population is drawn from in the end."""
 _GROUP = 16
 
 
@@ -83,7 +86,9 @@ def _walk(clues: Clues, boxes: Floats, softness: float, uniform: Floats, normal:
     return odds
 
 
-def walked(clues: Clues, boxes: Floats, softness: float, moves: int, rng: np.random.Generator) -> tuple[Floats, Floats]:
+def walked(
+    clues: Clues, boxes: Floats, softness: float, moves: int, rng: np.random.Generator
+) -> tuple[Floats, Floats]:
     boxes, odds = boxes.copy(), [np.zeros(0)]
     for first in range(0, len(boxes), size := _GROUP if moves else len(boxes) + 1):
         pause()
@@ -128,21 +133,33 @@ def proposals(before: Floats, after: Floats, rng: np.random.Generator) -> Floats
 
 
 def _drawn(odds: Floats, count: int, rng: np.random.Generator) -> Floats:
-    weights = np.exp(odds - odds.max()).cumsum()
+    weights = np.exp(odds.clip(-1e6) - odds.max(initial=-1e6)).cumsum()
     return np.searchsorted(weights, (np.arange(count) + rng.random()) / count * weights[-1])
 
 
 def annealed(clues: Clues, fresh: Floats, earlier: Floats, rng: np.random.Generator) -> Floats:
-    """(N, 8) from free boxes: `fresh` proposals, and the guesses for objects that this one may be part of."""
+    """(N, 8) from free boxes: `fresh` proposals, and the guesses for objects that this one may be part of.
+
+    A population soon agrees on one explanation, which may be wrong, so there are several that hardly mix.
+    """
     odds = walked(clues, earlier, _SOFTNESS[0], 0, rng)[1]
-    earlier = earlier[_drawn(odds, _POPULATION // 2, rng)] if (odds > -np.inf).any() else earlier[:0]
-    boxes = np.vstack([earlier, np.resize(fresh, (_POPULATION - len(earlier), BOX))])
-    for softness, harder in zip(_SOFTNESS, _SOFTNESS[1:], strict=False):
-        boxes, odds = walked(clues, boxes, softness, _MOVES * (1 + (softness == _SOFTNESS[0])), rng)
-        later = walked(clues, boxes, harder, 0, rng)[1]
+    boxes = np.resize(fresh, (_ISLANDS, _POPULATION, BOX))
+    if (odds > -np.inf).any():
+        boxes[0] = earlier[_drawn(odds, _POPULATION, rng)]
+    for softness, harder in pairwise(_SOFTNESS):
+        first = softness == _SOFTNESS[0]
+        moved, odds = walked(clues, boxes.reshape(-1, BOX), softness, _MOVES * (1 + first), rng)
+        later = walked(clues, moved, harder, 0, rng)[1].reshape(_ISLANDS, -1)
         # The first round's boxes were not drawn by their odds, so those count in full.
-        boxes = boxes[_drawn(later - odds * (softness < _SOFTNESS[0]), _POPULATION, rng)]
-    return settled(clues, boxes, rng)
+        gains = later - odds.clip(-1e3).reshape(later.shape) * (not first)
+        boxes = np.array(
+            [
+                island[_drawn(gain, _POPULATION, rng)]
+                for island, gain in zip(moved.reshape(boxes.shape), gains, strict=True)
+            ]
+        )
+    islands = _drawn(_MIXING * later.max(axis=1), GUESSES, rng)
+    return settled(clues, boxes[islands, np.arange(GUESSES) % _POPULATION], rng)
 
 
 def settled(clues: Clues, boxes: Floats, rng: np.random.Generator) -> Floats:

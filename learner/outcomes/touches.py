@@ -66,13 +66,18 @@ class Trail:
 
     def _shares(self, rows: Array) -> Floats:
         """Of the expected moves. Where a repetition ended badly, the world may have put the arm anywhere."""
-        made, meant = self.arm.difference(rows["next_state"], rows["state"]), self.arm.positions(rows["expected_move"])
+        made, meant = (
+            self.arm.difference(rows["next_state"], rows["state"]),
+            self.arm.positions(rows["expected_move"]),
+        )
         return np.asarray((made * meant).sum(axis=1) / ((meant**2).sum(axis=1) + 1e-300) * ~rows["fell"])
 
     def free_moves(self, rows: Array) -> tuple[Floats, Floats]:
         """(N, J) twice: their starts, and the moves that met nothing."""
         unclear = rows["fell"] | (rows["contact"] & (self._shares(rows) > TOUCHES.partly[1]))
-        return self.arm.positions(rows["state"]), self.arm.difference(rows["next_state"], rows["state"]) * ~unclear[:, None]
+        return self.arm.positions(rows["state"]), self.arm.difference(
+            rows["next_state"], rows["state"]
+        ) * ~unclear[:, None]
 
     def stopped_moves(self, rows: Array) -> Floats:
         """(N, 2, J) where each was last free, and the move in which it met something."""
@@ -120,7 +125,9 @@ class Trail:
         if not goal.size:
             balls = np.zeros((0, 4))
         else:
-            balls = np.append(goal[0, :3], 0.02)[None] if self.arm.aims_tip else self.arm.placed_balls(goal)[0]
+            balls = (
+                np.append(goal[0, :3], 0.02)[None] if self.arm.aims_tip else self.arm.placed_balls(goal)[0]
+            )
         return guessing.Clues(sweeps, self.free(since), ball_tree(balls), TOUCHES.modesty)
 
 
@@ -134,7 +141,10 @@ def _leading(balls: Floats) -> Floats:
 
 def with_contact(trail: Trail, known: list[Touched], number: int, rng: np.random.Generator) -> list[Touched]:
     """The objects, of which one explains this stopped step too, unless the arm has since got through there."""
-    row, held = trail.stopped[trail.stopped["number"] == number], [step for each in known for step in each.steps]
+    row, held = (
+        trail.stopped[trail.stopped["number"] == number],
+        [step for each in known for step in each.steps],
+    )
     others = trail.stopped[np.isin(trail.stopped["number"], held) & (trail.stopped["number"] != number)]
     nearness = np.linalg.norm(trail.arm.difference(others["state"], row["state"]), axis=1)
     steps = np.append(number, others["number"][np.argsort(nearness, kind="stable")[: TOUCHES.compared]])
@@ -153,7 +163,9 @@ def with_contact(trail: Trail, known: list[Touched], number: int, rng: np.random
     earlier = np.vstack([np.zeros((0, BOX)), *(each.boxes for each in known)])
     boxes = guessing.annealed(clues, fresh, earlier, rng)
     steps = np.append(number, others["number"])
-    explained = (guessing.misses(boxes, trail.clues(steps, since).sweeps) < TOUCHES.explained).mean(axis=0) > 0.75
+    explained = (guessing.misses(boxes, trail.clues(steps, since).sweeps) < TOUCHES.explained).mean(
+        axis=0
+    ) > 0.75
     new = Touched(steps[explained | (steps == number)], since, boxes, np.zeros(len(boxes), bool))
     rest = [each._replace(steps=each.steps[~np.isin(each.steps, new.steps)]) for each in known]
     return [*(each for each in rest if len(each.steps)), new]
@@ -164,4 +176,6 @@ def redrawn(trail: Trail, touched: Touched, rng: np.random.Generator) -> Touched
     clues = trail.clues(touched.steps[: TOUCHES.compared + 1], touched.since)
     if len(boxes := guessing.are_free(clues, touched.boxes, rng)) < 4:
         return None
-    return touched._replace(boxes=guessing.settled(clues, boxes, rng), refuted=np.zeros(len(touched.boxes), bool))
+    return touched._replace(
+        boxes=guessing.settled(clues, boxes, rng), refuted=np.zeros(len(touched.boxes), bool)
+    )

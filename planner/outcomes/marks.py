@@ -8,6 +8,7 @@ from raycmax.common.arrays import Array, Floats
 from raycmax.planner.experience.marks import MOST_MARKS, Held, Kind, Marks
 from raycmax.planner.experience.step import own_steps
 from raycmax.planner.model.checked_model import CheckedModel
+from raycmax.planner.outcomes.arm import ArmOutcomes
 from raycmax.planner.outcomes.control import ControlOutcomes
 from raycmax.planner.outcomes.obstacles import Obstacles
 from raycmax.planner.outcomes.picture import LATEST_STEPS, MOST_ARROWS, corrections_at, patch_states
@@ -21,6 +22,8 @@ def marks_of(model: CheckedModel, outcomes: OutcomeModel | None, version: int, l
         return Held((version,), lambda: _wrong_pairs(outcomes))
     if isinstance(outcomes, ControlOutcomes):
         return Held((outcomes,), lambda: _control_marks(outcomes, log))
+    if isinstance(outcomes, ArmOutcomes):
+        return Held((version, len(log) // MOST_ARROWS), lambda: _arm_marks(outcomes, log))
     assert isinstance(outcomes, SmoothOutcomes)
     return Held((outcomes,), lambda: _fitted_marks(model, outcomes, log))
 
@@ -57,12 +60,25 @@ def _control_marks(outcomes: ControlOutcomes, rows: Array) -> dict[Kind, Marks]:
         inwards = np.zeros(states.shape)
         inwards[:, body.places] = _rounded(patches.normals * patches.radii[:, None]) * body.unit
         found["obstacle"] = Marks.between(states, states + inwards)
+    return found | (_expected_ends(rows) if outcomes.motion.network else {})
+
+
+def _expected_ends(rows: Array) -> dict[Kind, Marks]:
     rows = _spread(rows)
-    if outcomes.motion.network and len(rows := rows[~rows["terminated"]]):
-        found["residual"] = Marks.between(
-            *(rows["state"] + rows[f"{of}_move"] for of in ("model", "expected"))
-        )
-    return found
+    ends = (rows["state"] + rows[f"{of}_move"] for of in ("model", "expected"))
+    return (
+        {"residual": Marks.between(*(end[~rows["terminated"]] for end in ends))}
+        if not rows["terminated"].all()
+        else {}
+    )
+
+
+def _arm_marks(outcomes: ArmOutcomes, rows: Array) -> dict[Kind, Marks]:
+    stopped = rows[np.isin(rows["number"], outcomes.failed_steps)]
+    found: dict[Kind, Marks] = {
+        "blocked": Marks.between(stopped["state"], stopped["state"] + stopped["expected_move"])
+    }
+    return found | ({} if outcomes.misses is None else _expected_ends(rows))
 
 
 def _spread(rows: Array) -> Array:

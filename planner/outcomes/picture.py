@@ -5,6 +5,7 @@ import numpy as np
 from raycmax.common.arrays import Array, Floats
 from raycmax.planner.experience.step import own_steps
 from raycmax.planner.model.checked_model import CheckedModel
+from raycmax.planner.outcomes.arm import ArmOutcomes
 from raycmax.planner.outcomes.control import ControlOutcomes
 from raycmax.planner.outcomes.obstacles import Obstacles
 from raycmax.planner.outcomes.patches import PATCHES, Patches
@@ -18,6 +19,8 @@ def picture_of(model: CheckedModel, fitted: OutcomeModel | None, rows: Array) ->
     """From the log. docs/reports.md describes the entries. A table needs none."""
     if isinstance(fitted, ControlOutcomes):
         return _control_picture(model, fitted, rows)
+    if isinstance(fitted, ArmOutcomes):
+        return _arm_picture(model, fitted, rows)
     if not isinstance(fitted, SmoothOutcomes):
         return {}
     picture: dict[str, Array] = {}
@@ -113,18 +116,39 @@ def _control_picture(model: CheckedModel, outcomes: ControlOutcomes, rows: Array
         if (plane := _plane(states[:, body.places], drawn(states))) is not None:
             chances, window = _patch_raster(patches)
             picture |= {"chances": chances, "window": window * body.unit, "plane": plane}
+    return picture | (_expectations(model, body.units, rows) if outcomes.motion.network else {})
+
+
+def _expectations(model: CheckedModel, units: Floats, rows: Array) -> dict[str, Array]:
     rows = own_steps(rows)[-LATEST_STEPS:]
-    rows = rows[~(rows["contact"] | rows["terminated"]) & (rows["model_cost"] < np.inf)]
-    if outcomes.motion.network and len(rows):
-        ends = rows["state"] + np.array([rows["model_move"], rows["expected_move"]])
-        errors = np.linalg.norm(body.space.difference(rows["next_state"], ends) / body.units, axis=2)
-        picture |= {
-            "arrows": np.stack([drawn(end[:: -(-len(rows) // MOST_ARROWS)]) for end in ends], axis=1),
-            "actions": np.zeros(1, np.int64),
-            "counts": np.array([len(rows)]),
-            "corrections": (ends[1] - ends[0]).mean(axis=0)[None],
-            "errors": np.median(errors, axis=1)[None],
-        }
+    if not len(rows := rows[~(rows["contact"] | rows["terminated"]) & (rows["model_cost"] < np.inf)]):
+        return {}
+    ends = rows["state"] + np.array([rows["model_move"], rows["expected_move"]])
+    errors = np.linalg.norm(model.space.difference(rows["next_state"], ends) / units, axis=2)
+    shown = ends[:, :: -(-len(rows) // MOST_ARROWS)].swapaxes(0, 1)
+    return {
+        "arrows": model.positions(shown) if model.members.workspace else shown,
+        "actions": np.zeros(1, np.int64),
+        "counts": np.array([len(rows)]),
+        "corrections": (ends[1] - ends[0]).mean(axis=0)[None],
+        "errors": np.median(errors, axis=1)[None],
+    }
+
+
+def _arm_picture(model: CheckedModel, outcomes: ArmOutcomes, rows: Array) -> dict[str, Array]:
+    """The chances are those that an object is anywhere above or below each pixel."""
+    picture = {} if outcomes.misses is None else _expectations(model, model.space.scales, rows)
+    if len(boxes := outcomes.boxes):
+        pixels, window = _pixels(boxes[..., :2].reshape(-1, 2), boxes[..., 3:6].max(), 0.02)
+        (x, y), (yaws, tilts) = (
+            np.moveaxis(pixels[:, :, None, None] - boxes[..., :2], -1, 0),
+            boxes[..., 6:].transpose(2, 0, 1),
+        )
+        lengths = boxes[..., 3] * np.abs(np.cos(tilts)) + boxes[..., 5] * np.abs(np.sin(tilts))
+        inside = np.abs(x * np.cos(yaws) + y * np.sin(yaws)) <= lengths
+        inside &= np.abs(y * np.cos(yaws) - x * np.sin(yaws)) <= boxes[..., 4]
+        picture |= {"chances": inside.mean(axis=3).max(axis=2).astype(np.float32), "window": window}
+        picture |= {"plane": np.arange(2), "contacts": np.median(boxes[..., :3], axis=1)}
     return picture
 
 

@@ -2,9 +2,9 @@
 
 from raycmax.planner.belief import Belief
 from raycmax.planner.outcomes.arm import ArmOutcomes
-from raycmax.planner.solvers.joint_space import JointSolver
 from raycmax.planner.outcomes.control import ControlOutcomes
 from raycmax.planner.outcomes.table import TableOutcomes
+from raycmax.planner.solvers.joint_space import JointSolver
 from raycmax.planner.solvers.lattice import LatticeSolver
 from raycmax.planner.solvers.merging import MergingSolver
 from raycmax.planner.solvers.solver import Solver

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import count
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
@@ -28,13 +29,18 @@ class _Constants(NamedTuple):
     """Metres that the arm keeps from known things where it can, beyond what it may stray."""
     collision: float = 100.0
     """In steps of one joint."""
-    shares: tuple[float, ...] = (0.0, 0.05, 0.2, 0.5)
+    shares: tuple[float, ...] = (0.0, 0.1, 0.3, 0.7)
     """After a contact, each attempt finds a way that is in at most that share of the guesses at a time."""
     searching: float = 20_000
     shortening: float = 400
-    wary_shortening: float = 5_000
-    polishing: float = 12_000
+    wary_searching: float = 8_000
+    wary_shortening: float = 3_000
+    polishing: float = 8_000
     """Checks for one attempt's trees and for its way, without and with guesses; and then for the best way."""
+    growth: float = 2.5
+    rounds: int = 3
+    hopeless: float = 2.0
+    """While no way is found, searches grow so. They also do for so many rounds, while each way risks so many contacts."""
     haste: float = 0.04
     """Ways are first sought with checks so many radians apart. The full check of the steps seldom fails."""
     checks_an_expansion: int = 10
@@ -75,23 +81,39 @@ class JointSolver(Solver):
     def ground(self) -> Ground:
         return self.around.ground()
 
-    def solve(self, state: Floats, boldness: Boldness, held: Floats | None = None, share: Share | None = None, attempt: int = 0) -> Plan:
+    def solve(
+        self,
+        state: Floats,
+        boldness: Boldness,
+        held: Floats | None = None,
+        share: Share | None = None,
+        attempt: int = 0,
+    ) -> Plan:
         """`held` (N, J) is an earlier way that may still serve. Raises `Stuck` if there is none."""
-        arm, ground, rng = self.outcomes.arm, self.ground, np.random.default_rng([self.settings.seed, attempt])
+        arm, ground, rng = (
+            self.outcomes.arm,
+            self.ground,
+            np.random.default_rng([self.settings.seed, attempt]),
+        )
         exit_ = way_out(self.around, arm.positions(state), largest_control(self.model), rng)
         exit_ = exit_ if len(exit_) > 1 else self._backing_off(exit_[0])
         start = exit_[-1]
         ends = ends_for(self.around, self.model, start, self.aim.goal, held, rng)
         straight = [Way.through(ground, np.array([start, end])) for end in ends[:3]]
-        for haste in (0.0,) if len(self.outcomes.boxes) else (JOINTS.haste, 0.0):
+        for haste in (JOINTS.haste, 0.0):
             question, ways = Question(self.around.margin, self.around.contact, haste, start, ends), straight
             if min(way.cost for way in ways) > 1.01 * ways[0].length:
                 ways = self._ways(question, straight, held, share or self._here, rng)
             best = min(ways, key=lambda way: way.cost)
-            if (way := in_steps(ground, best, question.limits(arm), largest_control(self.model), rng)).cost < np.inf:
+            if (
+                way := in_steps(ground, best, question.limits(arm), largest_control(self.model), rng)
+            ).cost < np.inf:
                 break
         self.budget.charge(int(ground.work[0] / JOINTS.checks_an_expansion))
-        return self.plan_along(np.vstack([exit_[:-1], way.states]), np.append(np.linalg.norm(np.diff(exit_, axis=0), axis=1), way.prices))
+        return self.plan_along(
+            np.vstack([exit_[:-1], way.states]),
+            np.append(np.linalg.norm(np.diff(exit_, axis=0), axis=1), way.prices),
+        )
 
     def _backing_off(self, here: Floats) -> Floats:
         """(N, J) after a stop, a little of the way that the arm has come. Any other may press on the object."""
@@ -115,7 +137,14 @@ class JointSolver(Solver):
     def _here(self, question: Question, attempts: Sequence[Attempt]) -> list[Any]:
         return [question.answer(self.around, attempt) for attempt in attempts]
 
-    def _ways(self, question: Question, straight: list[Way], held: Floats | None, share: Share, rng: np.random.Generator) -> list[Way]:
+    def _ways(
+        self,
+        question: Question,
+        straight: list[Way],
+        held: Floats | None,
+        share: Share,
+        rng: np.random.Generator,
+    ) -> list[Way]:
         wary = bool(len(self.outcomes.boxes))
         known = [way.states for way in sorted(straight, key=lambda way: way.cost)[:1] if way.cost < np.inf]
         if held is not None and (apart := np.abs(question.ends - held[-1]).max(axis=1)).min() < 0.1:
@@ -124,18 +153,32 @@ class JointSolver(Solver):
             known.append(found)
         shortening = JOINTS.wary_shortening if wary else JOINTS.shortening
         attempts = [Attempt(int(rng.integers(2**31)), shortening, states) for states in known]
-        shares = JOINTS.shares if wary else JOINTS.shares[:1]
-        searching, ways = JOINTS.searching, list[Way]()
-        while not ways:
-            if self.ground.work[0] > self.settings.expansions * JOINTS.checks_an_expansion:
-                self.budget.charge(self.settings.expansions)
-                causes = "the scene, the arm itself and its limits" + ", and sensed points" * bool(self.around.sensed)
-                raise Stuck(f"no search found a way to the goal, given {causes}")
-            attempts += [Attempt(int(rng.integers(2**31)), shortening, None, searching, each) for each in shares]
+        searching, shares = (JOINTS.wary_searching, JOINTS.shares) if wary else (JOINTS.searching, (0.0,))
+        ways = list[Way]()
+        for done in count(1):
+            attempts += [
+                Attempt(int(rng.integers(2**31)), shortening, None, searching, each) for each in shares
+            ]
             # One short attempt is over before a worker has heard of it.
             answers = (share if len(shares) > 1 else self._here)(question, attempts)
             self.ground.work[0] += sum(work for _, work in answers)
-            ways, attempts, shares, searching = [way for way, _ in answers if way], [], (np.inf, np.inf), 1.5 * searching
+            ways, attempts, searching = (
+                ways + [way for way, _ in answers if way],
+                [],
+                JOINTS.growth * searching,
+            )
+            hopeful = not wary or any(
+                way.cost - way.length < JOINTS.hopeless * question.contact for way in ways
+            )
+            if ways and (hopeful or done >= JOINTS.rounds):
+                break
+            shares = JOINTS.shares[1:] if wary and done < JOINTS.rounds else (np.inf, np.inf)
+            if self.ground.work[0] > self.settings.expansions * JOINTS.checks_an_expansion and not ways:
+                self.budget.charge(self.settings.expansions)
+                causes = "the scene, the arm itself and its limits" + ", and sensed points" * bool(
+                    self.around.sensed
+                )
+                raise Stuck(f"no search found a way to the goal, given {causes}")
         if not wary:
             return ways
         best = min(ways, key=lambda way: way.cost)
@@ -145,10 +188,19 @@ class JointSolver(Solver):
         arm, rows = self.outcomes.arm, self.belief.everyone[-JOINTS.remembered :]
         if not len(rows := rows[~were_stopped(rows)]):
             return None
-        states = question.start + arm.difference(np.vstack([rows["state"], rows["next_state"]]), question.start)
+        states = question.start + arm.difference(
+            np.vstack([rows["state"], rows["next_state"]]), question.start
+        )
         cells = np.round(states / largest_control(self.model))
         firsts, nodes = np.unique(cells, axis=0, return_index=True, return_inverse=True)[1:]
-        return over_roadmap(self.ground, question.start, question.ends, states[firsts], nodes.reshape(2, -1).T, JOINTS.wary_shortening)
+        return over_roadmap(
+            self.ground,
+            question.start,
+            question.ends,
+            states[firsts],
+            nodes.reshape(2, -1).T,
+            JOINTS.wary_shortening,
+        )
 
     def whole(self, plan: Plan) -> Plan:
         """With states as the robot has them."""

@@ -35,7 +35,10 @@ def drives_of(physics: Any) -> list[Drive]:
     mujoco, follows = import_mujoco("arm"), {}
     zeros = physics.qpos0[physics.jnt_qposadr]
     for index in np.flatnonzero((physics.eq_type == int(mujoco.mjtEq.mjEQ_JOINT)) & (physics.eq_obj2id >= 0)):
-        (joint, leader), (offset, gear) = (physics.eq_obj1id[index], physics.eq_obj2id[index]), physics.eq_data[index, :2]
+        (joint, leader), (offset, gear) = (
+            (physics.eq_obj1id[index], physics.eq_obj2id[index]),
+            physics.eq_data[index, :2],
+        )
         follows[int(joint)] = Drive(int(leader), gear, zeros[joint] + offset - gear * zeros[leader])
     drives = [Drive(joint) for joint in range(physics.njnt)]
     for _ in follows:
@@ -83,12 +86,23 @@ def build_arm(
     slides = physics.jnt_type[chosen] == int(import_mujoco("arm").mjtJoint.mjJNT_SLIDE)
     names = tuple(physics.joint(joint).name or f"joint {joint}" for joint in chosen)
     for joint in np.flatnonzero(slides & np.isinf(limits[0])):
-        raise InputError(f"the sliding joint {names[joint]!r} has no limits; give it some, or leave it out of joints")
+        raise InputError(
+            f"the sliding joint {names[joint]!r} has no limits; give it some, or leave it out of joints"
+        )
     solid = _with_reaches(solid, limits)
     parts = [
         physics.body(body).name if body else physics.geom(geom).name or "the world" for body, geom in bodies
     ]
-    arm = Arm(names, limits, solid, tuple(parts), moments, link_of[body], (back[link_of[body]] @ pose)[:3], bool(tip))
+    arm = Arm(
+        names,
+        limits,
+        solid,
+        tuple(parts),
+        moments,
+        link_of[body],
+        (back[link_of[body]] @ pose)[:3],
+        bool(tip),
+    )
     own = np.array([body > 0 and physics.body(body).name in robot for body, _ in bodies], bool)
     carriers = solid.shapes["link"][solid.parts["first"]]
     pairs = [
@@ -122,7 +136,9 @@ def _pose(rotation: Floats, place: Floats) -> Floats:
     return np.vstack([np.column_stack([rotation.reshape(3, 3), place]), [0, 0, 0, 1]])
 
 
-def _chain(physics: Any, data: Any, drives: list[Drive], chosen: list[int]) -> tuple[Array, Floats, list[int]]:
+def _chain(
+    physics: Any, data: Any, drives: list[Drive], chosen: list[int]
+) -> tuple[Array, Floats, list[int]]:
     """The links, (L, 4, 4) their poses in `data`, and the link of each body."""
     slide = int(import_mujoco("arm").mjtJoint.mjJNT_SLIDE)
     links, frames, link_of = [(0, np.eye(3, 4), False, 0, 0.0, 0.0, 0.0)], [np.eye(4)], [0]
@@ -132,22 +148,37 @@ def _chain(physics: Any, data: Any, drives: list[Drive], chosen: list[int]) -> t
             if (drive := drives[joint]).leader in chosen:
                 axis = data.xaxis[joint]
                 across = np.linalg.svd(axis[None])[2][1]
-                frames.append(_pose(np.column_stack([across, np.cross(axis, across), axis]), data.xanchor[joint]))
+                frames.append(
+                    _pose(np.column_stack([across, np.cross(axis, across), axis]), data.xanchor[joint])
+                )
                 pose, slides = np.linalg.solve(frames[link], frames[-1])[:3], physics.jnt_type[joint] == slide
-                links.append((link, pose, slides, chosen.index(drive.leader), drive.gear, data.qpos[drive.leader], 0.0))
+                links.append(
+                    (link, pose, slides, chosen.index(drive.leader), drive.gear, data.qpos[drive.leader], 0.0)
+                )
                 link = len(links) - 1
         link_of.append(link)
     return np.array(links, LINK), np.array(frames), link_of
 
 
-def _tip(physics: Any, data: Any, robot: Sequence[str], tip: str | None, link_of: list[int]) -> tuple[int, Floats]:
+def last_body(physics: Any, moves: Bools | None = None) -> Any:
+    """That at the end of the longest chain, counting the bodies that have joints, or else those that `moves`."""
+    depths = [0]
+    for parent, counts in zip(
+        physics.body_parentid[1:], (physics.body_jntnum > 0 if moves is None else moves)[1:], strict=True
+    ):
+        depths.append(depths[parent] + counts)
+    return physics.body(max(range(physics.nbody), key=lambda body: (depths[body], body)))
+
+
+def _tip(
+    physics: Any, data: Any, robot: Sequence[str], tip: str | None, link_of: list[int]
+) -> tuple[int, Floats]:
     """Its body and its pose. By default it is the last body of the longest chain."""
     sites = {physics.site(site).name: site for site in range(physics.nsite)}
     if tip is None:
-        depths = [0]
-        for body, parent in enumerate(physics.body_parentid[1:], 1):
-            depths.append(depths[parent] + (link_of[body] != link_of[parent]))
-        body = max(range(physics.nbody), key=lambda each: (depths[each], each))
+        body = last_body(
+            physics, np.diff([link_of, np.take(link_of, physics.body_parentid)], axis=0)[0] != 0
+        ).id
     elif tip and tip in robot:
         body = physics.body(tip).id
     elif tip and tip in sites:
@@ -174,10 +205,17 @@ def _shape(physics: Any, geom: int, pose: Floats, link: int, vertices: list[Floa
         shape["bound"] = np.linalg.norm(shape["half"]) + shape["disc"] + shape["radius"]
     elif kind in ("mesh", "ellipsoid"):
         # The factor takes the flat faces between the points outside the ellipsoid.
-        points = _hull(physics, physics.geom_dataid[geom]) if kind == "mesh" else 1.01 * spread_ways(500) * (x, y, z)
+        points = (
+            _hull(physics, physics.geom_dataid[geom])
+            if kind == "mesh"
+            else 1.01 * spread_ways(500) * (x, y, z)
+        )
         centre = (points.min(axis=0) + points.max(axis=0)) / 2
         shape["first"], shape["count"] = sum(map(len, vertices)), len(points)
-        shape["half"], shape["bound"] = np.ptp(points, axis=0) / 2, np.linalg.norm(points - centre, axis=1).max()
+        shape["half"], shape["bound"] = (
+            np.ptp(points, axis=0) / 2,
+            np.linalg.norm(points - centre, axis=1).max(),
+        )
         vertices.append(points - centre)
     else:
         raise InputError(f"an arm cannot be checked against a geom of type {kind}; use boxes or meshes")
@@ -224,7 +262,9 @@ def _with_reaches(solid: Solid, limits: Floats) -> Solid:
     np.maximum.at(reaches, shapes["link"], np.linalg.norm(shapes["pose"][..., 3], axis=1) + shapes["bound"])
     for link in links[:0:-1]:
         travel = abs(link["gear"]) * np.ptp(limits[:, link["joint"]]) if link["slides"] else 0
-        reaches[link["parent"]] = max(reaches[link["parent"]], link["reach"] + travel + np.linalg.norm(link["pose"][:, 3]))
+        reaches[link["parent"]] = max(
+            reaches[link["parent"]], link["reach"] + travel + np.linalg.norm(link["pose"][:, 3])
+        )
     reaches[links["slides"]] = 1  # what a turn adds to the acceleration of a slide
     return solid._replace(links=links, reach=max(1.0, float(reaches[1:].max())))
 
@@ -244,7 +284,9 @@ def _may_collide(physics: Any, one: int, other: int) -> bool:
     kinds, affinities = physics.geom_contype, physics.geom_conaffinity
     low, high = sorted(int(physics.geom_bodyid[geom]) for geom in (one, other))
     welds = physics.body_weldid[low], physics.body_weldid[high]
-    adjacent = all(welds) and any(physics.body_weldid[physics.body_parentid[a]] == b for a, b in (welds, welds[::-1]))
+    adjacent = all(welds) and any(
+        physics.body_weldid[physics.body_parentid[a]] == b for a, b in (welds, welds[::-1])
+    )
     suited = kinds[one] & affinities[other] or kinds[other] & affinities[one]
     return bool(suited and not adjacent and (low << 16) + high not in physics.exclude_signature)
 
@@ -266,4 +308,6 @@ def _watching(arm: Arm, pairs: Ints, own: Bools) -> Arm:
             gain = 2 * _USUAL_GAP / max(float(np.median(each)), 1e-3)
             watches.append((part, len(others), len(others) + 1, other, forks[0], gain))
             others.append(other)
-    return replace(arm, solid=solid._replace(watches=np.array(watches, WATCH), others=np.array(others, np.int64)))
+    return replace(
+        arm, solid=solid._replace(watches=np.array(watches, WATCH), others=np.array(others, np.int64))
+    )

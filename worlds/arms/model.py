@@ -41,7 +41,7 @@ class ArmModel:
         physics = cell.spec.compile()
         self.arm = arm = build_arm(physics, resting(physics, cell.positions), cell.links, joints, tip)
         self.joints, self.limits, self.tip = list(arm.joints), arm.limits, tip
-        self.speeds = np.array([cell.speeds.get(name, np.inf) for name in arm.joints])
+        self.speeds = {name: cell.speeds.get(name) or math.inf for name in arm.joints}
         self.max_step, self.goal_tolerance = float(max_step), float(goal_tolerance)
 
     @classmethod
@@ -148,6 +148,9 @@ class ArmModel:
         shapes = self.arm.solid.shapes[self.arm.solid.moving_shapes :]
         shapes = shapes[shapes["bound"] < 4 * self.arm.solid.reach]  # a floor would fill the picture
         halves = shapes["half"] + shapes["disc"][:, None] * [1, 1, 0] + shapes["radius"][:, None]
-        centres, extents = shapes["pose"][..., 3], np.einsum("nij,nj->ni", np.abs(shapes["pose"][..., :3]), halves)
+        centres, extents = (
+            shapes["pose"][..., 3],
+            np.einsum("nij,nj->ni", np.abs(shapes["pose"][..., :3]), halves),
+        )
         boxes = np.stack([centres - extents, centres + extents], axis=1)
         return Scenery(axes=("x (m)", "y (m)", "z (m)"), boxes=boxes if len(boxes) else ())

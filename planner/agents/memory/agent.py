@@ -16,7 +16,6 @@ from raycmax.planner.agents.memory.accounts import Accounts
 from raycmax.planner.agents.memory.causes import what_closed
 from raycmax.planner.agents.memory.deliberation import Deliberation
 from raycmax.planner.agents.memory.exploration import SLACK, Retries, Trip
-from raycmax.planner.solvers.joint_space import JointSolver
 from raycmax.planner.agents.memory.follower import Follower
 from raycmax.planner.agents.memory.pilot import Pilot
 from raycmax.planner.agents.memory.steering import Steering
@@ -33,6 +32,7 @@ from raycmax.planner.search.lookahead import Lookahead
 from raycmax.planner.search.plan import Plan
 from raycmax.planner.settings import AGENT_DEFAULTS
 from raycmax.planner.solvers.choice import solver_for
+from raycmax.planner.solvers.joint_space import JointSolver
 from raycmax.planner.solvers.merging import MergingSolver
 from raycmax.planner.solvers.near_miss import warn_of_near_miss
 from raycmax.planner.solvers.notes import Notes

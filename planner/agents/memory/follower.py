@@ -63,17 +63,25 @@ class Follower:
         for fresh in range(1 + FOLLOWER.tries):
             if fresh and not self._plan_anew(mind, solver, state):
                 control = control_for(outcomes, solver.model, here, 0 * here, before)[0]
-                return Decision(control, float(solver.model.estimate(state[None], solver.aim.goal[None])[0][0]), "waiting")
+                return Decision(
+                    control, float(solver.model.estimate(state[None], solver.aim.goal[None])[0][0]), "waiting"
+                )
             if plan := self._rest(solver, here):
-                control, move = control_for(outcomes, solver.model, here, outcomes.arm.difference(plan.states[1], here), before)
+                control, move = control_for(
+                    outcomes, solver.model, here, outcomes.arm.difference(plan.states[1], here), before
+                )
                 if is_safe(solver.around, solver.model, here, move):
                     self.plan = plan
                     return Decision(control, plan.cost, "memory", solver.whole(plan).states)
                 self.plan = None
             if fresh and solver.budget.deadline is not None and not plan:  # it was made for an older belief
-                return Decision(control_for(outcomes, solver.model, here, 0 * here, before)[0], 0.0, "waiting")
+                return Decision(
+                    control_for(outcomes, solver.model, here, 0 * here, before)[0], 0.0, "waiting"
+                )
         self.plan = None
-        raise Stuck("the best way on begins with a move that has been stopped, or is expected to hit something")
+        raise Stuck(
+            "the best way on begins with a move that has been stopped, or is expected to hit something"
+        )
 
     def _rest(self, solver: JointSolver, here: Floats) -> Plan | None:
         """Of the plan, if it holds. Its end follows what has been learned of the tip."""
@@ -96,7 +104,9 @@ class Follower:
         pending, self._pending = self._pending, None
         self.plan = plan = pending.result()
         self.first, self.plans = None if self.plans else plan, self.plans + 1
-        self.risk = float((solver.outcomes.gaps(plan.states) < -INSIDE).any(axis=0).mean(axis=1).max(initial=0))
+        self.risk = float(
+            (solver.outcomes.gaps(plan.states) < -INSIDE).any(axis=0).mean(axis=1).max(initial=0)
+        )
         return True
 
     def route(self, mind: AgentContext, solver: JointSolver, state: Floats) -> Plan:
@@ -118,7 +128,10 @@ class Follower:
         if not last or held is None:
             return solver.solve(state, CAREFUL, held, share, self.plans)
         way = Way.through(solver.ground, np.vstack([here, held[1:]]))
-        kept, same = solver.plan_along(*way), (last.version, last.sensings) == (solver.belief.version, solver.belief.sensings)
+        kept, same = (
+            solver.plan_along(*way),
+            (last.version, last.sensings) == (solver.belief.version, solver.belief.sensings),
+        )
         if same and way.cost < np.inf:
             return kept
         plan = solver.solve(state, CAREFUL, held, share, self.plans)

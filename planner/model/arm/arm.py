@@ -99,7 +99,9 @@ class Arm:
 
     def touches(self, state: Floats, points: Floats, within: float) -> Bools:
         """(N, 3) -> (N,)"""
-        found = point_gaps(self.solid, self.scratch(), self.positions(state), np.array(points, order="C"), within)
+        found = point_gaps(
+            self.solid, self.scratch(), self.positions(state), np.array(points, order="C"), within
+        )
         return found < within
 
     def fault(self, state: Floats) -> str | None:

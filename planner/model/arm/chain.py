@@ -48,7 +48,9 @@ def move_links(links: Array, frames: Floats, speeds: Floats, twists: Floats) -> 
         axis, speed = column(frame, 2), link.gear * speeds[link.joint]
         spin, drift = column(twists[link.parent], 0), column(twists[link.parent], 1)
         set_column(twists[index], 0, spin if link.slides else plus(spin, axis, speed))
-        set_column(twists[index], 1, plus(drift, axis if link.slides else cross(column(frame, 3), axis), speed))
+        set_column(
+            twists[index], 1, plus(drift, axis if link.slides else cross(column(frame, 3), axis), speed)
+        )
 
 
 @compiled

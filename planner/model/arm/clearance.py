@@ -89,9 +89,14 @@ def part_gap(solid: Solid, poses: Floats, first: int, second: int, enough: float
     if least > enough:
         return float(least)
     for mine in range(one.first, one.end):
-        if other.outline == other.first or rough_gap(outline, its_pose, column(poses[mine], 3)) < shapes[mine].bound + enough:
+        if (
+            other.outline == other.first
+            or rough_gap(outline, its_pose, column(poses[mine], 3)) < shapes[mine].bound + enough
+        ):
             for its in range(other.first, other.end):
-                enough = min(enough, gap(shapes[mine], poses[mine], shapes[its], poses[its], solid.vertices, enough))
+                enough = min(
+                    enough, gap(shapes[mine], poses[mine], shapes[its], poses[its], solid.vertices, enough)
+                )
     return enough
 
 
@@ -150,9 +155,13 @@ def survey(solid: Solid, cloud: Floats, scratch: Scratch, margin: float) -> tupl
         if times[0] <= done:
             found, own_margin = solid.reach, margin / watch.gain
             for other in solid.others[watch.first : watch.end]:
-                found = min(found, part_gap(solid, scratch.poses, watch.part, other, min(found, own_margin + _FAR)))
+                found = min(
+                    found, part_gap(solid, scratch.poses, watch.part, other, min(found, own_margin + _FAR))
+                )
             if watch.mover < 0 and len(cloud):
-                found = min(found, _cloud_gap(solid, scratch.poses, solid.parts[watch.part], cloud, own_margin + _FAR))
+                found = min(
+                    found, _cloud_gap(solid, scratch.poses, solid.parts[watch.part], cloud, own_margin + _FAR)
+                )
             if found <= 0:
                 return 0.0, 0.0, 0.0
             speed = acceleration = 0.0
@@ -195,7 +204,9 @@ def go(scratch: Scratch, start: Floats, distance: float) -> None:
 
 
 @compiled
-def least_gaps(solid: Solid, cloud: Floats, scratch: Scratch, starts: Floats, ends: Floats, margin: float) -> Floats:
+def least_gaps(
+    solid: Solid, cloud: Floats, scratch: Scratch, starts: Floats, ends: Floats, margin: float
+) -> Floats:
     """(B, J) twice -> (B,) the least that `survey` finds on each move, or 0 if that is blocked anywhere."""
     found = np.full(len(starts), np.inf)
     for row in range(len(starts)):
@@ -214,7 +225,9 @@ def pair_gaps(solid: Solid, scratch: Scratch, states: Floats, pairs: Ints, enoug
     for row in range(len(states)):
         place_shapes(solid, scratch, states[row])
         for index in range(len(pairs)):
-            found[row, index] = min(part_gap(solid, scratch.poses, pairs[index, 0], pairs[index, 1], enough), enough)
+            found[row, index] = min(
+                part_gap(solid, scratch.poses, pairs[index, 0], pairs[index, 1], enough), enough
+            )
     return found
 
 

@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from raycmax.common.arrays import Floats
-
 from raycmax.planner.experience.sensed import Sensed
 from raycmax.planner.model.arm.arm import Arm
 from raycmax.planner.model.arm.balls import NO_BALLS, ball_tree
@@ -45,7 +44,9 @@ class Surroundings(NamedTuple):
         balls = arm.balls if len(guesses) else np.zeros(0, BALL)
         gaps, depths = np.zeros((2, len(guesses), GUESSES), np.float32)
         prices = float(self.margin), float(self.contact), haste
-        return Ground(arm.solid, self.cloud, balls, guesses, *prices, arm.scratch(), gaps, depths, np.zeros(1))
+        return Ground(
+            arm.solid, self.cloud, balls, guesses, *prices, arm.scratch(), gaps, depths, np.zeros(1)
+        )
 
 
 class Attempt(NamedTuple):
@@ -71,19 +72,30 @@ class Question:
     def limits(self, arm: Arm) -> Floats:
         """(2, J). A continuous joint may go a little beyond the ends."""
         both = np.vstack([self.start, self.ends])
-        return np.where(arm.continuous, [both.min(axis=0) - np.pi / 2, both.max(axis=0) + np.pi / 2], arm.limits)
+        return np.where(
+            arm.continuous, [both.min(axis=0) - np.pi / 2, both.max(axis=0) + np.pi / 2], arm.limits
+        )
 
     def __call__(self, model: Any, snapshot: Snapshot, attempt: Attempt) -> tuple[Way | None, float]:
         parts = snapshot.parts
-        return self.answer(Surroundings(parts["outcomes"], parts["sensed"], self.margin, self.contact), attempt)
+        return self.answer(
+            Surroundings(parts["outcomes"], parts["sensed"], self.margin, self.contact), attempt
+        )
 
     def answer(self, around: Surroundings, attempt: Attempt) -> tuple[Way | None, float]:
         """Also the checks that it took."""
-        ground, rng, limits = around.ground(self.haste), np.random.default_rng(attempt.seed), self.limits(around.outcomes.arm)
+        ground, rng, limits = (
+            around.ground(self.haste),
+            np.random.default_rng(attempt.seed),
+            self.limits(around.outcomes.arm),
+        )
         if attempt.states is not None:
             way: Way | None = Way.through(ground, attempt.states)
         else:
-            gaps, inside = around.gaps(both := np.vstack([self.start, self.ends])), around.outcomes.gaps(both) < -INSIDE
+            gaps, inside = (
+                around.gaps(both := np.vstack([self.start, self.ends])),
+                around.outcomes.gaps(both) < -INSIDE,
+            )
             counted = ~(inside[0] | inside[1:].all(axis=0))  # no way can keep out of the others
             least = min(self.margin / 4, gaps[0] / 2, gaps[1:].max() / 2)
             passage = Passage(max(least, TOUCHING), attempt.share * GUESSES, counted)

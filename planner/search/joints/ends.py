@@ -24,13 +24,20 @@ def way_out(around: Surroundings, state: Floats, step: float, rng: np.random.Gen
         return state[None]
     for size in step * 2.0 ** np.arange(-4, 1):
         nearby = (state + rng.uniform(-size, size, (_NUDGES, len(state)))).clip(*around.outcomes.arm.limits)
-        if (gaps := around.gaps(nearby) * (np.abs(nearby - state) <= step).all(axis=1)).max() > around.margin / 10:
+        if (
+            gaps := around.gaps(nearby) * (np.abs(nearby - state) <= step).all(axis=1)
+        ).max() > around.margin / 10:
             return np.array([state, nearby[gaps.argmax()]])
     raise Stuck(f"at the start, {_fault(around, state)}")
 
 
 def ends_for(
-    around: Surroundings, model: CheckedModel, start: Floats, goal: Floats, held: Floats | None, rng: np.random.Generator
+    around: Surroundings,
+    model: CheckedModel,
+    start: Floats,
+    goal: Floats,
+    held: Floats | None,
+    rng: np.random.Generator,
 ) -> Floats:
     """(E, J) free states that are at the goal, the likeliest first."""
     arm = around.outcomes.arm
@@ -42,7 +49,10 @@ def ends_for(
         sizes = model.space.scales * 2.0 ** rng.uniform(-6, 0, (4 * _NUDGES, 1))
         nearby = (end + sizes * rng.uniform(-1, 1, sizes.shape)).clip(*arm.limits)
         # With room to spare, since no arm stops exactly.
-        gaps = around.gaps(nearby) * model.estimate(end + 1.25 * (nearby - end), np.tile(goal, (len(nearby), 1)))[1]
+        gaps = (
+            around.gaps(nearby)
+            * model.estimate(end + 1.25 * (nearby - end), np.tile(goal, (len(nearby), 1)))[1]
+        )
         if not gaps.any():
             raise Stuck(f"at the goal, {_fault(around, goal)}")
         end = nearby[gaps.argmax()]
@@ -55,7 +65,12 @@ def _nearest_first(ends: Floats, start: Floats, surcharges: Floats | float = 0.0
 
 
 def _for_tip(
-    around: Surroundings, model: CheckedModel, start: Floats, goal: Floats, held: Floats | None, rng: np.random.Generator
+    around: Surroundings,
+    model: CheckedModel,
+    start: Floats,
+    goal: Floats,
+    held: Floats | None,
+    rng: np.random.Generator,
 ) -> Floats:
     outcomes, arm = around.outcomes, around.outcomes.arm
     low, high = np.where(arm.continuous, [start - np.pi, start + np.pi], arm.limits)
@@ -75,7 +90,9 @@ def _for_tip(
     if not len(reached):
         raise Stuck(f"the tip cannot reach {goal.tolist()} within the joints' limits")
     if not len(found):
-        raise Stuck(f"every state that was found with the tip at {goal.tolist()} is blocked: in the first, {_fault(around, reached[0])}")
+        raise Stuck(
+            f"every state that was found with the tip at {goal.tolist()} is blocked: in the first, {_fault(around, reached[0])}"
+        )
     risks = (outcomes.gaps(found) < 0).mean(axis=2).sum(axis=1)
     crowding = (1 - around.gaps(found) / around.margin).clip(0)
     best = _nearest_first(found, start, around.contact * risks + crowding)[:_MOST_ENDS]

@@ -20,7 +20,10 @@ def over_roadmap(
     from scipy.spatial import KDTree
 
     nodes, tree, edges = np.vstack([states, start, ends]), KDTree(states), [travelled]
-    for rows, most in ((np.arange(len(states)), _NEIGHBOURS + 1), (np.arange(len(states), len(nodes)), _ENTRIES)):
+    for rows, most in (
+        (np.arange(len(states)), _NEIGHBOURS + 1),
+        (np.arange(len(states), len(nodes)), _ENTRIES),
+    ):
         nearest = tree.query(nodes[rows], range(1, 1 + min(most, len(states))))[1]
         edges.append(np.column_stack([rows.repeat(nearest.shape[1]), nearest.ravel()]))
     pairs = np.vstack(edges)

@@ -54,7 +54,9 @@ def _change(ground: Ground, way: Way, limits: Floats, draws: Floats, longest: in
     new, new_costs, joints = np.empty_like(states), np.empty_like(costs), states.shape[1]
     for draw in draws:
         moves = 2 + int(draw[0] * (min(longest, len(costs)) - 1))
-        first = min(max(int(draw[1] * (len(costs) + moves / 2)) - moves // 2 - moves // 4, 0), len(costs) - moves)
+        first = min(
+            max(int(draw[1] * (len(costs) + moves / 2)) - moves // 2 - moves // 4, 0), len(costs) - moves
+        )
         share, bent = min(2 * draw[3], 1.0), draw[2] > _ONE_JOINT
         bend = bent * 0.03 * 30 ** draw[4] * _apart(states[first], states[first + moves]) / np.sqrt(joints)
         saved = surcharge = 0.0
@@ -108,7 +110,10 @@ def _respaced(ground: Ground, way: Way) -> Way:
     corners, costs = way.states[np.append(costs > 0, True)], costs[costs > 0]
     lengths = np.linalg.norm(np.diff(corners, axis=0), axis=1)
     states, counts = divided(corners, _SPACING), np.ceil(lengths / _SPACING - 1e-9).clip(1).astype(int)
-    shares, uneven = (costs / counts).repeat(counts), ((costs > lengths + _LEAST_GAIN) & (counts > 1)).repeat(counts)
+    shares, uneven = (
+        (costs / counts).repeat(counts),
+        ((costs > lengths + _LEAST_GAIN) & (counts > 1)).repeat(counts),
+    )
     shares[uneven] = prices(ground, states[:-1][uneven], states[1:][uneven])
     return Way(states, shares)
 
@@ -126,7 +131,16 @@ def _at(states: Floats, marks: Floats, wanted: Floats) -> Floats:
     return np.asarray((1 - shares) * states[before] + shares * states[before + 1])
 
 
-def _changed(ground: Ground, way: Way, limits: Floats, tries: int, checks: float, longest: int, least_gain: float, rng: np.random.Generator) -> Way:
+def _changed(
+    ground: Ground,
+    way: Way,
+    limits: Floats,
+    tries: int,
+    checks: float,
+    longest: int,
+    least_gain: float,
+    rng: np.random.Generator,
+) -> Way:
     until = ground.work[0] + checks
     for _ in range(0, tries * (len(way.prices) > 1), _BATCH):
         if ground.work[0] < until:
@@ -140,7 +154,16 @@ def shortened(ground: Ground, way: Way, limits: Floats, checks: float, rng: np.r
     until = ground.work[0] + checks
     while way.cost < np.inf:
         before, way = way.cost, _respaced(ground, way)
-        way = _changed(ground, way, limits, 4 * len(way.prices), until - ground.work[0], len(way.prices), _LEAST_GAIN, rng)
+        way = _changed(
+            ground,
+            way,
+            limits,
+            4 * len(way.prices),
+            until - ground.work[0],
+            len(way.prices),
+            _LEAST_GAIN,
+            rng,
+        )
         if ground.work[0] >= until or before - way.cost < 0.005 * way.length:
             break
     return way
@@ -149,7 +172,9 @@ def shortened(ground: Ground, way: Way, limits: Floats, checks: float, rng: np.r
 def in_steps(ground: Ground, way: Way, limits: Floats, step: float, rng: np.random.Generator) -> Way:
     """With rounded corners, and moves that change no joint by more than `step`."""
     marks = np.append(0, np.abs(np.diff(way.states, axis=0)).max(axis=1).cumsum())
-    even = Way.through(ground, _at(way.states, marks, np.linspace(0, marks[-1], 1 + max(1, int(np.ceil(marks[-1] / step))))))
+    even = Way.through(
+        ground, _at(way.states, marks, np.linspace(0, marks[-1], 1 + max(1, int(np.ceil(marks[-1] / step)))))
+    )
     if even.cost > 1.05 * way.cost + _SPACING:  # it has cut a corner
         even = Way.through(ground, divided(way.states, step, np.inf))
     if even.cost == np.inf:

@@ -57,7 +57,10 @@ def _free_share(ground: Ground, passage: Passage, start: Floats, end: Floats) ->
             for one in range(len(ground.gaps)):
                 for guess in range(ground.gaps.shape[1]):
                     if passage.counted[one, guess]:
-                        hits, nearest = hits + (ground.gaps[one, guess] < -INSIDE), min(nearest, ground.gaps[one, guess])
+                        hits, nearest = (
+                            hits + (ground.gaps[one, guess] < -INSIDE),
+                            min(nearest, ground.gaps[one, guess]),
+                        )
             if hits > passage.hits:
                 return min(done, felt) / (length + 1e-300) * (done < length)
             felt += stride(nearest, speed)
@@ -111,7 +114,13 @@ def _grow(ground: Ground, passage: Passage, trees: _Trees, samples: Floats, trie
 
 
 def connect(
-    ground: Ground, passage: Passage, start: Floats, ends: Floats, limits: Floats, checks: float, rng: np.random.Generator
+    ground: Ground,
+    passage: Passage,
+    start: Floats,
+    ends: Floats,
+    limits: Floats,
+    checks: float,
+    rng: np.random.Generator,
 ) -> Way | None:
     """A way from `start` to one of `ends` (E, J), by states within `limits` (2, J)."""
     room, until = len(ends) + _BATCH + int(min(checks / 4, 2**13)), ground.work[0] + checks
