@@ -16,19 +16,23 @@ from rrt_connect import RrtConnect
 import raycmax
 from raycmax.common.arrays import Floats
 from raycmax.driver.bench.drive import Trip
+from raycmax.worlds.arm import ArmOptions, make_arm
 from raycmax.worlds.arms.cell import Cell, read_cell, read_request
 
 _SUBSTEP, _MOST_STEPS, _MOST_CONTACTS = 0.005, 2000, 100
 """Radians between the real world's checks; and where a trip is given up."""
+_REFERENCES = 3
+"""The length with the true scene is the least of so many seeds'."""
 
 
 class Problem:
     def __init__(self, folder: Path, scene: Path, number: int) -> None:
         self.scene = scene.name.removesuffix("_panda")
-        files = folder / "panda_spherized.urdf", folder / "panda.srdf", scene / f"scene{number:04}.yaml"
-        self.cell = read_cell(*files)
+        self.files = {"robot": folder / "panda_spherized.urdf", "srdf": folder / "panda.srdf"}
+        self.files |= {name: scene / f"{name}{number:04}.yaml" for name in ("scene", "request")}
+        self.cell = read_cell(*list(self.files.values())[:3])
         self.model = raycmax.ArmModel(self.cell)
-        ends = read_request(scene / f"request{number:04}.yaml")
+        ends = read_request(self.files["request"])
         self.start, self.goal = (np.array([end[joint] for joint in self.model.joints]) for end in ends)
         self.physics = self.cell.spec.compile()
         self.data = mujoco.MjData(self.physics)
@@ -180,9 +184,11 @@ def hidden(
     for problem in problems(folder, seed, scenes):
         if not (cell := problem.without_first_object()):
             continue
-        with raycmax.Agent(problem.model, seed=seed) as knowing:
-            knowing.prepare(problem.start, problem.goal, compile_all=not found)
-            best = _length(knowing.route(problem.start, problem.goal).states)
+        best = np.inf
+        for each in range(_REFERENCES):
+            with raycmax.Agent(problem.model, seed=each) as knowing:
+                knowing.prepare(problem.start, problem.goal, compile_all=not (found or each))
+                best = min(best, _length(knowing.route(problem.start, problem.goal).states))
         if radius:
             rival = RrtConnect(raycmax.ArmModel(cell), radius=radius, **settings)
             made = [_replan(problem, rival) for _ in range(trips)]
@@ -205,3 +211,37 @@ def hidden(
             }
         )
     return found
+
+
+def loaded(seed: int, folder: str, scenes: str = "*", trips: int = 3, **flags: Any) -> list[Trip]:
+    """The `arm` world on each problem, whose goal is where the request puts the point between the fingers."""
+    found, options = [], {name: flags.pop(name) for name in flags.keys() & ArmOptions.model_fields.keys()}
+    for problem in problems(folder, seed, scenes):
+        made = make_arm(seed, **problem.files, tip="panda_grasptarget", **{"hidden": 0} | options)
+        ends = _Ends()
+        done = raycmax.run(made.env, made.model, repetitions=trips, max_steps=1000, watcher=ends, seed=seed, **flags)
+        later = done.repetitions[1:]
+        misses = [float(np.linalg.norm(np.subtract(end[-3:], made.env.goal))) for end in ends.states[1:]]
+        found.append(
+            {
+                "scene": problem.scene,
+                "outcome": done.repetitions[0].outcome,
+                "contacts": done.repetitions[0].collisions,
+                "later_contacts": sum(trip.collisions for trip in later),
+                "later_within": int(all(trip.outcome == "goal" for trip in later) and max(misses) <= 0.005),
+                "step_ms": [1e3 * max(misses)],
+            }
+        )
+    return found
+
+
+class _Ends(raycmax.Watcher):
+    def __init__(self) -> None:
+        self.states: list[Any] = []
+        self._last: Any = [np.inf] * 3
+
+    def step(self, record: raycmax.StepRecord) -> None:
+        self._last = record.next_state
+
+    def repetition(self, index: int, repetition: raycmax.Repetition) -> None:
+        self.states.append(self._last)

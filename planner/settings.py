@@ -42,6 +42,7 @@ Part = Literal[
     "terrain",
     "feedback",
     "roadmap",
+    "calibration",
 ]
 
 

@@ -23,6 +23,8 @@ def require_within_reach(model: CheckedModel, state: Floats) -> None:
 
 def blame_pose_or_goal(model: CheckedModel, sensed: Sensed | None, state: Floats, goal: Floats) -> None:
     """After a search has failed, raise `Stuck` with the cause if that is one of these."""
+    if model.arm:  # its solver names the parts that touch
+        return
     require_within_reach(model, state)
     if fault := _goal_fault(model, goal) or _start_fault(model, state) or _taken(model, sensed, state, goal):
         raise Stuck(fault) from None

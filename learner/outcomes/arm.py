@@ -10,6 +10,7 @@ import numpy as np
 
 from raycmax.common.arrays import Array, Bools, Floats
 from raycmax.common.background import pause
+from raycmax.learner.outcomes.arm_fits import EXACT, fitted_misses, fitted_offsets, recalibrated, tip_errors
 from raycmax.learner.outcomes.arm_steps import surprises
 from raycmax.learner.outcomes.fitter import Evidence, Fitter, Lesson, News
 from raycmax.learner.outcomes.touches import TOUCHES, Touched, Trail, redrawn, with_contact
@@ -27,12 +28,11 @@ from raycmax.planner.settings import PlannerSettings
 
 class _Constants(NamedTuple):
     window: int = 300
-    fading: float = 0.99
-    """The latest steps that are fitted, and what each counts beside the next. A load may change."""
-    exact: float = 1e-6
-    """Smaller errors are left alone."""
-    extrapolation: float = 1.5
-    """No miss is expected beyond so many times the largest."""
+    """The latest steps, which are fitted."""
+    miscalibrated: float = 0.003
+    """The links are moved when that brings the tip so many metres nearer to where it was measured."""
+    unseen: float = 0.5
+    """Only the tip is measured, so the margin grows by this share of the model's error there."""
     recent: int = 20
     strays: float = 2.0
     most_stray: float = 0.04
@@ -52,6 +52,8 @@ class _Learned(NamedTuple):
     steps: int = 0
     touched: tuple[Touched, ...] = ()
     stray: float = 0.0
+    calibration: Floats | None = None
+    """The offsets by which the links have been moved."""
 
 
 class ArmFitter(Fitter):
@@ -62,7 +64,7 @@ class ArmFitter(Fitter):
         super().__init__(evidence)
         assert evidence.model.arm
         self._learned, self._outcomes = _Learned(), ArmOutcomes(evidence.model.arm)
-        self.changes, self._edition = int(bool(len(evidence.log.everyone))), 0
+        self.changes, self._nominal = int(bool(len(evidence.log.everyone))), evidence.model.arm
 
     @property
     def outcomes(self) -> ArmOutcomes:
@@ -88,11 +90,11 @@ class ArmFitter(Fitter):
 
     def job(self) -> Callable[[], tuple[_Learned, ArmOutcomes]]:
         evidence = self.evidence
-        return partial(_refit, self._learned, self._outcomes.arm, evidence.settings, evidence.log.everyone)
+        return partial(_refit, self._learned, self._nominal, self._outcomes.arm, evidence.settings, evidence.log.everyone)
 
     def adopt(self, fitted: tuple[_Learned, ArmOutcomes]) -> News:
         before, (self._learned, self._outcomes) = self._outcomes, fitted
-        same = before.stray == fitted[1].stray and np.array_equal(before.boxes, fitted[1].boxes)
+        same = before.arm is fitted[1].arm and before.stray == fitted[1].stray and np.array_equal(before.boxes, fitted[1].boxes)
         return News.NONE if same else News.CHEAPER
 
     def derived(self) -> dict[str, Any]:
@@ -100,19 +102,26 @@ class ArmFitter(Fitter):
 
     def restore(self, derived: dict[str, Any]) -> None:
         touched, rows = tuple(Touched(*each) for each in derived["touched"]), self.evidence.log.everyone
-        self._learned = learned = _Learned(derived["steps"], touched, derived["stray"])
+        self._learned = learned = _Learned(derived["steps"], touched, derived["stray"], derived["calibration"])
+        arm = self._nominal if learned.calibration is None else recalibrated(self._nominal, learned.calibration)
         rows = rows[: bisect_right(rows["number"], learned.steps)]
-        self._outcomes = _concluded(learned, self._outcomes.arm, self.evidence.settings, rows)
+        self._outcomes = _concluded(learned, arm, self.evidence.settings, rows)
 
 
-def _refit(last: _Learned, arm: Arm, settings: PlannerSettings, rows: Array) -> tuple[_Learned, ArmOutcomes]:
-    new = rows[bisect_right(rows["number"], last.steps) :]
+def _refit(last: _Learned, nominal: Arm, arm: Arm, settings: PlannerSettings, rows: Array) -> tuple[_Learned, ArmOutcomes]:
+    new, own, calibration = rows[bisect_right(rows["number"], last.steps) :], own_steps(rows)[-FITTING.window :], last.calibration
+    if len(own) and own["state"].shape[1] > len(arm) and not {"dynamics", "calibration"} & {*settings.switch_off}:
+        moved = recalibrated(nominal, offsets := fitted_offsets(nominal, own))
+        before, after = (np.linalg.norm(tip_errors(each, own[-1:])[1][-1]) for each in (arm, moved))
+        arm, calibration = (moved, offsets) if before - after > FITTING.miscalibrated else (arm, calibration)
     touched = (
         () if "obstacles" in settings.switch_off else _touched(last, Trail(arm, rows), new, settings.seed)
     )
-    stray = _stray(arm, own_steps(rows))
+    stray = _stray(arm, own)
+    if calibration is not None and len(own):
+        stray += FITTING.unseen * float(np.linalg.norm(tip_errors(nominal, own)[1], axis=1).mean())
     stray = stray if abs(stray - last.stray) > max(FITTING.wider, last.stray / 2) or not stray else last.stray
-    learned = _Learned(int(rows["number"][-1:].max(initial=last.steps)), touched, stray)
+    learned = _Learned(int(rows["number"][-1:].max(initial=last.steps)), touched, stray, calibration)
     pause()
     return learned, _concluded(learned, arm, settings, rows)
 
@@ -143,29 +152,12 @@ def _stray(arm: Arm, rows: Array) -> float:
     """Of the first step, nothing could be expected."""
     rows = rows[1:][-FITTING.recent :]
     misses = surprises(arm, rows := rows[~were_stopped(rows)])
-    if np.abs(misses).max(initial=0) <= FITTING.exact:
+    if np.abs(misses).max(initial=0) <= EXACT:
         return 0.0
     ends = arm.positions(rows["next_state"])
     real, expected = (arm.frames(each)[..., 3] for each in (ends, ends - misses))
     distances = np.linalg.norm(real - expected, axis=2).max(axis=1)
     return min(FITTING.strays * float(np.quantile(distances, 0.75)), FITTING.most_stray)
-
-
-def _regressed(causes: Floats, errors: Floats, weights: Floats) -> Floats:
-    """(G, N, F), (G, N), (N,) -> (G, F) the likeliest weights, each expected to be about 1, for G fits.
-
-    The noise is estimated from what they leave.
-    """
-    causes, errors = causes * np.sqrt(weights)[:, None], errors * np.sqrt(weights)
-    sizes, bases = np.linalg.eigh(causes.mT @ causes)
-    along = (bases.mT @ (causes.mT @ errors[..., None]))[..., 0]
-    guess = noise = 0.01 * (errors**2).sum(axis=1, keepdims=True) / weights.sum() + FITTING.exact**2
-    for _ in range(3):
-        found = (bases @ (along / (sizes.clip(0) + noise))[..., None])[..., 0]
-        left = ((errors - (causes @ found[..., None])[..., 0]) ** 2).sum(axis=1, keepdims=True)
-        spare = weights.sum() - (sizes / (sizes.clip(0) + noise)).sum(axis=1, keepdims=True)
-        noise = (left + guess) / (spare.clip(0) + 1)
-    return np.asarray(found)
 
 
 def _concluded(learned: _Learned, arm: Arm, settings: PlannerSettings, rows: Array) -> ArmOutcomes:
@@ -177,17 +169,6 @@ def _concluded(learned: _Learned, arm: Arm, settings: PlannerSettings, rows: Arr
         outcomes = replace(outcomes, boxes=boxes, stopped=stopped, failed_steps=steps)
     if "dynamics" in settings.switch_off or not len(rows := own_steps(rows)[-FITTING.window :]):
         return outcomes
-    weights, usable = FITTING.fading ** np.arange(len(rows))[::-1], ~were_stopped(rows)
-    misses = arm.difference(rows["next_state"], rows["state"]) - rows["control"]
-    if (largest := np.abs(misses[usable]).max(axis=0, initial=0)).max() > FITTING.exact:
-        before = step_before(arm, rows[links(rows)], links(rows) >= 0)
-        causes = causes_of_misses(arm, rows["state"], rows["control"], before)[usable].swapaxes(0, 1)
-        found = _regressed(causes, misses[usable].T, weights[usable])
-        outcomes = replace(outcomes, misses=found, largest=FITTING.extrapolation * largest)
-    if rows["state"].shape[1] > len(arm):
-        states = np.vstack([rows["state"][:1], rows["next_state"][~rows["fell"]]])
-        offsets = states[:, len(arm) :] - arm.tips(frames := arm.frames(states))[..., 3]
-        causes = causes_of_offsets(arm, frames).reshape(1, offsets.size, -1)
-        weights = np.append(weights[0], weights[~rows["fell"]]).repeat(3)
-        outcomes = replace(outcomes, offsets=_regressed(causes, offsets.reshape(1, -1), weights)[0])
-    return outcomes
+    misses, largest = fitted_misses(arm, rows)
+    offsets = fitted_offsets(arm, rows) if rows["state"].shape[1] > len(arm) else None
+    return replace(outcomes, misses=misses, largest=largest, offsets=offsets)

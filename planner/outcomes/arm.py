@@ -21,10 +21,9 @@ class _Constants(NamedTuple):
     friction: float = 0.003
     lag: float = 0.3
     """and as a share of its control, or of the step before."""
-    offset: float = 0.02
-    """Likewise in metres for the base and the tool,"""
-    play: float = 0.01
-    """and for each joint's zero and place."""
+    offset: float = 0.01
+    play: float = 0.005
+    """Likewise in metres for the tool; and in metres and radians for each link."""
     continued: float = 0.2
     """A state continues the last step if it is within this share of the largest control."""
     alike: float = 0.1
@@ -58,12 +57,17 @@ def causes_of_misses(arm: Arm, states: Floats, controls: Floats, before: Floats)
 
 
 def causes_of_offsets(arm: Arm, frames: Floats) -> Floats:
-    """(B, L, 3, 4) -> (B, 3, F) likewise for the tip. A link that bends does so as if its joint gave way."""
-    tips = arm.tips(frames)
+    """(B, L, 3, 4) -> (B, 3, F) likewise for the tip: a shift of the tool, shifts and then turns of each link
+    in its parent, and each joint's giving way to a load."""
+    tips, links = arm.tips(frames), arm.solid.links
+    carrying, link = np.zeros(len(links)), arm.hand
+    while link:
+        carrying[link], link = 1, links["parent"][link]
+    axes = (frames[:, links["parent"], :, :3].mT * carrying[:, None, None])[:, 1:]
+    turns = np.cross(axes, (tips[:, None, :, 3] - frames[:, 1:, :, 3])[:, :, None])
     slopes = arm.jacobians(frames, tips[..., 3])[:, :3]
-    turns = frames[:, 1:, :, :3].swapaxes(1, 2).reshape(len(frames), 3, -1)
-    ends = ARM.offset * np.dstack([frames[:, 0, :, :3], tips[..., :3]])
-    return np.dstack([ends, ARM.play * np.dstack([slopes, slopes * slopes[:, 2:], turns / 2])])
+    moved = np.concatenate([axes, turns], axis=1).reshape(len(frames), -1, 3).mT
+    return np.dstack([ARM.offset * tips[..., :3], ARM.play * moved, ARM.play * slopes * slopes[:, 2:] / 2])
 
 
 def step_before(arm: Arm, rows: Array, continued: Bools) -> Floats:
@@ -85,6 +89,7 @@ def largest_control(model: CheckedModel) -> float:
 @dataclass(frozen=True, eq=False)
 class ArmOutcomes:
     arm: Arm
+    """As it has been calibrated."""
     misses: Floats | None = None
     largest: Floats | float = 0.0
     """(J, F) the weights of `causes_of_misses`, and (J,) the most that is expected of each joint."""

@@ -100,7 +100,7 @@ class JointSolver(Solver):
         start = exit_[-1]
         ends = ends_for(self.around, self.model, start, self.aim.goal, held, rng)
         straight = [Way.through(ground, np.array([start, end])) for end in ends[:3]]
-        for haste in (JOINTS.haste, 0.0):
+        for haste in (JOINTS.haste / (1 + 3 * bool(self.outcomes.stray)), 0.0):
             question, ways = Question(self.around.margin, self.around.contact, haste, start, ends), straight
             if min(way.cost for way in ways) > 1.01 * ways[0].length:
                 ways = self._ways(question, straight, held, share or self._here, rng)
@@ -151,7 +151,7 @@ class JointSolver(Solver):
             known.append(np.vstack([question.start, held[1:-1], question.ends[apart.argmin()]]))
         if "roadmap" not in self.settings.switch_off and (found := self._over_roadmap(question)) is not None:
             known.append(found)
-        shortening = JOINTS.wary_shortening if wary else JOINTS.shortening
+        shortening = JOINTS.wary_shortening if wary or self.outcomes.stray else JOINTS.shortening
         attempts = [Attempt(int(rng.integers(2**31)), shortening, states) for states in known]
         searching, shares = (JOINTS.wary_searching, JOINTS.shares) if wary else (JOINTS.searching, (0.0,))
         ways = list[Way]()

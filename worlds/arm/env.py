@@ -74,22 +74,30 @@ class ArmEnv(gymnasium.Env[Any, Any]):
     ) -> tuple[Observation, dict[str, Any]]:
         super().reset(seed=seed)
         import_mujoco("arm").mj_resetData(self.physics, self.data)
-        self.data.qpos[:] = self._start
+        self._hold(self._start)
         return self._observe(), {}
+
+    def _hold(self, positions: Floats) -> None:
+        """At rest, with the servos bearing the load."""
+        physics, data = self.physics, self.data
+        data.qpos[:], data.qvel[:] = positions, 0
+        import_mujoco("arm").mj_forward(physics, data)
+        physics.qpos_spring[:] = positions + (data.qfrc_bias - data.qfrc_gravcomp) / physics.jnt_stiffness
 
     def step(self, action: Any) -> tuple[Observation, float, bool, bool, dict[str, Any]]:
         mujoco, physics, data = import_mujoco("arm"), self.physics, self.data
         before, target, touched = data.qpos.copy(), self._start.copy(), False
         target[self._chosen] = before[self._chosen] + checked_control(self, "arm", action)
         target = np.array([drive.offset + drive.gear * target[drive.leader] for drive in self._drives])
+        aimed = physics.qpos_spring.copy()
         for tick in range(1, _MOVING + _SETTLING + 1):
             free = data.qpos.copy()
-            physics.qpos_spring[:] = before + (target - before) * min(tick / _MOVING, 1)
+            physics.qpos_spring[:] = aimed + (target - aimed) * min(tick / _MOVING, 1)
             mujoco.mj_step(physics, data)
             mujoco.mj_kinematics(physics, data)
             mujoco.mj_collision(physics, data)
             if touched := bool(data.ncon):
-                data.qpos[:], data.qvel[:] = free, 0
+                self._hold(free)
                 break
         require_sound(data)
         seen = self._observe()

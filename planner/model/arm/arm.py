@@ -1,6 +1,6 @@
 """All that the planner knows of an arm. B is the batch and J the joints."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
@@ -42,6 +42,8 @@ class Arm:
     """The link that carries the tip, and (3, 4) the tip's pose in it."""
     aims_tip: bool
     """Goals are the tip's, and not the joints'."""
+    covers: list[Array] = field(default_factory=list, repr=False)
+    """Holds the `balls` once they are needed, also for copies whose links have been moved."""
 
     def __len__(self) -> int:
         return len(self.joints)
@@ -50,11 +52,13 @@ class Arm:
     def continuous(self) -> Bools:
         return np.asarray(np.isinf(self.limits[0]))
 
-    @cached_property
+    @property
     def balls(self) -> Array:
-        parts = self.solid.parts[: self.solid.moving_parts]
-        shapes = [self.solid.shapes[part["first"] : part["end"]] for part in parts]
-        return cover(np.concatenate([self.solid.shapes[:0], *shapes]), self.solid.vertices)
+        if not self.covers:
+            parts, shapes = self.solid.parts[: self.solid.moving_parts], self.solid.shapes
+            moving = [shapes[part["first"] : part["end"]] for part in parts]
+            self.covers.append(cover(np.concatenate([shapes[:0], *moving]), self.solid.vertices))
+        return self.covers[0]
 
     def scratch(self) -> Scratch:
         return scratch_for(self.solid, len(self))

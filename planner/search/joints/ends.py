@@ -12,6 +12,8 @@ from raycmax.planner.search.joints.attempts import Surroundings
 
 _SEEDS, _BATCHES, _MOST_ENDS = 32, 16, 8
 _NUDGES = 64
+_CROWDED = 3.0
+"""An end that touches something counts as so many radians further."""
 
 
 def _fault(around: Surroundings, state: Floats) -> str:
@@ -95,7 +97,7 @@ def _for_tip(
         )
     risks = (outcomes.gaps(found) < 0).mean(axis=2).sum(axis=1)
     crowding = (1 - around.gaps(found) / around.margin).clip(0)
-    best = _nearest_first(found, start, around.contact * risks + crowding)[:_MOST_ENDS]
+    best = _nearest_first(found, start, around.contact * risks + _CROWDED * crowding)[:_MOST_ENDS]
     return best if held is None or (best == found[0]).all(axis=1).any() else np.vstack([best, found[:1]])
 
 

@@ -9,7 +9,7 @@ from raycmax.planner.model.arm.chain import place_links
 from raycmax.planner.model.arm.clearance import TOUCHING, Scratch, Solid, aim, go, survey
 from raycmax.planner.outcomes.guesses import GUESSES, measure_gaps
 
-_CROWDING = 3.0
+_CROWDING = 15.0
 """A move along a surface costs so many times its length more, which fades out over the margin."""
 _WARINESS, _BRUSH, _DEPTH = 0.02, 0.3, 0.004
 """Coming within so many metres of a guess counts for up to that share of a contact, and entering it so deep
@@ -100,7 +100,8 @@ def price(ground: Ground, start: Floats, end: Floats, limit: float) -> float:
         if gap <= TOUCHING:
             return np.inf
         free = max(free, ground.haste)
-        cost += _CROWDING * max(1 - gap / ground.margin, 0.0) ** 2 * min(free, length - done)
+        near = max(1 - gap / ground.margin, 0.0)
+        cost += _CROWDING * near * near / (5 - 4 * near) * min(free, length - done)
         done, fastest = done + free, max(fastest, speed)
     done = 0.0
     while len(ground.guesses) and length and cost <= limit:
