@@ -16,6 +16,7 @@ from rrt_connect import RrtConnect
 import raycmax
 from raycmax.common.arrays import Floats
 from raycmax.driver.bench.drive import Trip
+from raycmax.planner.search.joints.shortening import divided
 from raycmax.worlds.arm import ArmOptions, make_arm
 from raycmax.worlds.arms.cell import Cell, read_cell, read_request
 
@@ -138,22 +139,19 @@ def _drive(problem: Problem, agent: raycmax.Agent, stops: bool, bumper: bool) ->
 
 
 def _replan(problem: Problem, rival: RrtConnect) -> Trip:
-    state, length, contacts, seconds, touched = problem.start, 0.0, 0, [], True
+    trail, length, contacts, seconds, touched = [problem.start], 0.0, 0, [], True
     while touched and contacts < _MOST_CONTACTS:
         began = time.perf_counter()
-        states = rival.plan(state, problem.goal)
+        states = rival.plan(trail[-1], problem.goal)
         seconds.append(time.perf_counter() - began)
         if states is None:
             break
-        for target in states[1:]:
-            reached, touched = problem.move(state, way := target - state)
-            length, contacts, state = (
-                length + float(np.linalg.norm(reached - state)),
-                contacts + touched,
-                reached,
-            )
+        for target in divided(states, problem.model.max_step / 2)[1:]:
+            reached, touched = problem.move(trail[-1], target - trail[-1])
+            length += float(np.linalg.norm(reached - trail[-1]))
+            trail.append(reached)
             if touched:
-                rival.avoid(state, way)
+                contacts, length = contacts + 1, length + _length(np.array(rival.back_off(trail)))
                 break
     outcome = "stuck" if touched else "goal"
     return {
@@ -219,7 +217,9 @@ def loaded(seed: int, folder: str, scenes: str = "*", trips: int = 3, **flags: A
     for problem in problems(folder, seed, scenes):
         made = make_arm(seed, **problem.files, tip="panda_grasptarget", **{"hidden": 0} | options)
         ends = _Ends()
-        done = raycmax.run(made.env, made.model, repetitions=trips, max_steps=1000, watcher=ends, seed=seed, **flags)
+        done = raycmax.run(
+            made.env, made.model, repetitions=trips, max_steps=1000, watcher=ends, seed=seed, **flags
+        )
         later = done.repetitions[1:]
         misses = [float(np.linalg.norm(np.subtract(end[-3:], made.env.goal))) for end in ends.states[1:]]
         found.append(

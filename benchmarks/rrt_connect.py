@@ -15,12 +15,12 @@ util.setLogLevel(util.LOG_ERROR)
 
 
 @numba.njit(_nrt=False)
-def _is_free(solid: Solid, scratch: Scratch, touched: Floats, radius: float) -> bool:
+def _is_free(solid: Solid, scratch: Scratch, touched: Floats) -> bool:
     for centre in touched:
         apart = 0.0
-        for joint, position in enumerate(centre):
+        for joint, position in enumerate(centre[:-1]):
             apart += (position - scratch.state[joint]) ** 2
-        if apart < radius**2:
+        if apart < centre[-1] ** 2:
             return False
     place_shapes(solid, scratch, scratch.state)
     for watch in solid.watches:
@@ -45,27 +45,33 @@ class RrtConnect:
         seconds: float = 10.0,
     ) -> None:
         self.joints, self.radius, self.seconds = len(model.joints), radius, seconds
-        self.touched, solid, scratch = np.zeros((0, self.joints)), model.arm.solid, model.arm.scratch()
-        check = _is_free.compile(tuple(map(numba.typeof, (solid, scratch, self.touched, 0.0))))
+        self.touched, solid, scratch = np.zeros((0, self.joints + 1)), model.arm.solid, model.arm.scratch()
+        check = _is_free.compile(tuple(map(numba.typeof, (solid, scratch, self.touched))))
         positions, joints = scratch.state, self.joints
 
         def own(state: Any) -> bool:
             positions[:] = state[0:joints]
-            return check(solid, scratch, self.touched, radius)
+            return check(solid, scratch, self.touched)
 
         self.space, bounds = base.RealVectorStateSpace(joints), base.RealVectorBounds(joints)
         bounds.low, bounds.high = model.limits.tolist()
         self.space.setBounds(bounds)
         self.check, self.resolution = (lambda state: is_free(state[0:joints])) if is_free else own, resolution
 
-    def avoid(self, state: Floats, way: Floats) -> None:
-        """A ball that begins just ahead of where the arm has stopped."""
-        self.touched = np.vstack([self.touched, state + way / np.linalg.norm(way) * (self.radius + 1e-3)])
+    def back_off(self, trail: list[Floats]) -> list[Floats]:
+        """The arm has touched at the trail's end. Returns the states by which it leaves a ball round that."""
+        self.touched = np.vstack([self.touched, [*trail[-1], self.radius]])
+        retraced = [trail[-1]]
+        while len(trail) > 1 and np.linalg.norm(trail[-1] - retraced[0]) <= 1.1 * self.radius:
+            trail.pop()
+            retraced.append(trail[-1])
+        return retraced
 
     def plan(self, start: Floats, goal: Floats) -> Floats | None:
         # A ball may not swallow the start or the goal.
-        apart = np.linalg.norm(self.touched[:, None] - [start, goal], axis=2).min(axis=1)
-        every, self.touched = self.touched, self.touched[apart > self.radius]
+        every, self.touched = self.touched, self.touched.copy()
+        apart = np.linalg.norm(every[:, None, :-1] - [start, goal], axis=2).min(axis=1)
+        self.touched[:, -1] = np.minimum(every[:, -1], 0.9 * apart)
         setup, ends = geometric.SimpleSetup(self.space), [self.space.allocState() for _ in range(2)]
         for end, positions in zip(ends, (start, goal), strict=True):
             end[0 : self.joints] = positions.tolist()

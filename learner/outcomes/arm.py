@@ -14,13 +14,10 @@ from raycmax.learner.outcomes.arm_fits import EXACT, fitted_misses, fitted_offse
 from raycmax.learner.outcomes.arm_steps import surprises
 from raycmax.learner.outcomes.fitter import Evidence, Fitter, Lesson, News
 from raycmax.learner.outcomes.touches import TOUCHES, Touched, Trail, redrawn, with_contact
-from raycmax.planner.experience.step import Step, links, own_steps
+from raycmax.planner.experience.step import Step, own_steps
 from raycmax.planner.model.arm.arm import Arm
 from raycmax.planner.outcomes.arm import (
     ArmOutcomes,
-    causes_of_misses,
-    causes_of_offsets,
-    step_before,
     were_stopped,
 )
 from raycmax.planner.settings import PlannerSettings
@@ -90,11 +87,17 @@ class ArmFitter(Fitter):
 
     def job(self) -> Callable[[], tuple[_Learned, ArmOutcomes]]:
         evidence = self.evidence
-        return partial(_refit, self._learned, self._nominal, self._outcomes.arm, evidence.settings, evidence.log.everyone)
+        return partial(
+            _refit, self._learned, self._nominal, self._outcomes.arm, evidence.settings, evidence.log.everyone
+        )
 
     def adopt(self, fitted: tuple[_Learned, ArmOutcomes]) -> News:
         before, (self._learned, self._outcomes) = self._outcomes, fitted
-        same = before.arm is fitted[1].arm and before.stray == fitted[1].stray and np.array_equal(before.boxes, fitted[1].boxes)
+        same = (
+            before.arm is fitted[1].arm
+            and before.stray == fitted[1].stray
+            and np.array_equal(before.boxes, fitted[1].boxes)
+        )
         return News.NONE if same else News.CHEAPER
 
     def derived(self) -> dict[str, Any]:
@@ -102,15 +105,29 @@ class ArmFitter(Fitter):
 
     def restore(self, derived: dict[str, Any]) -> None:
         touched, rows = tuple(Touched(*each) for each in derived["touched"]), self.evidence.log.everyone
-        self._learned = learned = _Learned(derived["steps"], touched, derived["stray"], derived["calibration"])
-        arm = self._nominal if learned.calibration is None else recalibrated(self._nominal, learned.calibration)
+        self._learned = learned = _Learned(
+            derived["steps"], touched, derived["stray"], derived["calibration"]
+        )
+        arm = (
+            self._nominal if learned.calibration is None else recalibrated(self._nominal, learned.calibration)
+        )
         rows = rows[: bisect_right(rows["number"], learned.steps)]
         self._outcomes = _concluded(learned, arm, self.evidence.settings, rows)
 
 
-def _refit(last: _Learned, nominal: Arm, arm: Arm, settings: PlannerSettings, rows: Array) -> tuple[_Learned, ArmOutcomes]:
-    new, own, calibration = rows[bisect_right(rows["number"], last.steps) :], own_steps(rows)[-FITTING.window :], last.calibration
-    if len(own) and own["state"].shape[1] > len(arm) and not {"dynamics", "calibration"} & {*settings.switch_off}:
+def _refit(
+    last: _Learned, nominal: Arm, arm: Arm, settings: PlannerSettings, rows: Array
+) -> tuple[_Learned, ArmOutcomes]:
+    new, own, calibration = (
+        rows[bisect_right(rows["number"], last.steps) :],
+        own_steps(rows)[-FITTING.window :],
+        last.calibration,
+    )
+    if (
+        len(own)
+        and own["state"].shape[1] > len(arm)
+        and not {"dynamics", "calibration"} & {*settings.switch_off}
+    ):
         moved = recalibrated(nominal, offsets := fitted_offsets(nominal, own))
         before, after = (np.linalg.norm(tip_errors(each, own[-1:])[1][-1]) for each in (arm, moved))
         arm, calibration = (moved, offsets) if before - after > FITTING.miscalibrated else (arm, calibration)

@@ -39,7 +39,10 @@ def fitted_misses(arm: Arm, rows: Array) -> tuple[Floats | None, Floats]:
     usable, misses = ~were_stopped(rows), arm.difference(rows["next_state"], rows["state"]) - rows["control"]
     if (largest := np.abs(misses[usable]).max(axis=0, initial=0)).max() <= EXACT:
         return None, largest
-    before, weights = step_before(arm, rows[links(rows)], links(rows) >= 0), _FADING ** np.arange(len(rows))[::-1]
+    before, weights = (
+        step_before(arm, rows[links(rows)], links(rows) >= 0),
+        _FADING ** np.arange(len(rows))[::-1],
+    )
     causes = causes_of_misses(arm, rows["state"], rows["control"], before)[usable].swapaxes(0, 1)
     return _regressed(causes, misses[usable].T, weights[usable]), _EXTRAPOLATION * largest
 

@@ -33,6 +33,7 @@ class _Constants(NamedTuple):
     """After a contact, each attempt finds a way that is in at most that share of the guesses at a time."""
     searching: float = 20_000
     shortening: float = 400
+    most_searching: float = 125_000
     wary_searching: float = 8_000
     wary_shortening: float = 3_000
     polishing: float = 8_000
@@ -43,7 +44,7 @@ class _Constants(NamedTuple):
     """While no way is found, searches grow so. They also do for so many rounds, while each way risks so many contacts."""
     haste: float = 0.04
     """Ways are first sought with checks so many radians apart. The full check of the steps seldom fails."""
-    checks_an_expansion: int = 10
+    checks_an_expansion: int = 2
     retreat: float = 1.0
     retraced: int = 8
     """After a stop the arm backs off by so many steps, along so many of the latest at most."""
@@ -165,7 +166,7 @@ class JointSolver(Solver):
             ways, attempts, searching = (
                 ways + [way for way, _ in answers if way],
                 [],
-                JOINTS.growth * searching,
+                min(JOINTS.growth * searching, JOINTS.most_searching),
             )
             hopeful = not wary or any(
                 way.cost - way.length < JOINTS.hopeless * question.contact for way in ways

@@ -1,5 +1,6 @@
 """The real side of the `arm` world: position servos on MuJoCo's dynamics, which stop at a contact."""
 
+from itertools import combinations
 from typing import Any
 
 import gymnasium
@@ -8,6 +9,7 @@ import numpy as np
 from raycmax.common.arrays import Floats
 from raycmax.common.extras import import_mujoco
 from raycmax.planner.model.adapters.mujoco_simulator import require_sound
+from raycmax.planner.model.arm.arm import Arm
 from raycmax.worlds.arms.cell import Cell
 from raycmax.worlds.arms.geometry import drives_of, resting
 from raycmax.worlds.arms.model import ArmModel
@@ -17,10 +19,12 @@ _TICK, _MOVING, _SETTLING = 0.005, 40, 80
 """Seconds, and so many of them for each part of a step."""
 _STIFFNESS, _ROTOR = 1200.0, 0.5
 """A servo's N·m a radian, and its own inertia. 4 kg at arm's length sag by 0.03. A slide is ten times as stiff."""
+_CLOSE = 4.0
+"""The gain from which two links are always near each other."""
 _IDLING = 0.001
 
 
-def _simulation(truth: Cell, tip: str, load: float, start: dict[str, float]) -> Any:
+def _simulation(truth: Cell, arm: Arm, tip: str, load: float) -> Any:
     """Each servo is a damped spring. The arm's own weight is compensated, and the load's is not."""
     mujoco, spec = import_mujoco("arm"), truth.spec.copy()
     for body in spec.bodies:
@@ -38,12 +42,12 @@ def _simulation(truth: Cell, tip: str, load: float, start: dict[str, float]) -> 
     )
     for joint in spec.joints:
         joint.armature = _ROTOR
-    data = resting(physics := spec.compile(), start)
-    mujoco.mj_collision(physics, data)
-    for one, other in {
-        tuple(pair) for pair in physics.geom_bodyid[data.contact.geom]
-    }:  # links that always touch
-        spec.add_exclude(bodyname1=physics.body(one).name, bodyname2=physics.body(other).name)
+    watched = {
+        frozenset(arm.part_names[part] for part in pair) for pair in arm.pairs[arm.watches["gain"] < _CLOSE]
+    }
+    for pair in combinations(truth.links, 2):
+        if frozenset(pair) not in watched:  # a calibration error does not make neighbours rub
+            spec.add_exclude(bodyname1=pair[0], bodyname2=pair[1])
     spec.option.timestep, spec.option.integrator = _TICK, mujoco.mjtIntegrator.mjINT_IMPLICITFAST
     physics = spec.compile()
     physics.jnt_stiffness[:] = _STIFFNESS * np.where(
@@ -62,7 +66,7 @@ class ArmEnv(gymnasium.Env[Any, Any]):
     def __init__(self, truth: Cell, model: ArmModel, load: float, start: Floats, goal: Floats) -> None:
         assert model.tip
         positions = {**truth.positions, **dict(zip(model.joints, start.tolist(), strict=True))}
-        self.physics = physics = _simulation(truth, model.tip, load, positions)
+        self.physics = physics = _simulation(truth, model.arm, model.tip, load)
         self.data, self.goal, self._model = resting(physics, positions), goal, model
         self._chosen = [physics.joint(name).id for name in model.joints]
         self._drives, self._start = drives_of(physics), self.data.qpos.copy()

@@ -25,7 +25,7 @@ _BIN, _SHELF = np.array([[[0.33, -0.57, 0.1], [0.47, -0.43, 0.16]], [[0.2, 0.66,
 """The corners of where the tip starts, and of where it ends."""
 _READY = np.array([0.0, 0.5, 1.2, 0.0, 0.8, 0.0])
 _TOLERANCE, _ROOM, _DRAWS = 0.005, 0.04, 500
-"""At its start and its goal, the arm is so many metres from everything."""
+"""At its start and its goal, the arm is most of so many metres from everything."""
 _SIDES = (0.02, 0.05, 0.08), (0.05, 0.15, 0.25)
 """The least and the most half sides of a hidden object, in any order."""
 
@@ -43,28 +43,29 @@ def make_arm(seed: int, **options: Any) -> Problem:
         start, end = _drawn_task(
             model, rng, own=not (chosen.robot or chosen.scene or chosen.tip or chosen.joints)
         )
-    truth = _miscalibrated(cell, model, end, chosen.calibration, generator(seed, "calibration"))
     for _ in range(chosen.hidden):
-        truth = _with_object(truth, model, start, end, rng)
+        cell = _with_object(cell, model, start, end, rng)
+    truth = _miscalibrated(cell, model, end, chosen.calibration, generator(seed, "calibration"))
     env = ArmEnv(truth, model, chosen.load, start, model.workspace(end[None])[0])
     return Problem(env, model, settings={"repetitions": 5, "max_steps": 1000})
 
 
-def _has_room(model: ArmModel, states: Floats) -> Any:
-    return model.arm.gaps(states, states, NO_BALLS, _ROOM) >= _ROOM
+def _room(model: ArmModel, states: Floats) -> Floats:
+    return np.minimum(model.arm.gaps(states, states, NO_BALLS, _ROOM), _ROOM)
 
 
 def _drawn_task(model: ArmModel, rng: np.random.Generator, own: bool) -> Floats:
     """(2, J) the start, and a state at the goal."""
     low, high = model.limits.clip(-np.pi, np.pi)
-    for _ in range(_DRAWS):
-        ends = (low + high) / 2 + (high - low) * rng.uniform(-0.35, 0.35, (2, len(low)))
+    drawn = (low + high) / 2 + (high - low) * rng.uniform(-0.35, 0.35, (_DRAWS, 2, len(low)))
+    enough = max(_room(model, drawn[:, 0]).max() * 0.75, 1e-9)
+    for ends in drawn:
         for end, place in zip(ends, (rng.uniform(*_BIN), rng.uniform(*_SHELF)) * own, strict=False):
             facing = np.append(np.arctan2(place[1], place[0]), _READY[1:])
             end[:] = reach(model.arm, facing[None], place, lambda frames: np.zeros((len(frames), 3)))[0]
         tips = model.workspace(ends)
         if (
-            _has_room(model, ends).all()
+            _room(model, ends).min() >= enough
             and np.linalg.norm(tips[0] - tips[1]) > np.linalg.norm(tips, axis=1).mean() / 2
         ):
             return np.asarray(ends)
@@ -94,7 +95,7 @@ def _miscalibrated(cell: Cell, model: ArmModel, end: Floats, metres: float, rng:
 def _with_object(cell: Cell, model: ArmModel, start: Floats, end: Floats, rng: np.random.Generator) -> Cell:
     """A box where the tip would pass on the straight way."""
     ends = np.array([start, end])
-    room = np.minimum(ArmModel(cell, model.tip, model.joints).arm.gaps(ends, ends, NO_BALLS, _ROOM), _ROOM)
+    room = 0.75 * _room(ArmModel(cell, model.tip, model.joints), ends)
     for draw in range(_DRAWS // 10):
         spec, yaw = cell.spec.copy(), rng.uniform(0, np.pi)
         place = model.workspace((start + rng.uniform(0.3, 0.7) * (end - start))[None])[0]
@@ -102,6 +103,6 @@ def _with_object(cell: Cell, model: ArmModel, start: Floats, end: Floats, rng: n
         box, turn = import_mujoco("arm").mjtGeom.mjGEOM_BOX, [np.cos(yaw / 2), 0, 0, np.sin(yaw / 2)]
         spec.worldbody.add_geom(type=box, pos=place, size=halves, quat=turn)
         cluttered = replace(cell, spec=spec)
-        if (ArmModel(cluttered, model.tip, model.joints).arm.gaps(ends, ends, NO_BALLS, _ROOM) >= room).all():
+        if (_room(ArmModel(cluttered, model.tip, model.joints), ends) >= room).all():
             return cluttered
     raise InputError("there is no room for a hidden object between the start and the goal; set hidden to 0")

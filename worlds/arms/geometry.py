@@ -18,6 +18,8 @@ from raycmax.planner.model.arm.cover import spread_ways
 
 _PLANE = 50.0
 """Half the side of the box that stands for one."""
+_FEW, _SKIN = 500, 0.0002
+"""A hull of more vertices loses those that stand out by less than so many metres."""
 _SAMPLES, _USUAL_GAP = 64, 0.04
 """States in which the links are compared. Two that are usually nearer than this get less of a margin."""
 
@@ -204,18 +206,21 @@ def _shape(physics: Any, geom: int, pose: Floats, link: int, vertices: list[Floa
         *shape["half"][0], shape["disc"], shape["radius"] = sizes[kind]
         shape["bound"] = np.linalg.norm(shape["half"]) + shape["disc"] + shape["radius"]
     elif kind in ("mesh", "ellipsoid"):
-        # The factor takes the flat faces between the points outside the ellipsoid.
-        points = (
-            _hull(physics, physics.geom_dataid[geom])
-            if kind == "mesh"
-            else 1.01 * spread_ways(500) * (x, y, z)
-        )
+        if kind == "mesh":
+            first, count = (
+                physics.mesh_vertadr[physics.geom_dataid[geom]],
+                physics.mesh_vertnum[physics.geom_dataid[geom]],
+            )
+            points, shape["radius"] = _hull(physics.mesh_vert[first : first + count].astype(float))
+        else:  # the factor takes the flat faces between the points outside it
+            points = 1.01 * spread_ways(500) * (x, y, z)
         centre = (points.min(axis=0) + points.max(axis=0)) / 2
         shape["first"], shape["count"] = sum(map(len, vertices)), len(points)
         shape["half"], shape["bound"] = (
             np.ptp(points, axis=0) / 2,
             np.linalg.norm(points - centre, axis=1).max(),
         )
+        shape["bound"] += shape["radius"]
         vertices.append(points - centre)
     else:
         raise InputError(f"an arm cannot be checked against a geom of type {kind}; use boxes or meshes")
@@ -223,11 +228,20 @@ def _shape(physics: Any, geom: int, pose: Floats, link: int, vertices: list[Floa
     return shape
 
 
-def _hull(physics: Any, mesh: int) -> Floats:
+def _hull(points: Floats) -> tuple[Floats, float]:
+    """Few of them, and the radius by which their hull must grow to hold the others."""
     from scipy.spatial import ConvexHull
 
-    points = physics.mesh_vert[physics.mesh_vertadr[mesh] :][: physics.mesh_vertnum[mesh]].astype(float)
-    return np.asarray(points[ConvexHull(points, qhull_options="QJ").vertices])
+    points = points[ConvexHull(points, qhull_options="QJ").vertices]
+    if len(points) <= _FEW:
+        return points, 0.0
+    kept = np.unique((points @ spread_ways(64).T).argmax(axis=0))
+    while True:
+        planes = ConvexHull(points[kept] if len(kept) > 3 else points, qhull_options="QJ").equations
+        beyond = points @ planes[:, :3].T + planes[:, 3]
+        if beyond.max() <= _SKIN:
+            return points[kept] if len(kept) > 3 else points, 2 * max(float(beyond.max()), 0.0)
+        kept = np.union1d(kept, beyond.argmax(axis=0)[beyond.max(axis=0) > max(_SKIN, beyond.max() / 2)])
 
 
 def _solid(
@@ -305,7 +319,7 @@ def _watching(arm: Arm, pairs: Ints, own: Bools) -> Arm:
             forks = sorted(solid.shapes["link"][solid.parts["first"][[part, other]]])
             while forks[0] != forks[1]:
                 forks = sorted([forks[0], solid.links["parent"][forks[1]]])
-            gain = 2 * _USUAL_GAP / max(float(np.median(each)), 1e-3)
+            gain = 2 * _USUAL_GAP / max(float(np.median(each)), 1e-4)
             watches.append((part, len(others), len(others) + 1, other, forks[0], gain))
             others.append(other)
     return replace(

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from raycmax.common.angles import short_way
-from raycmax.common.arrays import Array, Bools, Floats
+from raycmax.common.arrays import Array, Bools, Floats, Ints
 from raycmax.planner.model.arm.balls import NO_BALLS
 from raycmax.planner.model.arm.chain import jacobians, link_frames
 from raycmax.planner.model.arm.clearance import (
@@ -59,6 +59,16 @@ class Arm:
             moving = [shapes[part["first"] : part["end"]] for part in parts]
             self.covers.append(cover(np.concatenate([shapes[:0], *moving]), self.solid.vertices))
         return self.covers[0]
+
+    @property
+    def watches(self) -> Array:
+        """For each of the `pairs`."""
+        return self.solid.watches.repeat(self.solid.watches["end"] - self.solid.watches["first"])
+
+    @property
+    def pairs(self) -> Ints:
+        """(P, 2) the parts that must not touch."""
+        return np.column_stack([self.watches["part"], self.solid.others])
 
     def scratch(self) -> Scratch:
         return scratch_for(self.solid, len(self))
@@ -115,10 +125,8 @@ class Arm:
             joint = int(np.abs(positions.clip(*self.limits) - positions).argmax())
             low, high = self.limits[:, joint]
             return f"{self.joints[joint]} is at {positions[joint]:g}, outside its limits {low:g} to {high:g}"
-        watches = self.solid.watches.repeat(self.solid.watches["end"] - self.solid.watches["first"])
-        pairs = np.column_stack([watches["part"], self.solid.others])
-        gaps = pair_gaps(self.solid, self.scratch(), positions[None], pairs, 2 * TOUCHING)[0]
-        for one, other in pairs[gaps * watches["gain"] <= TOUCHING]:
+        gaps = pair_gaps(self.solid, self.scratch(), positions[None], self.pairs, 2 * TOUCHING)[0]
+        for one, other in self.pairs[gaps * self.watches["gain"] <= TOUCHING]:
             return f"{self.part_names[one]} touches {self.part_names[other]}"
         return None
 
