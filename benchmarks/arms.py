@@ -5,6 +5,7 @@ The real world is judged by MuJoCo's own checks, and not by the planner's.
 
 import time
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -52,15 +53,16 @@ class Problem:
                 return state + control * done / count, True
         return state + control, False
 
-    def without_first_object(self) -> Cell | None:
-        """None if the straight way meets none."""
+    def without(self, everything: bool) -> Cell | None:
+        """Its objects, or else the first on the straight way. None if that meets none."""
         for state in np.linspace(self.start, self.goal, 500):
             if not self.is_free(state):
                 for body in self.physics.geom_bodyid[self.data.contact.geom.ravel()]:
                     if (name := self.physics.body(body).name) not in self.cell.links:
                         spec = self.cell.spec.copy()
-                        for geom in spec.body(name).geoms:
-                            geom.contype = geom.conaffinity = 0
+                        for geom in spec.geoms if everything else spec.body(name).geoms:
+                            if geom.parent.name not in self.cell.links:
+                                geom.contype = geom.conaffinity = 0
                         return replace(self.cell, spec=spec)
         return None
 
@@ -88,10 +90,8 @@ def known(seed: int, folder: str, planner: str = "raycmax", scenes: str = "*", *
             with raycmax.Agent(problem.model, seed=seed, **settings) as agent:
                 agent.prepare(problem.start, problem.goal, compile_all=not trips)
                 began = time.perf_counter()
-                try:
+                with suppress(raycmax.Stuck):
                     states = agent.route(problem.start, problem.goal).states
-                except raycmax.Stuck:
-                    pass
                 seconds = time.perf_counter() - began
         else:
             rival = RrtConnect(
@@ -169,6 +169,7 @@ def hidden(
     scenes: str = "*",
     stops: bool = True,
     bumper: bool = True,
+    everything: bool = False,
     trips: int = 3,
     **settings: Any,
 ) -> list[Trip]:
@@ -177,10 +178,11 @@ def hidden(
     Args:
         radius: RRT-Connect plans, and keeps so many radians from each state in which it has touched.
         stops: The arm moves up to what it touches. Otherwise such a step is not made at all.
+        everything: The model has none of the objects.
     """
     found = []
     for problem in problems(folder, seed, scenes):
-        if not (cell := problem.without_first_object()):
+        if not (cell := problem.without(everything)):
             continue
         best = np.inf
         for each in range(_REFERENCES):

@@ -32,7 +32,7 @@ class DriverSettings(Settings):
 
     clearance: float | None = Field(default=None, gt=0)
     """How far moves keep from sensed points, in the workspace's units: by default half a move.
-    A map's model uses its own radius or footprint."""
+    A map's model uses its own radius or footprint. An arm keeps 0.01 m, also from its scene."""
 
     checkpoint_seconds: float = Field(default=30.0, ge=0)
     """The time between checkpoints in a run folder. Steps are on disk at once, whatever this is."""

@@ -70,7 +70,8 @@ def _judge_controls(evidence: Evidence) -> None:
         rows["misplaced"] = arm_steps.are_misplaced(
             model, rows["next_state"], rows["state"] + rows["model_move"]
         )
-        return evidence.log.replace(rows)
+        evidence.log.replace(rows)
+        return
     body, states = measure_body(model, evidence.origin), rows["state"]
     rows["drift"], rows["reach"] = body.drifts(model, states), body.units
     rows["misplaced"] = are_misplaced(model, body, rows["next_state"], states + rows["model_move"])

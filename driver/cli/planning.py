@@ -90,9 +90,8 @@ def plan(
         from raycmax.driver.cli.arm_planning import plan_arm
 
         assert robot_file
-        return plan_arm(
-            robot_file, start, goal, as_json, **given(of_arm | {"goal_tolerance": goal_tolerance})
-        )
+        plan_arm(robot_file, start, goal, as_json, **given(of_arm | {"goal_tolerance": goal_tolerance}))
+        return
     from raycmax.planner.agents.shortest import optimal_costs
     from raycmax.worlds.maps.reading import is_sbpl_map
 

@@ -24,7 +24,8 @@ def export_route(route: Route | JointTrajectory, file: StrPath, frame: str = "ma
     """
     if isinstance(route, JointTrajectory) or route.speeds:
         trajectory = route if isinstance(route, JointTrajectory) else route.joint_trajectory()
-        return _write(Path(file), _trajectory_text(trajectory, Path(file)))
+        _write(Path(file), _trajectory_text(trajectory, Path(file)))
+        return
     path, poses = Path(file), route.poses().round(6).tolist()
     if path.suffix.lower() == ".mcap":
         require_ros_libraries("writing a bag")
@@ -32,7 +33,7 @@ def export_route(route: Route | JointTrajectory, file: StrPath, frame: str = "ma
 
         with writing_messages(path, frame) as messages:
             messages.path("/plan", np.insert(poses, 2, 0, axis=1))
-        return None
+        return
     if path.suffix.lower() == ".csv":
         text = "x,y,yaw\n" + "".join(f"{x},{y},{yaw}\n" for x, y, yaw in poses)
     elif path.suffix.lower() not in (".yaml", ".yml"):

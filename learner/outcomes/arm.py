@@ -13,13 +13,14 @@ from raycmax.common.background import pause
 from raycmax.learner.outcomes.arm_fits import EXACT, fitted_misses, fitted_offsets, recalibrated, tip_errors
 from raycmax.learner.outcomes.arm_steps import surprises
 from raycmax.learner.outcomes.fitter import Evidence, Fitter, Lesson, News
-from raycmax.learner.outcomes.touches import TOUCHES, Touched, Trail, redrawn, with_contact
+from raycmax.learner.outcomes.touches import Touched, Trail, redrawn, with_contact
 from raycmax.planner.experience.step import Step, own_steps
 from raycmax.planner.model.arm.arm import Arm
 from raycmax.planner.outcomes.arm import (
     ArmOutcomes,
     were_stopped,
 )
+from raycmax.planner.outcomes.guesses import BOX, GUESSES, INSIDE
 from raycmax.planner.settings import PlannerSettings
 
 
@@ -149,7 +150,7 @@ def _touched(last: _Learned, trail: Trail, new: Array, seed: int) -> tuple[Touch
         return ()
     rng = np.random.default_rng([seed, last.steps])
     boxes = ArmOutcomes(trail.arm, boxes=np.array([each.boxes for each in last.touched]))
-    entered = (boxes.gaps(trail.states_on(new)) < -TOUCHES.slack).any(axis=0)
+    entered = np.asarray((boxes.gaps(trail.states_on(new)) < -INSIDE).any(axis=0))
     for touched, refuted in zip(last.touched, entered, strict=True):
         kept: Touched | None = touched._replace(refuted=(refuted := refuted | touched.refuted))
         if not (
@@ -178,12 +179,15 @@ def _stray(arm: Arm, rows: Array) -> float:
 
 
 def _concluded(learned: _Learned, arm: Arm, settings: PlannerSettings, rows: Array) -> ArmOutcomes:
-    outcomes = ArmOutcomes(arm, stray=learned.stray)
-    if learned.touched:
-        steps = np.unique(np.concatenate([each.steps for each in learned.touched]))
-        stopped = Trail(arm, rows).stopped_moves(rows[np.isin(rows["number"], steps)])
-        boxes = np.array([each.boxes for each in learned.touched])
-        outcomes = replace(outcomes, boxes=boxes, stopped=stopped, failed_steps=steps)
+    outcomes = ArmOutcomes(arm, learned.steps, stray=learned.stray)
+    if "obstacles" not in settings.switch_off and (stopped := were_stopped(rows)).any():
+        # Even a stop that nothing explains is not repeated on its own trip.
+        latest = (rows["robot"] == 0) & (rows["trip"] == own_steps(rows)["trip"].max(initial=0))
+        explained = np.isin(rows["number"], [step for each in learned.touched for step in each.steps])
+        failed = rows[stopped & (latest | explained)]
+        boxes = np.reshape([each.boxes for each in learned.touched], (-1, GUESSES, BOX))
+        moves = Trail(arm, rows).stopped_moves(failed)
+        outcomes = replace(outcomes, boxes=boxes, stopped=moves, failed_steps=failed["number"].copy())
     if "dynamics" in settings.switch_off or not len(rows := own_steps(rows)[-FITTING.window :]):
         return outcomes
     misses, largest = fitted_misses(arm, rows)

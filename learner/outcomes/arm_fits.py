@@ -17,7 +17,7 @@ _EXTRAPOLATION = 1.5
 """No miss is expected beyond so many times the largest."""
 
 
-def _regressed(causes: Floats, errors: Floats, weights: Floats) -> Floats:
+def _regressed(causes: Floats, errors: Floats, weights: Array) -> Floats:
     """(G, N, F), (G, N), (N,) -> (G, F) the likeliest weights, each expected to be about 1, for G fits.
 
     The noise is estimated from what they leave.
@@ -48,7 +48,8 @@ def fitted_misses(arm: Arm, rows: Array) -> tuple[Floats | None, Floats]:
 
 
 def tip_errors(arm: Arm, rows: Array) -> tuple[Floats, Floats]:
-    """(N, L, 3, 4) the links' poses in the logged states, and (N, 3) how far the tip was measured from them."""
+    """(N, L, 3, 4) the links' poses in the logged states, and (N, 3) how far the tip was measured from
+    them."""
     states = np.vstack([rows["state"][:1], rows["next_state"][~rows["fell"]]])
     return (frames := arm.frames(states)), states[:, len(arm) :] - arm.tips(frames)[..., 3]
 
@@ -57,7 +58,9 @@ def fitted_offsets(arm: Arm, rows: Array) -> Floats:
     """`ArmOutcomes.offsets`."""
     frames, errors = tip_errors(arm, rows)
     causes, weights = causes_of_offsets(arm, frames), _FADING ** np.arange(len(errors))[::-1]
-    return _regressed(causes.reshape(1, errors.size, -1), errors.reshape(1, -1), weights.repeat(3))[0]
+    return np.asarray(
+        _regressed(causes.reshape(1, errors.size, -1), errors.reshape(1, -1), weights.repeat(3))[0]
+    )
 
 
 def recalibrated(arm: Arm, offsets: Floats) -> Arm:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from raycmax.common.arrays import Floats, compiled, lean
+from raycmax.common.arrays import Floats, Ints, compiled, lean
 from raycmax.common.background import pause
 from raycmax.planner.model.arm.balls import box_to_balls
 from raycmax.planner.model.arm.vectors import vector
@@ -17,7 +17,7 @@ from raycmax.planner.outcomes.guesses import BOX, GUESSES, pose_box
 
 _SMALLEST, _LARGEST = 0.01, 0.5
 """Half sides, in metres."""
-_MODESTY = 0.5
+_MODESTY = 0.2
 """A side is less likely by this power of its length, beyond the even odds of its logarithm."""
 _TILTED = 0.3
 """The share of boxes that do not stand upright."""
@@ -38,14 +38,13 @@ class Clues(NamedTuple):
     """(C, ...) of stopped moves. The box is to meet the first, and perhaps the others."""
     free: Floats
     goal: Floats
-    modesty: float
 
 
 @lean
 def _log_odds(clues: Clues, box: Floats, pose: Floats, softness: float, least: float) -> float:
     """Or -inf, as soon as they are known to be below `least`."""
     pose_box(box, pose)
-    half, odds = vector(box[3:]), -clues.modesty * np.log(box[3] * box[4] * box[5] / _SMALLEST**3)
+    half, odds = vector(box[3:]), -_MODESTY * np.log(box[3] * box[4] * box[5] / _SMALLEST**3)
     for index in range(len(clues.sweeps)):
         enough = min(odds - least + 1, _ANOTHER if index else 1e3) * softness
         odds -= box_to_balls(half, pose, clues.sweeps[index], enough) / softness
@@ -132,9 +131,9 @@ def proposals(before: Floats, after: Floats, rng: np.random.Generator) -> Floats
     return np.hstack([centres, halves, angles])
 
 
-def _drawn(odds: Floats, count: int, rng: np.random.Generator) -> Floats:
+def _drawn(odds: Floats, count: int, rng: np.random.Generator) -> Ints:
     weights = np.exp(odds.clip(-1e6) - odds.max(initial=-1e6)).cumsum()
-    return np.searchsorted(weights, (np.arange(count) + rng.random()) / count * weights[-1])
+    return np.asarray(np.searchsorted(weights, (np.arange(count) + rng.random()) / count * weights[-1]))
 
 
 def annealed(clues: Clues, fresh: Floats, earlier: Floats, rng: np.random.Generator) -> Floats:

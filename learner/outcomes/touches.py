@@ -23,8 +23,8 @@ class _Constants(NamedTuple):
     slack: float = 0.001
     """Balls within so many metres count as one, and are free to within so many."""
     depth: float = 0.004
-    """A stopped move would have gone so deep into the object. Otherwise all that lies beside the arm would do."""
-    modesty: float = 0.2
+    """A stopped move would have gone so deep into the object. Otherwise all that lies beside the arm would
+    do."""
     most_free: int = 3000
     """States, of which the latest are kept."""
     partly: tuple[float, float] = (0.05, 0.9)
@@ -128,11 +128,12 @@ class Trail:
             balls = (
                 np.append(goal[0, :3], 0.02)[None] if self.arm.aims_tip else self.arm.placed_balls(goal)[0]
             )
-        return guessing.Clues(sweeps, self.free(since), ball_tree(balls), TOUCHES.modesty)
+        return guessing.Clues(sweeps, self.free(since), ball_tree(balls))
 
 
 def _leading(balls: Floats) -> Floats:
-    """(5, M, 4) -> a `ball_tree` of what the move would have pushed into. A ball that hardly moves meets nothing."""
+    """(5, M, 4) -> a `ball_tree` of what the move would have pushed into. A ball that hardly moves meets
+    nothing."""
     moves = np.linalg.norm(balls[-1] - balls[0], axis=1)
     depth = min(TOUCHES.depth, moves.max() / 2)
     moving = balls[1:, moves >= depth].reshape(-1, 4)
@@ -140,7 +141,8 @@ def _leading(balls: Floats) -> Floats:
 
 
 def with_contact(trail: Trail, known: list[Touched], number: int, rng: np.random.Generator) -> list[Touched]:
-    """The objects, of which one explains this stopped step too, unless the arm has since got through there."""
+    """The objects, of which one explains this stopped step too, unless the arm has since got through
+    there."""
     row, held = (
         trail.stopped[trail.stopped["number"] == number],
         [step for each in known for step in each.steps],

@@ -15,7 +15,8 @@ _ROUNDS = 4
 
 
 def on_from(arm: Arm, plan: Plan, here: Floats, step: float) -> Plan | None:
-    """The rest, whose second state is the next to aim for. None if the arm is more than a `step` beside it."""
+    """The rest, whose second state is the next to aim for. None if the arm is more than a `step` beside
+    it."""
     while True:
         move, made = plan.states[1] - plan.states[0], arm.difference(here, plan.states[0])
         share = made @ move / (move @ move + 1e-300)

@@ -27,7 +27,8 @@ class _Constants(NamedTuple):
     continued: float = 0.2
     """A state continues the last step if it is within this share of the largest control."""
     alike: float = 0.1
-    """Two moves are the same if they start within that share, and differ by that many radians in direction."""
+    """Two moves are the same if they start within that share, and differ by that many radians in
+    direction."""
 
 
 ARM = _Constants()
@@ -90,6 +91,8 @@ def largest_control(model: CheckedModel) -> float:
 class ArmOutcomes:
     arm: Arm
     """As it has been calibrated."""
+    steps: int = 0
+    """The number of the last that it was fitted to."""
     misses: Floats | None = None
     largest: Floats | float = 0.0
     """(J, F) the weights of `causes_of_misses`, and (J,) the most that is expected of each joint."""

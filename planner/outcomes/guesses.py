@@ -1,5 +1,7 @@
 """What an arm has touched: for each of K objects, N boxes that it may be, all equally likely."""
 
+from typing import Any
+
 import numpy as np
 
 from raycmax.common.arrays import Array, Floats, compiled, inlined, vectorised
@@ -38,10 +40,10 @@ def packed(boxes: Floats) -> Array:
 
 
 @inlined
-def _beyond(boxes: Array, row: int, guess: int, x: float, y: float, z: float) -> float:
+def _beyond(boxes: Array, row: int, guess: int, x: Any, y: Any, z: Any) -> Any:
     along = boxes[row, guess] * x + boxes[row + 1, guess] * y + boxes[row + 2, guess] * z
     beyond = max(abs(along - boxes[row + 3, guess]) - boxes[row + 4, guess], np.float32(0))
-    return beyond * beyond  # type: ignore[no-any-return]
+    return beyond * beyond
 
 
 @vectorised

@@ -41,7 +41,8 @@ class _Constants(NamedTuple):
     growth: float = 2.5
     rounds: int = 3
     hopeless: float = 2.0
-    """While no way is found, searches grow so. They also do for so many rounds, while each way risks so many contacts."""
+    """While no way is found, searches grow so. They also do for so many rounds, while each way risks so many
+    contacts."""
     haste: float = 0.04
     """Ways are first sought with checks so many radians apart. The full check of the steps seldom fails."""
     checks_an_expansion: int = 2
@@ -117,11 +118,14 @@ class JointSolver(Solver):
         )
 
     def _backing_off(self, here: Floats) -> Floats:
-        """(N, J) after a stop, a little of the way that the arm has come. Any other may press on the object."""
-        arm, rows, states = self.outcomes.arm, self.belief.log[-JOINTS.retraced :], [here]
+        """(N, J) after a stop, a little of the way that the arm has come. Any other may press on the
+        object."""
+        arm, rows, states = self.outcomes.arm, self.belief.log[-JOINTS.remembered :], [here]
         left = JOINTS.retreat * largest_control(self.model)
-        if self.outcomes.continues(self.model, rows, here) and were_stopped(rows)[-1]:
-            for row in rows[::-1]:
+        # Under a deadline, it has held still since.
+        moves = rows[were_stopped(rows) | (np.abs(rows["expected_move"]).max(axis=1) > left / 100)]
+        if self.outcomes.continues(self.model, rows, here) and were_stopped(moves)[-1:].any():
+            for row in moves[: -JOINTS.retraced : -1]:
                 move = arm.difference(row["state"], states[-1])
                 if (length := np.abs(move).max()) > left / 10:
                     states.append(states[-1] + move * min(left / length, 1))

@@ -18,7 +18,8 @@ from raycmax.worlds.goal_env import Observation, checked_control, goal_observati
 _TICK, _MOVING, _SETTLING = 0.005, 40, 80
 """Seconds, and so many of them for each part of a step."""
 _STIFFNESS, _ROTOR = 1200.0, 0.5
-"""A servo's N·m a radian, and its own inertia. 4 kg at arm's length sag by 0.03. A slide is ten times as stiff."""
+"""A servo's N·m a radian, and its own inertia. 4 kg at arm's length sag by 0.03. A slide is ten times as
+stiff."""
 _CLOSE = 4.0
 """The gain from which two links are always near each other."""
 _IDLING = 0.001

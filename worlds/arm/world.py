@@ -21,8 +21,8 @@ from raycmax.worlds.problem import Problem
 from raycmax.worlds.seeds import generator
 
 _OWN = Path(__file__).parent
-_BIN, _SHELF = np.array([[[0.33, -0.57, 0.1], [0.47, -0.43, 0.16]], [[0.2, 0.66, 0.38], [0.4, 0.72, 0.48]]])
-"""The corners of where the tip starts, and of where it ends."""
+_PLACES = np.array([[[0.33, -0.57, 0.1], [0.47, -0.43, 0.16]], [[0.2, 0.66, 0.38], [0.4, 0.72, 0.48]]])
+"""The corners of where the tip starts in the bin, and of where it ends in the shelf."""
 _READY = np.array([0.0, 0.5, 1.2, 0.0, 0.8, 0.0])
 _TOLERANCE, _ROOM, _DRAWS = 0.005, 0.04, 500
 """At its start and its goal, the arm is most of so many metres from everything."""
@@ -60,7 +60,9 @@ def _drawn_task(model: ArmModel, rng: np.random.Generator, own: bool) -> Floats:
     drawn = (low + high) / 2 + (high - low) * rng.uniform(-0.35, 0.35, (_DRAWS, 2, len(low)))
     enough = max(_room(model, drawn[:, 0]).max() * 0.75, 1e-9)
     for ends in drawn:
-        for end, place in zip(ends, (rng.uniform(*_BIN), rng.uniform(*_SHELF)) * own, strict=False):
+        for end, place in zip(
+            ends, rng.uniform(_PLACES[:, 0], _PLACES[:, 1], (2, 3))[: 2 * own], strict=False
+        ):
             facing = np.append(np.arctan2(place[1], place[0]), _READY[1:])
             end[:] = reach(model.arm, facing[None], place, lambda frames: np.zeros((len(frames), 3)))[0]
         tips = model.workspace(ends)
@@ -76,7 +78,8 @@ def _drawn_task(model: ArmModel, rng: np.random.Generator, own: bool) -> Floats:
 
 
 def _miscalibrated(cell: Cell, model: ArmModel, end: Floats, metres: float, rng: np.random.Generator) -> Cell:
-    """Each link that has a joint is shifted and turned a little, which takes the tip so far off at the goal."""
+    """Each link that has a joint is shifted and turned a little, which takes the tip so far off at the
+    goal."""
     mujoco, errors = import_mujoco("arm"), rng.standard_normal((len(model.joints), 2, 3)) * [[0.3], [1.0]]
 
     def bent(size: float) -> Cell:

@@ -75,7 +75,7 @@ def build_arm(
     drives = drives_of(physics)
     chosen = _chosen(physics, drives, joints)
     links, frames, link_of = _chain(physics, data, drives, chosen)
-    back = np.linalg.inv(frames)
+    back = np.linalg.inv(frames).astype(float)
     moments = np.zeros((len(links), 4))
     centres = np.einsum("bij,bj->bi", back[link_of], np.column_stack([data.xipos, np.ones(physics.nbody)]))
     np.add.at(moments, link_of, centres * physics.body_mass[:, None])
@@ -163,7 +163,8 @@ def _chain(
 
 
 def last_body(physics: Any, moves: Bools | None = None) -> Any:
-    """That at the end of the longest chain, counting the bodies that have joints, or else those that `moves`."""
+    """That at the end of the longest chain, counting the bodies that have joints, or else those that
+    `moves`."""
     depths = [0]
     for parent, counts in zip(
         physics.body_parentid[1:], (physics.body_jntnum > 0 if moves is None else moves)[1:], strict=True
@@ -267,7 +268,7 @@ def _solid(
     every, moving = np.concatenate(shapes), sum(not key[0] for key in keys)
     bodies = [(key[1], groups[key][0]) for key in keys]
     arrays = every, np.concatenate(vertices), np.array(parts, PART), np.zeros(0, WATCH), np.zeros(0, np.int64)
-    return Solid(links, *arrays, np.count_nonzero(every["link"]) + 1, moving, 0.0), bodies
+    return Solid(links, *arrays, int(np.count_nonzero(every["link"])) + 1, moving, 0.0), bodies
 
 
 def _with_reaches(solid: Solid, limits: Floats) -> Solid:
@@ -306,7 +307,8 @@ def _may_collide(physics: Any, one: int, other: int) -> bool:
 
 
 def _watching(arm: Arm, pairs: Ints, own: Bools) -> Arm:
-    """Of the robot's `own` parts, two that overlap in nearly every state are left out, as in MoveIt's setup."""
+    """Of the robot's `own` parts, two that overlap in nearly every state are left out, as in MoveIt's
+    setup."""
     solid, (low, high) = arm.solid, np.where(arm.continuous, [[-np.pi], [np.pi]], arm.limits)
     inner, outer = pairs[own[pairs[:, 1]]], pairs[~own[pairs[:, 1]]]
     states = np.random.default_rng(0).uniform(low, high, (_SAMPLES, len(arm)))

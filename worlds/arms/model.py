@@ -125,8 +125,8 @@ class ArmModel:
         lengths = np.linalg.norm(goals[:, 3:], axis=1)
         if goals.shape[1] != 3 and (goals.shape[1] != 7 or (np.abs(lengths - 1) > 0.02).any()):
             raise InputError(
-                f"a goal of the tip {self.tip!r} is x, y, z, with or without a unit quaternion qx, qy, qz, qw, "
-                f"not {goals[0].tolist()}; for the joints' positions, leave tip out"
+                f"a goal of the tip {self.tip!r} is x, y, z, with or without a unit quaternion "
+                f"qx, qy, qz, qw, not {goals[0].tolist()}; for the joints' positions, leave tip out"
             )
         apart = misses(self._tips(states), goals.astype(float))
         return np.asarray(np.linalg.norm(apart.reshape(len(apart), apart.shape[1] // 3, 3), axis=2))

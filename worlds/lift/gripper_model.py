@@ -16,12 +16,12 @@ from raycmax.worlds.lift.gripper_kinematics import (
     gripper_at,
     reach,
 )
-from raycmax.worlds.lift.lattice import CELLS, JOINTS, ArmModel, as_cells, is_on_lattice
+from raycmax.worlds.lift.lattice import CELLS, JOINTS, LatticeArm, as_cells, is_on_lattice
 
 FEATURES = 29
 
 
-class GripperModel(ArmModel):
+class GripperModel(LatticeArm):
     """States are the gripper's pose and one redundant joint, and goals are poses."""
 
     goal_axes = POSE_AXES

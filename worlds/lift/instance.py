@@ -13,7 +13,7 @@ from raycmax.common.arrays import Ints
 from raycmax.common.cache import cached
 from raycmax.common.extras import import_mujoco
 from raycmax.worlds.lift.arm import Arm
-from raycmax.worlds.lift.lattice import CELLS, ArmModel
+from raycmax.worlds.lift.lattice import CELLS, LatticeArm
 from raycmax.worlds.lift.model import LiftModel
 from raycmax.worlds.lift.routes import find_route
 from raycmax.worlds.seeds import generator
@@ -53,7 +53,7 @@ def cache_key(own_files: Sequence[str], *draw: Any) -> str:
     return repr([sources, version("mujoco"), *draw])
 
 
-def is_blocked_between(model: ArmModel, start: Ints, end: Ints) -> bool:
+def is_blocked_between(model: LatticeArm, start: Ints, end: Ints) -> bool:
     """Whether both cells (7,) are free, and the straight swing from one to the other is not."""
     swing = model.is_free(np.rint(np.linspace(start, end, 3 * CELLS)))
     return bool(swing[0] and swing[-1] and not swing.all())

@@ -14,7 +14,7 @@ ACTIONS = 2 * JOINTS
 CELLS = 10
 
 
-class ArmModel(ABC):
+class LatticeArm(ABC):
     """A model of the arm beside a wall of the given height in metres, apart from its kinematics."""
 
     goal_axes = JOINTS

@@ -21,7 +21,7 @@ from raycmax.worlds.lift.geometry import (
     turned,
     write_corner_offsets,
 )
-from raycmax.worlds.lift.lattice import CELLS, JOINTS, ArmModel, as_cells, is_on_lattice
+from raycmax.worlds.lift.lattice import CELLS, JOINTS, LatticeArm, as_cells, is_on_lattice
 
 CELL_ANGLE = 0.25
 FIRST_ANGLES = np.array([-1.125, -0.375, -1.125, 0.0, -1.125, -1.125, -1.125])
@@ -43,7 +43,7 @@ def cells_of(angles: Array) -> Ints:
     return np.asarray(np.rint((angles - FIRST_ANGLES) / CELL_ANGLE), dtype=np.int64)
 
 
-class LiftModel(ArmModel):
+class LiftModel(LatticeArm):
     """A 7-joint arm that holds a load beside a wall of the given height in metres."""
 
     def features(self, states: Array, goals: Array) -> Array:

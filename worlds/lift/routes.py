@@ -7,11 +7,11 @@ from collections.abc import Callable
 import numpy as np
 
 from raycmax.common.arrays import Ints
-from raycmax.worlds.lift.lattice import ArmModel
+from raycmax.worlds.lift.lattice import LatticeArm
 
 
 def find_route(
-    model: ArmModel,
+    model: LatticeArm,
     start: Ints,
     goal: Ints,
     move: Callable[[Ints, Ints], Ints] = lambda cell, target: target,

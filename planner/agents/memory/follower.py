@@ -1,6 +1,7 @@
 """Takes an arm along its plan, and has another made when that no longer holds."""
 
 import math
+from bisect import bisect_right
 from concurrent.futures import Future
 from dataclasses import asdict, replace
 from functools import partial
@@ -14,12 +15,12 @@ from raycmax.planner.agents.strategy import AgentContext, Decision
 from raycmax.planner.control.servo import control_for, is_safe, on_from
 from raycmax.planner.experience.step import Step
 from raycmax.planner.model.arm.reaching import reach
-from raycmax.planner.outcomes.arm import largest_control
+from raycmax.planner.outcomes.arm import largest_control, were_stopped
 from raycmax.planner.outcomes.guesses import INSIDE
 from raycmax.planner.outcomes.model import CAREFUL
 from raycmax.planner.search.joints.shortening import Way
 from raycmax.planner.search.plan import Plan
-from raycmax.planner.solvers.joint_space import JointSolver
+from raycmax.planner.solvers.joint_space import JointSolver, Share
 
 
 class _Constants(NamedTuple):
@@ -60,25 +61,20 @@ class Follower:
             raise Stuck(f"the arm has been stopped {stops} times, and every way to the goal seems closed")
         outcomes, here = solver.outcomes, solver.outcomes.arm.positions(state)
         before = outcomes.before(solver.model, solver.belief.log, state)
+        unfitted = solver.belief.log[bisect_right(solver.belief.log["number"], outcomes.steps) :]
         for fresh in range(1 + FOLLOWER.tries):
-            if fresh and not self._plan_anew(mind, solver, state):
-                control = control_for(outcomes, solver.model, here, 0 * here, before)[0]
-                return Decision(
-                    control, float(solver.model.estimate(state[None], solver.aim.goal[None])[0][0]), "waiting"
-                )
-            if plan := self._rest(solver, here):
-                control, move = control_for(
-                    outcomes, solver.model, here, outcomes.arm.difference(plan.states[1], here), before
-                )
+            ready = not were_stopped(unfitted).any() and (not fresh or self._plan_anew(mind, solver, state))
+            if ready and (plan := self._rest(solver, here)):
+                wanted = outcomes.arm.difference(plan.states[1], here)
+                control, move = control_for(outcomes, solver.model, here, wanted, before)
                 if is_safe(solver.around, solver.model, here, move):
                     self.plan = plan
                     return Decision(control, plan.cost, "memory", solver.whole(plan).states)
                 self.plan = None
-            if fresh and solver.budget.deadline is not None and not plan:  # it was made for an older belief
-                return Decision(
-                    control_for(outcomes, solver.model, here, 0 * here, before)[0], 0.0, "waiting"
-                )
-        self.plan = None
+            elif not ready or (fresh and solver.budget.deadline):  # that plan was made for an older belief
+                left = solver.model.estimate(state[None], solver.aim.goal[None])[0][0]
+                holding = control_for(outcomes, solver.model, here, 0 * here, before)[0]
+                return Decision(holding, float(left), "waiting")
         raise Stuck(
             "the best way on begins with a move that has been stopped, or is expected to hit something"
         )
@@ -116,7 +112,7 @@ class Follower:
             raise Stuck("every way that was found repeats a move that has been stopped")
         return plan
 
-    def solve(self, solver: JointSolver, state: Floats, share: Any = None) -> Plan:
+    def solve(self, solver: JointSolver, state: Floats, share: Share | None = None) -> Plan:
         """The task's last way is kept, for the same path each time, unless the new one is clearly better."""
         arm, goal = solver.outcomes.arm, solver.aim.goal
         here, near = arm.positions(state), largest_control(solver.model) / 2
@@ -139,6 +135,8 @@ class Follower:
 
     def learn(self, step: Step, failed: bool) -> None:
         self.stops += failed
+        if failed and self.plan:
+            self.plan = replace(self.plan, version=-1)
         self.hopeless += failed and self.risk >= FOLLOWER.hopeless
         if step.arrived and (first := self.first) and (goal := step.goal) is not None:
             others = [

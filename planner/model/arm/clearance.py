@@ -25,7 +25,8 @@ PART = np.dtype([("outline", "i8"), ("first", "i8"), ("end", "i8")])
 """A range of shapes that move as one, and a shape that encloses them."""
 WATCH = np.dtype([*((name, "i8") for name in ("part", "first", "end", "mover", "fork")), ("gain", "f8")])
 """A moving part, and a range of `others` that it must not touch: either all that stand still, with the sensed
-points, or one `mover`. `fork` is the last link that carries both. Beside a margin, the gap counts `gain` times."""
+points, or one `mover`. `fork` is the last link that carries both.
+Beside a margin, the gap counts `gain` times."""
 TOUCHING = 1e-4
 """In metres. A move that comes nearer is blocked, or it would take ever more checks."""
 _FAR = 0.04
@@ -65,7 +66,11 @@ class Scratch(NamedTuple):
 
 def scratch_for(solid: Solid, joints: int) -> Scratch:
     frames, twists = np.tile(np.eye(3, 4), (len(solid.links), 1, 1)), np.zeros((len(solid.links), 3, 2))
-    notes = map(np.zeros, (joints, joints, 1, (len(solid.links), 2), (len(solid.watches), 3)))
+    notes = (
+        *map(np.zeros, (joints, joints, 1)),
+        np.zeros((len(solid.links), 2)),
+        np.zeros((len(solid.watches), 3)),
+    )
     return Scratch(frames, twists, solid.shapes["pose"].copy(), *notes)
 
 

@@ -59,7 +59,10 @@ def _balls_in(shape: Any, vertices: Floats) -> Floats:
     depths = rng.uniform(0, 1, (4, COVER.samples, 1)) ** 0.5 * np.ptp(surface, axis=0).min() / 2
     centres = (surface - depths * hull.equations[faces, :3]).reshape(-1, 3)
     radii = COVER.bulge - (centres @ hull.equations[:, :3].T + hull.equations[:, 3]).max(axis=1)
-    covers, chosen = (cdist(centres, surface) < radii[:, None] + 2 * COVER.bulge) & (radii > 0)[:, None], []
+    covers, chosen = (
+        (cdist(centres, surface) < radii[:, None] + 2 * COVER.bulge) & (radii > 0)[:, None],
+        list[int](),
+    )
     while len(chosen) < COVER.most and covers.any():
         chosen.append(best := int(covers.sum(axis=1).argmax()))
         covers = covers[:, ~covers[best]]

@@ -24,7 +24,8 @@ def misses(tips: Floats, goals: Floats) -> Floats:
 
 
 def reach(arm: Arm, seeds: Floats, goal: Floats, offsets: Offsets) -> Floats:
-    """(B, J) -> (B, J) states near them, within the limits, that bring the tip as near to the goal as found."""
+    """(B, J) -> (B, J) states near them, within the limits, that bring the tip as near to the goal as
+    found."""
     states, going = seeds.clip(*arm.limits), np.arange(len(seeds))
     for _ in range(_ROUNDS):
         tips = arm.tips(frames := arm.frames(states[going]))

@@ -93,7 +93,8 @@ def _for_tip(
         raise Stuck(f"the tip cannot reach {goal.tolist()} within the joints' limits")
     if not len(found):
         raise Stuck(
-            f"every state that was found with the tip at {goal.tolist()} is blocked: in the first, {_fault(around, reached[0])}"
+            f"every state that was found with the tip at {goal.tolist()} is blocked: "
+            f"in the first, {_fault(around, reached[0])}"
         )
     risks = (outcomes.gaps(found) < 0).mean(axis=2).sum(axis=1)
     crowding = (1 - around.gaps(found) / around.margin).clip(0)

@@ -14,7 +14,11 @@ _LEAST_GAIN = 0.002
 """In radians. A change that cannot gain this much is not priced."""
 _STRAIGHT, _ONE_JOINT = 0.45, 0.7
 """Changes are drawn up to these shares. The rest bend the way, which only helps near obstacles."""
-_SMOOTHING = 2
+_RESTORED = (1.6, 2.6)
+"""So many times what blurring took is added back. The second keeps about the very corner."""
+_ROUNDING = 1.04
+"""A smoother way may cost so many times as much."""
+_SMOOTHING = 1
 """Changes that are tried for each step."""
 _BATCH = 16
 
@@ -171,14 +175,29 @@ def shortened(ground: Ground, way: Way, limits: Floats, checks: float, rng: np.r
 
 def in_steps(ground: Ground, way: Way, limits: Floats, step: float, rng: np.random.Generator) -> Way:
     """With rounded corners, and moves that change no joint by more than `step`."""
-    marks = np.append(0, np.abs(np.diff(way.states, axis=0)).max(axis=1).cumsum())
-    even = Way.through(
-        ground, _at(way.states, marks, np.linspace(0, marks[-1], 1 + max(1, int(np.ceil(marks[-1] / step)))))
-    )
+    even = Way.through(ground, _evenly(way.states, step))
     if even.cost > 1.05 * way.cost + _SPACING:  # it has cut a corner
         even = Way.through(ground, divided(way.states, step, np.inf))
     if even.cost == np.inf:
         return even
     even = _changed(ground, even, limits, _SMOOTHING * len(even.prices), np.inf, 6, _LEAST_GAIN / 10, rng)
-    steps = divided(even.states, step, np.inf)
-    return even if len(steps) == len(even.states) else Way.through(ground, steps)
+    # Blurring cuts corners, where the obstacles are. Adding back what it took spreads each bend instead.
+    blurred = _blurred(even.states)
+    taken = _blurred(even.states - blurred)
+    for times in _RESTORED:
+        rounded = np.vstack([blurred[0], (blurred + times * taken)[1:-1].clip(*limits), blurred[-1]])
+        if (smooth := Way.through(ground, _evenly(rounded, step))).cost < _ROUNDING * even.cost:
+            return smooth
+    return Way.through(ground, divided(even.states, step, np.inf))
+
+
+def _evenly(states: Floats, step: float) -> Floats:
+    marks = np.append(0, np.abs(np.diff(states, axis=0)).max(axis=1).cumsum())
+    return _at(states, marks, np.linspace(0, marks[-1], 1 + max(1, int(np.ceil(marks[-1] / step - 1e-9)))))
+
+
+def _blurred(states: Floats) -> Floats:
+    states = states.copy()
+    for _ in range(4):
+        states[1:-1] = (states[:-2] + 2 * states[1:-1] + states[2:]) / 4
+    return states

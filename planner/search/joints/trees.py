@@ -14,7 +14,8 @@ from raycmax.planner.search.joints.shortening import Way
 _RANGE = 1.0
 """The longest move towards a random state."""
 _RETREAT, _LEAST_GROWTH = 0.6, 0.01
-"""A move that is blocked keeps that share of its free part, if that is so long. A node at a wall is useless."""
+"""A move that is blocked keeps that share of its free part, if that is so long. A node at a wall is
+useless."""
 _SPREAD = (0.35, 0.003)
 """How far random states lie from the straight way towards any others: at first, and more with each try."""
 _HASTE = 0.1
