@@ -170,10 +170,10 @@ def hidden(
     stops: bool = True,
     bumper: bool = True,
     everything: bool = False,
-    trips: int = 3,
+    count: int = 3,
     **settings: Any,
 ) -> list[Trip]:
-    """Some trips of each problem, with the first object on the straight way left out of the model.
+    """`count` trips of each problem, with the first object on the straight way left out of the model.
 
     Args:
         radius: RRT-Connect plans, and keeps so many radians from each state in which it has touched.
@@ -191,10 +191,10 @@ def hidden(
                 best = min(best, _length(knowing.route(problem.start, problem.goal).states))
         if radius:
             rival = RrtConnect(raycmax.ArmModel(cell), radius=radius, **settings)
-            made = [_replan(problem, rival) for _ in range(trips)]
+            made = [_replan(problem, rival) for _ in range(count)]
         else:
             with raycmax.Agent(raycmax.ArmModel(cell), seed=seed, **settings) as agent:
-                made = [_drive(problem, agent, stops, bumper) for _ in range(trips)]
+                made = [_drive(problem, agent, stops, bumper) for _ in range(count)]
         first, last = made[0], made[-1]
         clean, near = last["outcome"] == "goal" and not last["contacts"], last["length"] <= 1.15 * best
         found.append(
@@ -202,7 +202,6 @@ def hidden(
                 "scene": problem.scene,
                 "outcome": first["outcome"],
                 "contacts": first["contacts"],
-                "all_contacts": [trip["contacts"] for trip in made],
                 "last_arrived": int(last["outcome"] == "goal"),
                 "last_clean": int(clean),
                 "last_near": int(near and last["outcome"] == "goal"),
@@ -213,14 +212,14 @@ def hidden(
     return found
 
 
-def loaded(seed: int, folder: str, scenes: str = "*", trips: int = 3, **flags: Any) -> list[Trip]:
+def loaded(seed: int, folder: str, scenes: str = "*", count: int = 3, **flags: Any) -> list[Trip]:
     """The `arm` world on each problem, whose goal is where the request puts the point between the fingers."""
     found, options = [], {name: flags.pop(name) for name in flags.keys() & ArmOptions.model_fields.keys()}
     for problem in problems(folder, seed, scenes):
         made = make_arm(seed, **problem.files, tip="panda_grasptarget", **{"hidden": 0} | options)
         ends = _Ends()
         done = raycmax.run(
-            made.env, made.model, repetitions=trips, max_steps=1000, watcher=ends, seed=seed, **flags
+            made.env, made.model, repetitions=count, max_steps=1000, watcher=ends, seed=seed, **flags
         )
         later = done.repetitions[1:]
         misses = [float(np.linalg.norm(np.subtract(end[-3:], made.env.goal))) for end in ends.states[1:]]
@@ -231,7 +230,6 @@ def loaded(seed: int, folder: str, scenes: str = "*", trips: int = 3, **flags: A
                 "contacts": done.repetitions[0].collisions,
                 "later_contacts": sum(trip.collisions for trip in later),
                 "later_within": int(all(trip.outcome == "goal" for trip in later) and max(misses) <= 0.005),
-                "step_ms": [1e3 * max(misses)],
             }
         )
     return found

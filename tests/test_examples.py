@@ -41,6 +41,11 @@ def test_in_the_fleet_only_the_first_cart_meets_the_wall(example):
     assert re.findall(r"collisions (.*)", example("fleet")) == ["[1, 0]", "[0, 0]", "[0, 0]"]
 
 
+def test_the_arm_touches_the_wall_on_its_first_trip_and_not_on_its_last(example):
+    contacts = re.findall(r"goal: .* (\d+) contacts", example("arm"))
+    assert (len(contacts), contacts[0] != "0", contacts[-1]) == (3, True, "0")
+
+
 def test_the_model_and_the_strategy_work_from_the_command_line(cli):
     world, agent = f"{EXAMPLES}/own_model.py:factory", f"{EXAMPLES}/new_strategy.py:Grudge"
     assert cli("check", world)[0] == 0

@@ -29,7 +29,7 @@ class _Constants(NamedTuple):
     """Metres that the arm keeps from known things where it can, beyond what it may stray."""
     collision: float = 100.0
     """In steps of one joint."""
-    shares: tuple[float, ...] = (0.0, 0.1, 0.3, 0.7)
+    shares: tuple[float, ...] = (0.0, 0.1, 0.35, 0.75)
     """After a contact, each attempt finds a way that is in at most that share of the guesses at a time."""
     searching: float = 20_000
     shortening: float = 400

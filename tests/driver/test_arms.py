@@ -10,6 +10,7 @@ import yaml
 
 import raycmax
 from raycmax import Agent, InputError, Stuck
+from raycmax.driver.storage.checkpoint import read_checkpoint
 from raycmax.worlds.arm import make_arm
 from tests.arms import ARM, CELL, GOAL, START, WALL, RealArm, cell_with, drive, length, model_with
 
@@ -109,7 +110,7 @@ def test_it_gives_up_on_a_goal_inside_a_hidden_object():
     agent, goal = Agent(model_with(joints=["yaw"])), np.array([1.0])
     real = RealArm(cell_with())
     real.move = lambda state, control: (np.minimum(state + control, 0.45), bool(state + control > 0.45))
-    assert 1 <= drive(agent, real, np.zeros(1), goal)[1] <= 7
+    assert 1 <= drive(agent, real, np.zeros(1), goal)[1] <= 9
     assert re.search("has been stopped", agent.cause)
 
 
@@ -172,6 +173,8 @@ def test_a_loaded_agent_goes_on_as_the_saved_one(tmp_path):
         agent.end_repetition()
     agent.save(tmp_path / "agent")
     loaded = Agent.load(tmp_path / "agent", model_with())
+    follower = read_checkpoint(tmp_path / "agent")["core"]["strategy"]["follower"]
+    assert set(follower) == {"plan", "first", "ways", "plans", "stops", "hopeless", "risk"}  # of the format
     for start in (part[0][-1], START):
         assert np.array_equal(drive(loaded, real, start)[0], drive(agent, real, start)[0])
     with pytest.raises(InputError, match="another model"):

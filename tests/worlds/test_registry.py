@@ -30,7 +30,7 @@ def test_environments_pass_gymnasiums_check(world, options):
     check_env(gymnasium.make(WORLDS[world].env_id, **options).unwrapped)
 
 
-@pytest.mark.parametrize("world", ["race", "drone"])
+@pytest.mark.parametrize("world", ["race", "drone", "arm"])
 def test_so_do_those_with_controls_in_their_own_units(world):
     if world == "drone":
         pytest.importorskip("rotorpy")

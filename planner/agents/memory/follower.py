@@ -31,7 +31,7 @@ class _Constants(NamedTuple):
     tries: int = 3
     """Plans that the shield may refuse in one decision."""
     hopeless: float = 0.9
-    most_hopeless: int = 6
+    most_hopeless: int = 8
     """A trip is given up after so many stops on ways whose risk was at least that."""
     most_stops: int = 60
     """And after so many in all."""

@@ -30,7 +30,7 @@ class Passage(NamedTuple):
     """The least from what is known."""
     hits: float
     counted: Bools
-    """The most guesses that the arm may be in, of those (K, N) that count."""
+    """The most guesses of one object that the arm may be in, of those (K, N) that count."""
 
 
 class _Trees(NamedTuple):
@@ -54,16 +54,14 @@ def _free_share(ground: Ground, passage: Passage, start: Floats, end: Floats) ->
         while len(ground.guesses) and felt <= min(done + free, length):
             go(scratch, start, felt)
             feel(ground)
-            hits, nearest = 0, np.inf
+            nearest = np.inf
             for one in range(len(ground.gaps)):
-                for guess in range(ground.gaps.shape[1]):
-                    if passage.counted[one, guess]:
-                        hits, nearest = (
-                            hits + (ground.gaps[one, guess] < -INSIDE),
-                            min(nearest, ground.gaps[one, guess]),
-                        )
-            if hits > passage.hits:
-                return min(done, felt) / (length + 1e-300) * (done < length)
+                gaps, counted, hits = ground.gaps[one], passage.counted[one], 0
+                for guess in range(len(gaps)):
+                    if counted[guess]:
+                        hits, nearest = hits + (gaps[guess] < -INSIDE), min(nearest, gaps[guess])
+                if hits > passage.hits:
+                    return min(done, felt) / (length + 1e-300) * (done < length)
             felt += stride(nearest, speed)
         if done == length:
             return 1.0
