@@ -67,7 +67,7 @@ def lean(function: Function) -> Function:
 
 def vectorised(function: Function) -> Function:
     """As `lean`, on finite numbers only, which lets minima be taken several at a time."""
-    return _compile(function, _nrt=False, fastmath={"nnan", "ninf", "nsz"})
+    return _compile(function, _nrt=False, fastmath={"nnan", "ninf", "nsz", "contract"})
 
 
 def compiled_for(signature: Any, function: Function) -> Function:

@@ -21,7 +21,7 @@ _MODESTY = 0.2
 """A side is less likely by this power of its length, beyond the even odds of its logarithm."""
 _TILTED = 0.3
 """The share of boxes that do not stand upright."""
-_ANOTHER, _AT_GOAL = 6.0, 4.0
+_ANOTHER, _AT_GOAL = 9.0, 8.0
 """The logarithms of the odds against a further object, and against one that blocks the goal."""
 _SOFTNESS = 0.03, 0.012, 0.005, 0.002, 0.001, 0.0005
 """A box that misses a contact by this many metres is e times less likely, from round to round."""

@@ -43,8 +43,14 @@ class _Constants(NamedTuple):
     hopeless: float = 2.0
     """While no way is found, searches grow so. They also do for so many rounds, while each way risks so many
     contacts."""
+    straight: float = 1.01
+    """The straight way is taken at once if it costs at most so many times its length."""
+    same_end: float = 0.1
+    """An earlier way serves if it ends within so many radians of an end."""
     haste: float = 0.04
-    """Ways are first sought with checks so many radians apart. The full check of the steps seldom fails."""
+    wary_haste: float = 0.01
+    """Ways are first sought with checks so many radians apart, or the second for an arm that strays. The full
+    check of the steps seldom fails."""
     checks_an_expansion: int = 2
     retreat: float = 1.0
     retraced: int = 8
@@ -102,14 +108,16 @@ class JointSolver(Solver):
         start = exit_[-1]
         ends = ends_for(self.around, self.model, start, self.aim.goal, held, rng)
         straight = [Way.through(ground, np.array([start, end])) for end in ends[:3]]
-        for haste in (JOINTS.haste / (1 + 3 * bool(self.outcomes.stray)), 0.0):
-            question, ways = Question(self.around.margin, self.around.contact, haste, start, ends), straight
-            if min(way.cost for way in ways) > 1.01 * ways[0].length:
-                ways = self._ways(question, straight, held, share or self._here, rng)
-            best = min(ways, key=lambda way: way.cost)
-            if (
-                way := in_steps(ground, best, question.limits(arm), largest_control(self.model), rng)
-            ).cost < np.inf:
+        best = min(straight, key=lambda way: way.cost)
+        searches = best.cost > JOINTS.straight * straight[0].length
+        for haste in (JOINTS.wary_haste if self.outcomes.stray else JOINTS.haste, 0.0):
+            question = Question(self.around.margin, self.around.contact, haste, start, ends)
+            if searches:
+                best = self._best_way(
+                    question, self._known_ways(question, straight, held), share or self._here, rng
+                )
+            way = in_steps(ground, best, question.limits(arm), largest_control(self.model), rng)
+            if way.cost < np.inf:
                 break
         self.budget.charge(int(ground.work[0] / JOINTS.checks_an_expansion))
         return self.plan_along(
@@ -142,52 +150,57 @@ class JointSolver(Solver):
     def _here(self, question: Question, attempts: Sequence[Attempt]) -> list[Any]:
         return [question.answer(self.around, attempt) for attempt in attempts]
 
-    def _ways(
-        self,
-        question: Question,
-        straight: list[Way],
-        held: Floats | None,
-        share: Share,
-        rng: np.random.Generator,
-    ) -> list[Way]:
-        wary = bool(len(self.outcomes.boxes))
+    def _known_ways(self, question: Question, straight: list[Way], held: Floats | None) -> list[Floats]:
         known = [way.states for way in sorted(straight, key=lambda way: way.cost)[:1] if way.cost < np.inf]
-        if held is not None and (apart := np.abs(question.ends - held[-1]).max(axis=1)).min() < 0.1:
+        if (
+            held is not None
+            and (apart := np.abs(question.ends - held[-1]).max(axis=1)).min() < JOINTS.same_end
+        ):
             known.append(np.vstack([question.start, held[1:-1], question.ends[apart.argmin()]]))
         if "roadmap" not in self.settings.switch_off and (found := self._over_roadmap(question)) is not None:
             known.append(found)
+        return known
+
+    def _best_way(
+        self, question: Question, known: list[Floats], share: Share, rng: np.random.Generator
+    ) -> Way:
+        """Of those that are `known`, and of those that trees find in rounds of growing effort."""
+        wary, ways = bool(len(self.outcomes.boxes)), list[Way]()
         shortening = JOINTS.wary_shortening if wary or self.outcomes.stray else JOINTS.shortening
-        attempts = [Attempt(int(rng.integers(2**31)), shortening, states) for states in known]
         searching, shares = (JOINTS.wary_searching, JOINTS.shares) if wary else (JOINTS.searching, (0.0,))
-        ways = list[Way]()
         for done in count(1):
+            attempts = [Attempt(int(rng.integers(2**31)), shortening, way) for way in known * (done == 1)]
             attempts += [
                 Attempt(int(rng.integers(2**31)), shortening, None, searching, each) for each in shares
             ]
             # One short attempt is over before a worker has heard of it.
             answers = (share if len(shares) > 1 else self._here)(question, attempts)
             self.ground.work[0] += sum(work for _, work in answers)
-            ways, attempts, searching = (
-                ways + [way for way, _ in answers if way],
-                [],
-                min(JOINTS.growth * searching, JOINTS.most_searching),
-            )
-            hopeful = not wary or any(
-                way.cost - way.length < JOINTS.hopeless * question.contact for way in ways
-            )
-            if ways and (hopeful or done >= JOINTS.rounds):
+            ways += [way for way, _ in answers if way]
+            surcharge = min((way.cost - way.length for way in ways), default=np.inf)
+            if ways and (
+                not wary or surcharge <= JOINTS.hopeless * question.contact or done >= JOINTS.rounds
+            ):
                 break
-            shares = JOINTS.shares[1:] if wary and done < JOINTS.rounds else (np.inf, np.inf)
-            if self.ground.work[0] > self.settings.expansions * JOINTS.checks_an_expansion and not ways:
-                self.budget.charge(self.settings.expansions)
-                causes = "the scene, the arm itself and its limits" + ", and sensed points" * bool(
-                    self.around.sensed
-                )
-                raise Stuck(f"no search found a way to the goal, given {causes}")
+            if not ways:
+                self._require_effort_left()
+            # The mildest demand that could not be met is the one most worth more time.
+            unmet = [each for each, (way, _) in zip(shares, answers[-len(shares) :], strict=True) if not way]
+            missed = max(unmet, default=shares[0] / 2)
+            shares = (missed, (missed + 1) / 2) if wary and done < JOINTS.rounds else (np.inf, np.inf)
+            searching = min(JOINTS.growth * searching, JOINTS.most_searching)
+        best, limits = min(ways, key=lambda way: way.cost), question.limits(self.outcomes.arm)
         if not wary:
-            return ways
-        best = min(ways, key=lambda way: way.cost)
-        return [best, shortened(self.ground, best, question.limits(self.outcomes.arm), JOINTS.polishing, rng)]
+            return best
+        return min(
+            best, shortened(self.ground, best, limits, JOINTS.polishing, rng), key=lambda way: way.cost
+        )
+
+    def _require_effort_left(self) -> None:
+        if self.ground.work[0] > self.settings.expansions * JOINTS.checks_an_expansion:
+            self.budget.charge(self.settings.expansions)
+            sensed = ", and sensed points" if self.around.sensed else ""
+            raise Stuck(f"no search found a way to the goal, given the scene, the arm and its limits{sensed}")
 
     def _over_roadmap(self, question: Question) -> Floats | None:
         arm, rows = self.outcomes.arm, self.belief.everyone[-JOINTS.remembered :]

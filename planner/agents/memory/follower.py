@@ -18,7 +18,7 @@ from raycmax.planner.model.arm.reaching import reach
 from raycmax.planner.outcomes.arm import largest_control, were_stopped
 from raycmax.planner.outcomes.guesses import INSIDE
 from raycmax.planner.outcomes.model import CAREFUL
-from raycmax.planner.search.joints.shortening import Way
+from raycmax.planner.search.joints.shortening import Way, divided
 from raycmax.planner.search.plan import Plan
 from raycmax.planner.solvers.joint_space import JointSolver, Share
 
@@ -123,7 +123,7 @@ class Follower:
             held = known.states + (here - arm.difference(here, known.states[0]) - known.states[0])
         if not last or held is None:
             return solver.solve(state, CAREFUL, held, share, self.plans)
-        way = Way.through(solver.ground, np.vstack([here, held[1:]]))
+        way = Way.through(solver.ground, divided(np.vstack([here, held[1:]]), 2 * near, np.inf))
         kept, same = (
             solver.plan_along(*way),
             (last.version, last.sensings) == (solver.belief.version, solver.belief.sensings),

@@ -62,7 +62,7 @@ def _free_share(ground: Ground, passage: Passage, start: Floats, end: Floats) ->
                         hits, nearest = hits + (gaps[guess] < -INSIDE), min(nearest, gaps[guess])
                 if hits > passage.hits:
                     return min(done, felt) / (length + 1e-300) * (done < length)
-            felt += stride(nearest, speed)
+            felt += max(stride(nearest, speed), _HASTE)
         if done == length:
             return 1.0
         passed, done = done, min(done + free, length)
