@@ -8,7 +8,7 @@ import numpy as np
 import raycmax.worlds.arm
 from raycmax import ArmModel, Stuck
 from raycmax.worlds.arms.cell import read_cell
-from raycmax.worlds.arms.geometry import resting
+from raycmax.worlds.arms.joints import resting
 
 ARM, CELL = (Path(raycmax.worlds.arm.__file__).parent / name for name in ("arm.xml", "cell.xml"))
 START, GOAL = np.array([[-1.0, 0.8, 0.9, 0.0, 0.5, 0.0], [1.0, 0.7, 1.0, 0.4, 0.6, 0.3]])

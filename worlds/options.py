@@ -15,7 +15,6 @@ from raycmax.common.errors import InputError
 from raycmax.common.files import plain
 from raycmax.common.settings import Settings
 from raycmax.common.toml import parse_toml
-from raycmax.planner.settings import one_or_more
 
 Unknown = Literal["blocked", "free"]
 
@@ -145,6 +144,13 @@ class DroneOptions(Settings):
     """Give the agent the real dynamics and the whole state, as a reference."""
 
 
+def _names(given: Any) -> Any:
+    entries = [given] if isinstance(given, str) else given
+    if not (isinstance(entries, list | tuple) and all(isinstance(entry, str) for entry in entries)):
+        return given
+    return [name.strip() for entry in entries for name in entry.split(",")]
+
+
 class ArmOptions(Settings):
     """Options of the `arm` world."""
 
@@ -156,8 +162,8 @@ class ArmOptions(Settings):
     """A MoveIt planning scene in YAML, or MJCF."""
     tip: str | None = None
     """The link or site that carries the load, and is to reach the goal. By default the last link."""
-    joints: Annotated[tuple[str, ...], BeforeValidator(one_or_more)] = ()
-    """The joints that move. By default all."""
+    joints: Annotated[tuple[str, ...], BeforeValidator(_names)] = ()
+    """The joints that move, with commas between them. By default all."""
     request: Path | None = None
     """A MoveIt request in YAML, with the start and the goal. By default the seed draws them."""
     load: float = Field(default=4.0, ge=0, le=10)

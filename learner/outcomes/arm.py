@@ -16,10 +16,7 @@ from raycmax.learner.outcomes.fitter import Evidence, Fitter, Lesson, News
 from raycmax.learner.outcomes.touches import Touched, Trail, redrawn, with_contact
 from raycmax.planner.experience.step import Step, own_steps
 from raycmax.planner.model.arm.arm import Arm
-from raycmax.planner.outcomes.arm import (
-    ArmOutcomes,
-    were_stopped,
-)
+from raycmax.planner.outcomes.arm import ArmOutcomes, were_stopped
 from raycmax.planner.outcomes.guesses import BOX, GUESSES, INSIDE
 from raycmax.planner.settings import PlannerSettings
 
@@ -119,16 +116,9 @@ class ArmFitter(Fitter):
 def _refit(
     last: _Learned, nominal: Arm, arm: Arm, settings: PlannerSettings, rows: Array
 ) -> tuple[_Learned, ArmOutcomes]:
-    new, own, calibration = (
-        rows[bisect_right(rows["number"], last.steps) :],
-        own_steps(rows)[-FITTING.window :],
-        last.calibration,
-    )
-    if (
-        len(own)
-        and own["state"].shape[1] > len(arm)
-        and not {"dynamics", "calibration"} & {*settings.switch_off}
-    ):
+    new, own = rows[bisect_right(rows["number"], last.steps) :], own_steps(rows)[-FITTING.window :]
+    calibration, measures_tip = last.calibration, rows["state"].shape[1] > len(arm)
+    if len(own) and measures_tip and not {"dynamics", "calibration"} & {*settings.switch_off}:
         moved = recalibrated(nominal, offsets := fitted_offsets(nominal, own))
         before, after = (np.linalg.norm(tip_errors(each, own[-1:])[1][-1]) for each in (arm, moved))
         arm, calibration = (moved, offsets) if before - after > FITTING.miscalibrated else (arm, calibration)
@@ -153,9 +143,8 @@ def _touched(last: _Learned, trail: Trail, new: Array, seed: int) -> tuple[Touch
     entered = np.asarray((boxes.gaps(trail.states_on(new)) < -INSIDE).any(axis=0))
     for touched, refuted in zip(last.touched, entered, strict=True):
         kept: Touched | None = touched._replace(refuted=(refuted := refuted | touched.refuted))
-        if not (
-            held := np.isin(touched.steps, trail.stopped["number"])
-        ).all():  # a robot's steps were withdrawn
+        held = np.isin(touched.steps, trail.stopped["number"])
+        if not held.all():  # a robot's steps were withdrawn
             kept = None
         elif refuted.mean() > FITTING.refuted or (refuted.any() and new["arrived"].any()):
             kept = redrawn(trail, touched, rng)

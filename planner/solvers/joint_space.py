@@ -98,11 +98,8 @@ class JointSolver(Solver):
         attempt: int = 0,
     ) -> Plan:
         """`held` (N, J) is an earlier way that may still serve. Raises `Stuck` if there is none."""
-        arm, ground, rng = (
-            self.outcomes.arm,
-            self.ground,
-            np.random.default_rng([self.settings.seed, attempt]),
-        )
+        arm, ground = self.outcomes.arm, self.ground
+        rng = np.random.default_rng([self.settings.seed, attempt])
         exit_ = way_out(self.around, arm.positions(state), largest_control(self.model), rng)
         exit_ = exit_ if len(exit_) > 1 else self._backing_off(exit_[0])
         start = exit_[-1]

@@ -2,7 +2,6 @@
 
 import csv
 import json
-import re
 
 import numpy as np
 import pytest
@@ -111,7 +110,9 @@ def test_it_gives_up_on_a_goal_inside_a_hidden_object():
     real = RealArm(cell_with())
     real.move = lambda state, control: (np.minimum(state + control, 0.45), bool(state + control > 0.45))
     assert 1 <= drive(agent, real, np.zeros(1), goal)[1] <= 9
-    assert re.search("has been stopped", agent.cause)
+    assert "has been stopped" in agent.cause
+    with pytest.raises(Stuck, match="likely to be stopped again"):
+        agent.route(np.zeros(1), goal)
 
 
 def surface_of(centre, halves):
@@ -257,3 +258,21 @@ def test_the_plan_command(cli, tmp_path):
     }.items():
         status, _, shown = plan(*flags)
         assert (status, cause in shown) == (2, True)
+
+
+def test_the_run_command_takes_ones_own_arm(cli):
+    flags = (
+        "--robot",
+        ARM,
+        "--scene",
+        CELL,
+        "--joints",
+        "yaw,shoulder, elbow",
+        "--hidden",
+        0,
+        "--repetitions",
+        2,
+    )
+    status, out, shown = cli("run", "arm", *flags, "--json")
+    assert status == 0, shown
+    assert [trip["outcome"] for trip in json.loads(out)["repetitions"]] == ["goal", "goal"]

@@ -11,7 +11,7 @@ from raycmax.common.extras import import_mujoco
 from raycmax.planner.model.adapters.mujoco_simulator import require_sound
 from raycmax.planner.model.arm.arm import Arm
 from raycmax.worlds.arms.cell import Cell
-from raycmax.worlds.arms.geometry import drives_of, resting
+from raycmax.worlds.arms.joints import drives_of, resting
 from raycmax.worlds.arms.model import ArmModel
 from raycmax.worlds.goal_env import Observation, checked_control, goal_observation, real_goal_space
 

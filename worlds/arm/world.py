@@ -13,7 +13,7 @@ from raycmax.planner.model.arm.balls import NO_BALLS
 from raycmax.planner.model.arm.reaching import reach
 from raycmax.worlds.arm.env import ArmEnv
 from raycmax.worlds.arms.cell import Cell, read_cell
-from raycmax.worlds.arms.geometry import last_body
+from raycmax.worlds.arms.joints import last_body
 from raycmax.worlds.arms.model import ArmModel
 from raycmax.worlds.arms.queries import requested
 from raycmax.worlds.options import ArmOptions

@@ -15,7 +15,8 @@ from raycmax.planner.model.arm.reaching import misses
 from raycmax.planner.model.checked_model import as_points
 from raycmax.planner.model.scenery import Scenery
 from raycmax.worlds.arms.cell import Cell, Held, read_cell
-from raycmax.worlds.arms.geometry import build_arm, resting
+from raycmax.worlds.arms.geometry import build_arm
+from raycmax.worlds.arms.joints import resting
 
 _IDLING = 0.01
 """No step costs less than this share of `max_step`."""

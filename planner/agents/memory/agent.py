@@ -224,6 +224,7 @@ class Memory(Strategy):
 
     def _call_off_planning(self, mind: AgentContext) -> None:
         mind.planning.cancel()
+        self.follower.call_off()
         self._late = None
 
     def route(self, mind: AgentContext, state: Floats, goal: Floats, limits: Limits) -> Plan:

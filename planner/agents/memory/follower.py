@@ -53,6 +53,10 @@ class Follower:
         """The trip's first plan, unless there has been another."""
         self.plans = self.stops = self.hopeless = 0
         self.risk = 0.0
+        self.call_off()
+
+    def call_off(self) -> None:
+        """The plan that was being made in slices will not come."""
         self._pending: Future[Plan] | None = None
 
     def decide(self, mind: AgentContext, solver: JointSolver, state: Floats) -> Decision:
@@ -100,16 +104,15 @@ class Follower:
         pending, self._pending = self._pending, None
         self.plan = plan = pending.result()
         self.first, self.plans = None if self.plans else plan, self.plans + 1
-        self.risk = float(
-            (solver.outcomes.gaps(plan.states) < -INSIDE).any(axis=0).mean(axis=1).max(initial=0)
-        )
+        self.risk = _risk(solver, plan)
         return True
 
     def route(self, mind: AgentContext, solver: JointSolver, state: Floats) -> Plan:
         """What `decide` would follow, if it planned anew."""
         plan = self.solve(solver, state, mind.share_out)
-        if any(map(partial(solver.outcomes.repeats, solver.model), plan.states, plan.actions)):
-            raise Stuck("every way that was found repeats a move that has been stopped")
+        repeats = any(map(partial(solver.outcomes.repeats, solver.model), plan.states, plan.actions))
+        if repeats or _risk(solver, plan) >= FOLLOWER.hopeless:  # nobody watches a route move by move
+            raise Stuck("every way that was found is likely to be stopped again; act would try one")
         return plan
 
     def solve(self, solver: JointSolver, state: Floats, share: Share | None = None) -> Plan:
@@ -124,11 +127,8 @@ class Follower:
         if not last or held is None:
             return solver.solve(state, CAREFUL, held, share, self.plans)
         way = Way.through(solver.ground, divided(np.vstack([here, held[1:]]), 2 * near, np.inf))
-        kept, same = (
-            solver.plan_along(*way),
-            (last.version, last.sensings) == (solver.belief.version, solver.belief.sensings),
-        )
-        if same and way.cost < np.inf:
+        kept, belief = solver.plan_along(*way), solver.belief
+        if (last.version, last.sensings) == (belief.version, belief.sensings) and way.cost < np.inf:
             return kept
         plan = solver.solve(state, CAREFUL, held, share, self.plans)
         return kept if kept.cost < FOLLOWER.loyalty * plan.cost else plan
@@ -155,3 +155,8 @@ class Follower:
         vars(self).update({name: state[name] for name in _COUNTS})
         self.plan, self.first = (state[name] and Plan.restored(state[name]) for name in ("plan", "first"))
         self.ways = [(goal, Plan.restored(way)) for goal, way in state["ways"]]
+
+
+def _risk(solver: JointSolver, plan: Plan) -> float:
+    """The largest share of an object's guesses that it enters."""
+    return float((solver.outcomes.gaps(plan.states) < -INSIDE).any(axis=0).mean(axis=1).max(initial=0))

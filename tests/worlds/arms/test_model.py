@@ -10,7 +10,7 @@ import raycmax
 from raycmax import Agent, ArmModel, Held, InputError
 from raycmax.planner.model.arm.clearance import pair_gaps
 from raycmax.worlds.arms.cell import read_cell
-from raycmax.worlds.arms.geometry import resting
+from raycmax.worlds.arms.joints import resting
 from tests.arms import ARM, CELL, GOAL, START, WALL, RealArm, cell_with, model_with
 
 SHAPES = {
