@@ -15,7 +15,7 @@ from raycmax.planner.agents.strategy import AgentContext, Decision
 from raycmax.planner.control.servo import control_for, is_safe, on_from
 from raycmax.planner.experience.step import Step
 from raycmax.planner.model.arm.reaching import reach
-from raycmax.planner.outcomes.arm import largest_control, were_stopped
+from raycmax.planner.outcomes.arm import ARM, largest_control, were_stopped
 from raycmax.planner.outcomes.guesses import INSIDE
 from raycmax.planner.outcomes.model import CAREFUL
 from raycmax.planner.search.joints.shortening import Way, divided
@@ -104,14 +104,17 @@ class Follower:
         pending, self._pending = self._pending, None
         self.plan = plan = pending.result()
         self.first, self.plans = None if self.plans else plan, self.plans + 1
-        self.risk = _risk(solver, plan)
+        self.risk = _risk(solver, plan.states)
         return True
 
     def route(self, mind: AgentContext, solver: JointSolver, state: Floats) -> Plan:
         """What `decide` would follow, if it planned anew."""
         plan = self.solve(solver, state, mind.share_out)
-        repeats = any(map(partial(solver.outcomes.repeats, solver.model), plan.states, plan.actions))
-        if repeats or _risk(solver, plan) >= FOLLOWER.hopeless:  # nobody watches a route move by move
+        if not len(solver.outcomes.stopped):
+            return plan
+        states = divided(plan.states, ARM.alike * largest_control(solver.model), np.inf)
+        repeats = any(map(partial(solver.outcomes.repeats, solver.model), states, np.diff(states, axis=0)))
+        if repeats or _risk(solver, states) >= FOLLOWER.hopeless:  # nobody watches a route move by move
             raise Stuck("every way that was found is likely to be stopped again; act would try one")
         return plan
 
@@ -157,6 +160,6 @@ class Follower:
         self.ways = [(goal, Plan.restored(way)) for goal, way in state["ways"]]
 
 
-def _risk(solver: JointSolver, plan: Plan) -> float:
-    """The largest share of an object's guesses that it enters."""
-    return float((solver.outcomes.gaps(plan.states) < -INSIDE).any(axis=0).mean(axis=1).max(initial=0))
+def _risk(solver: JointSolver, states: Floats) -> float:
+    """The largest share of an object's guesses that a way enters."""
+    return float((solver.outcomes.gaps(states) < -INSIDE).any(axis=0).mean(axis=1).max(initial=0))
