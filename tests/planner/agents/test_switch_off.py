@@ -1,6 +1,7 @@
 """Each name in `switch_off` takes its part out, and no other."""
 
 from typing import get_args
+from unittest.mock import patch
 
 import numpy as np
 import pytest
@@ -11,8 +12,8 @@ from raycmax.planner.agents.memory.exploration import Account, Mode, Trip
 from raycmax.planner.outcomes.model import CAREFUL
 from raycmax.planner.search.plan import Plan
 from raycmax.planner.settings import Part
-from raycmax.planner.solvers import trajectory
-from tests import controls
+from raycmax.planner.solvers import joint_space, trajectory
+from tests import arms, controls
 from tests.learner.outcomes.test_terrain import cross_mud
 from tests.parts import Bench
 from tests.planner.agents.test_continuous import EAST, GOAL, STRIDES, Plane
@@ -20,6 +21,7 @@ from tests.support import DETOUR, DOWN, MOVES, RIGHT, UP, Floor
 
 SMOOTH = ("dynamics", "local", "obstacles", "margin", "corridor", "lag")
 CONTROL = ("detours", "search", "shield", "novelty", "feedback", "terrain")
+ARM = ("roadmap", "calibration")
 
 
 def smooth_parts(off):
@@ -83,7 +85,18 @@ def control_parts(off):
     }
 
 
+def arm_parts(off):
+    agent = raycmax.Agent(model := arms.model_with(arms.WALL, tip="tip"), switch_off=off)
+    joints = np.array([arms.START, arms.START + 0.05])
+    states, (goal,) = np.hstack([joints, model.workspace(joints) + 0.01]), model.workspace([arms.GOAL])
+    agent.observe(states[0], joints[1] - joints[0], None, states[1], goal=goal)
+    with patch.object(joint_space, "over_roadmap", wraps=joint_space.over_roadmap) as searched:
+        agent.route(states[1], goal)
+    return {"roadmap": searched.called, "calibration": agent.context.belief.outcomes.arm is not model.arm}
+
+
 @pytest.mark.parametrize("part", get_args(Part))
 def test_only_that_part_is_missing(part):
-    parts = (smooth_parts if part in SMOOTH else control_parts if part in CONTROL else lattice_parts)((part,))
+    kinds = {SMOOTH: smooth_parts, CONTROL: control_parts, ARM: arm_parts}
+    parts = next((find for names, find in kinds.items() if part in names), lattice_parts)((part,))
     assert [name for name, there in parts.items() if not there] == [part]
