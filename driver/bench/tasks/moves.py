@@ -6,6 +6,8 @@ import numpy as np
 
 from raycmax.common.angles import short_way
 from raycmax.common.arrays import Bools, Floats
+from raycmax.worlds.primitives import MotionPrimitives
+from raycmax.worlds.tasks.controls import held_controls
 
 _PROBES, _PROBE_STEPS = 64, 50
 
@@ -14,7 +16,7 @@ class Moves:
     """`control_bounds`, `hold` and `move`, and whatever else the model has."""
 
     def __init__(self, model: Any) -> None:
-        self.model, self.hold = model, getattr(model, "hold", 1)
+        self.model, self.hold = model, 1
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self.model, name)
@@ -23,9 +25,10 @@ class Moves:
 class HeldMoves(Moves):
     """Of a task's model, which holds each control as long as the planner's primitives do."""
 
-    def __init__(self, model: Any) -> None:
+    def __init__(self, model: Any, env: MotionPrimitives) -> None:
         super().__init__(model)
-        self.control_bounds = model.controls.min(axis=0), model.controls.max(axis=0)
+        controls, self.hold = held_controls(env)
+        self.control_bounds = controls.min(axis=0), controls.max(axis=0)
 
 
 class SingleMoves(Moves):

@@ -101,8 +101,8 @@ class Holding(Controller):
     """For a task with primitives. It has one of its own, which holds the latest control."""
 
     def __init__(self, robot: Robot, settings: MppiSettings) -> None:
-        super().__init__(HeldMoves(robot.problem.model), len(robot.state), settings)
         assert isinstance(robot.env, MotionPrimitives)
+        super().__init__(HeldMoves(robot.problem.model, robot.env), len(robot.state), settings)
         self.space = robot.env.env.action_space
         robot.env.primitives = [lambda: [lambda _: self._held] * self.hold]
 
