@@ -1,7 +1,6 @@
 """Names for array types, and the decorator that compiles inner loops."""
 
 from collections.abc import Callable
-from contextlib import suppress
 from functools import wraps
 from typing import Any, TypeVar, cast
 
@@ -20,16 +19,11 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 
 def _compile(function: Function, **options: Any) -> Function:
-    import numba
+    from numba import config
 
-    from raycmax.common.kernel_cache import KernelCache
+    from raycmax.common.kernel import Kernel
 
-    if numba.config.DISABLE_JIT:
-        return _interpreted(function)
-    dispatcher = numba.njit(nogil=True, error_model="numpy", **options)(function)
-    with suppress(RuntimeError):  # neither the install nor the user's cache folder is writable
-        dispatcher._cache = KernelCache(function)
-    return cast(Function, dispatcher)
+    return _interpreted(function) if config.DISABLE_JIT else cast(Function, Kernel.of(function, options))
 
 
 def _interpreted(function: Function) -> Function:
@@ -62,12 +56,17 @@ def inlined(function: Function) -> Function:
 
 def lean(function: Function) -> Function:
     """As `inlined`, for a step that is too large to be compiled again in each of its callers."""
-    return _compile(function, _nrt=False)
+    return _compile(function, _nrt=False, no_cfunc_wrapper=True)
 
 
 def vectorised(function: Function) -> Function:
     """As `lean`, on finite numbers only, which lets minima be taken several at a time."""
     return _compile(function, _nrt=False, fastmath={"nnan", "ninf", "nsz", "contract"})
+
+
+def summing(function: Function) -> Function:
+    """As `inlined`, where a sum may be taken in any order, and so several terms at a time."""
+    return _compile(function, forceinline=True, _nrt=False, fastmath={"reassoc", "contract"})
 
 
 def compiled_for(signature: Any, function: Function) -> Function:

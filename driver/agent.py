@@ -599,6 +599,6 @@ def require_means(settings: AgentSettings) -> None:
     if settings.tensorboard:
         require_tensorboard()
     if settings.device != "cpu":
-        from raycmax.learner.values.residual import require_device
+        from raycmax.learner.torch_networks import require_device
 
         require_device(settings.device)

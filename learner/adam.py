@@ -1,49 +1,79 @@
-"""Adam on one vector of weights."""
+"""Adam on one vector of weights, which is an array or a tensor."""
 
 from typing import Any
 
-import torch
-from torch.optim.adam import adam
+import numpy as np
 
-from raycmax.common.arrays import Array, compiled
+from raycmax.common.arrays import Array, lean
 
 TINY = 1e-9
+_FIRST, _SECOND = 0.9, 0.999
 
 
-@compiled
-def _flush_tiny(weights: Array, first_moments: Array, second_moments: Array) -> None:
-    """Weight decay drives the weights of idle units towards zero, where the products become subnormal
+def as_array(vector: Any) -> Array:
+    """It shares the memory of a vector on the CPU."""
+    return vector if isinstance(vector, np.ndarray) else np.asarray(vector.numpy(force=True))
+
+
+def assign(vector: Any, values: Any) -> None:
+    vector[...] = values if isinstance(vector, np.ndarray) else vector.new_tensor(values)
+
+
+@lean
+def _step(weights: Array, gradient: Array, first: Array, second: Array, terms: Array) -> None:
+    """Weight decay drives the weights of idle units towards zero, where the products would become subnormal
     numbers, on which a CPU is many times slower."""
+    rate, unbias, decay, epsilon, new_first, new_second = (
+        terms[0],
+        terms[1],
+        terms[2],
+        terms[3],
+        terms[4],
+        terms[5],
+    )
+    zero = np.float32(0)
     for index in range(len(weights)):
-        weights[index] *= abs(weights[index]) >= TINY
-        first_moments[index] *= abs(first_moments[index]) >= TINY**2
-        second_moments[index] *= second_moments[index] >= TINY**4
+        slope = gradient[index] + decay * weights[index]
+        mean = first[index] + new_first * (slope - first[index])
+        square = second[index] + new_second * (slope * slope - second[index])
+        weight = weights[index] - rate * mean / (np.sqrt(square) * unbias + epsilon)
+        weights[index] = zero if abs(weight) < np.float32(TINY) else weight
+        first[index] = zero if abs(mean) < np.float32(TINY**2) else mean
+        second[index] = zero if square < np.float32(TINY**4) else square
 
 
 class Adam:
-    """PyTorch's, with its state as arrays and no subnormal numbers.
+    """As PyTorch's, which takes over on a GPU."""
 
-    It calls the function, since making a `torch.optim.Adam` imports PyTorch's compiler, which takes a second.
-    """
+    def __init__(self, weights: Any, rate: float, decay: float = 0.0, epsilon: float = 1e-8) -> None:
+        self.rate, self.decay, self.epsilon = rate, decay, epsilon
+        self._on_cpu = getattr(weights, "is_cpu", True)
+        weights = as_array(weights) if self._on_cpu else weights
+        self._weights: Any = weights
+        zeros = (lambda shape: np.zeros(shape, weights.dtype)) if self._on_cpu else weights.new_zeros
+        self._state: dict[str, Any] = {
+            "exp_avg": zeros(weights.shape),
+            "exp_avg_sq": zeros(weights.shape),
+            "step": zeros(()),
+        }
 
-    def __init__(self, weights: torch.Tensor, rate: float, decay: float = 0.0, epsilon: float = 1e-8) -> None:
-        self.weights, self.rate = weights, rate
-        self._options: dict[str, Any] = {"beta1": 0.9, "beta2": 0.999, "eps": epsilon, "weight_decay": decay}
-        moments = {name: torch.zeros_like(weights) for name in ("exp_avg", "exp_avg_sq")}
-        self._state = moments | {"step": weights.new_zeros(())}
-        self._arrays = [tensor.numpy() for tensor in (weights, *moments.values())] if weights.is_cpu else None
+    def step(self, gradient: Any) -> None:
+        first, second, steps = self._state.values()
+        if self._on_cpu:
+            steps += 1
+            corrections = self.rate / (1 - _FIRST ** int(steps)), (1 - _SECOND ** int(steps)) ** -0.5
+            terms = np.array([*corrections, self.decay, self.epsilon, 1 - _FIRST, 1 - _SECOND], first.dtype)
+            _step(self._weights, as_array(gradient), first, second, terms)
+            return
+        from torch.optim.adam import adam  # making a `torch.optim.Adam` would import PyTorch's compiler
 
-    def step(self, gradient: torch.Tensor) -> None:
-        first, second, steps = ([tensor] for tensor in self._state.values())
-        tensors = [self.weights], [gradient], first, second, list[torch.Tensor](), steps
-        with torch.no_grad():
-            adam(*tensors, fused=True, amsgrad=False, maximize=False, lr=self.rate, **self._options)
-        if self._arrays:
-            _flush_tiny(*self._arrays)
+        options: dict[str, Any] = {"lr": self.rate, "beta1": _FIRST, "beta2": _SECOND, "eps": self.epsilon}
+        options |= {"weight_decay": self.decay, "fused": True, "amsgrad": False, "maximize": False}
+        adam([self._weights], [gradient], [first], [second], [], [steps], **options)
 
     def state_dict(self) -> dict[str, Any]:
-        return {name: tensor.numpy(force=True) for name, tensor in self._state.items()}
+        return {name: as_array(part) for name, part in self._state.items()}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        for name, tensor in self._state.items():
-            tensor.copy_(torch.tensor(state.get(name, 0.0)))
+        for name, part in self._state.items():
+            assign(part, state.get(name, 0.0))

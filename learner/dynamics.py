@@ -9,7 +9,7 @@ from raycmax.learner.settings import LearnerSettings
 from raycmax.learner.values.residual import ResidualTrainer
 from raycmax.planner.agents.corrections import ByNetwork, ModelLearning, logged_errors, pair_features
 from raycmax.planner.agents.strategy import AgentContext
-from raycmax.planner.search.values import Network
+from raycmax.planner.search.network import Network
 
 
 class ModelNn(ModelLearning):

@@ -6,7 +6,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.lib.recfunctions import require_fields
 
-from raycmax.common.arrays import Array, Bools, Ints, compiled, inlined
+from raycmax.common.arrays import Array, Bools, Ints, inlined, lean
 from raycmax.planner.snapshot import Growing
 
 _FIRST_CAPACITY = 64
@@ -22,19 +22,17 @@ def row_of(slots: Array, key: int) -> int:
     return int(slots[slot, 1])
 
 
-@compiled
-def _find(slots: Ints, keys: Ints) -> Ints:
-    rows = np.empty(len(keys), np.int64)
+@lean
+def _find(slots: Ints, keys: Ints, rows: Ints) -> None:
     for index in range(len(keys)):
         rows[index] = row_of(slots, keys[index])
-    return rows
 
 
-@compiled
-def _insert(slots: Ints, keys: Ints, size: int) -> tuple[Ints, int]:
-    rows = np.empty(len(keys), np.int64)
+@lean
+def _insert(slots: Ints, keys: Ints, size: int, rows: Ints) -> int:
     mask = len(slots) - 1
-    for index, key in enumerate(keys):
+    for index in range(len(keys)):
+        key = keys[index]
         slot = key & mask
         while slots[slot, 1] >= 0 and slots[slot, 0] != key:
             slot = (slot + 1) & mask
@@ -42,7 +40,7 @@ def _insert(slots: Ints, keys: Ints, size: int) -> tuple[Ints, int]:
             slots[slot, 0], slots[slot, 1] = key, size
             size += 1
         rows[index] = slots[slot, 1]
-    return rows, size
+    return size
 
 
 class KeyedRows(Growing):
@@ -70,13 +68,14 @@ class KeyedRows(Growing):
 
     def find(self, keys: Ints) -> Ints:
         """The row of each key, or -1, in the keys' shape."""
-        return _find(self.slots, keys.ravel()).reshape(keys.shape)
+        _find(self.slots, keys.ravel(), rows := np.empty(keys.size, np.int64))
+        return rows.reshape(keys.shape)
 
     def edit(self, keys: Ints) -> Ints:
         """(B,) -> (B,) rows about to be written, added where they are new."""
         if len(self) + len(keys) > len(self._storage):
             self._allocate(len(self) + len(keys))
-        rows, size = _insert(self.slots, keys, len(self))
+        size = _insert(self.slots, keys, len(self), rows := np.empty(len(keys), np.int64))
         self.rows = self._storage[:size]
         self.rows["key"][rows] = keys
         self._edited[rows] = True
@@ -103,7 +102,7 @@ class KeyedRows(Growing):
         self.rows = self._storage[:size]
         self._edited = np.pad(self._edited, (0, capacity - len(self._edited)))
         self.slots = np.full((2 * capacity, 2), -1, np.int64)
-        _insert(self.slots, self.rows["key"].copy(), 0)
+        _insert(self.slots, self.rows["key"].copy(), 0, np.empty(size, np.int64))
 
     def split(self) -> tuple[Array, Array]:
         if self._additions is None:

@@ -12,6 +12,7 @@ from raycmax.planner.experience.step import STALLED, links
 from raycmax.planner.model.checked_model import CheckedModel
 from raycmax.planner.outcomes.obstacles import CONTACT, OBSTACLES, Obstacles, passages
 from raycmax.planner.outcomes.places import Workspace
+from raycmax.planner.outcomes.point_tree import PointTree
 
 
 class _Constants(NamedTuple):
@@ -211,7 +212,7 @@ class ContactSearch:
             near = np.linalg.norm(free - place, axis=1) < 3 * contact["radius"]
             outdated |= near & (visited < contact["step"])
         pause()
-        return Obstacles(contacts, normals, cKDTree(places), cKDTree(free[~outdated]), self.core)
+        return Obstacles(contacts, normals, PointTree.of(places), PointTree.of(free[~outdated]), self.core)
 
 
 def _joined_into_walls(contacts: Array, places: Floats, normals: Floats) -> Array:

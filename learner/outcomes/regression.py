@@ -8,13 +8,13 @@ from itertools import product
 from typing import NamedTuple
 
 import numpy as np
-from scipy.spatial import cKDTree
 
 from raycmax.common.arrays import Bools, Floats, Ints
 from raycmax.common.background import pause, slices
 from raycmax.planner.outcomes.dynamics import DynamicsResidual, Pairs
 from raycmax.planner.outcomes.local import LOCAL, LocalResidual
 from raycmax.planner.outcomes.obstacles import OBSTACLES
+from raycmax.planner.outcomes.point_tree import PointTree
 
 
 class _Constants(NamedTuple):
@@ -35,6 +35,9 @@ class _Constants(NamedTuple):
     """The local residual's choices, among which leaving each step out decides."""
     validated: int = 300
     """How many of the latest steps that is done for."""
+    stack: int = 40_000
+    """Numbers in the features of the outputs that are fitted together. That saves calls, but not on many
+    steps."""
     least_gain: float = 0.1
     """The share of the errors that it must explain to be worth its time in every search."""
 
@@ -51,29 +54,29 @@ def fit_dynamics(pairs: Pairs, errors: Floats, trust: Floats) -> tuple[DynamicsR
     suffice for a simple error and groups that explain nothing drop out.
     `trust` (N,) weights the steps at first.
     """
-    groups, idle, outputs = pairs.feature_groups(), pairs.idle, errors.shape[1]
-    features, left_out = np.hstack(groups), np.zeros_like(errors)
-    labels = np.repeat(np.arange(len(groups)), [group.shape[1] for group in groups])
+    groups, idle, outputs = pairs.groups, pairs.idle, errors.shape[1]
+    features, left_out = pairs.features(sum(groups)), np.zeros_like(errors)
+    labels = np.repeat(np.arange(len(groups)), groups)
     size = len(labels) if len(labels) <= REGRESSION.most_features else REGRESSION.chosen
     weights, covariances = np.zeros((2, len(labels), outputs)), np.zeros((2, outputs, size, size))
     columns, parts = np.zeros((2, outputs, size), np.int64), []
-    for kind, output in np.ndindex(2, outputs):
-        if np.abs(errors[rows := (idle[:, output] == kind) & (trust > 0), output]).max(initial=0) > 1e-4:
+    for kind, output in product(range(2), range(outputs)):
+        rows = ((idle[:, output] == kind) & (trust > 0)).nonzero()[0]
+        if np.abs(errors[rows, output]).max(initial=0) > 1e-4:
             own = _own_axis_apart(labels, output, pairs.space.axes)
             chosen = _chosen(features[rows], errors[rows, output], (own != labels) | (labels == _CONSTANT))
             columns[kind, output, : len(chosen)] = chosen
-            parts.append(
-                (kind, output, rows, chosen, features[np.ix_(rows, chosen)], _Regression(own, chosen))
-            )
+            parts.append(_Part(kind, output, rows, chosen, own))
+    stacks = [_Regressions(alike, features, errors) for alike in _stacked(parts)]
     for _ in range(REGRESSION.rounds):
         worst = np.zeros(len(errors))
-        for kind, output, rows, chosen, used, regression in parts:
-            fitted, block = regression.fit(used, errors[rows, output], trust[rows]), slice(len(chosen))
-            weights[kind, chosen, output], covariances[kind, output, block, block] = fitted[:2]
-            left_out[rows, output] = fitted[2]
-            misses = np.abs(errors[rows, output] - left_out[rows, output])
-            spread = max(float(robust_spread(misses)), REGRESSION.first_error / len(misses) ** 0.5)
-            worst[rows] = np.maximum(worst[rows], misses / spread)
+        for stack in stacks:
+            for (kind, output, rows, chosen, _), *fitted in zip(stack.parts, *stack.fit(trust), strict=True):
+                block, misses = slice(len(chosen)), fitted[2][: len(rows)]
+                weights[kind, chosen, output], covariances[kind, output, block, block] = fitted[:2]
+                left_out[rows, output] = errors[rows, output] - misses
+                spread = max(float(robust_spread(misses)), REGRESSION.first_error / len(misses) ** 0.5)
+                worst[rows] = np.maximum(worst[rows], np.abs(misses) / spread)
         trust = (trust > 0) / (1 + (worst / OBSTACLES.deviations) ** 4)
     pause()
     shares = _useful_shares(errors, left_out, trust, idle)
@@ -95,17 +98,18 @@ def fit_local(
     directions, errors = np.ascontiguousarray(pairs.directions), np.ascontiguousarray(errors)
     for kind, places in enumerate(kinds_of_place):
         pause()
-        tree = cKDTree(places)
+        tree = PointTree.of(places)
         pause()
-        rows = np.asarray(tree.query(places[checked], LOCAL.neighbours + 1)[1])
-        rows[rows == checked[:, None]] = len(errors)
+        squares, rows = tree.nearest(places[checked], LOCAL.neighbours + 1)
+        others = np.argsort(rows == checked[:, None], axis=1, kind="stable")[:, :-1]
+        squares, rows = np.take_along_axis(squares, others, 1), np.take_along_axis(rows, others, 1)
         for length, noise_share in product(REGRESSION.lengths, REGRESSION.noise_shares):
             local = LocalResidual(bool(kind), tree, directions, errors, length, noise_share, np.empty(0))
             left_out = np.empty_like(wanted)
             for part in slices(len(checked)):
-                left_out[part] = local.posterior(
-                    places[checked[part]], directions[checked[part]], rows[part]
-                )[0]
+                left_out[part] = (directions[checked[part], None] @ local.laws(squares[part], rows[part]))[
+                    :, 0
+                ]
             shares = _useful_shares(wanted, left_out, np.ones(len(checked)), idle)
             left_out *= np.where(idle, shares[1], shares[0])
             if (left := ((wanted - left_out) ** 2).sum() / total) < least:
@@ -115,7 +119,8 @@ def fit_local(
 
 def robust_spread(errors: Floats) -> Floats:
     """(N, K) -> (K,) the standard deviation about 0, were there no outliers."""
-    return np.asarray(1.4826 * np.median(np.abs(errors), axis=0))
+    sizes = np.sort(np.abs(errors), axis=0)  # `np.median` takes five times as long on a few
+    return np.asarray(1.4826 / 2 * (sizes[(len(sizes) - 1) // 2] + sizes[len(sizes) // 2]))
 
 
 def _useful_shares(errors: Floats, left_out: Floats, trust: Floats, idle: Bools) -> Floats:
@@ -148,29 +153,66 @@ def _own_axis_apart(labels: Ints, output: int, axes: int) -> Ints:
     return labels
 
 
-class _Regression:
-    """One output. The variances carry over from one `fit` to the next."""
+class _Part(NamedTuple):
+    """One output, on the steps in which its axis moves or on those in which it is idle."""
 
-    def __init__(self, labels: Ints, chosen: Ints) -> None:
-        self.labels = labels[chosen]
-        self.variances = REGRESSION.first_variance / np.maximum(np.bincount(labels), 1)
-        self.noise = REGRESSION.first_error**2
+    kind: int
+    output: int
+    rows: Ints
+    chosen: Ints
+    labels: Ints
+    """The group of every feature."""
 
-    def fit(self, features: Floats, errors: Floats, trust: Floats) -> tuple[Floats, Floats, Floats]:
-        """The weights (F,), their covariance (F, F), and the leave-one-out predictions (N,)."""
-        gram = (features.T * trust) @ features
-        moments, count = (trust * errors) @ features, trust.sum()
+
+def _stacked(parts: list[_Part]) -> list[list[_Part]]:
+    """Those with as many features, and with the most steps first."""
+    stacks: list[list[_Part]] = []
+    for part in sorted(parts, key=lambda part: (len(part.chosen), -len(part.rows))):
+        first = stacks[-1][0] if stacks else part
+        size = len(first.chosen) * max(len(first.rows), len(first.chosen))
+        if not stacks or len(first.chosen) != len(part.chosen) or size * len(stacks[-1]) > REGRESSION.stack:
+            stacks.append([])
+        stacks[-1].append(part)
+    return stacks
+
+
+class _Regressions:
+    """P parts with S features, padded to N steps. The variances carry over from one `fit` to the next."""
+
+    def __init__(self, parts: list[_Part], features: Floats, errors: Floats) -> None:
+        self.parts, groups = parts, 1 + max(part.labels.max() for part in parts)
+        self.present = np.arange(len(parts[0].rows)) < np.array([[len(part.rows)] for part in parts])
+        self.rows = np.zeros(self.present.shape, np.int64)
+        self.rows[self.present] = np.concatenate([part.rows for part in parts])
+        self.features = np.array(
+            [features[rows][:, part.chosen] for rows, part in zip(self.rows, parts, strict=True)]
+        )
+        self.errors = errors[self.rows, np.array([[part.output] for part in parts])]
+        self.labels = np.array(
+            [part.labels[part.chosen] + index * groups for index, part in enumerate(parts)]
+        )
+        sizes = np.concatenate([np.bincount(part.labels, minlength=groups) for part in parts])
+        self.variances = REGRESSION.first_variance / np.maximum(sizes, 1)
+        self.noise = np.full((len(parts), 1), REGRESSION.first_error**2)
+
+    def fit(self, trust: Floats) -> tuple[Floats, Floats, Floats]:
+        """The weights (P, S), their covariance (P, S, S), and (P, N) each step's miss when it is left out."""
+        features, trust, labels = self.features, trust[self.rows] * self.present, self.labels.ravel()
+        weighted, diagonal = features.swapaxes(1, 2) * trust[:, None], np.eye(features.shape[2])
+        gram, moments, count = weighted @ features, weighted @ self.errors[..., None], trust.sum(axis=1)
         for _ in range(REGRESSION.rounds):
             pause()
-            penalties = self.noise / self.variances[self.labels]
-            inverse = np.linalg.inv(gram + np.diag(penalties))
-            weights, covariance = inverse @ moments, self.noise * inverse
-            misses = errors - features @ weights
-            determined = np.bincount(self.labels, np.clip(1 - penalties * np.diag(inverse), 0, 1))
+            noise, penalties = self.noise, self.noise / self.variances[self.labels]
+            inverse = np.linalg.inv(gram + diagonal * penalties[:, None])
+            weights = inverse @ moments
+            determined = np.minimum(np.maximum(1 - penalties * inverse.diagonal(0, 1, 2), 0), 1)
             # The added half makes a group earn its place: without evidence its variance keeps falling.
-            variances = np.bincount(self.labels, weights**2) / (determined + 0.5)
-            self.variances = np.clip(variances, 1e-12, REGRESSION.most_variance)
-            leverage = trust * ((features @ inverse) * features).sum(axis=1)
-            misses /= np.maximum(1 - leverage, 1e-9)
-            self.noise = (trust @ misses**2 + REGRESSION.first_error**2 / (1 + count)) / (1 + count)
-        return weights, covariance, errors - misses
+            variances = np.bincount(labels, weights.ravel() ** 2) / (
+                np.bincount(labels, determined.ravel()) + 0.5
+            )
+            self.variances = np.minimum(np.maximum(variances, 1e-12), REGRESSION.most_variance)
+            leverage = trust * np.vecdot(features @ inverse, features)
+            misses = (self.errors - (features @ weights)[..., 0]) / np.maximum(1 - leverage, 1e-9)
+            squares = np.vecdot(trust, misses**2) + REGRESSION.first_error**2 / (1 + count)
+            self.noise = (squares / (1 + count))[:, None]
+        return weights[..., 0], noise[..., None] * inverse, misses

@@ -20,7 +20,7 @@ from raycmax.learner.policies.rows import Rows, length
 from raycmax.learner.policies.settings import TrainingSettings
 from raycmax.learner.policies.spaces import Spaces
 from raycmax.learner.policies.task import Task
-from raycmax.learner.values.residual import require_device
+from raycmax.learner.torch_networks import require_device
 
 Play = Callable[[int, bool], list[Rows]]
 """`(episodes, explore)` with the learner's current policy."""

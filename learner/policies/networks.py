@@ -12,7 +12,7 @@ from torch.nn.utils import parameters_to_vector, vector_to_parameters
 
 from raycmax.common.arrays import Array
 from raycmax.learner.adam import Adam
-from raycmax.learner.architectures import seeded_torch
+from raycmax.learner.torch_networks import seeded_torch
 
 Builder = Callable[[int, int], nn.Module]
 """`(inputs, outputs) -> module`"""

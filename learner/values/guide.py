@@ -10,6 +10,7 @@ from raycmax.learner.episodes import EpisodeStore
 from raycmax.learner.settings import LearnerSettings
 from raycmax.learner.values.neural import NeuralLearner
 from raycmax.learner.values.replay import Replay
+from raycmax.learner.values.residual import ResidualTrainer
 from raycmax.learner.values.route_costs import Labelled, Labelling, PracticeSearch
 from raycmax.learner.values.targets import Goals, Samples, Task
 from raycmax.learner.values.value_learner import Request, TrainingStep
@@ -33,7 +34,7 @@ _ERROR_LIMITS = -0.3, 1.0
 
 
 class GuideLearner(NeuralLearner):
-    """Until its first samples come, it has no network and has not imported PyTorch."""
+    """Until its first samples come, it has no network."""
 
     saved = (*NeuralLearner.saved, "shape", "unit", "ceiling", "credit", "depth", "expansions")
     basis, bounds = ("sizes", "shape", "unit", "seed"), ("ceiling",)
@@ -137,7 +138,7 @@ class GuideLearner(NeuralLearner):
         """A new network, which also takes the place of one from a checkpoint of format 1."""
         (columns, axes, waves), rng = self.shape, np.random.default_rng([self.seed, 2])
         self.waves, self.routes = Waves.drawn(axes, waves, rng), {_NAME: EpisodeStore(_KEPT)}
-        self.trainers = {_NAME: self._trainer(columns + 2 * waves, 1, rng)}
+        self.trainers = {_NAME: ResidualTrainer(columns + 2 * waves, 1, self.settings, rng)}
 
     def _export(self, *names: str) -> None:
         if self.shape:
@@ -158,6 +159,8 @@ class GuideLearner(NeuralLearner):
             self.shape = shape
             self._build()
         elif state["trainers"]:  # of format 1, on the model's features alone
-            self.trainers = {_NAME: self._trainer(state["sizes"][0], 1, np.random.default_rng(self.seed))}
+            self.trainers = {
+                _NAME: ResidualTrainer(state["sizes"][0], 1, self.settings, np.random.default_rng(self.seed))
+            }
         super(NeuralLearner, self).load_state_dict(state)
         self._export(*self.trainers)

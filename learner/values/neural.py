@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import fields, replace
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import Any, ClassVar, cast
 
 import numpy as np
 
@@ -10,6 +10,7 @@ from raycmax.common.arrays import Floats, Ints
 from raycmax.learner.episodes import EpisodeStore
 from raycmax.learner.settings import CHUNK, LearnerSettings
 from raycmax.learner.values.replay import Replay
+from raycmax.learner.values.residual import ResidualTrainer
 from raycmax.learner.values.scouts import Report, Scouting, Scouts, Survey, draw_detours
 from raycmax.learner.values.sharing import Batch, Weights
 from raycmax.learner.values.targets import (
@@ -19,7 +20,6 @@ from raycmax.learner.values.targets import (
     RouteTargets,
     Samples,
     Task,
-    Together,
     ValueTargets,
 )
 from raycmax.learner.values.value_learner import ACTION_VALUES, Request, TrainingStep, ValueLearner
@@ -28,9 +28,6 @@ from raycmax.planner.agents.strategy import AgentContext
 from raycmax.planner.experience.step import Step
 from raycmax.planner.search.lockstep import Limits
 from raycmax.planner.search.lookahead import TARGET, Rule
-
-if TYPE_CHECKING:
-    from raycmax.learner.values.residual import ResidualTrainer
 
 _ROUTE_SAMPLES, _ROUTE_BATCH = 50_000, 256
 """Few enough that samples from before a discovery are soon gone."""
@@ -70,7 +67,9 @@ class NeuralLearner(ValueLearner):
             outputs = dict.fromkeys(self.rollouts, 1) | (
                 {ACTION_VALUES: actions} if self.experienced_rule else {}
             )
-            self.trainers = {name: self._trainer(features, size, rng) for name, size in outputs.items()}
+            self.trainers = {
+                name: ResidualTrainer(features, size, settings, rng) for name, size in outputs.items()
+            }
         self._export(*self.trainers)
 
     @property
@@ -83,14 +82,9 @@ class NeuralLearner(ValueLearner):
         """A clip or a penalty that the user gave stays as it is."""
         return 1.0 if self.settings.clip or getattr(self.settings, "penalty", None) else _MOST_HEADROOM
 
-    def _trainer(self, inputs: int, outputs: int, rng: np.random.Generator) -> "ResidualTrainer":
-        from raycmax.learner.values.residual import ResidualTrainer  # imports PyTorch
-
-        return ResidualTrainer(inputs, outputs, self.settings, rng)
-
     def warm_up(self) -> None:
         features = np.zeros((2, self.sizes[0] if self.sizes else 1), np.float32)
-        spare = self._trainer(features.shape[1], 1, np.random.default_rng(0))
+        spare = ResidualTrainer(features.shape[1], 1, self.settings, np.random.default_rng(0))
         spare.fit([Samples(features, np.zeros(2), np.zeros(2, np.int64))], 1.0)
         spare.networks()[0](features)
 
@@ -117,8 +111,10 @@ class NeuralLearner(ValueLearner):
                 scouts.line_up(route, step.goal)
                 if len(route):
                     self._keep_rollout(rule, route, step.goal)
+        # A cheap model's searches are too short for a second worker to gain anything.
+        chunk_size = context.settings.chunk_size or CHUNK * (1 if context.model.is_costly else 2)
         for _ in range(settings.updates_per_step):
-            yield from self._update(limits, context.settings.chunk_size or CHUNK)
+            yield from self._update(limits, chunk_size)
 
     def _keep_rollout(self, rule: Rule, states: Floats, goal: Floats) -> None:
         self.rollouts[rule.value_name].add(
@@ -140,8 +136,7 @@ class NeuralLearner(ValueLearner):
         results = yield Request([task for _, task in owned], small=len(owned) - searches)
         names = [name for name, _ in owned]
         for name in list(self.trainers):
-            jobs = [result for owner, result in zip(names, results, strict=True) if owner == name and result]
-            own = [part for job in jobs for part in (job if isinstance(job, list) else [job]) if part]
+            own = [result for owner, result in zip(names, results, strict=True) if owner == name and result]
             batches = [result for result in own if not isinstance(result, Report)]
             if reports := [result for result in own if isinstance(result, Report)]:
                 self.scouts[name].move(reports)
@@ -215,12 +210,13 @@ class NeuralLearner(ValueLearner):
             spare = -count % chunk_size
             scouting = list(self._scouting(rule, store, limits, chunk_size, spare))
             if spare and scouting:  # the batch makes as many jobs as it would without scouts
-                tasks[-1] = Together((tasks[-1], scouting.pop(0)))
-            yield from ((rule.value_name, task) for task in tasks + scouting)
+                scouting[0] = replace(scouting[0], beside=cast(ValueTargets, tasks.pop()))
+            yield from ((rule.value_name, task) for task in tasks)
+            yield from ((rule.value_name, task) for task in scouting)
 
     def _scouting(
         self, rule: Rule, store: EpisodeStore | Replay, limits: Limits, chunk_size: int, spare: int
-    ) -> Iterator[Task]:
+    ) -> Iterator[Scouting]:
         """In chunks. If another chunk has `spare` places, the first has that size."""
         count = self._scout_count
         if not count or not len(store) or not store.has_goals:

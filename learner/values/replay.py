@@ -59,5 +59,5 @@ class Replay:
     def later(self, rng: np.random.Generator, positions: Ints) -> Ints:
         """For each position, one drawn from it and the steps that continue it."""
         stretches, places = zip(*map(self._stretches.__getitem__, positions.tolist()), strict=True)
-        drawn = rng.integers(places, [*map(len, stretches)])
+        drawn = rng.integers(np.array(places), np.array([*map(len, stretches)]))
         return np.array([*map(list.__getitem__, stretches, drawn.tolist())], np.int64)

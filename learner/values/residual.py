@@ -5,51 +5,48 @@ from copy import deepcopy
 from typing import Any
 
 import numpy as np
-import torch
 
-from raycmax.common.arrays import Array, Ints, compiled
+from raycmax.common.arrays import Array, Ints, lean
 from raycmax.common.errors import InputError
-from raycmax.learner.adam import TINY, Adam
-from raycmax.learner.architectures import Architecture, Perceptron, UserModule
+from raycmax.learner.adam import TINY, Adam, as_array, assign
+from raycmax.learner.architectures import Architecture, Perceptron
 from raycmax.learner.normaliser import Normaliser
 from raycmax.learner.settings import LearnerSettings
 from raycmax.learner.values.targets import Samples
-from raycmax.planner.search.values import Network, Residual
+from raycmax.planner.search.network import Network
+from raycmax.planner.search.values import Residual
 
 
-@compiled
-def _follow(target: Array, weights: Array, kept: np.float32) -> Array:
-    """A new vector, since snapshots hold the old one."""
-    moved = np.empty_like(target)
+@lean
+def _follow(target: Array, weights: Array, kept: np.float32, moved: Array) -> None:
     for index in range(len(target)):
         weight = kept * target[index] + (np.float32(1) - kept) * weights[index]
-        moved[index] = weight if not abs(weight) < TINY else 0
-    return moved
+        moved[index] = np.float32(0) if abs(weight) < np.float32(TINY) else weight
 
 
-def require_device(name: str) -> None:
-    device = torch.device(name)
-    if device.type == "cuda" and (device.index or 0) >= torch.cuda.device_count():
-        raise InputError(
-            f"setting device = {name!r}: PyTorch finds {torch.cuda.device_count()} CUDA devices here"
-        )
+def _architecture(
+    inputs: int, outputs: int, settings: LearnerSettings, rng: np.random.Generator
+) -> Architecture:
+    widths = inputs, *settings.hidden_layers, outputs
+    if settings.device == "cpu" and not callable(settings.network):
+        return Perceptron(widths, rng)
+    from raycmax.learner.torch_networks import OnDevice, UserModule  # PyTorch takes a second to import
+
+    if callable(settings.network):
+        return UserModule(settings.network, inputs, outputs, settings.device, rng)
+    return OnDevice(widths, settings.device, rng)
 
 
 class ResidualTrainer:
     """Holds the weights as one vector, so that Adam, the target network and the export are one step each."""
 
-    @torch.inference_mode(False)  # the caller may have switched gradients off
     def __init__(
         self, inputs: int, outputs: int, settings: LearnerSettings, rng: np.random.Generator
     ) -> None:
         self.settings, self.sizes = settings, [inputs, outputs]
-        self.architecture: Architecture = (
-            UserModule(settings.network, inputs, outputs, settings.device, rng)
-            if callable(settings.network)
-            else Perceptron((inputs, *settings.hidden_layers, outputs), settings.device, rng)
-        )
+        self.architecture = _architecture(inputs, outputs, settings, rng)
         self.weights = self.architecture.weights
-        self.target = self.weights.numpy(force=True).copy()
+        self.target = as_array(self.weights).copy()
         self.adam = Adam(self.weights, settings.learning_rate, settings.weight_decay)
         self.normaliser = Normaliser(inputs)
         self.loss: float | None = None
@@ -63,25 +60,21 @@ class ResidualTrainer:
             targets = np.concatenate([batch.residuals for batch in batches]) / cost_scale
             self.regress(features, targets[:, None], np.concatenate([batch.outputs for batch in batches]))
 
-    @torch.inference_mode(False)
     def regress(self, features: Array, targets: Array, outputs: Ints | None = None) -> None:
         """One Adam step on the squared error; then the normaliser and the target network follow.
 
         `targets` is (B, outputs), or (B, 1) for the one output that `outputs` (B,) names in each row.
         """
-        result, backward = self.architecture.forward(self._tensor(self.normaliser(features)))
-        predicted = result.numpy(force=True)
+        predicted, backward = self.architecture.forward(self.normaliser(features))
         fitted: Any = ... if outputs is None else (np.arange(len(outputs))[:, None], outputs[:, None])
         assert predicted[fitted].shape == targets.shape
         errors, slope = predicted[fitted] - targets.astype(np.float32), np.zeros_like(predicted)
         slope[fitted] = errors.clip(*self.error_limits) * np.float32(2 / errors.size)
-        self.adam.step(backward(self._tensor(slope)))
+        self.adam.step(backward(slope))
         self.loss = float(np.vdot(errors, errors)) / errors.size
         self.normaliser.update(features)
-        self.target = _follow(self.target, self.weights.numpy(force=True), np.float32(self.settings.polyak))
-
-    def _tensor(self, array: Array) -> torch.Tensor:
-        return torch.from_numpy(array).to(self.weights.device)
+        before, self.target = self.target, np.empty_like(self.target)  # snapshots hold the old one
+        _follow(before, as_array(self.weights), np.float32(self.settings.polyak), self.target)
 
     def networks(self) -> tuple[Network, Network]:
         """The online and the target network, as searches run them."""
@@ -89,7 +82,7 @@ class ResidualTrainer:
         statistics = normaliser.mean.astype(np.float32), (1 / normaliser.spread).astype(np.float32)
         online, target = (
             Network(*statistics, normaliser.limit, self.architecture.frozen(weights))
-            for weights in (self.weights.numpy(force=True).copy(), self.target)
+            for weights in (as_array(self.weights).copy(), self.target)
         )
         return online, target
 
@@ -100,7 +93,7 @@ class ResidualTrainer:
 
     def state_dict(self) -> dict[str, Any]:
         return {
-            "weights": self.weights.numpy(force=True),
+            "weights": as_array(self.weights),
             "target": self.target,
             "loss": self.loss,
             "adam": self.adam.state_dict(),
@@ -122,7 +115,7 @@ class ResidualTrainer:
             raise InputError(
                 f"the saved network has {len(state['weights']):,} weights, but this one {len(self.target):,}"
             )
-        self.weights.copy_(torch.tensor(state["weights"]))
+        assign(self.weights, state["weights"])
         self.target, self.loss = state["target"], state["loss"]
         self.adam.load_state_dict(state["adam"])
         self.normaliser.load_state_dict(state["normaliser"])

@@ -11,7 +11,7 @@ import numpy as np
 
 from raycmax.common.arrays import Bools, Floats, Ints
 from raycmax.common.saving import Saved
-from raycmax.learner.values.targets import Samples, clip_of, value_samples
+from raycmax.learner.values.targets import Samples, ValueTargets, clip_of, value_samples
 from raycmax.planner.agents.papers import penalty_of
 from raycmax.planner.model.checked_model import CheckedModel
 from raycmax.planner.search.lockstep import Limits
@@ -40,7 +40,7 @@ def wander(model: CheckedModel, states: Floats, goals: Floats, detours: Ints) ->
     """(B, D) where `detours` (T, B) lead. A move that is forbidden or enters the goal is left out."""
     states = states.copy()
     for actions in detours:
-        rows = np.flatnonzero(actions != _REST)
+        rows = (actions != _REST).nonzero()[0]
         if not len(rows):
             break
         next_states, costs = model.successors(states[rows])
@@ -48,7 +48,7 @@ def wander(model: CheckedModel, states: Floats, goals: Floats, detours: Ints) ->
         allowed = costs[chosen] < np.inf
         rows, reached = rows[allowed], next_states[chosen][allowed]
         if len(rows):
-            short = ~model.estimate(reached, goals[rows])[1]
+            short = ~model.are_goals(reached, goals[rows])
             states[rows[short]] = reached[short]
     return states
 
@@ -75,20 +75,26 @@ class Scouting:
     states: Floats
     goals: Floats
     detours: Ints
+    beside: ValueTargets | None = None
+    """Searches that run in the same lockstep, and whose samples it reports too."""
 
     def __call__(self, model: Any, snapshot: Snapshot) -> Report:
         view = View(model, snapshot, self.rule, use_targets=True)
         states, goals = self.states.copy(), self.goals.copy()
         heuristic = view.model.estimate(states, goals)[0]
-        found = view.search(states.copy(), goals, self.limits)
-        passable = found.values < penalty_of(view)
-        going = passable & ~found.reached_goal
-        states[going] = found.route_states[np.cumsum(found.route_lengths)[going] - 1]
+        roots, aims = states.copy(), goals
+        if self.beside:
+            roots = np.concatenate([self.beside.states, states])
+            aims = np.concatenate([self.beside.goals.resolve(view.model), goals])
+        found, own = view.search(roots, aims, self.limits), slice(-len(states), None)
+        passable = found.values[own] < penalty_of(view)
+        going = passable & ~found.reached_goal[own]
+        states[going] = found.route_states[found.route_lengths.cumsum()[own][going] - 1]
         return Report(
-            value_samples(view, found, goals),
+            value_samples(view, found, aims),
             wander(view.model, states, goals, np.where(going, self.detours, _REST)),
             going,
-            passable & (found.values > heuristic + clip_of(view)),
+            passable & (found.values[own] > heuristic + clip_of(view)),
         )
 
 

@@ -23,24 +23,14 @@ def perform(model: Any, snapshot: Snapshot, task: Task) -> Any:
     return task(model, snapshot)
 
 
-@dataclass(frozen=True)
-class Together:
-    """Several tasks as one job, which returns a list of their results."""
-
-    tasks: tuple[Task, ...]
-
-    def __call__(self, model: Any, snapshot: Snapshot) -> list[Any]:
-        return [task(model, snapshot) for task in self.tasks]
-
-
 def clip_of(view: View) -> float:
     return view.frame.clip * float(view.parts.get(HEADROOM, 1.0))
 
 
 def clipped_residuals(targets: Floats, heuristic: Floats, clip: float) -> Floats:
     """What a residual is fitted to. Where both are infinite, the heuristic has said it all."""
-    residuals = np.subtract(targets, heuristic, out=np.zeros_like(targets), where=np.isfinite(heuristic))
-    return np.clip(residuals, 0.0, clip)
+    residuals = np.subtract(targets, heuristic, out=np.zeros(len(targets)), where=heuristic < np.inf)
+    return np.asarray(np.minimum(np.maximum(residuals, 0.0), clip))
 
 
 @dataclass(frozen=True)
@@ -77,16 +67,19 @@ def achieved_goals(model: CheckedModel, states: Floats, goal_axes: int) -> tuple
     if not len(states):
         return np.empty((0, goal_axes)), np.empty(0, bool)
     achieved = model.achieved_goal(states, goal_axes)
-    return achieved, model.estimate(states, achieved)[1]
+    return achieved, model.are_goals(states, achieved)
 
 
 def _samples(view: View, states: Floats, goals: Floats, targets: Floats, outputs: Ints) -> Samples | None:
     if not len(states):
         return None
     heuristic, at_goal = view.model.estimate(states, goals)
-    residuals = clipped_residuals(targets, heuristic, clip_of(view))
-    wanted = ~at_goal  # values there are 0 by definition
-    return Samples(view.model.features(states, goals)[wanted], residuals[wanted], outputs[wanted])
+    features, residuals = (
+        view.model.features(states, goals),
+        clipped_residuals(targets, heuristic, clip_of(view)),
+    )
+    wanted = (~at_goal).nonzero()[0]  # values there are 0 by definition
+    return Samples(features.take(wanted, axis=0), residuals[wanted], outputs[wanted])
 
 
 def value_samples(view: View, found: SearchResult, goals: Floats) -> Samples | None:

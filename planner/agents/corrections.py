@@ -14,7 +14,7 @@ from raycmax.planner.keyed_rows import KeyedRows
 from raycmax.planner.model.calibration import snapped
 from raycmax.planner.model.space import Space
 from raycmax.planner.search.lookahead import Edges, Rule
-from raycmax.planner.search.values import Network
+from raycmax.planner.search.network import Network
 from raycmax.planner.settings import AGENT_DEFAULTS
 
 

@@ -73,6 +73,8 @@ def returned(
 
     A letter in `shape` stands for any size.
     """
+    if type(values) is np.ndarray and values.shape == shape and values.dtype == dtype and copy:
+        return values.copy()
     try:
         array = np.array(values, dtype, order="C", copy=copy)
     except (TypeError, ValueError):
@@ -255,9 +257,9 @@ class CheckedModel:
     def estimate(self, states: Floats, goals: Floats) -> tuple[Floats, Bools]:
         """(B, D), (B, G) -> the heuristic (B,), which is 0 at a goal, and the goal test (B,)."""
         shape = (len(states),)
-        native, native_goals = self._native(states, goals)
-        heuristic = returned(self.raw.heuristic(native, native_goals), "heuristic", shape)
-        at_goal = returned(self.raw.is_goal(native, native_goals), "is_goal", shape, bool)
+        raw, (native, native_goals) = self.raw, self._native(states, goals)
+        heuristic = returned(raw.heuristic(native, native_goals), "heuristic", shape)
+        at_goal = returned(raw.is_goal(native, native_goals), "is_goal", shape, bool)
         if (row := _settle_estimates(heuristic, at_goal, self.threshold)) >= 0:
             raise ModelError(
                 f"model.heuristic gave {heuristic[row]} for state {native[row].tolist()}; "
@@ -276,11 +278,13 @@ class CheckedModel:
     def at_goal(self, state: Floats, goal: Floats) -> bool:
         if not (self._tried or self.arm):
             self._try_members(state)
+        return bool(self.are_goals(state[None], goal[None])[0])
+
+    def are_goals(self, states: Floats, goals: Floats) -> Bools:
+        """(B, D), (B, G) -> (B,) the goal test of `estimate`, without the heuristic where that can be."""
         if self.threshold:
-            return bool(self.estimate(state[None], goal[None])[1][0])
-        return bool(
-            returned(self.raw.is_goal(*self._native(state[None], goal[None])), "is_goal", (1,), bool)[0]
-        )
+            return self.estimate(states, goals)[1]
+        return returned(self.raw.is_goal(*self._native(states, goals)), "is_goal", (len(states),), bool)
 
     def is_valid(self, states: Floats) -> Bools:
         """(..., D) -> (...), for states that the model did not predict itself."""
@@ -336,7 +340,9 @@ class CheckedModel:
     def achieved_goal(self, states: Floats, goal_axes: int) -> Floats:
         """(B, D) -> (B, G). By default a state's first G axes, which hindsight tests before it trusts."""
         if not self.members.achieved_goal:
-            return np.pad(states[:, :goal_axes], ((0, 0), (0, max(0, goal_axes - states.shape[1]))))
+            achieved = np.zeros((len(states), goal_axes))
+            achieved[:, : states.shape[1]] = states[:, :goal_axes]
+            return achieved
         return self._places("achieved_goal", self.space.native(states), goal_axes)
 
     def native_goals(self, goals: Floats) -> Array:

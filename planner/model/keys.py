@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from raycmax.common.arrays import Floats, Ints, compiled, inlined
+from raycmax.common.arrays import Floats, Ints, inlined, lean
 
 # States often lie exactly between two multiples of the resolution (cell centres such as 0.05 and
 # 0.15). Rounding a little off the half keeps their last bits from deciding which cell they get.
@@ -38,46 +38,44 @@ def key_of(states: Floats, row: int, lattice: Floats) -> int:
     return key
 
 
-@compiled
 def keys_of(states: Floats, lattice: Floats) -> Ints:
     """(B, D) -> (B,)."""
-    keys = np.empty(len(states), np.int64)
-    for row in range(len(states)):
-        keys[row] = key_of(states, row, lattice)
+    _write_keys(states, lattice, keys := np.empty(len(states), np.int64))
     return keys
 
 
-@compiled
 def combine(keys: Ints, numbers: Ints) -> Ints:
-    """(B,), (B,) -> (B,) keys of pairs, such as a state with a goal or an action."""
-    combined = np.empty(len(keys), np.int64)
-    for row in range(len(keys)):
-        combined[row] = mix(keys[row], numbers[row])
+    """(B,), and (B,) or (B, N) -> (B,) keys of tuples, such as a state with a goal or an action."""
+    numbers = np.ascontiguousarray(numbers if numbers.ndim == 2 else numbers[:, None], np.int64)
+    _fold(combined := np.array(keys, np.int64), numbers)
     return combined
 
 
-@compiled
 def with_every_action(keys: Ints, actions: int) -> Ints:
     """(B,) -> (B, A) keys of each state's pairs."""
-    combined = np.empty((len(keys), actions), np.int64)
-    for row in range(len(keys)):
-        for action in range(actions):
-            combined[row, action] = mix(keys[row], action)
-    return combined
+    return combine(keys.repeat(actions), np.arange(len(keys) * actions) % actions).reshape(len(keys), actions)
 
 
-@compiled
 def goal_keys(goals: Floats) -> Ints:
     """(B, G) -> (B,). Goals count as one only when they are equal."""
-    bits = (goals + 0.0).view(np.int64)  # adding zero turns -0.0 into 0.0
-    keys = np.zeros(len(goals), np.int64)
-    for row in range(len(goals)):
-        for axis in range(goals.shape[1]):
-            keys[row] = mix(keys[row], bits[row, axis])
+    bits = np.add(goals, 0.0, dtype=np.float64, order="C").view(np.int64)  # adding zero turns -0.0 into 0.0
+    _fold(keys := np.zeros(len(goals), np.int64), bits)
     return keys
 
 
-@compiled
 def keys_with_goals(states: Floats, lattice: Floats, goals: Floats) -> Ints:
     """(B, D), (B, G) -> (B,)."""
     return combine(keys_of(states, lattice), goal_keys(goals))
+
+
+@lean
+def _write_keys(states: Floats, lattice: Floats, keys: Ints) -> None:
+    for row in range(len(states)):
+        keys[row] = key_of(states, row, lattice)
+
+
+@lean
+def _fold(keys: Ints, numbers: Ints) -> None:
+    for row in range(len(keys)):
+        for column in range(numbers.shape[1]):
+            keys[row] = mix(keys[row], numbers[row, column])

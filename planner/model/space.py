@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from raycmax.common.arrays import Array, Bools, Floats, Ints, inlined
-from raycmax.planner.model.keys import key_of, keys_of
+from raycmax.planner.model.keys import keys_of
 
 
 @dataclass(frozen=True)
@@ -49,7 +49,7 @@ class Space:
         return keys_of(flat, self.lattice).reshape(states.shape[:-1])
 
     def key(self, state: Floats) -> int:
-        return key_of(np.ascontiguousarray(state)[None], 0, self.lattice)
+        return int(keys_of(np.ascontiguousarray(state)[None], self.lattice)[0])
 
     def difference(self, first: Floats, second: Floats) -> Floats:
         """`first - second`, the short way round on axes that wrap."""

@@ -6,12 +6,13 @@ Lengths are in typical steps, and K is the number of outputs.
 """
 
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from raycmax.common.arrays import Floats, Ints, compiled
-from raycmax.planner.outcomes.dynamics import Pairs
+from raycmax.common.arrays import Floats, Ints, inlined, lean, unsigned
+from raycmax.planner.outcomes.dynamics import IDLE, Pairs
+from raycmax.planner.outcomes.point_tree import PointTree
 
 
 class _Constants(NamedTuple):
@@ -28,7 +29,7 @@ LOCAL = _Constants()
 class LocalResidual:
     by_position: bool
     """Whether its places are in the workspace, and not whole states."""
-    tree: Any
+    tree: PointTree
     directions: Floats
     errors: Floats
     length: float
@@ -36,77 +37,106 @@ class LocalResidual:
     shares: Floats
     """(2, K) how much of the correction applies to moving and to idle axes."""
 
-    def __call__(self, places: Floats, pairs: Pairs) -> Floats:
-        """(N, K) for the same number of pairs from each of the places (B, E)."""
-        errors = self.posterior(places, pairs.directions, self._neighbours(places))[0]
-        return np.asarray(errors * np.where(pairs.idle, self.shares[1], self.shares[0]))
+    def add_to(self, errors: Floats, places: Floats, pairs: Pairs) -> None:
+        """(N, K), for the same number of pairs from each of the places (B, E)."""
+        laws = self.laws(*self._neighbours(places))
+        _apply(laws, pairs.moves, pairs.drifts, self.shares, errors)
 
     def variances(self, places: Floats, pairs: Pairs) -> Floats:
         """(N, K) likewise. Far from all steps, it is that of the errors so far."""
-        unknown = self.posterior(places, pairs.directions, self._neighbours(places), True)[1]
-        return np.asarray(unknown[:, None] * (self.errors**2).sum(axis=0) / (self.directions**2).sum())
+        explained = self.laws(*self._neighbours(places), True)[..., self.errors.shape[1] :]
+        ways = pairs.directions.reshape(len(places), -1, explained.shape[1])
+        unknown = (ways * (ways - ways @ explained)).sum(axis=2).reshape(-1, 1)
+        return np.asarray(unknown * (self.errors**2).sum(axis=0) / (self.directions**2).sum())
 
-    def _neighbours(self, places: Floats) -> Ints:
-        return np.asarray(
-            self.tree.query(places, LOCAL.neighbours, distance_upper_bound=LOCAL.reach * self.length)[1]
+    def _neighbours(self, places: Floats) -> tuple[Floats, Ints]:
+        return self.tree.nearest(places, LOCAL.neighbours, LOCAL.reach * self.length)
+
+    def laws(self, squares: Floats, neighbours: Ints, variances: bool = False) -> Floats:
+        """(B, V, K) from a move's direction to its error, given what `PointTree.nearest` says of B places.
+
+        With `variances`, V more columns hold the form of the variance that the neighbours explain.
+        """
+        (count, most), ways = neighbours.shape, self.directions.shape[1]
+        laws = np.zeros((count, ways, self.errors.shape[1] + ways * variances))
+        known, system = (
+            (self.tree.points, self.directions, self.errors),
+            np.empty((most, most + laws.shape[2])),
         )
-
-    def posterior(
-        self, places: Floats, directions: Floats, neighbours: Ints, variances: bool = False
-    ) -> tuple[Floats, Floats]:
-        """The means (N, K), and if asked the kernel's variances (N,), from these `neighbours` (B, M)."""
-        # In another layout, the kernel would be compiled anew.
-        queries = (
-            np.ascontiguousarray(places),
-            np.ascontiguousarray(directions),
-            np.ascontiguousarray(neighbours),
-        )
-        known = self.tree.data, self.directions, self.errors
-        return _posterior(*queries, *known, self.length, self.noise_share, variances)
+        _solve(squares, neighbours, *known, -0.5 / self.length**2, self.noise_share, system, laws)
+        return laws
 
 
-@compiled
-def _posterior(
+@lean
+def _solve(
+    squares: Floats,
+    neighbours: Ints,
     places: Floats,
     directions: Floats,
-    neighbours: Ints,
-    known_places: Floats,
-    known_directions: Floats,
     errors: Floats,
-    length: float,
+    falloff: float,
     noise_share: float,
-    with_variances: bool,
-) -> tuple[Floats, Floats]:
-    """`neighbours` holds rows of the known steps, or their count for none."""
-    means, variances = np.zeros((len(directions), errors.shape[1])), (directions**2).sum(axis=1)
-    each = len(directions) // max(1, len(places))
-    for query in range(len(places)):
-        rows = neighbours[query][neighbours[query] < len(errors)]
-        if not len(rows):
-            continue
-        covariance, near = np.empty((len(rows), len(rows))), known_directions[rows]
-        for first, row in enumerate(rows):
-            for second, other in enumerate(rows[: first + 1]):
-                alike = 0.0
-                for axis in range(known_directions.shape[1]):
-                    alike += known_directions[row, axis] * known_directions[other, axis]
-                alike *= _nearness(known_places, row, known_places, other, length)
-                covariance[first, second] = covariance[second, first] = alike
-            covariance[first, first] += noise_share
-            near[first] *= _nearness(places, query, known_places, row, length)
-        own = slice(query * each, (query + 1) * each)
-        shared = directions[own] @ near.T
-        means[own] = shared @ np.linalg.solve(covariance, errors[rows])
-        if with_variances:
-            variances[own] -= (shared.T * np.linalg.solve(covariance, np.ascontiguousarray(shared.T))).sum(
-                axis=0
+    system: Floats,
+    laws: Floats,
+) -> None:
+    """Gaussian elimination on `system`, whose rows are the covariance's upper triangle and the right
+    sides."""
+    (ways, sides), outputs = laws.shape[1:], errors.shape[1]
+    for query in range(len(laws)):
+        rows, size = neighbours[query], 0
+        while size < len(rows) and rows[size] < len(errors):
+            size += 1
+        for first in range(size):
+            row = rows[first]
+            for second in range(first, size):
+                alike = squared = 0.0
+                for way in range(ways):
+                    alike += directions[row, way] * directions[rows[second], way]
+                for axis in range(places.shape[1]):
+                    squared += (places[row, axis] - places[rows[second], axis]) ** 2
+                system[first, second] = alike * np.exp(falloff * squared)
+            system[first, first] += noise_share
+            for side in range(sides):
+                system[first, size + side] = (
+                    errors[row, side]
+                    if side < outputs
+                    else directions[row, side - outputs] * np.exp(falloff * squares[query, first])
+                )
+        for first in range(size):
+            for second in range(first + 1, size):
+                _take(
+                    system, second, first, system[first, second] / system[first, first], second, size + sides
+                )
+        for first in range(size - 1, -1, -1):
+            for second in range(first + 1, size):
+                _take(
+                    system, first, second, system[first, second] / system[second, second], size, size + sides
+                )
+            weight = np.exp(falloff * squares[query, first]) / system[first, first]
+            for way in range(ways):
+                for side in range(sides):
+                    laws[query, way, side] += (
+                        weight * directions[rows[first], way] * system[first, size + side]
+                    )
+
+
+@inlined
+def _take(system: Floats, row: int, other: int, times: float, start: int, end: int) -> None:
+    for column in range(unsigned(start), unsigned(end)):
+        system[unsigned(row), column] -= times * system[unsigned(other), column]
+
+
+@lean
+def _apply(laws: Floats, moves: Floats, drifts: Floats, shares: Floats, errors: Floats) -> None:
+    """`Pairs.directions` times the law of each pair's place."""
+    axes, each = moves.shape[1], len(moves) // max(1, len(laws))
+    for pair in range(len(moves)):
+        law = laws[pair // each]
+        for output in range(errors.shape[1]):
+            error = 0.5 * law[2 * axes, output]
+            for axis in range(axes):
+                move = moves[pair, axis]
+                error += move * law[axis, output] + (move - drifts[pair, axis]) * law[axes + axis, output]
+            errors[pair, output] += (
+                error * shares[int(output < axes and abs(moves[pair, output]) < IDLE), output]
             )
-    return means, variances
-
-
-@compiled
-def _nearness(places: Floats, row: int, others: Floats, other: int, length: float) -> float:
-    squared = 0.0
-    for axis in range(places.shape[1]):
-        squared += (places[row, axis] - others[other, axis]) ** 2
-    return float(np.exp(-squared / (2 * length**2)))

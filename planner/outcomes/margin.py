@@ -58,8 +58,9 @@ class Margin:
         states, next_states, costs = moves
         if model.tests_validity:
             halves = next_states - model.space.difference(next_states, states[:, None]) / 2
-            points = np.stack([halves, next_states])[:, None] + self.offsets[:, None, None]
-            costs += prices.collision * (1 - model.is_valid(points).all(axis=0).mean(axis=0))
+            valid = model.is_valid(np.array([halves, next_states])[:, None] + self.offsets[:, None, None])
+            if not valid.all():
+                costs += prices.collision * (1 - valid.all(axis=0).mean(axis=0))
         elif robot is not None and not (prices.hurried and model.is_costly):
             gaps = np.linalg.norm(model.space.difference(states, robot) / self.steps, axis=1)
             if (near := gaps < (1e-9 if prices.frugal else MARGIN.near)).any():
@@ -77,9 +78,9 @@ class Margin:
     def _share_missing(self, model: CheckedModel, ends: Floats, goals: Floats) -> Floats:
         """(N,) for the `ends` (N, D) at their goals, the share of likely errors by which they would miss."""
         shares, axes = np.zeros(len(ends)), len(self.steps)
-        if len(ends) and (arriving := model.estimate(ends, goals)[1]).any():
+        if len(ends) and (arriving := model.are_goals(ends, goals)).any():
             near = ends[arriving] + np.concatenate([np.diag(self.depths), -np.diag(self.depths)])[:, None]
-            inside = model.estimate(near.reshape(-1, axes), np.tile(goals[arriving], (len(near), 1)))[1]
+            inside = model.are_goals(near.reshape(-1, axes), np.tile(goals[arriving], (len(near), 1)))
             # Along an axis on which the goal is narrower than the errors, no end is better than another.
             shares[arriving] = np.not_equal(*inside.reshape(2, axes, -1)).mean(axis=0) / 2
         return shares

@@ -6,12 +6,14 @@ wherever the robot has been. Lengths are in typical steps of the workspace, whic
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from raycmax.common.arrays import Array, Bools, Floats, Ints, compiled, inlined
+from raycmax.common.arrays import Array, Bools, Floats, Ints, inlined, lean
 from raycmax.planner.outcomes.model import Failures
+from raycmax.planner.outcomes.point_tree import PointTree
 
 
 class _Constants(NamedTuple):
@@ -42,6 +44,7 @@ class _Constants(NamedTuple):
 
 
 OBSTACLES = _Constants()
+_NEGLIGIBLE, _FAR = OBSTACLES.negligible, -2 * float(np.log(OBSTACLES.negligible))
 CONTACT = [
     ("step", "i8"),
     ("radius", "f8"),
@@ -60,10 +63,10 @@ class Obstacles:
     """(M,) of `CONTACT`."""
     normals: Floats
     """(M, W) unit vectors into the obstacle."""
-    tree: Any
+    tree: PointTree
     """Of where the contacts were."""
-    visited: Any
-    """A KD-tree of places that are known to be free."""
+    visited: PointTree
+    """Of places that are known to be free."""
     core: float
 
     @property
@@ -71,75 +74,120 @@ class Obstacles:
         return Failures(self.contacts["step"], self.contacts["worked"], self.contacts["fell"])
 
     def meet(self, starts: Floats, ends: Floats, heeded: Bools) -> tuple[Floats, Floats]:
-        """For moves (B, W) -> (B, A, W): the chance of a collision, and `_repeats`.
+        """For moves (B, W) -> (B, A, W): the chance (B, A) of a collision, and the `repeats`.
 
+        Those (2, B, A) are the stops, and the other contacts, that each move would meet again.
         Only the `heeded` (M,) contacts count.
         """
-        reach = 3 * self.contacts["radius"].max() + 1
-        near = self.tree.query(starts, OBSTACLES.nearest, distance_upper_bound=reach)[1]
-        chances, repeats = np.zeros(ends.shape[:2]), np.zeros((2, *ends.shape[:2]))
-        if (close := near[:, 0] < len(self.contacts)).any():
-            starts, ends, near = starts[close], ends[close], near[close]
-            known = (self.contacts, self.tree.data, self.normals, heeded)
-            stood = heeded & ~self.contacts["fell"]  # `Falls` knows which moves would fall again
-            repeats[:, close] = _repeats(starts, ends, near, *known[:3], stood, self.core)
-            points = np.stack([(starts[:, None] + ends) / 2, ends], axis=2)
-            been = np.full((*points.shape[:3], OBSTACLES.visits), self.visited.n)
-            # Only where there is a chance to take back is it worth asking where the robot has been.
-            suspect = (
-                _chances(points, near, *known, self.core, been, self.visited.data) > OBSTACLES.negligible
-            )
-            been[suspect] = self.visited.query(
-                points[suspect],
-                OBSTACLES.visits,
-                distance_upper_bound=2 * OBSTACLES.free_share * OBSTACLES.radius,
-            )[1]
-            along = _chances(points, near, *known, self.core, been, self.visited.data) * suspect
-            chances[close] = along.max(axis=2) * np.minimum(
-                np.linalg.norm(ends - starts[:, None], axis=2) / self.core, 1
-            )
+        starts, ends = np.ascontiguousarray(starts), np.ascontiguousarray(ends)
+        near = self.tree.nearest(starts, OBSTACLES.nearest, self._reach)[1]
+        known, shape = (self.contacts, self.tree.points, self.normals, heeded, self.core), ends.shape[:2]
+        chances, repeats = np.zeros(shape), np.zeros((2, *shape))
+        points, owners = (
+            np.empty((2 * chances.size, ends.shape[2])),
+            np.empty((2 * chances.size, 2), np.int64),
+        )
+        # Only where there is a chance to take back is it worth asking where the robot has been.
+        if count := _suspect(starts, ends, near, *known, repeats, points, owners):
+            reach = 2 * OBSTACLES.free_share * OBSTACLES.radius
+            been = self.visited.nearest(points[:count], OBSTACLES.visits, reach)[1]
+            _judge(starts, ends, near, *known, points, owners, been, self.visited.points, chances)
         return chances, repeats
 
+    @cached_property
+    def _reach(self) -> float:
+        return float(3 * self.contacts["radius"].max() + 1)
 
-@compiled
-def _chances(
-    points: Floats,
+
+@lean
+def _suspect(
+    starts: Floats,
+    ends: Floats,
     near: Ints,
     contacts: Array,
     places: Floats,
     normals: Floats,
     heeded: Bools,
     core: float,
+    repeats: Floats,
+    points: Floats,
+    owners: Ints,
+) -> int:
+    """Count the `repeats`, and list the moves' middles and ends that may lie in an obstacle, with their
+    moves."""
+    count = 0
+    for row in range(len(starts)):
+        for action in range(ends.shape[1] if near[row, 0] < len(places) else 0):
+            start, end = starts[row], ends[row, action]
+            for index in near[row]:
+                # `Falls` knows which moves would fall again.
+                if index < len(places) and heeded[index] and not contacts[index].fell:
+                    again = _heads_in(start, end, places[index], normals[index], core)
+                    repeats[int(not contacts[index].stopped), row, action] += again
+            for share in (0.5, 0.0):
+                point, owners[count, 0], owners[count, 1] = points[count], row, action
+                for axis in range(len(point)):
+                    point[axis] = end[axis] + share * (start[axis] - end[axis])
+                for index in near[row]:
+                    if index < len(places) and heeded[index]:
+                        squared, depth = _offset(point, places[index], normals[index])
+                        if _chance(squared, depth, contacts[index], core, _NEGLIGIBLE):
+                            count += 1
+                            break
+    return count
+
+
+@lean
+def _judge(
+    starts: Floats,
+    ends: Floats,
+    near: Ints,
+    contacts: Array,
+    places: Floats,
+    normals: Floats,
+    heeded: Bools,
+    core: float,
+    points: Floats,
+    owners: Ints,
     been: Ints,
     visited: Floats,
-) -> Floats:
-    """(B, A, 2) that each point lies in an obstacle, given the `visited` places that are near it."""
-    chances = np.zeros(points.shape[:3])
-    for row, action, part in np.ndindex(chances.shape):
-        point = points[row, action, part]
+    chances: Floats,
+) -> None:
+    """Of the listed points, given the `visited` places that are near each."""
+    for listed in range(len(been)):
+        point, row, action, most = points[listed], owners[listed, 0], owners[listed, 1], 0.0
         for index in near[row]:
             if index == len(places) or not heeded[index]:
                 continue
             squared, depth = _offset(point, places[index], normals[index])
-            beside = max(squared - depth**2, 0.0)
-            # The normal is uncertain, so the obstacle may come forward to either side.
-            behind = min(OBSTACLES.radius, contacts[index].radius)
-            reach = behind if depth > 0 else OBSTACLES.front * core + OBSTACLES.slant * np.sqrt(beside)
-            along = OBSTACLES.in_line * np.exp(-beside / contacts[index].radius ** 2 / 2)
-            along = max(along, np.exp(-beside / behind**2 / 2))
-            chance = contacts[index].weight * along * np.exp(-((depth / reach) ** 2) / 2)
-            if chance <= max(chances[row, action, part], OBSTACLES.negligible):
-                continue
-            for visit in been[row, action, part]:
+            chance = _chance(squared, depth, contacts[index], core, max(most, _NEGLIGIBLE))
+            for visit in been[listed]:
+                if not chance or visit == len(visited):
+                    break
                 # To have been in front of a contact says nothing of what is behind it.
-                if visit < len(visited) and _offset(visited[visit], places[index], normals[index])[1] > min(
+                if _offset(visited[visit], places[index], normals[index])[1] > min(
                     depth - core / 3, core / 2
                 ):
-                    free = OBSTACLES.free_share * behind
+                    free = OBSTACLES.free_share * min(OBSTACLES.radius, contacts[index].radius)
                     chance *= -np.expm1(-((_offset(point, visited[visit], point)[0] / free**2) ** 2))
                     break
-            chances[row, action, part] = max(chances[row, action, part], chance)
-    return chances
+            most = max(most, chance)
+        length = np.sqrt(_offset(ends[row, action], starts[row], point)[0])
+        chances[row, action] = max(chances[row, action], most * min(length / core, 1.0))
+
+
+@inlined
+def _chance(squared: float, depth: float, contact: Any, core: float, least: float) -> float:
+    """That a contact's obstacle holds a point, given their `_offset`; or 0 if that is no more than
+    `least`."""
+    beside, behind = max(squared - depth**2, 0.0), min(OBSTACLES.radius, contact.radius)
+    # The normal is uncertain, so the obstacle may come forward to either side.
+    reach = behind if depth > 0 else OBSTACLES.front * core + OBSTACLES.slant * np.sqrt(beside)
+    if (depth / reach) ** 2 + beside / contact.radius**2 > _FAR:
+        return 0.0
+    along = max(OBSTACLES.in_line * np.exp(-beside / contact.radius**2 / 2), np.exp(-beside / behind**2 / 2))
+    chance = contact.weight * along * np.exp(-((depth / reach) ** 2) / 2)
+    return chance if chance > least else 0.0
 
 
 @inlined
@@ -153,48 +201,38 @@ def _offset(point: Floats, origin: Floats, direction: Floats) -> tuple[float, fl
 
 
 @inlined
-def _squared_gap(point: Floats, start: Floats, end: Floats) -> float:
-    """From a point to the nearest one of a move."""
-    away, length, onward = (
-        _offset(point, start, point)[0],
-        _offset(end, start, point)[0],
-        _offset(point, end, point)[0],
-    )
+def _squared_gap(away: float, length: float, onward: float) -> float:
+    """From a point to the nearest one of a move, given the squares of its length and of the ways to its
+    ends."""
     along = (away + length - onward) / 2
     return away if along <= 0 else onward if along >= length else away - along**2 / length
 
 
-@compiled
-def _repeats(
-    starts: Floats,
-    ends: Floats,
-    near: Ints,
-    contacts: Array,
-    places: Floats,
-    normals: Floats,
-    heeded: Bools,
-    core: float,
-) -> Floats:
-    """(2, B, A) the stops, and the other contacts, just ahead of which each move would head in again."""
-    repeats = np.zeros((2, ends.shape[0], ends.shape[1]))
-    for row in range(len(starts)):
-        for index in near[row]:
-            if index < len(places) and heeded[index]:
-                centre, kind = places[index] + core * normals[index], int(not contacts[index].stopped)
-                for action in range(ends.shape[1]):
-                    length, inward = _offset(ends[row, action], starts[row], normals[index])
-                    if inward > max(OBSTACLES.slant * np.sqrt(length), OBSTACLES.core / 3):
-                        gap = _squared_gap(centre, starts[row], ends[row, action])
-                        repeats[kind, row, action] += gap < core**2
-    return repeats
+@inlined
+def _heads_in(start: Floats, end: Floats, place: Floats, normal: Floats, core: float) -> bool:
+    """Whether a move would head into an obstacle again, just ahead of a contact."""
+    length, inward = _offset(end, start, normal)
+    if inward <= max(OBSTACLES.slant * np.sqrt(length), OBSTACLES.core / 3):
+        return False
+    (away, behind), (onward, ahead) = _offset(start, place, normal), _offset(end, place, normal)
+    return (
+        _squared_gap(away - core * (2 * behind - core), length, onward - core * (2 * ahead - core)) < core**2
+    )
 
 
-@compiled
 def passages(points: Floats, starts: Floats, ends: Floats, steps: Ints, radius: float) -> Ints:
     """(M, 2) the first and the last of the steps (N,) whose moves came this near each point; 0 for none."""
     found = np.zeros((len(points), 2), np.int64)
-    for index in range(len(points)):
-        for row in range(len(starts)):
-            if _squared_gap(points[index], starts[row], ends[row]) < radius**2:
-                found[index, 0], found[index, 1] = found[index, 0] or steps[row], steps[row]
+    _passages(points.copy(), starts.copy(), ends.copy(), steps.copy(), radius, found)
     return found
+
+
+@lean
+def _passages(points: Floats, starts: Floats, ends: Floats, steps: Ints, radius: float, found: Ints) -> None:
+    for row in range(len(starts)):
+        start, end = starts[row], ends[row]
+        length = _offset(end, start, end)[0]
+        for index in range(len(points)):
+            point = points[index]
+            if _squared_gap(_offset(point, start, end)[0], length, _offset(point, end, end)[0]) < radius**2:
+                found[index, 0], found[index, 1] = found[index, 0] or steps[row], steps[row]

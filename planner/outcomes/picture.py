@@ -62,7 +62,7 @@ def _pixels(centres: Floats, reach: float, side: float) -> tuple[Floats, Floats]
 
 def _raster(known: Obstacles) -> tuple[Array, Floats]:
     """(H, W) the chance of a collision, and (2, 2) the corners of what that covers, in steps."""
-    pixels, window = _pixels(known.tree.data, 3 * known.contacts["radius"].max(), known.core / 2)
+    pixels, window = _pixels(known.tree.points, 3 * known.contacts["radius"].max(), known.core / 2)
     points = pixels.reshape(-1, 2)
     # Chances belong to moves: these are the shortest that count in full.
     move = np.array([known.core, 0.0])

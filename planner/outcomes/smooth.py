@@ -8,7 +8,7 @@ from functools import cached_property
 
 import numpy as np
 
-from raycmax.common.arrays import Array, Bools, Floats, Ints
+from raycmax.common.arrays import Array, Bools, Floats, lean
 from raycmax.planner.experience.step import STALLED, Step
 from raycmax.planner.model.calibration import snapped
 from raycmax.planner.model.checked_model import CheckedModel
@@ -83,11 +83,14 @@ class SmoothOutcomes:
         self.expect(model, moves)
         if self.falls:
             self.falls.charge(model, moves, goals, prices, boldness.doubt)
-        chances, repeats = self.hazards(model, moves, boldness.doubt)
-        # To meet a contact again is no mere suspicion, even if it only cut a move short.
-        caution = np.where(repeats[1] > 0, max(boldness.caution, 1), boldness.caution)
-        moves.costs[:] += prices.collision * caution * chances / (1 - chances)
-        moves.costs[:] += np.where(repeats[0] < OBSTACLES.most_repeats, prices.repeat * repeats[0], np.inf)
+        if self.obstacles or self.stalls is not None:
+            chances, repeats = self.hazards(model, moves, boldness.doubt)
+            # To meet a contact again is no mere suspicion, even if it only cut a move short.
+            caution = np.where(repeats[1] > 0, max(boldness.caution, 1), boldness.caution)
+            moves.costs[:] += prices.collision * caution * chances / (1 - chances)
+            moves.costs[:] += np.where(
+                repeats[0] < OBSTACLES.most_repeats, prices.repeat * repeats[0], np.inf
+            )
         if self.margin:
             self.margin.charge(model, moves, goals, prices, robot)
 
@@ -97,12 +100,12 @@ class SmoothOutcomes:
     def expect(self, model: CheckedModel, moves: Moves, doubt: Doubt = NO_DOUBT) -> None:
         if self.residual or self.local:
             states, next_states, costs = moves
-            errors = self._errors(model, states, self._pairs(model, moves)).reshape(*costs.shape, -1)
-            next_states += errors[..., :-1] * self.steps
-            costs *= np.exp(errors[..., -1])
-            flat = snapped(model.raw, next_states.reshape(-1, len(self.steps)))
-            next_states[:] = flat.reshape(next_states.shape)
-            costs[~model.is_valid(next_states)] = np.inf
+            _correct(self._errors(model, states, self._pairs(model, moves)), self.steps, next_states, costs)
+            if model.members.snap:
+                flat = snapped(model.raw, next_states.reshape(-1, len(self.steps)))
+                next_states[:] = flat.reshape(next_states.shape)
+            if model.tests_validity:
+                costs[~model.is_valid(next_states)] = np.inf
 
     def uncertainty(self, model: CheckedModel, moves: Moves) -> Floats:
         pairs, variances = self._pairs(model, moves), np.zeros((moves.costs.size, len(self.steps) + 1))
@@ -121,7 +124,10 @@ class SmoothOutcomes:
         if known := self.obstacles:
             ends = np.where((costs < np.inf)[..., None], next_states, states[:, None])
             heeded = ~doubt.covers(known.failures) | known.contacts["fell"]
-            chances, repeats = known.meet(self.workspace(model, states), self.workspace(model, ends), heeded)
+            places = self.workspace(model, np.concatenate([states, ends.reshape(-1, ends.shape[2])]))
+            chances, repeats = known.meet(
+                places[: len(states)], places[len(states) :].reshape(*costs.shape, -1), heeded
+            )
         if self.stalls is not None:
             stalls = self.stalls[~doubt.covers(_as_failures(self.stalls))]
             gaps = np.abs(model.space.difference(states[:, None], stalls["state"]))
@@ -154,13 +160,7 @@ class SmoothOutcomes:
         return self.workspace(model, states) if by_position else model.space.embed(states, self.steps)
 
     def _pairs(self, model: CheckedModel, moves: Moves) -> Pairs:
-        count, (displacements, drifts) = model.space.actions, model.space.moves(*moves)
-        actions: Ints = np.tile(np.arange(count), len(moves.states))
-        scaled = (
-            displacements.reshape(-1, len(self.steps)) / self.steps,
-            (drifts / self.steps).repeat(count, 0),
-        )
-        return Pairs(model.space, moves.states.repeat(count, axis=0), actions, *scaled, self.steps)
+        return Pairs.of(model.space, moves, self.steps)
 
     def _errors(self, model: CheckedModel, states: Floats, pairs: Pairs) -> Floats:
         """(N, K) in steps, for the same number of pairs from each of the `states`."""
@@ -168,8 +168,19 @@ class SmoothOutcomes:
             self.residual(pairs) if self.residual else np.zeros((len(pairs.actions), len(self.steps) + 1))
         )
         if self.local:
-            errors += self.local(self.places(model, states, self.local.by_position), pairs)
+            self.local.add_to(errors, self.places(model, states, self.local.by_position), pairs)
         return errors
+
+
+@lean
+def _correct(errors: Floats, steps: Floats, next_states: Floats, costs: Floats) -> None:
+    for row in range(costs.shape[0]):
+        for action in range(costs.shape[1]):
+            error = errors[row * costs.shape[1] + action]
+            for axis in range(len(steps)):
+                next_states[row, action, axis] += error[axis] * steps[axis]
+            if error[-1]:
+                costs[row, action] *= np.exp(error[-1])
 
 
 def model_errors(model: CheckedModel, rows: Array, steps: Floats) -> Floats:

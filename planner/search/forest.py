@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from raycmax.common.arrays import Array, Bools, Floats, Ints, compiled
+from raycmax.common.arrays import Array, Bools, Floats, Ints, lean
 from raycmax.planner.search.kernels import (
     ENTRY,
     GOAL,
@@ -132,10 +132,24 @@ class Forest:
         self.tallies["best"][searches] = picked[firsts, 1]
 
     def found(self, with_targets: bool) -> SearchResult:
-        return SearchResult(*_harvest(self.nodes, self.states, self.tallies, with_targets))
+        searches, axes = len(self.tallies), self.states.shape[2]
+        whole, values, arrived = (
+            np.zeros((4, searches), np.int64),
+            np.empty(searches),
+            np.empty(searches, bool),
+        )
+        expanded, routed = _count(self.nodes, self.tallies, with_targets, whole, values, arrived)
+        states, costs = np.empty((expanded + routed, axes)), np.empty(expanded + routed)
+        actions = np.empty(routed, np.int64)
+        _harvest(self.nodes, self.states, self.tallies, whole, values, states, costs, actions)
+        firsts, expansions, counts, lengths = whole
+        return SearchResult(
+            *(firsts, values, expansions, arrived, counts, states[routed:], costs[routed:]),
+            *(lengths, states[:routed], actions, costs[:routed]),
+        )
 
 
-@compiled
+@lean
 def _keep_expandable(nodes: Array, heap: Array, slots: Array, merging: bool, places: Ints) -> int:
     """Overwrite `places` in the heap with the nodes there that still count. Returns how many there are."""
     count = 0
@@ -147,70 +161,56 @@ def _keep_expandable(nodes: Array, heap: Array, slots: Array, merging: bool, pla
     return count
 
 
-@compiled
-def _harvest(nodes: Array, states: Floats, tallies: Array, with_targets: bool) -> tuple[Array, ...]:
-    expanded = _expanded(nodes, states, tallies, with_targets)
-    return _outcomes(nodes, tallies) + expanded + _routes(nodes, states, tallies)
+@lean
+def _count(
+    nodes: Array, tallies: Array, with_targets: bool, whole: Ints, values: Floats, arrived: Bools
+) -> tuple[int, int]:
+    """`whole` (4, B) takes the first actions, the expansions, and the rows of expanded states and of routes.
 
-
-@compiled
-def _outcomes(nodes: Array, tallies: Array) -> tuple[Ints, Floats, Ints, Bools]:
-    searches = len(tallies)
-    actions, expansions = np.empty(searches, np.int64), np.empty(searches, np.int64)
-    values, reached_goal = np.empty(searches), np.empty(searches, np.bool_)
-    for search in range(searches):
+    Returns the sums of the last two.
+    """
+    expanded = routed = 0
+    for search in range(len(tallies)):
         node, tree = tallies[search].best, nodes[search]
-        expansions[search] = tallies[search].expansions
         values[search] = tree[node].cost + tree[node].value if node >= 0 else np.inf
-        reached_goal[search] = node >= 0 and tree[node].ending == GOAL
-        actions[search] = -1
-        while node > 0:
-            actions[search], node = tree[node].action, tree[node].parent
-    return actions, values, expansions, reached_goal
-
-
-@compiled
-def _expanded(nodes: Array, states: Floats, tallies: Array, wanted: bool) -> tuple[Ints, Floats, Floats]:
-    most = 0
-    for search in range(len(tallies)):
-        most += tallies[search].expansions * wanted
-    counts = np.zeros(len(tallies), np.int64)
-    expanded, targets = np.empty((most, states.shape[2])), np.empty(most)
-    row = 0
-    for search in range(len(tallies) * wanted):
-        best, tree = tallies[search].best, nodes[search]
-        f = tree[best].cost + tree[best].value if best >= 0 else np.inf
-        for node in range(tallies[search].nodes):
-            if tree[node].expanded:
-                for axis in range(states.shape[2]):
-                    expanded[row, axis] = states[search, node, axis]
-                targets[row] = f - tree[node].cost
-                counts[search] += 1
-                row += 1
-    return counts, expanded[:row], targets[:row]
-
-
-@compiled
-def _routes(nodes: Array, states: Floats, tallies: Array) -> tuple[Ints, Floats, Ints, Floats]:
-    lengths = np.zeros(len(tallies), np.int64)
-    total = 0
-    for search in range(len(tallies)):
-        node = tallies[search].best
+        arrived[search] = node >= 0 and tree[node].ending == GOAL
+        whole[0, search], whole[1, search] = -1, tallies[search].expansions
         while node >= 0:
-            lengths[search] += nodes[search, node].ending != LEAF
-            node = nodes[search, node].parent
-        total += lengths[search]
-    route, actions, values = np.empty((total, states.shape[2])), np.empty(total, np.int64), np.empty(total)
-    end = 0
+            whole[0, search] = tree[node].action if node else whole[0, search]
+            whole[3, search] += tree[node].ending != LEAF
+            node = tree[node].parent
+        for node in range(tallies[search].nodes * with_targets):
+            whole[2, search] += tree[node].expanded
+        expanded, routed = expanded + whole[2, search], routed + whole[3, search]
+    return expanded, routed
+
+
+@lean
+def _harvest(
+    nodes: Array,
+    states: Floats,
+    tallies: Array,
+    whole: Ints,
+    values: Floats,
+    listed: Floats,
+    costs: Floats,
+    actions: Ints,
+) -> None:
+    """List the routes' states and then the expanded ones, each with its cost to go."""
+    end, later = 0, len(actions)
     for search in range(len(tallies)):
-        end += lengths[search]
-        best, tree = tallies[search].best, nodes[search]
-        node, row, action = best, end, -1
+        tree, end = nodes[search], end + whole[3, search]
+        node, row, action = tallies[search].best, end, -1
         while node >= 0:
             if tree[node].ending != LEAF:
                 row -= 1
+                actions[row], costs[row] = action, values[search] - tree[node].cost
                 for axis in range(states.shape[2]):
-                    route[row, axis] = states[search, node, axis]
-                actions[row], values[row] = action, tree[best].cost + tree[best].value - tree[node].cost
+                    listed[row, axis] = states[search, node, axis]
             action, node = tree[node].action, tree[node].parent
-    return lengths, route, actions, values
+        for node in range(tallies[search].nodes if whole[2, search] else 0):
+            if tree[node].expanded:
+                costs[later] = values[search] - tree[node].cost
+                for axis in range(states.shape[2]):
+                    listed[later, axis] = states[search, node, axis]
+                later += 1

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from raycmax.common.arrays import Array, Floats, compiled, inlined, unsigned
+from raycmax.common.arrays import Array, Floats, inlined, lean, unsigned
 from raycmax.planner.model.keys import key_of
 
 NODE = np.dtype(
@@ -236,7 +236,7 @@ def claim(nodes: Array, slots: Array, node: int) -> None:
     slots[_slot_of(nodes, slots, nodes[node].key)] = node
 
 
-@compiled
+@lean
 def rehash(nodes: Array, slots: Array, tallies: Array, merging: bool) -> None:
     """Fill every search's empty duplicate table from its nodes."""
     for search in range(len(tallies)):

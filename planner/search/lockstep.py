@@ -7,7 +7,7 @@ from typing import Protocol, Self
 
 import numpy as np
 
-from raycmax.common.arrays import Array, Bools, Floats, Ints, compiled, inlined
+from raycmax.common.arrays import Array, Bools, Floats, Ints, inlined, lean
 from raycmax.planner.model.keys import key_of
 from raycmax.planner.model.space import Space
 from raycmax.planner.search.forest import Forest, SearchResult
@@ -151,7 +151,7 @@ def search(
     return SearchResult.concatenate([finished[place] for place in range(len(roots))])
 
 
-@compiled
+@lean
 def _plant(
     nodes: Array,
     states: Floats,

@@ -62,12 +62,12 @@ class Edges:
     def end_with_experience(self, pairs: Bools) -> None:
         """Turn the `pairs` (B, A) into experience leaves, valued by Q."""
         if np.count_nonzero(pairs):
-            rows = np.nonzero(pairs.any(axis=1))[0]
-            parts = (
-                part.take(rows, axis=0) for part in (self.states, self.goals, self.next_states, self.costs)
-            )
-            values = self.view.values("action values").action_values(self.view.model, *parts)
-            self.leaves = np.empty(pairs.shape)
+            rows, model = np.nonzero(pairs.any(axis=1))[0], self.view.model
+            states, goals = self.states.take(rows, axis=0), self.goals.take(rows, axis=0)
+            edges = self.next_states.take(rows, axis=0), self.costs.take(rows, axis=0)
+            model.hold(states, goals)
+            values = self.view.values("action values").action_values(model, states, goals, *edges)
+            model.held, self.leaves = (), np.empty(pairs.shape)
             self.leaves[rows] = values
             self.leaves[~pairs] = np.nan
 

@@ -1,15 +1,14 @@
 """Values as searches read them: exact tables, or a residual network over the heuristic."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 
-from raycmax.common.arrays import Array, Floats, Ints, inlined
-from raycmax.common.errors import ModelError
+from raycmax.common.arrays import Array, Floats, Ints
 from raycmax.planner.keyed_rows import KeyedRows
 from raycmax.planner.model.checked_model import CheckedModel
 from raycmax.planner.model.keys import combine, keys_with_goals, with_every_action
+from raycmax.planner.search.network import Network
 
 
 def one_step_values(model: CheckedModel, goals: Floats, next_states: Floats, costs: Floats) -> Floats:
@@ -53,60 +52,6 @@ class ValueTable(KeyedRows):
             rows = self.find(with_every_action(self.keys(model, states, goals), costs.shape[1]))
             np.maximum(values, self["value"][rows], out=values, where=rows >= 0)
         return values
-
-
-@dataclass(frozen=True)
-class Layers:
-    """A ReLU network as float32 arrays. NumPy beats PyTorch at the usual sizes, and actors need no other."""
-
-    layers: tuple[tuple[Array, Array], ...]
-    """Each layer's weights (inputs, outputs) and bias."""
-
-    def __call__(self, hidden: Array) -> Array:
-        last = len(self.layers) - 1
-        for index, (weights, bias) in enumerate(self.layers):
-            hidden = hidden.dot(weights)
-            _activate(hidden, bias, index < last)
-        return hidden
-
-
-@dataclass(frozen=True)
-class Network:
-    """A function of standardised float32 inputs, with its normaliser."""
-
-    mean: Array
-    inverse_spread: Array
-    input_limit: float
-    forward: Callable[[Array], Array]
-
-    def __call__(self, features: Array) -> Array:
-        """(B, F) -> (B, outputs)."""
-        if features.shape[1] != len(self.mean):
-            raise ModelError(
-                f"model.features gave {len(self.mean)} columns before, and now {features.shape[1]}"
-            )
-        standard = np.empty(features.shape, np.float32)
-        _standardise(features, self.mean, self.inverse_spread, self.input_limit, standard)
-        return self.forward(standard)
-
-
-@inlined
-def _standardise(features: Array, mean: Array, inverse_spread: Array, limit: float, standard: Array) -> None:
-    most = np.float32(limit)
-    for row in range(len(features)):
-        for column in range(len(mean)):
-            number = (features[row, column] - mean[column]) * inverse_spread[column]
-            standard[row, column] = -most if number < -most else most if number > most else number
-
-
-@inlined
-def _activate(hidden: Array, bias: Array, rectify: bool) -> None:
-    """Bias and ReLU in one pass. As two NumPy calls, they would take as long as the product."""
-    least = np.float32(0 if rectify else -np.inf)
-    for row in range(len(hidden)):
-        for column in range(len(bias)):
-            number = hidden[row, column] + bias[column]
-            hidden[row, column] = least if number < least else number
 
 
 @dataclass(frozen=True)

@@ -1,13 +1,13 @@
 """A search that an earlier route guides, which is far cheaper than planning to the goal again."""
 
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self
 
 import numpy as np
-from scipy.spatial import cKDTree
 
 from raycmax.common.arrays import Floats
 from raycmax.planner.model.space import Space
+from raycmax.planner.outcomes.point_tree import PointTree
 from raycmax.planner.search.lookahead import Edges, Rule, View
 from raycmax.planner.search.plan import Plan
 
@@ -33,7 +33,7 @@ class Alongside(Rule):
 
     rule: Rule
     steps: Floats
-    tree: Any
+    tree: PointTree
     values: Floats
     pull: float
     merging_lattice: Floats | None = None
@@ -45,11 +45,12 @@ class Alongside(Rule):
         columns = (*space.embed(route.states, steps).T, route.values)
         *points, values = (np.interp(places, np.arange(moves + 1), column) for column in columns)
         pull = CORRIDOR.pull * (float(np.median(-np.diff(route.values))) if moves else space.unit_cost)
-        return cls(rule, steps, cKDTree(np.transpose(points)), values, pull, rule.merging_lattice)
+        return cls(rule, steps, PointTree.of(np.transpose(points)), values, pull, rule.merging_lattice)
 
     def revise(self, edges: Edges) -> None:
         self.rule.revise(edges)
 
     def state_values(self, view: View, states: Floats, goals: Floats, heuristic: Floats) -> Floats:
-        gaps, nearest = self.tree.query(view.space.embed(states, self.steps))
-        return np.asarray(CORRIDOR.weight * np.maximum(heuristic, self.values[nearest] + self.pull * gaps))
+        squares, nearest = self.tree.nearest(view.space.embed(states, self.steps), 1)
+        joining = self.values[nearest[:, 0]] + self.pull * np.sqrt(squares[:, 0])
+        return np.asarray(CORRIDOR.weight * np.maximum(heuristic, joining))

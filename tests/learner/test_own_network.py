@@ -3,7 +3,10 @@ import pytest
 import torch
 
 from raycmax import Agent, InputError
+from raycmax.learner.adam import Adam, assign
 from raycmax.learner.architectures import Perceptron
+from raycmax.learner.torch_networks import OnDevice
+from raycmax.planner.search.network import Network
 from tests.support import DETOUR, RIGHT, Floor
 
 
@@ -19,15 +22,37 @@ def stall(agent, times):
 
 
 def test_the_written_out_gradient_is_autograds():
-    network = Perceptron((5, 8, 8, 3), "cpu", np.random.default_rng(0))
-    network.weights += torch.randn(len(network.weights), generator=torch.Generator().manual_seed(0))
-    inputs, slope = torch.linspace(-1, 1, 20).reshape(4, 5), torch.linspace(-1, 2, 12).reshape(4, 3)
-    weights, hidden = network.weights.clone().requires_grad_(), inputs
-    for index, (matrix, bias) in enumerate(network._cut(weights)):
-        hidden = (hidden.relu() if index else hidden) @ matrix + bias
-    torch.testing.assert_close(
-        network.forward(inputs)[1](slope), torch.autograd.grad(hidden, weights, slope)[0]
-    )
+    rng = np.random.default_rng(0)
+    ours, theirs = Perceptron((5, 8, 8, 3), rng), OnDevice((5, 8, 8, 3), "cpu", rng)
+    ours.weights += rng.normal(size=len(ours.weights))
+    assign(theirs.weights, ours.weights)
+    inputs, slope = (rng.normal(size=(4, size)).astype(np.float32) for size in (5, 3))
+    (outputs, backward), (wanted, autograd) = ours.forward(inputs), theirs.forward(inputs)
+    np.testing.assert_allclose(outputs, wanted, atol=1e-4)
+    np.testing.assert_allclose(backward(slope), autograd(slope), atol=1e-4)
+
+
+def test_adam_is_pytorchs():
+    rng = np.random.default_rng(0)
+    weights = rng.normal(size=37).astype(np.float32)
+    ours, tensor = Adam(weights, 0.01, 0.1), torch.tensor(weights)
+    theirs = torch.optim.Adam([tensor], 0.01, weight_decay=0.1)
+    for gradient in rng.normal(size=(20, 37)).astype(np.float32):
+        tensor.grad = torch.tensor(gradient)
+        ours.step(gradient)
+        theirs.step()
+    np.testing.assert_allclose(weights, tensor, atol=1e-5)
+
+
+@pytest.mark.parametrize("widths", [(1, 1), (34, 64, 64, 14), (3, 9, 17, 33, 1), (70, 130, 100, 65)])
+def test_the_compiled_layers_are_the_trained_ones_and_give_a_row_the_same_bits_in_any_batch(widths):
+    rng = np.random.default_rng(0)
+    trained, inputs = Perceptron(widths, rng), rng.normal(size=(37, widths[0])).astype(np.float32)
+    trained.weights += 0.1 * rng.normal(size=len(trained.weights))
+    mean = np.zeros(widths[0], np.float32)
+    network = Network(mean, mean + 1, 1.5, trained.frozen(trained.weights))
+    np.testing.assert_allclose(network(inputs), trained.forward(inputs.clip(-1.5, 1.5))[0], atol=1e-4)
+    assert np.array_equal(network(inputs)[20:23], network(inputs[20:23]))
 
 
 def test_a_users_module_learns_from_a_stall_and_leaves_torchs_generator_alone():

@@ -1,6 +1,5 @@
 import numpy as np
 import pytest
-import torch
 
 from raycmax import Agent
 from raycmax.learner.settings import LearnerSettings
@@ -79,9 +78,9 @@ def test_a_trainer_fits_the_chosen_outputs_and_exports_what_it_computes():
         trainer.fit([Samples(features, targets, outputs)], cost_scale=100)
     exported = trainer.export(100)[0].network(features)
     assert np.abs(100 * exported[np.arange(256), outputs] - targets).mean() < 10
-    computed = trainer.architecture.forward(torch.from_numpy(trainer.normaliser(features)))[0].numpy()
+    computed = trainer.architecture.forward(trainer.normaliser(features))[0]
     np.testing.assert_allclose(exported, computed, atol=1e-4)
-    np.testing.assert_allclose(trainer.target, (before + trainer.weights.detach().numpy()) / 2, atol=1e-6)
+    np.testing.assert_allclose(trainer.target, (before + trainer.weights) / 2, atol=1e-6)
 
 
 @pytest.mark.training

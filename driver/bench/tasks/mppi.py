@@ -100,9 +100,9 @@ class Controller(Rival):
 class Holding(Controller):
     """For a task with primitives. It has one of its own, which holds the latest control."""
 
-    def __init__(self, robot: Robot, settings: MppiSettings) -> None:
+    def __init__(self, robot: Robot, model: HeldMoves, settings: MppiSettings) -> None:
         assert isinstance(robot.env, MotionPrimitives)
-        super().__init__(HeldMoves(robot.problem.model, robot.env), len(robot.state), settings)
+        super().__init__(model, len(robot.state), settings)
         self.space = robot.env.env.action_space
         robot.env.primitives = [lambda: [lambda _: self._held] * self.hold]
 
@@ -123,11 +123,13 @@ def run_mppi(problem: Problem, seed: int, count: int, settings: MppiSettings) ->
     """`problem` has a model with continuous controls, or is one of `raycmax.worlds.tasks`."""
 
     def build(robot: Robot) -> Controller:
-        if isinstance(robot.env, MotionPrimitives):
-            return Holding(robot, settings)
+        if held:
+            return Holding(robot, held, settings)
         return Controller(SingleMoves(problem.model, robot.state), len(robot.state), settings)
 
+    held = None
     if isinstance(problem.env, MotionPrimitives):  # a wrapper whose primitives may be replaced
+        held = HeldMoves(problem.model, problem.env)
         problem = replace(problem, env=MotionPrimitives(problem.env.env))
     with torch.random.fork_rng():
         torch.manual_seed(seed)

@@ -20,7 +20,7 @@ def bench():
 
 def contacts(bench):
     outcomes = bench.belief.outcomes
-    return outcomes.obstacles.tree.data * outcomes.workspace.step
+    return outcomes.obstacles.tree.points * outcomes.workspace.step
 
 
 def test_a_slide_along_a_wall_marks_where_it_began(bench):

@@ -11,7 +11,14 @@ SPACE = calibrate(Floor(DETOUR), np.array([0, 1]))
 
 
 def pairs_of(moves, states=None):
-    return Pairs(SPACE, moves if states is None else states, np.zeros(len(moves), int), moves, 0 * moves)
+    return Pairs(
+        SPACE,
+        moves if states is None else states,
+        np.zeros(len(moves), int),
+        moves,
+        0 * moves,
+        np.ones(moves.shape[1]),
+    )
 
 
 def test_the_dynamics_variance_is_calibrated_and_grows_away_from_the_data():
@@ -34,7 +41,8 @@ def test_the_local_variance_is_small_among_the_steps_and_that_of_the_errors_else
     places, moves = rng.uniform(0, 6, (200, 2)), np.tile([1.0, 0.2], (200, 1))
     errors = np.column_stack([0.3 * np.sin(places[:, 0]), np.zeros((200, 2))])
     local, asked = fit_local([places], pairs_of(moves), errors)[0], np.array([[2.0, 3], [50, 50]])
-    assert local(asked, pairs_of(moves[:2]))[:, 0] == pytest.approx([0.3 * np.sin(2), 0], abs=0.03)
+    local.add_to(found := np.zeros((2, 3)), asked, pairs_of(moves[:2]))
+    assert found[:, 0] == pytest.approx([0.3 * np.sin(2), 0], abs=0.03)
     near, far = local.variances(asked, pairs_of(moves[:2]))[:, 0]
     assert far == pytest.approx(np.mean(errors[:, 0] ** 2))
     assert 0 < near < far / 20
@@ -45,11 +53,14 @@ def test_a_move_unlike_any_so_far_is_not_corrected_to_a_great_distance():
     rng, space = np.random.default_rng(0), calibrate(Floor(DETOUR), np.array([0, 1]))
     moves = rng.normal(size=(50, 2))
     errors = np.column_stack([0.2 * moves[:, 1], np.zeros((50, 2))])
-    pairs = Pairs(space, moves, np.zeros(50, int), moves, 0 * moves)
+    pairs = Pairs(space, moves, np.zeros(50, int), moves, 0 * moves, np.ones(moves.shape[1]))
     residual = fit_dynamics(pairs, errors, np.ones(50))[0]
     np.testing.assert_allclose(residual(pairs), errors, atol=0.02)
     push = np.array([[0.5, 1000.0]])
-    assert abs(residual(Pairs(space, push, np.zeros(1, int), push, 0 * push))[0, 0]) <= 2 * abs(errors).max()
+    assert (
+        abs(residual(Pairs(space, push, np.zeros(1, int), push, 0 * push, np.ones(push.shape[1])))[0, 0])
+        <= 2 * abs(errors).max()
+    )
 
 
 def test_a_sensor_that_sits_off_the_pivot_is_learned_from_a_few_turns():
@@ -58,7 +69,7 @@ def test_a_sensor_that_sits_off_the_pivot_is_learned_from_a_few_turns():
     swing = 0.8 * (np.exp(1j * (states[:, 2] + moves[:, 2])) - np.exp(1j * states[:, 2]))
     errors, actions = np.column_stack([swing.real, swing.imag, np.zeros((40, 2))]), rng.integers(6, size=40)
     seen, unseen = (
-        Pairs(space, states[rows], actions[rows], moves[rows], 0 * moves[rows])
+        Pairs(space, states[rows], actions[rows], moves[rows], 0 * moves[rows], np.ones(moves[rows].shape[1]))
         for rows in (slice(15), slice(15, None))
     )
     residual = fit_dynamics(seen, errors[:15], np.ones(15))[0]

@@ -6,7 +6,8 @@ import pytest
 from raycmax import Agent, GridModel, StepModel
 from raycmax.learner.qlearning import DoubleQTargets, Greedy, q_values
 from raycmax.learner.values.targets import Goals
-from raycmax.planner.search.values import Layers, Network, Residual
+from raycmax.planner.search.network import Layers, Network
+from raycmax.planner.search.values import Residual
 from tests.support import DETOUR, DOWN, LEFT, RIGHT, Floor, costs, run_floor
 
 BASELINES = ["model-knn", "model-nn", "qlearning"]
@@ -122,8 +123,8 @@ def test_the_online_network_chooses_the_next_action_and_the_target_network_value
     agent.act([0, 0], [5, 0])
 
     def constant(*biases):
-        layer = np.zeros((6, 4), np.float32), np.array(biases, np.float32)
-        return Residual(Network(np.zeros(6, np.float32), np.ones(6, np.float32), 5.0, Layers((layer,))), 1.0)
+        layers = Layers((6, 4), np.append(np.zeros(24), biases))
+        return Residual(Network(np.zeros(6, np.float32), np.ones(6, np.float32), 5.0, layers), 1.0)
 
     parts = {"action values": constant(9, 0, 0, 0), "target action values": constant(0, 0, 7, 0)}
     goals = Goals(np.array([[5.0, 0]]), np.zeros((1, 2)), np.array([False]))

@@ -3,7 +3,8 @@ import pytest
 
 import raycmax
 from raycmax.planner.agents.memory.agent import Memory
-from raycmax.planner.search.values import Layers, Network, Residual
+from raycmax.planner.search.network import Layers, Network
+from raycmax.planner.search.values import Residual
 from raycmax.planner.solvers import rule
 from raycmax.worlds.grid.world import make_grid
 from raycmax.worlds.lift.world import make_lift
@@ -65,7 +66,7 @@ def test_a_bad_network_cannot_trap_it(spoil):
     class Misled(Memory):
         def decide(self, mind, *query):
             weights = np.random.default_rng(mind.repetition).normal(size=(6, 1)) * spoil
-            network = Network(np.zeros(6), np.ones(6), 5.0, Layers(((weights, np.zeros(1)),)))
+            network = Network(np.zeros(6), np.ones(6), 5.0, Layers((6, 1), np.append(weights, 0)))
             mind.learner.values.parts = {"values": Residual(network, 1.0)}
             return super().decide(mind, *query)
 

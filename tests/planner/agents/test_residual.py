@@ -12,7 +12,8 @@ from raycmax.learner.values.route_costs import Labelling
 from raycmax.planner.agents.memory.agent import Memory
 from raycmax.planner.outcomes.model import CAREFUL
 from raycmax.planner.search.lockstep import Limits
-from raycmax.planner.search.values import Network, Residual
+from raycmax.planner.search.network import Network
+from raycmax.planner.search.values import Residual
 from raycmax.planner.solvers.explored import Explored, Trace
 from raycmax.planner.solvers.practice import Practice
 from tests.support import DETOUR, Floor, RealFloor, random_floor

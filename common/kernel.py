@@ -1,0 +1,39 @@
+"""Numba's dispatcher, made to compile less."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from functools import cached_property
+from typing import Any, Self
+
+from numba import types
+from numba.core.registry import CPUDispatcher
+
+from raycmax.common.kernel_cache import KernelCache
+
+_OPTIONS = {"nopython": True, "error_model": "numpy", "boundscheck": None}
+_NO_ENTRIES = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+
+
+class Kernel(CPUDispatcher):  # type: ignore[misc]
+    @classmethod
+    def of(cls, function: Callable[..., Any], options: dict[str, Any]) -> Self:
+        kernel = cls(function, targetoptions=_OPTIONS | {"nogil": True} | options)
+        with suppress(RuntimeError):  # neither the install nor the user's cache folder is writable
+            kernel._cache = KernelCache(function)
+        return kernel
+
+    def get_call_template(self, args: Any, kws: Any) -> Any:
+        """Numba would compile it anew for each constant that another kernel passes."""
+        return super().get_call_template(tuple(map(types.unliteral, args)), kws)
+
+    @property
+    def _numba_type_(self) -> Any:
+        return types.Dispatcher(self._step if self.targetoptions.get("forceinline") else self)
+
+    @cached_property
+    def _step(self) -> Self:
+        """What other kernels call. Its entry from Python would take longer to compile than the step
+        itself."""
+        if self.targetoptions.get("no_cpython_wrapper"):
+            return self
+        return type(self)(self.py_func, targetoptions=self.targetoptions | _NO_ENTRIES)
