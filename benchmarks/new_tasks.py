@@ -1,5 +1,6 @@
 """Worlds with a new task for each trip. They also serve `raycmax run benchmarks/new_tasks.py:maze`."""
 
+from dataclasses import replace
 from typing import Any
 
 import gymnasium
@@ -12,6 +13,8 @@ from raycmax.common.arrays import Array
 from raycmax.worlds.grid.dynamics import GridDynamics
 from raycmax.worlds.grid.env import GridEnv
 from raycmax.worlds.maps.tasks import Places
+from raycmax.worlds.rover import make_rover
+from raycmax.worlds.rover.model import GOAL_RADIUS, STRIDE, RoverModel
 
 _OPENED, _SHUT = 0.15, 3
 
@@ -44,6 +47,18 @@ def maze(seed: int, rooms: int = 8, width: int = 7) -> raycmax.Problem:
     tasks = Places(np.flatnonzero(real.free), len(real.free), chained=False)
     env = GridEnv(model, {0: GridDynamics(real.map)}, tasks, seed)
     return raycmax.Problem(env, model, settings={"repetitions": 50, "max_steps": 2000})
+
+
+class Unaware(RoverModel):
+    """Its heuristic knows nothing of the walls, and half the way."""
+
+    def heuristic(self, states: Array, goals: Array) -> Array:
+        return np.maximum(np.hypot(*(states[:, :2] - goals).T) - GOAL_RADIUS, 0) / STRIDE / 2
+
+
+def weak_rover(seed: int) -> raycmax.Problem:
+    problem = make_rover(seed, random_tasks=True)
+    return replace(problem, model=Unaware(problem.model.floor))
 
 
 class Pendulum:

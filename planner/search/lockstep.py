@@ -34,6 +34,9 @@ Bounded = Callable[[Floats, Floats, Floats, Bools], tuple[Floats, Bools]]
 """As `Graph.evaluate`, but also given each state's cost from its root (B,), and whether it was expanded."""
 _NO_VALUES = np.empty(0), np.empty(0, bool)
 _WIDEST = 256
+_PARTS, _NARROWING = 64, 58
+"""A round's width is kept in so many parts of a state, and a dive leaves so many of them. A search that has
+had to go back will do so again, and a round costs a cheap model as much as ten states or more."""
 _MOST_WIDE_ROUNDS = 30_000
 """Along an endless corridor a deep search cannot widen, and would take minutes to use up its expansions."""
 
@@ -221,9 +224,10 @@ def _advance(
             tally.best = node
             continue
         # While the best state is a child of the last round's, the search is diving and width is waste.
-        width = tally.width * 3 // 4 if node >= tally.newest else tally.width * 2
-        tally.width, tally.newest = max(1, min(width, most, 1 + tally.expansions // 2)), tally.nodes
-        for _ in range(min(tally.width, budget - tally.expansions)):
+        width = tally.width * _NARROWING // _PARTS if node >= tally.newest else tally.width * 2
+        tally.width = max(_PARTS, min(width, _PARTS * min(most, 1 + tally.expansions // 2)))
+        tally.newest = tally.nodes
+        for _ in range(min(tally.width // _PARTS, budget - tally.expansions)):
             if node < 0 or tree[node].ending != INNER:
                 break
             close_top(tree, entries, tally)
