@@ -3,6 +3,8 @@
 Inputs that a ReLU has cut off are skipped, which BLAS cannot do, and a row's result is the same in any batch.
 """
 
+from collections.abc import Iterator
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -15,17 +17,15 @@ from raycmax.common.arrays import Array
 
 SLACK = 64
 """So many numbers may be read or written past the end of each argument, and must exist."""
-_LANES = 64, 32, 16, 8
-_LINE = 64
+_LANES = 96, 64, 32, 16, 8, 0
+_REGISTER, _LINE = 16, 64
 _INT, _FLOAT = ir.IntType(64), ir.FloatType()
 
 
-def aligned(numbers: Array) -> Array:
-    """A float32 copy with `SLACK`, which starts on a cache line. A load across two takes twice as long."""
-    memory = np.zeros(len(numbers) + SLACK + _LINE, np.float32)
-    start = -memory.__array_interface__["data"][0] % _LINE // 4
-    memory[start : start + len(numbers)] = numbers
-    return memory[start : start + len(numbers) + SLACK]
+def aligned(count: int) -> Array:
+    """Float32 zeros with `SLACK`, which start on a cache line. A load across two takes twice as long."""
+    memory = np.zeros(count + SLACK + _LINE, np.float32)
+    return memory[-memory.ctypes.data % _LINE // 4 :][: count + SLACK]
 
 
 def affine(inputs: Array, count: int, least: Any, layer: Array, width: int, sums: Array) -> None:
@@ -54,12 +54,14 @@ def _generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any
         for kind, value in zip(signature.args, arguments, strict=True)
     )
     done = cgutils.alloca_once_value(builder, _INT(0))
-    for lanes in _LANES:
-        # A block takes the rest if that would fill more than half of it.
-        end = builder.sub(width, _INT(lanes // 2 if lanes > _LANES[-1] else 0))
+    for lanes, fewer in pairwise(_LANES):
+        end = builder.sub(width, _INT(fewer))  # a block takes the rest if the next could not
         with cgutils.for_range_slice(builder, builder.load(done), end, _INT(lanes)) as (column, _):
-            total = _block(builder, lanes, inputs, count, least, builder.gep(layer, [column]), width)
-            builder.store(total, _vector(builder, sums, column, lanes), align=4)
+            totals = _block(builder, lanes, inputs, count, least, builder.gep(layer, [column]), width)
+            for total, place in zip(
+                totals, _vectors(builder, builder.gep(sums, [column]), lanes), strict=True
+            ):
+                builder.store(builder.load(total), place, align=4)
             builder.store(builder.add(column, _INT(lanes)), done)
     return context.get_dummy_value()
 
@@ -67,12 +69,13 @@ def _generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any
 def _block(builder: Any, lanes: int, inputs: Any, count: Any, least: Any, layer: Any, width: Any) -> Any:
     """The sums of so many columns. The inputs that count are found 64 at a time, as the bits of a mask."""
 
-    def weights(row: Any) -> Any:
-        return builder.load(_vector(builder, layer, builder.mul(row, width), lanes), align=4)
+    def weights(row: Any) -> Iterator[Any]:
+        places = _vectors(builder, builder.gep(layer, [builder.mul(row, width)]), lanes)
+        return (builder.load(place, align=4) for place in places)
 
-    total = cgutils.alloca_once_value(builder, weights(count))
+    totals = [cgutils.alloca_once_value(builder, bias) for bias in weights(count)]
     with cgutils.for_range_slice(builder, _INT(0), count, _INT(64)) as (first, _):
-        numbers = builder.load(_vector(builder, inputs, first, 64), align=4)
+        numbers = builder.load(_vectors(builder, builder.gep(inputs, [first]), 64, 64)[0], align=4)
         above = builder.bitcast(builder.fcmp_unordered(">", numbers, _spread(builder, least, 64)), _INT)
         left = builder.sub(count, first)
         present = builder.select(
@@ -85,17 +88,20 @@ def _block(builder: Any, lanes: int, inputs: Any, count: Any, least: Any, layer:
         builder.cbranch(builder.icmp_unsigned("!=", bits := builder.load(mask), _INT(0)), body, end)
         builder.position_at_end(body)
         row = builder.add(first, builder.cttz(bits, ir.IntType(1)(1)))
-        factor = _spread(builder, builder.load(builder.gep(inputs, [row])), lanes)
-        product = builder.fmul(factor, weights(row), flags=["contract"])
-        builder.store(builder.fadd(builder.load(total), product, flags=["contract"]), total)
+        factor = _spread(builder, builder.load(builder.gep(inputs, [row])), min(lanes, _REGISTER))
+        for total, weight in zip(totals, weights(row), strict=True):
+            product = builder.fmul(factor, weight, flags=["contract"])
+            builder.store(builder.fadd(builder.load(total), product, flags=["contract"]), total)
         builder.store(builder.and_(bits, builder.sub(bits, _INT(1))), mask)
         builder.branch(test)
         builder.position_at_end(end)
-    return builder.load(total)
+    return totals
 
 
-def _vector(builder: Any, numbers: Any, first: Any, lanes: int) -> Any:
-    return builder.bitcast(builder.gep(numbers, [first]), ir.VectorType(_FLOAT, lanes).as_pointer())
+def _vectors(builder: Any, numbers: Any, lanes: int, size: int = _REGISTER) -> list[Any]:
+    """Pointers to so many numbers, `size` at a time."""
+    kind = ir.VectorType(_FLOAT, min(lanes, size)).as_pointer()
+    return [builder.bitcast(builder.gep(numbers, [_INT(first)]), kind) for first in range(0, lanes, size)]
 
 
 def _spread(builder: Any, number: Any, lanes: int) -> Any:

@@ -78,6 +78,14 @@ def bench_step(as_json: Json = False) -> None:
     _show(measure(), as_json)
 
 
+@bench.command("rollouts")
+def bench_rollouts(as_json: Json = False) -> None:
+    """Rollouts of continuous controls against the bare model, and on a compiled one against pytorch-mppi."""
+    from raycmax.driver.bench.rollouts import measure
+
+    _show(measure(), as_json)
+
+
 @bench.command("maps")
 def bench_maps(
     files: Annotated[

@@ -12,7 +12,8 @@ from scipy.spatial.distance import cdist
 
 from raycmax.common.arrays import Array
 from raycmax.planner.model.checked_model import CheckedModel
-from raycmax.planner.outcomes.motion import MOTION, Motion
+from raycmax.planner.outcomes.motion import Motion
+from raycmax.planner.outcomes.motion_inputs import MOTION
 
 
 class _Constants(NamedTuple):

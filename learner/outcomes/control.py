@@ -21,7 +21,8 @@ from raycmax.planner.model.body import Body, turn_pairs
 from raycmax.planner.model.checked_model import CheckedModel
 from raycmax.planner.model.trials import measure_body
 from raycmax.planner.outcomes.control import ControlOutcomes, recall
-from raycmax.planner.outcomes.motion import MOTION, Motion, Network
+from raycmax.planner.outcomes.motion import Motion, Network
+from raycmax.planner.outcomes.motion_inputs import MOTION
 from raycmax.planner.outcomes.terrain import Terrain
 from raycmax.planner.outcomes.trust import TRUST, manner, strains, with_mirror_images
 from raycmax.planner.settings import PlannerSettings

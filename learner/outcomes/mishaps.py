@@ -11,7 +11,8 @@ from raycmax.planner.experience.step import STALLED, links, own_steps
 from raycmax.planner.model.body import Body
 from raycmax.planner.model.checked_model import CheckedModel
 from raycmax.planner.outcomes.control import recall
-from raycmax.planner.outcomes.motion import MOTION, Motion
+from raycmax.planner.outcomes.motion import Motion
+from raycmax.planner.outcomes.motion_inputs import MOTION
 from raycmax.planner.outcomes.patches import PATCHES, Patches
 from raycmax.planner.outcomes.trust import TRUST
 

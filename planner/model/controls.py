@@ -7,7 +7,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from raycmax.common.arrays import Array, Floats, compiled
+from raycmax.common.arrays import Array, Floats, lean
 from raycmax.common.errors import ModelError
 from raycmax.planner.model.members import member
 from raycmax.planner.model.wrapper import ModelWrapper
@@ -45,8 +45,14 @@ class Bounds:
 
     def controls(self, commands: Floats) -> Floats:
         """(..., U) -> (..., U)"""
-        controls = _controls(commands.reshape(-1, len(self.low)), self.low, self.high)
-        return controls.reshape(commands.shape)
+        rows = np.array(commands, np.float64, order="C").reshape(-1, len(self.low))
+        write_controls(rows, self.ends, rows)
+        return rows.reshape(commands.shape)
+
+    @cached_property
+    def ends(self) -> Floats:
+        """(2, U)"""
+        return np.array([self.low, self.high])
 
     def commands(self, controls: Floats) -> Floats:
         """(..., U) -> (..., U)"""
@@ -60,20 +66,15 @@ class Bounds:
         return np.vstack([np.zeros(len(self)), np.eye(len(self)), -np.eye(len(self))])
 
 
-@compiled
-def _controls(commands: Floats, low: Floats, high: Floats) -> Floats:
+@lean
+def write_controls(commands: Floats, ends: Floats, controls: Floats) -> None:
     """Rounding takes no command that is within its range out of the bounds."""
-    controls = np.empty(commands.shape)
-    for row in range(len(commands)):
-        for axis in range(len(low)):
-            end = high[axis] if commands[row, axis] > 0 else low[axis]
-            controls[row, axis] = (
-                end
-                + (commands[row, axis] - (1 if commands[row, axis] > 0 else -1))
-                * (high[axis] - low[axis])
-                / 2
-            )
-    return controls
+    for axis in range(commands.shape[1]):
+        low, high = ends[0, axis], ends[1, axis]
+        for row in range(len(commands)):
+            command = commands[row, axis]
+            end, side = (high, 1.0) if command > 0 else (low, -1.0)
+            controls[row, axis] = end + (command - side) * (high - low) / 2
 
 
 def takes_controls(model: Any) -> bool:

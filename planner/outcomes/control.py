@@ -10,7 +10,8 @@ from raycmax.planner.experience.step import Step, links
 from raycmax.planner.model.body import Body
 from raycmax.planner.model.checked_model import CheckedModel
 from raycmax.planner.outcomes.model import NO_DOUBT, Boldness, Doubt, Failures, Moves, Prices
-from raycmax.planner.outcomes.motion import MOTION, Motion, Rollouts
+from raycmax.planner.outcomes.motion import Motion, Rollouts
+from raycmax.planner.outcomes.motion_inputs import MOTION
 from raycmax.planner.outcomes.patches import Patches
 from raycmax.planner.outcomes.trust import Trust
 

@@ -1,10 +1,10 @@
 """Feedback within rollouts, by which they brake, and keep to their path when their speed is changed."""
 
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
-from raycmax.common.arrays import Array, Floats, Ints, compiled
+from raycmax.common.arrays import Array, Floats, Ints, inlined, lean
 from raycmax.planner.model.body import Body
 
 _LOOKAHEAD = 7.0
@@ -23,71 +23,83 @@ class Feedback(NamedTuple):
     """(T, B) the share of `Body.brake` that acts."""
 
 
-class Steerer:
-    """Turns the commands that were asked for into those that are applied, step by step."""
+class Steering(NamedTuple):
+    """A `Feedback` as `steer` reads it, with the body's part."""
 
-    def __init__(self, body: Body, feedback: Feedback) -> None:
-        self._feedback, self._body = feedback, body
-        self._axes = np.array([*body.turned[0], body.heading] if body.turned else [0, 0, 0])
-        ways = np.linalg.norm(np.diff(feedback.states[:, self._axes[:2]], axis=0), axis=1) / body.unit
-        self._ways = np.append(0, ways.cumsum())
-        self._come = np.zeros((len(feedback.following), 2))
+    path: Floats
+    planned: Floats
+    following: Floats
+    braking: Floats
+    """It has no rows if there is no feedback."""
+    ways: Floats
+    """(N + 1,) along the path."""
+    come: Floats
+    """(B, 2) each rollout's way so far, and its place in the path."""
+    axes: Ints
+    """Those of the place and the heading, if there is one."""
+    unit: float
+    turning: Floats
+    gains: Floats
+    rest: Floats
+    """The regulator's and its state. Without a state, the gains are the brake's."""
 
-    def __call__(self, step: int, states: Floats, memories: Array, commands: Floats) -> None:
-        """(B, D), (B, L R or more), and (B, U), which are changed."""
-        body, (path, planned, following, braking) = self._body, self._feedback
-        if len(planned) and body.turned:
-            _follow(
-                step,
-                states,
-                memories,
-                commands,
-                path,
-                planned,
-                self._ways,
-                self._come,
-                following,
-                body.steering,
-                self._axes,
-                body.unit,
-            )
-        if body.regulator is None:
-            _brake(body.brake, memories, braking[step], commands)
-        else:
-            aim = path[min(step, len(path) - 1)]
-            _regulate(
-                body.regulator,
-                states,
-                aim,
-                following * bool(len(planned)),
-                body.rest,
-                braking[step],
-                commands,
-            )
+    @classmethod
+    def of(cls, body: Body, feedback: Feedback | None) -> Self:
+        none = np.empty((0, 0))
+        given = feedback or Feedback(none, none, np.empty(0), none)
+        path, planned, following, braking = (np.array(each, np.float64, order="C") for each in given)
+        axes = np.array([*body.turned[0], body.heading] if body.turned and len(planned) else [], np.int64)
+        ways = np.zeros(len(path))
+        if len(axes):
+            moves = path[1:] - path[:-1]
+            ways[1:] = np.hypot(moves[:, axes[0]], moves[:, axes[1]]).cumsum() / body.unit
+        gains, rest = (body.brake, np.empty(0)) if body.regulator is None else (body.regulator, body.rest)
+        turning, gains = (np.array(each, np.float64, order="C", ndmin=2) for each in (body.steering, gains))
+        come = np.zeros((len(following), 2))
+        return cls(
+            path, planned, following, braking, ways, come, axes, body.unit, turning, gains, rest.copy()
+        )
 
 
-@compiled
-def _follow(
-    step: int,
-    states: Floats,
-    memories: Array,
-    commands: Floats,
-    path: Floats,
-    planned: Floats,
-    ways: Floats,
-    come: Floats,
-    following: Floats,
-    steering: Floats,
-    axes: Ints,
-    unit: float,
-) -> None:
-    """`come` (B, 2) holds each one's way so far, and its place in the path."""
-    (controls, count), (east, north, heading) = (commands.shape[1], states.shape[1]), axes
+@lean
+def steer(step: int, states: Floats, memories: Array, commands: Floats, steering: Steering) -> None:
+    """Turn the `commands` (B, U) that were asked for into those that are applied.
+
+    The states are (B, D), and the memories (L R or more, B).
+    """
+    if not len(steering.braking):
+        return
+    if len(steering.axes):
+        _follow(step, states, memories, commands, steering)
+    (axes, controls), aim = steering.gains.shape, steering.path[min(step, len(steering.path) - 1)]
+    for row in range(len(commands)):
+        braking = steering.braking[step, row]
+        regulated = steering.following[row] if len(steering.planned) and len(steering.rest) else 0.0
+        for axis in range(axes if braking or regulated else 0):
+            if not len(steering.rest):
+                off = braking * (memories[controls + axis, row] + memories[controls + axes + axis, row])
+            elif braking:
+                off = braking * (states[row, axis] - steering.rest[axis])
+            else:
+                off = regulated * (states[row, axis] - aim[axis])
+            for control in range(controls):
+                commands[row, control] -= off * steering.gains[axis, control]
+        for control in range(controls):
+            commands[row, control] = min(max(commands[row, control], -1.0), 1.0)
+
+
+@inlined
+def _follow(step: int, states: Floats, memories: Array, commands: Floats, given: Steering) -> None:
+    path, planned, following, _, ways, come, axes, unit, steering, _, _ = given
+    (controls, count), (east, north, heading) = (
+        (commands.shape[1], states.shape[1]),
+        (axes[0], axes[1], axes[2]),
+    )
     for row in range(len(states)):
         if not following[row]:
             continue
-        speed = memories[row, controls + east] + memories[row, controls + count + east]
-        aside = memories[row, controls + north] + memories[row, controls + count + north]
+        speed = memories[controls + east, row] + memories[controls + count + east, row]
+        aside = memories[controls + north, row] + memories[controls + count + north, row]
         come[row, 0] += np.sqrt(speed**2 + aside**2) * (step > 0)
         at = int(come[row, 1])
         while (
@@ -122,39 +134,6 @@ def _follow(
             commands[row, control] += change * steering[0, control]
 
 
-@compiled
+@inlined
 def _short(angle: float) -> float:
     return float(angle - 2 * np.pi * np.rint(angle / (2 * np.pi)))
-
-
-@compiled
-def _brake(brake: Floats, memories: Array, braking: Floats, commands: Floats) -> None:
-    axes, controls = brake.shape
-    for row in range(len(commands)):
-        for control in range(controls):
-            command = commands[row, control]
-            for axis in range(axes if braking[row] else 0):
-                move = memories[row, controls + axis] + memories[row, controls + axes + axis]
-                command -= braking[row] * move * brake[axis, control]
-            commands[row, control] = min(max(command, -1.0), 1.0)
-
-
-@compiled
-def _regulate(
-    gains: Floats,
-    states: Floats,
-    aim: Floats,
-    following: Floats,
-    rest: Floats,
-    braking: Floats,
-    commands: Floats,
-) -> None:
-    for row in range(len(commands)):
-        for control in range(commands.shape[1]):
-            command = commands[row, control]
-            for axis in range(len(gains)):
-                if braking[row]:
-                    command -= braking[row] * (states[row, axis] - rest[axis]) * gains[axis, control]
-                else:
-                    command -= following[row] * (states[row, axis] - aim[axis]) * gains[axis, control]
-            commands[row, control] = min(max(command, -1.0), 1.0)

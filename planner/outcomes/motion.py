@@ -12,29 +12,21 @@ from typing import NamedTuple
 
 import numpy as np
 
-from raycmax.common.arrays import Array, Bools, Floats, Ints, compiled, inlined, unsigned
+from raycmax.common.arrays import Array, Bools, Floats, Ints, compiled
+from raycmax.common.dense import SLACK
 from raycmax.planner.model.body import Body
 from raycmax.planner.model.checked_model import CheckedModel
+from raycmax.planner.model.compiled_step import compiled_step
 from raycmax.planner.model.controls import step_fault
-from raycmax.planner.outcomes.feedback import Feedback, Steerer
+from raycmax.planner.outcomes.feedback import Feedback, Steering
+from raycmax.planner.outcomes.motion_inputs import MOTION, Layout, describe, recall
+from raycmax.planner.outcomes.rolling import Laws, Work, roll_compiled, roll_stepwise
 from raycmax.planner.outcomes.terrain import Terrain
 from raycmax.planner.outcomes.trust import manner
 
-
-class _Constants(NamedTuple):
-    lags: int = 3
-    forgetting: float = 0.15
-    """The latest record's share of the running mean, which stands for longer lags, and for a wind that
-    drifts."""
-    recalled: int = 40
-    """Steps from which a memory is built."""
-    heading_weight: float = 0.125
-    """Few errors depend on the heading, and a first lap has seen few headings."""
-
-
-MOTION = _Constants()
-_LAGS, _FORGETTING, _HEADING = MOTION.lags, MOTION.forgetting, MOTION.heading_weight
-_UNIT, _PERIOD, _OWN, _REST, _SPAN, _LOW, _HIGH = range(7)
+_LAGS = MOTION.lags
+_TIMED_STEPS = 4
+"""Those that a compiled model makes between two looks at the clock."""
 
 
 class OutOfTime(Exception):
@@ -79,17 +71,6 @@ class Rollouts(NamedTuple):
     """(B, L, R) at their ends."""
 
 
-class _Layout(NamedTuple):
-    """The body, as the kernels read it."""
-
-    table: Floats
-    """(7, D), whose rows are named above."""
-    inner: Ints
-    heading: int
-    turned: Ints
-    controls: int
-
-
 @dataclass(frozen=True, eq=False)
 class Motion:
     body: Body
@@ -100,19 +81,38 @@ class Motion:
     terrain: Terrain | None = None
 
     @cached_property
-    def _layout(self) -> _Layout:
-        body = self.body
-        axes = np.vstack([body.units, body.space.periods, body.own, body.rest, body.spans, body.limits])
-        return _Layout(
-            axes, body.inner, body.heading, np.array(body.turned, np.int64).reshape(-1, 2), len(body.trim)
+    def _layout(self) -> Layout:
+        return Layout.of(self.body)
+
+    @cached_property
+    def _laws(self) -> Laws:
+        axes, none = self.body.space.axes, np.empty((0, 0))
+        first, second, last, linear = self.network or [none] * 4
+        first, second, last = (
+            np.pad(np.array(each.T, np.float32, order="C"), ((0, 0), (0, SLACK)))
+            for each in (np.hstack([first, linear]), second, last)
+        )
+        places, regions, local = self.terrain[:3] if self.terrain else (none, np.empty(0), none[..., None])
+        return Laws(
+            *(
+                first,
+                second,
+                last,
+                np.array(np.zeros(axes) if self.largest is None else self.largest, np.float64),
+            ),
+            *(
+                np.array(places, np.float64, order="C"),
+                regions.astype(np.int64),
+                np.array(local, np.float32, order="C"),
+            ),
         )
 
-    @property
+    @cached_property
     def _remembered(self) -> int:
         """L R, the number of inputs that are the memory. They come first."""
         return (_LAGS + 1) * (len(self.body.trim) + 2 * self.body.space.axes)
 
-    @property
+    @cached_property
     def width(self) -> int:
         """F: the memory, the command, the model's move, two for each inner axis, the heading's and 1."""
         body = self.body
@@ -170,14 +170,18 @@ class Motion:
 
         One that continues no `previous` (N,) step is taken to follow on its `blanks` (N, R).
         """
-        return _memories(records, blanks, previous)
+        before, after = np.zeros((2, len(records) + 1, self._remembered), np.float32)
+        recall(records, blanks, previous, before, after)
+        before[-1] = after[len(records) - 1]
+        return np.asarray(before.reshape(len(before), _LAGS + 1, -1))
 
     def inputs(self, states: Floats, commands: Floats, model_moves: Floats, memories: Array) -> Array:
         """(N, F) for logged steps."""
-        inputs = np.zeros((len(states), self.width), np.float32)
-        inputs[:, : self._remembered] = memories.reshape(len(states), -1)
-        _describe(self._layout, states.copy(), commands.copy(), model_moves / self.body.units, inputs)
-        return inputs
+        inputs, circle = np.zeros((self.width, len(states)), np.float32), np.empty((4, len(states)))
+        inputs[: self._remembered] = memories.reshape(len(states), -1).T
+        moves = (model_moves / self.body.units).T.copy()
+        describe(self._layout, states.T.copy(), commands.copy(), moves, circle, inputs)
+        return inputs.T.copy()
 
     def roll(
         self,
@@ -191,62 +195,35 @@ class Motion:
         """From states (B, D) or one, with memories (B, L, R) or one, under `commands` (T, B, U)."""
         assert model.bounds
         (steps, count, _), axes = commands.shape, self.body.space.axes
-        layout, network = self._layout, self.network
-        path, moves = np.empty((steps + 1, count, axes)), np.empty((steps, count, axes))
-        inputs, costs = np.zeros((count, self.width), np.float32), np.empty((steps, count))
-        path[0], inputs[:, : self._remembered] = states, memory.reshape(*memory.shape[:-2], -1)
-        errors = np.zeros((count, axes), np.float32)
-        largest = np.zeros(axes) if self.largest is None else self.largest
-        commands, steer = np.array(commands, order="C"), feedback and Steerer(self.body, feedback)
-        pushed = self.body.pushed
-        for step in range(steps):
-            if time.perf_counter() > deadline:
-                raise OutOfTime
-            if steer:
-                steer(step, path[step], inputs, commands[step])
-            controls = model.bounds.controls(commands[step])
-            reached, costs[step] = model.step(path[step], controls)
-            row = _compare(layout.table, path[step], reached, costs[step], moves[step])
-            if row >= 0:
-                raise step_fault(path[step, row], controls[row], costs[step, row])
-            _describe(layout, path[step], commands[step], moves[step], inputs)
-            if network or self.terrain:
-                errors = network(inputs) if network else np.zeros_like(errors)
-                if self.terrain:
-                    self.terrain.correct(path[step][:, self.body.places] / self.body.unit, inputs, errors)
-                if len(pushed):
-                    errors[:, pushed] *= (pushes := self.pushes(inputs))[:, None]
-            _advance(
-                layout, path[step], reached, costs[step], errors, largest, moves[step], inputs, path[step + 1]
-            )
-            if network and len(pushed):
-                self._keep_apart(reached, np.flatnonzero(pushes), path[step + 1], moves[step])
-        earlier = np.broadcast_to(
-            self._moves_in(memory)[..., _LAGS - 1 :: -1, :], (count, _LAGS, moves.shape[2])
-        )
-        gains = (moves - np.concatenate([earlier.swapaxes(0, 1), moves])[:steps]) / _LAGS
+        earlier = np.empty((_LAGS + steps, count, axes))
+        work = Work.begin(model.bounds.ends, commands, earlier[_LAGS:], self._laws, self.width)
+        work.path[0], memories = states, work.inputs[: self._remembered].T
+        memories[:] = memory.reshape(*memory.shape[:-2], -1)
+        self._drive(model, work, Steering.of(self.body, feedback), deadline)
+        earlier[:_LAGS].swapaxes(0, 1)[:] = self._moves_in(memory)[..., _LAGS - 1 :: -1, :]
         return Rollouts(
-            commands,
-            path,
-            costs,
-            moves,
-            manner(self.body, commands, moves, gains),
-            inputs[:, : self._remembered].reshape(count, *memory.shape[-2:]),
+            *(work.commands, work.path, work.costs[:steps], work.moves),
+            manner(self.body, work.commands, work.moves, earlier[:steps]),
+            memories.reshape(count, *memory.shape[-2:]).copy(),
         )
 
-    def _keep_apart(self, reached: Floats, rows: Ints, ends: Floats, moves: Floats) -> None:
-        """In these rows of (B, D), shift a pushed thing that `ends` nearer than where the model `reached`.
-
-        A plan would otherwise overtake it by passing through it.
-        """
-        body = self.body
-        if len(rows) and len(pushed := body.pushed[: len(body.places)]) == len(body.places):
-            thing, robot = np.ix_(rows, pushed), np.ix_(rows, body.places)
-            gaps = np.array([each[thing] - each[robot] for each in (reached, ends)])
-            wanted, found = np.linalg.norm(gaps, axis=2, keepdims=True)
-            shifts = gaps[1] * (wanted / (found + 1e-12) - 1).clip(0)
-            ends[thing] += shifts
-            moves[thing] += shifts / body.unit
+    def _drive(self, model: CheckedModel, work: Work, steering: Steering, deadline: float) -> None:
+        reached, end, first = np.empty(work.path.shape[1:]), len(work.path), 0
+        parts, call = (reached, self._layout, self._laws, steering, work), compiled_step(model.raw.model.step)
+        while call and first < end:
+            _require_time(deadline)
+            last = end if deadline == np.inf else min(first + _TIMED_STEPS, end)
+            if (first := roll_compiled(call, first, last, *parts)) < last:
+                break  # Python makes that call again, to raise its error
+        if first == end:
+            return
+        faults = roll_stepwise(first, *parts)
+        for step in range(first - 1, end - 1):
+            if step >= 0:
+                _require_time(deadline)
+                reached[:], work.costs[step] = model.step(work.path[step], work.controls)
+            if (row := next(faults)) >= 0:
+                raise step_fault(work.path[step, row], work.controls[row], work.costs[step, row])
 
     def _moves_in(self, memories: Array) -> Array:
         """(..., L, R) -> (..., L, D)"""
@@ -263,7 +240,12 @@ class Motion:
 
     def manners(self, commands: Floats, moves: Floats, memories: Array) -> Array:
         """(N, Z) of logged steps."""
-        return manner(self.body, commands, moves, (moves - self.earlier_move(memories)) / _LAGS)
+        return manner(self.body, commands, moves, self.earlier_move(memories))
+
+
+def _require_time(deadline: float) -> None:
+    if time.perf_counter() > deadline:
+        raise OutOfTime
 
 
 @compiled
@@ -273,109 +255,3 @@ def _squash(sums: Array) -> Array:
     for index in range(len(flat)):
         flat[index] /= np.sqrt(np.float32(1) + flat[index] * flat[index])
     return sums
-
-
-@inlined
-def _remember(memories: Array, row: int, record: Array) -> None:
-    """(B, L R or more), and a record (R,)."""
-    size = len(record)
-    for lag in range(_LAGS - 1, 0, -1):
-        for column in range(size):
-            memories[row, unsigned(lag * size + column)] = memories[row, unsigned((lag - 1) * size + column)]
-    for column in range(size):
-        memories[row, column], mean = record[column], unsigned(_LAGS * size + column)
-        memories[row, mean] += np.float32(_FORGETTING) * (record[column] - memories[row, mean])
-
-
-@compiled
-def _memories(records: Array, blanks: Array, previous: Ints) -> Array:
-    before = np.zeros((len(records) + 1, _LAGS + 1, records.shape[1]), np.float32)
-    after = np.zeros((len(records), before[0].size), np.float32)
-    for row in range(len(records)):
-        if previous[row] >= 0:
-            before[row] = after[previous[row]].reshape(before[0].shape)
-        else:
-            before[row] = blanks[row]
-        after[row] = before[row].ravel()
-        _remember(after, row, records[row])
-    before[-1] = after[-1].reshape(before[0].shape)
-    return before
-
-
-@inlined
-def _turn(vectors: Array, row: int, pairs: Ints, cosine: float, sine: float) -> None:
-    for pair in range(len(pairs)):
-        along, across = vectors[row, pairs[pair, 0]], vectors[row, pairs[pair, 1]]
-        vectors[row, pairs[pair, 0]] = cosine * along - sine * across
-        vectors[row, pairs[pair, 1]] = sine * along + cosine * across
-
-
-@compiled
-def _describe(layout: _Layout, states: Floats, commands: Floats, moves: Floats, inputs: Array) -> None:
-    """Turn the model's `moves` to the robot's frame, and write all the inputs that follow the memory."""
-    axes, (table, inner, heading, turned, controls) = states.shape[1], layout
-    own, first = states.copy(), (_LAGS + 1) * (controls + 2 * axes)
-    for row in range(len(states)):
-        cosine, sine = (
-            (np.cos(states[row, heading]), np.sin(states[row, heading])) if heading >= 0 else (1.0, 0.0)
-        )
-        _turn(moves, row, turned, cosine, -sine)
-        _turn(own, row, turned, cosine, -sine)
-        for control in range(controls):
-            inputs[row, first + control] = commands[row, control]
-        for axis in range(axes):
-            inputs[row, first + controls + axis] = moves[row, axis] * table[_OWN, axis]
-        for index in range(len(inner)):
-            axis, at = inner[index], first + controls + axes + 2 * index
-            value = own[row, axis] - table[_REST, axis]
-            if table[_PERIOD, axis]:
-                value *= 2 * np.pi / table[_PERIOD, axis]
-                inputs[row, at], inputs[row, at + 1] = np.sin(value), np.cos(value) - 1
-            else:
-                inputs[row, at] = value / table[_SPAN, axis]
-        inputs[row, -3], inputs[row, -2], inputs[row, -1] = _HEADING * cosine, _HEADING * sine, 1.0
-        inputs[row, -6], inputs[row, -5], inputs[row, -4] = _HEADING * cosine, _HEADING * sine, _HEADING
-
-
-@compiled
-def _compare(table: Floats, states: Floats, reached: Floats, costs: Floats, moves: Floats) -> int:
-    """Write the model's moves. A forbidden one is none. Returns the first row with a fault, or -1."""
-    for row in range(len(states)):
-        for axis in range(states.shape[1]):
-            move, period = reached[row, axis] - states[row, axis], table[_PERIOD, axis]
-            if not (costs[row] >= 0 and (abs(move) < np.inf or costs[row] == np.inf)):
-                return row
-            move = move - period * np.rint(move / period) if period else move
-            moves[row, axis] = move / table[_UNIT, axis] if costs[row] < np.inf else 0.0
-    return -1
-
-
-@compiled
-def _advance(
-    layout: _Layout,
-    states: Floats,
-    reached: Floats,
-    costs: Floats,
-    errors: Array,
-    largest: Floats,
-    moves: Floats,
-    inputs: Array,
-    ends: Floats,
-) -> None:
-    """Add the errors to the model's next states and moves, and remember the step."""
-    axes, (table, _, _, turned, controls) = states.shape[1], layout
-    record = np.empty(controls + 2 * axes, np.float32)
-    for row in range(len(states)):
-        for column in range(controls + axes):
-            record[column] = inputs[row, (_LAGS + 1) * len(record) + column]
-        for axis in range(axes):
-            errors[row, axis] = min(max(errors[row, axis], -largest[axis]), largest[axis])
-            record[controls + axes + axis] = errors[row, axis] * table[_OWN, axis]
-            moves[row, axis] += errors[row, axis]
-        _remember(inputs, row, record)
-        _turn(errors, row, turned, inputs[row, -3] / _HEADING, inputs[row, -2] / _HEADING)
-        for axis in range(axes):
-            end = reached[row, axis] if costs[row] < np.inf else states[row, axis]
-            # Only the model itself may lead beyond a limit.
-            least, most = min(table[_LOW, axis], end), max(table[_HIGH, axis], end)
-            ends[row, axis] = min(max(end + errors[row, axis] * table[_UNIT, axis], least), most)

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from raycmax.common.arrays import Array, Floats, Ints, compiled
+from raycmax.common.arrays import Array, Floats, Ints, lean
 
 REACH = 16.0
 """So far around a step, the ground is taken to be like its own, unless another step is nearer."""
@@ -31,31 +31,29 @@ class Terrain(NamedTuple):
 
     def regions_at(self, places: Floats) -> Ints:
         """(B, W) -> (B,)"""
-        return _nearest(np.ascontiguousarray(places.T), self.places, self.regions)
-
-    def correct(self, places: Floats, inputs: Array, errors: Array) -> None:
-        """(B, W), (B, F), and (B, D) the errors of ordinary ground, which are changed."""
-        regions = self.regions_at(places)
-        for region in range(regions.max() + 1):
-            np.copyto(errors, inputs @ self.laws[region], where=(regions == region)[:, None])
+        found, squares = np.empty((2, len(places))), np.empty(len(places))
+        find_regions(np.array(places.T, np.float64, order="C"), self.places, self.regions, found, squares)
+        return np.array(found[0], np.int64)
 
 
 def warm_up() -> None:
     """Compile what only a robot that meets such a place would reach."""
-    _nearest(np.zeros((2, 2)), np.zeros((2, 2)), np.zeros(2, np.int64))
+    Terrain(np.zeros((2, 2)), np.zeros(2, np.int64), np.zeros(0), np.zeros(0)).regions_at(np.zeros((2, 2)))
 
 
-@compiled
-def _nearest(points: Floats, places: Floats, regions: Ints) -> Ints:
-    """(W, B), whose inner loops run along B for vector instructions."""
-    count = points.shape[1]
-    least, found, squares = np.full(count, REACH**2), np.full(count, -1), np.empty(count)
+@lean
+def find_regions(points: Floats, places: Floats, regions: Ints, found: Floats, squares: Floats) -> None:
+    """Of points (W, B), along which the loops run, into the first row of `found` (2, B)."""
+    for row in range(len(squares)):
+        found[0, row], found[1, row] = -1, REACH**2
     for index in range(len(places)):
-        squares[:] = 0
+        for row in range(len(squares)):
+            squares[row] = 0
         for axis in range(len(points)):
-            for row in range(count):
-                squares[row] += (points[axis, row] - places[index, axis]) ** 2
-        for row in range(count):
-            found[row] = regions[index] if squares[row] < least[row] else found[row]
-            least[row] = min(least[row], squares[row])
-    return found
+            place = places[index, axis]
+            for row in range(len(squares)):
+                squares[row] += (points[axis, row] - place) ** 2
+        region = float(regions[index])
+        for row in range(len(squares)):
+            found[0, row] = region if squares[row] < found[1, row] else found[0, row]
+            found[1, row] = min(found[1, row], squares[row])

@@ -5,13 +5,14 @@ command.
 """
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import NamedTuple
 
 import numpy as np
 
-from raycmax.common.arrays import Array, Floats, compiled
+from raycmax.common.arrays import Array, Floats, Ints, compiled, lean, unsigned
 from raycmax.planner.model.body import Body
+from raycmax.planner.outcomes.motion_inputs import MOTION
 
 
 class _Constants(NamedTuple):
@@ -35,13 +36,42 @@ TRUST = _Constants()
 _IDLE = TRUST.idle
 
 
-def manner(body: Body, commands: Floats, moves: Array, gains: Array) -> Array:
-    """(..., U), and (..., D) the moves and by how much they grow a step -> (..., Z)."""
-    places = body.places if len(body.places) else body.inner
-    turns = moves[..., [body.heading] * bool(body.turned)]
-    accelerations = gains[..., body.places] * (TRUST.acceleration_weight / body.acceleration)
-    parts = moves[..., places], accelerations, turns, TRUST.command_weight * commands
-    return np.concatenate(parts, axis=-1, dtype=np.float32)
+def manner(body: Body, commands: Floats, moves: Array, earlier: Array) -> Array:
+    """(..., U), and (..., D) the moves and those of `MOTION.lags` steps before -> (..., Z)."""
+    axes, weights = _parts(body)
+    found = np.empty((*moves.shape[:-1], len(weights)), np.float32)
+    rows = [
+        np.ascontiguousarray(each, np.float64).reshape(-1, each.shape[-1])
+        for each in (commands, moves, earlier)
+    ]
+    _gather(rows[0], rows[1], rows[2], axes, weights, found.reshape(-1, len(weights)))
+    return found
+
+
+@lru_cache(maxsize=64)
+def _parts(body: Body) -> tuple[Ints, Floats]:
+    """The speeds, the accelerations, the turn and the commands: the axes of the first three, and (Z, 2) the
+    weights of the present and of the earlier step."""
+    places, turns = body.places if len(body.places) else body.inner, [body.heading] * bool(body.turned)
+    gain = TRUST.acceleration_weight / body.acceleration / MOTION.lags
+    weights = [(1, 0), (gain, -gain), (1, 0), (TRUST.command_weight, 0)]
+    counts = len(places), len(body.places), len(turns), len(body.trim)
+    return np.array([*places, *body.places, *turns], np.int64), np.repeat(weights, counts, axis=0)
+
+
+@lean
+def _gather(
+    commands: Floats, moves: Floats, earlier: Floats, axes: Ints, weights: Floats, found: Array
+) -> None:
+    for column in range(len(weights)):
+        now, then = weights[column, 0], weights[column, 1]
+        if column < len(axes):
+            axis = unsigned(axes[column])
+            for row in range(len(found)):
+                found[row, column] = now * moves[row, axis] + then * earlier[row, axis]
+        else:
+            for row in range(len(found)):
+                found[row, column] = now * commands[row, unsigned(column - len(axes))]
 
 
 def swerves(body: Body, manners: Array) -> Array:
@@ -58,7 +88,7 @@ def with_mirror_images(body: Body, manners: Array) -> Array:
     if body.mirror is None:
         return manners
     commands, moves = np.split(body.mirror, [len(body.trim)])
-    return np.vstack([manners, manners * np.sign(manner(body, commands, moves, moves))])
+    return np.vstack([manners, manners * np.sign(manner(body, commands, moves, 0 * moves))])
 
 
 def strains(body: Body, manners: Array) -> Array:

@@ -29,7 +29,9 @@ class Layers:
 
     @cached_property
     def arguments(self) -> tuple[Ints, Array]:
-        return np.array(self.widths), aligned(self.weights)
+        weights = aligned(len(self.weights))
+        weights[: len(self.weights)] = self.weights
+        return np.array(self.widths), weights
 
     @cached_property
     def scratch(self) -> tuple[int, int]:

@@ -52,6 +52,8 @@ class Session:
     many_goals: bool
     under_way: bool
     """The robot is on a trip whose goal its own searches cannot reach."""
+    needed: bool
+    """That holds for this trip, so training saves real cost and not only time."""
 
 
 class Practice(Saved):
@@ -123,7 +125,7 @@ class Practice(Saved):
         if not ((arrived or self.earned >= PRACTICE.session) if solver.aim.far else (arrived and self.pays)):
             return None
         unguided = replace(solver.rule(CAREFUL), weight=1.0, residual_share=0.0, bound=None)
-        due = Session(unguided, self.earned, self.explored, len(self.goals) > 1, not arrived)
+        due = Session(unguided, self.earned, self.explored, len(self.goals) > 1, not arrived, solver.aim.far)
         self.earned, self.explored = 0.0, None
         return due
 

@@ -40,7 +40,7 @@ class _Constants(NamedTuple):
     residual_bound: float = 4.0
     guided_weight: float = 1.15
     """Beside a trusted residual, the heuristic's least. It breaks ties, which errors would else decide."""
-    guided_share: float = 0.8
+    guided_share: float = 0.7
     """The residual's own weight."""
 
 

@@ -23,7 +23,7 @@ from raycmax.planner.control.landmarks import Landmarks
 from raycmax.planner.control.pricing import Pricing
 from raycmax.planner.control.sampling import Situation
 from raycmax.planner.experience.step import Step
-from raycmax.planner.outcomes.feedback import Feedback, Steerer
+from raycmax.planner.outcomes.feedback import Feedback, Steering, steer
 from raycmax.planner.outcomes.motion import OutOfTime
 from raycmax.planner.search.plan import Plan
 from raycmax.planner.solvers.trajectory import TRAJECTORY, TrajectorySolver, best_way, unrolled
@@ -252,7 +252,11 @@ def _steered(solver: TrajectorySolver, now: Situation, backup: Plan) -> Plan:
     if braking:
         trim = solver.outcomes.body.trim
         commands[0] = trim + PILOT.holding * (now.memory[-1, : len(trim)] - trim)
-    Steerer(solver.outcomes.body, feedback)(0, now.state[None], now.memory.reshape(1, -1), commands[:1])
+    memories, steering = (
+        now.memory.astype(np.float32).reshape(-1, 1),
+        Steering.of(solver.outcomes.body, feedback),
+    )
+    steer(0, now.state[None].copy(), memories, commands[:1], steering)
     return replace(backup, actions=commands, source="late")
 
 

@@ -45,7 +45,7 @@ def test_mppi_arrives_with_a_true_model_and_repeats_with_its_seed():
 def test_mppi_drives_a_task_whose_model_declares_no_controls():
     problem = make_depot(0, None)
     [trip] = run_mppi(replace(problem, settings={"max_steps": 3}), 0, 1, MppiSettings(horizon=3, samples=10))
-    assert (trip["steps"], trip["cost"]) == (3, 3) 
+    assert (trip["steps"], trip["cost"]) == (3, 3)
 
 
 def test_a_failed_trip_of_mppi_is_charged_the_time_limit():
