@@ -11,6 +11,7 @@ setup: $(INSTALLED)
 $(INSTALLED): pyproject.toml constraints.txt
 	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable ".[mujoco,robotics,drone,bench,ros,tensorboard,dev]"
+	$(BIN)/raycmax compile
 	touch $@
 
 run: setup

@@ -18,11 +18,6 @@ unsigned: Any = np.uint64
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 
-def keep_freed_memory() -> None:
-    """Until it has freed a large block, glibc gives back small ones, whose pages then fault at each use."""
-    np.empty(2**21)
-
-
 def _compile(function: Function, **options: Any) -> Function:
     from numba import config
 

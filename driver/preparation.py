@@ -13,6 +13,7 @@ from raycmax.driver.agents import AGENTS, DEFAULT_AGENT, make_strategy
 from raycmax.driver.core.controller import Controller
 from raycmax.driver.rehearsal import rehearse, rehearse_controls
 from raycmax.driver.settings import AgentSettings
+from raycmax.learner.outcomes.lattice import Lattice
 from raycmax.planner.model.calibration import snapped
 from raycmax.planner.search.lockstep import Limits
 
@@ -44,7 +45,8 @@ def compile_everything(
         rehearse_controls(make_agent, model.raw, controller.origin, goal)
     else:
         known = name if name in AGENTS else DEFAULT_AGENT
-        _rehearse_once(make_agent, known, choices, space.axes, space.actions)
+        on_lattice = controller.learner.states_repeat or bool(Lattice.of(model, controller.origin))
+        _rehearse_once(make_agent, known, choices, space.axes, space.actions, on_lattice)
     if controller.cycle:
         # A full collection walks all that PyTorch and Numba have imported, which takes longer than a cycle.
         gc.unfreeze()  # or earlier agents would never be collected
@@ -54,7 +56,12 @@ def compile_everything(
 
 @cache
 def _rehearse_once(
-    make_agent: Callable[..., Any], name: str, choices: tuple[tuple[str, Any], ...], axes: int, actions: int
+    make_agent: Callable[..., Any],
+    name: str,
+    choices: tuple[tuple[str, Any], ...],
+    axes: int,
+    actions: int,
+    on_lattice: bool,
 ) -> None:
     expansions = AgentSettings.parse(make_strategy(name).defaults).expansions
-    rehearse(partial(make_agent, agent=name, **dict(choices)), axes, actions, expansions)
+    rehearse(partial(make_agent, agent=name, **dict(choices)), axes, actions, expansions, on_lattice)

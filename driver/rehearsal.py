@@ -43,9 +43,15 @@ class ToyModel:
         return np.asarray(states[:, 0] >= goals[:, 0])
 
 
-def rehearse(make_agent: Callable[..., Any], axes: int, actions: int, expansions: int) -> None:
+def rehearse(
+    make_agent: Callable[..., Any], axes: int, actions: int, expansions: int, on_lattice: bool
+) -> None:
+    """A robot whose model keeps to a lattice may leave that, but no other comes to one."""
     expansions = min(expansions, _EXPANSIONS)
-    for world in ("walled", "hurried", "slippery", "continuous"):
+    worlds: tuple[World, ...] = (
+        ("walled", "hurried", "slippery", "continuous") if on_lattice else ("continuous",)
+    )
+    for world in worlds:
         rng, model = np.random.default_rng(0), ToyModel(axes, actions, 1.0 if world == "continuous" else 1)
         goal = [_GOAL, 0][:axes]  # obstacles lie on its axes
         with make_agent(model, expansions=2 if world == "hurried" else expansions) as agent:

@@ -1,4 +1,5 @@
 import gc
+import logging
 import os
 import subprocess
 import sys
@@ -9,6 +10,9 @@ from hypothesis import settings
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
+
+# Whether a test has to compile depends on which others have run.
+logging.getLogger("raycmax.common.kernel").setLevel(logging.ERROR)
 
 # Idle threads would spin on the core that the other test process needs. Their number stays as it is.
 os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")

@@ -13,7 +13,6 @@ from ray.exceptions import RayError
 
 from raycmax.cluster.hardware import processor, usable_cores
 from raycmax.cluster.joining import session_folder
-from raycmax.common.arrays import keep_freed_memory
 from raycmax.common.errors import InputError, RaycmaxError, WorkerError
 from raycmax.workers.broadcast import Manifest, Subscriber
 from raycmax.workers.pickling import pack_reply
@@ -68,7 +67,6 @@ class Actor:
     """Holds a model and the latest snapshot, and runs one job at a time."""
 
     def __init__(self) -> None:
-        keep_freed_memory()
         self._model: Any = None
         self._subscriber = lru_cache(_MOST_DRIVERS)(lambda publisher: Subscriber())
         self._job_key, self._settled = b"", False

@@ -28,6 +28,7 @@ _COMMANDS = {
     "learn": "learning:learn",
     "report": "reading:report",
     "export": "reading:export",
+    "compile": "compiling:compile_ahead",
     "bench": "bench:bench",
 }
 

@@ -10,7 +10,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from raycmax.common.arrays import Array, Bools, Floats, keep_freed_memory
+from raycmax.common.arrays import Array, Bools, Floats
 from raycmax.common.errors import Stuck
 from raycmax.driver.core.asynchronous import AsynchronousTrainer
 from raycmax.driver.core.causes import blame_pose_or_goal, require_within_reach, warn_of_goal
@@ -56,7 +56,6 @@ class Controller:
         pool: WorkerPool,
         senses: Senses,
     ) -> None:
-        keep_freed_memory()
         self.shared, self.space, self.origin = shared, space, origin
         self.strategy, self.settings, self.pool = strategy, settings, pool
         self.scaling = CostScaling(shared, space, origin, settings)

@@ -26,9 +26,9 @@ _NAME = Rule.value_name
 _KEPT, _BATCH = 100_000, 256
 _FIRST_DEPTH = 256
 _LEAST_SEARCHES = 2
-_SAMPLES_PER_FIT = 256, 16
-"""The second if the residual is needed. Otherwise more fits would take longer than the searches that they
-save."""
+_SAMPLES_PER_FIT, _FITS_PER_STORE = (16, 256), 100
+"""Fresh samples for each fit rise with those that are held, unless the residual is needed: more fits would take
+longer than the searches that they save."""
 _WAVES = 64
 """On a lattice. Among merged states the targets are too rough for such detail."""
 _ERROR_LIMITS = -0.3, 1.0
@@ -95,7 +95,8 @@ class GuideLearner(NeuralLearner):
             store.add(False, features=samples.features, residuals=samples.residuals)
             self.ceiling = max(self.ceiling, float(samples.residuals.max()))
         count = sum(len(samples.residuals) for samples in fresh)
-        fits = min(settings.route_fits, 1 + count // _SAMPLES_PER_FIT[session.needed])
+        each = int(np.clip(len(store) * (not session.needed) // _FITS_PER_STORE, *_SAMPLES_PER_FIT))
+        fits = min(settings.route_fits, 1 + count // each)
         for _ in range(settings.updates_per_step * fits):
             rows = store.sample(self.rng, _BATCH)
             if session.under_way:

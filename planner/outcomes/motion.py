@@ -20,7 +20,7 @@ from raycmax.planner.model.compiled_step import compiled_step
 from raycmax.planner.model.controls import step_fault
 from raycmax.planner.outcomes.feedback import Feedback, Steering
 from raycmax.planner.outcomes.motion_inputs import MOTION, Layout, describe, recall
-from raycmax.planner.outcomes.rolling import Laws, Work, roll_compiled, roll_stepwise
+from raycmax.planner.outcomes.rolling import Laws, Work, between, roll_compiled
 from raycmax.planner.outcomes.terrain import Terrain
 from raycmax.planner.outcomes.trust import manner
 
@@ -215,14 +215,11 @@ class Motion:
             last = end if deadline == np.inf else min(first + _TIMED_STEPS, end)
             if (first := roll_compiled(call, first, last, *parts)) < last:
                 break  # Python makes that call again, to raise its error
-        if first == end:
-            return
-        faults = roll_stepwise(first, *parts)
         for step in range(first - 1, end - 1):
             if step >= 0:
                 _require_time(deadline)
                 reached[:], work.costs[step] = model.step(work.path[step], work.controls)
-            if (row := next(faults)) >= 0:
+            if (row := between(step + 1, *parts)) >= 0:
                 raise step_fault(work.path[step, row], work.controls[row], work.costs[step, row])
 
     def _moves_in(self, memories: Array) -> Array:

@@ -1,11 +1,10 @@
 """All that a rollout does between two calls of the model, as one kernel. `Motion` explains the letters."""
 
-from collections.abc import Iterator
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from raycmax.common.arrays import Array, Floats, compiled, inlined, lean, unsigned
+from raycmax.common.arrays import Array, Floats, inlined, lean, unsigned
 from raycmax.common.dense import SLACK, affine, aligned
 from raycmax.planner.model.controls import write_controls
 from raycmax.planner.outcomes.feedback import Steering, steer
@@ -73,7 +72,7 @@ class Work(NamedTuple):
 
 
 @inlined
-def _between(step: int, reached: Floats, layout: Layout, laws: Laws, steering: Steering, work: Work) -> int:
+def between(step: int, reached: Floats, layout: Layout, laws: Laws, steering: Steering, work: Work) -> int:
     """End the step before this one, given what the model `reached` and cost. Then write this one's controls.
 
     Returns the first row for which the model's answer has a fault, or -1.
@@ -96,15 +95,6 @@ def _between(step: int, reached: Floats, layout: Layout, laws: Laws, steering: S
     return -1
 
 
-@compiled
-def roll_stepwise(
-    first: int, reached: Floats, layout: Layout, laws: Laws, steering: Steering, work: Work
-) -> Iterator[int]:
-    """`_between` from a step on. To go on with a generator takes far less time than to pass it all again."""
-    for step in range(first, len(work.commands) + 1):
-        yield _between(step, reached, layout, laws, steering, work)
-
-
 @lean
 def roll_compiled(
     call: Any,
@@ -116,12 +106,12 @@ def roll_compiled(
     steering: Steering,
     work: Work,
 ) -> int:
-    """The same up to `last`, with a `compiled_step`. It returns an earlier step if the model has failed
+    """These steps of `between`, with a `compiled_step`. It returns an earlier step if the model has failed
     before that."""
     for step in range(first, last):
         if step and not call(work.path[step - 1], work.controls, reached, work.costs[step - 1]):
             return step
-        if _between(step, reached, layout, laws, steering, work) >= 0:
+        if between(step, reached, layout, laws, steering, work) >= 0:
             return step
     return last
 

@@ -37,15 +37,16 @@ def watched(*arguments, **options):
     before = loaded()
 raycmax.Agent.prepare = watched
 
-for problem in (make_grid(1, ice=0.2, slip=0.3, size=12), make_rover(1, mud=2, random_tasks=True)):
-    raycmax.run(problem, deadline_ms=100, repetitions=3, max_steps=60, out=f"{sys.argv[1]}/{id(problem)}")
-    assert loaded() == before, loaded() - before
+raycmax.run(eval(sys.argv[2]), deadline_ms=100, repetitions=3, max_steps=60, out=sys.argv[1])
+assert loaded() == before, loaded() - before
+assert "torch" not in sys.modules
 """
 
 
 @pytest.mark.process
-def test_nothing_is_compiled_or_imported_after_prepare(tmp_path):
-    done = subprocess.run([sys.executable, "-c", AFTER_PREPARE, tmp_path], capture_output=True, text=True)
+@pytest.mark.parametrize("problem", ["make_grid(1, ice=0.2, slip=0.3, size=12)", "make_rover(1, mud=2, random_tasks=True)"])
+def test_nothing_is_compiled_or_imported_after_prepare(problem, tmp_path):
+    done = subprocess.run([sys.executable, "-c", AFTER_PREPARE, tmp_path, problem], capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
 
 

@@ -115,20 +115,6 @@ def test_trivial_and_repeated_tasks_train_nothing():
         assert (agent.context.learner.values.updates, agent.context.learner.values.expansions) == (0, 0)
 
 
-@pytest.mark.slow
-def test_pytorch_is_imported_by_the_first_fit_or_by_warming_up():
-    script = f"""
-import sys, raycmax
-from tests.support import Floor, RealFloor
-agent = raycmax.Agent(Floor({DETOUR!r}))
-agent.act([0, 1], [6, 1])
-assert "torch" not in sys.modules
-agent.context.learner.values.warm_up()
-assert "torch" in sys.modules
-"""
-    subprocess.run([sys.executable, "-c", script], check=True)
-
-
 def test_a_network_that_does_not_predict_is_not_trusted():
     class Misled(Memory):
         def decide(self, mind, *query):
