@@ -1,6 +1,7 @@
 """The agent as users hold it: checked arguments in, actions and records out."""
 
 import os
+import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, nullcontext, suppress
 from dataclasses import replace
@@ -388,8 +389,11 @@ class Agent:
         No move is made into a blocked place until that is seen free or forgotten. Where one call has a place
         in both, it is blocked.
         """
+        began = time.perf_counter()
         with self._working():
             self._heed(*self._senses.changes(blocked, free))
+        if self._controller and self._controller.cycle:
+            self._controller.cycle.sensed(began)
 
     def _heed(self, blocked: Array, freed: Array, seen: bool = True) -> None:
         if len(blocked) + len(freed):

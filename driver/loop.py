@@ -127,11 +127,11 @@ class Loop:
         state, goal = robot.state, robot.goal
         if agent.tally.steps >= self.settings.max_steps:
             return self._arrival("step-limit") if agent.at_goal(state, goal) else "step-limit"
+        if any(points is not None for points in robot.scan):
+            agent.sense(*robot.scan)
         if not self._prepared:
             agent.prepare(state, goal, compile_all=agent.settings.deadline_ms is not None)
             self._prepared = True
-        if any(points is not None for points in robot.scan):
-            agent.sense(*robot.scan)
         try:
             action = agent.act(state, goal)
         except Stuck:

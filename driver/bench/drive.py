@@ -72,7 +72,7 @@ class _Timed:
 
     def __getattr__(self, name: str) -> Any:
         member = getattr(self._agent, name)
-        timed = name in ("sense", "act", "observe", "end_repetition")
+        timed = self._prepared and name in ("sense", "act", "observe", "end_repetition")
         return self._clock.running()(member) if timed else member
 
     def prepare(self, state: Any, goal: Any, **_: Any) -> None:

@@ -1,4 +1,4 @@
-"""How a control cycle's `deadline_ms` is shared out between `act` and `observe`."""
+"""How a control cycle's `deadline_ms` is shared out between `sense`, `act` and `observe`."""
 
 import time
 from collections import deque
@@ -30,18 +30,30 @@ class Cycle:
         self._began = self._observing = time.perf_counter()
         self._acting = 0.0
         """What `act` has taken of the present cycle."""
+        self._sensings: deque[tuple[float, float]] = deque(maxlen=CYCLE.recent)
+        """When each `sense` that is yet to be charged began and ended."""
         self._recording: deque[float] = deque([0.0], CYCLE.recent)
         """What `observe` has lately needed before it could learn."""
 
+    def sensed(self, began: float) -> None:
+        self._sensings.append((began, time.perf_counter()))
+
+    def _sensing(self, now: float) -> float:
+        """Seconds. Those of a robot that has been standing, with its lidar on, belong to no cycle."""
+        seconds = sum(end - start for start, end in self._sensings if end > now - self.seconds)
+        self._sensings.clear()
+        return seconds
+
     def begin_act(self) -> None:
-        self._began = time.perf_counter()
+        now = time.perf_counter()
+        self._began = now - self._sensing(now)
 
     def end_act(self) -> None:
         self._acting = time.perf_counter() - self._began
 
     def begin_observe(self) -> None:
         self._observing = time.perf_counter()
-        self._began, self._acting = self._observing - self._acting, 0.0
+        self._began, self._acting = self._observing - self._acting - self._sensing(self._observing), 0.0
 
     def recorded(self) -> None:
         self._recording.append(time.perf_counter() - self._observing)

@@ -27,7 +27,8 @@ _KEPT, _BATCH = 100_000, 256
 _FIRST_DEPTH = 256
 _LEAST_SEARCHES = 2
 _SAMPLES_PER_FIT, _FITS_PER_STORE = (16, 256), 100
-"""Fresh samples for each fit rise with those that are held, unless the residual is needed: more fits would take
+"""Fresh samples for each fit rise with those that are held, unless the residual is needed: more fits would
+take
 longer than the searches that they save."""
 _WAVES = 64
 """On a lattice. Among merged states the targets are too rough for such detail."""

@@ -6,7 +6,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from raycmax.common.arrays import Array, Bools, Floats, Ints
+from raycmax.common.arrays import Array, Bools, Floats, Ints, lean
 from raycmax.common.errors import InputError
 from raycmax.planner.experience.point_set import PointSet, as_floats, cell_bounds
 from raycmax.planner.experience.walls import WALLS, approaches, seen_through
@@ -14,8 +14,6 @@ from raycmax.planner.model.checked_model import CheckedModel
 from raycmax.planner.model.keys import goal_keys
 from raycmax.planner.model.raster import Raster, meets_marks
 from raycmax.planner.snapshot import Growing
-
-_CHUNK = 2**20
 
 
 @dataclass(frozen=True)
@@ -33,6 +31,11 @@ class Geometry:
     def grain(self) -> float:
         """Without a map, the side of a cell. In space it is coarser, or a wall would take millions."""
         return self.clearance / (16 if self.axes < 3 else 8)
+
+    @cached_property
+    def disc(self) -> Floats:
+        assert self.raster
+        return as_floats(self.raster.disc())
 
     def cells(self, points: Floats) -> Floats:
         """(N, W) -> (N, W) whole numbers."""
@@ -121,8 +124,11 @@ class Sensed(Growing):
         """Compile now what a decision would, since that may have a deadline."""
         none = np.empty((0, self.geometry.axes))
         self._index.near(none, none, 1.0)
+        point = np.zeros((1, self.geometry.axes))
+        Sensed(self.geometry).after(point, none).changes(point, point + 1)
         if self.geometry.raster:
             meets_marks(np.zeros((1, 1), bool), none, none)
+            _count_marks(none, none, 1.0, 1, np.zeros((1, 1), np.int32), np.zeros((1, 1), bool))
         else:
             self._meets(none, none)
 
@@ -140,11 +146,8 @@ class Sensed(Growing):
         raster, counts = self.geometry.raster, self._counts
         assert raster
         assert counts is not None
-        disc, grains = raster.disc(), self.geometry.cells(points)
-        for part in np.array_split(grains, 1 + len(grains) * len(disc) // _CHUNK):
-            cells = raster.on_map((part[:, None] + disc + 0.5).reshape(-1, 2) / raster.grains_per_cell)[0]
-            np.add.at(counts.ravel(), cells, np.int32(sign))
-            self._marked.ravel()[cells] = counts.ravel()[cells] > 0
+        grains = as_floats(self.geometry.cells(points))
+        _count_marks(grains, self.geometry.disc, float(raster.grains_per_cell), sign, counts, self._marked)
 
     def _meets(self, starts: Floats, ends: Floats) -> Bools:
         """(..., W) twice -> (...) whether the straight way between them is too near a blocked point."""
@@ -235,3 +238,19 @@ class Sensed(Growing):
     def join(cls, base: tuple[Geometry, Floats], additions: tuple[Floats, Floats]) -> Self:
         (geometry, points), (added, removed) = base, additions
         return cls(geometry, geometry.index(points)).after(added[:0], removed).after(added, added[:0])
+
+
+@lean
+def _count_marks(
+    grains: Floats, disc: Floats, per_cell: float, sign: int, counts: Array, marked: Bools
+) -> None:
+    """Add `sign` to the `counts` (H, W) under the `disc` around each of the `grains` (N, 2)."""
+    for index in range(len(grains)):
+        for offset in range(len(disc)):
+            x, y = (
+                (grains[index, 0] + disc[offset, 0] + 0.5) / per_cell,
+                (grains[index, 1] + disc[offset, 1] + 0.5) / per_cell,
+            )
+            if 0 <= x < counts.shape[1] and 0 <= y < counts.shape[0]:
+                counts[int(y), int(x)] += sign
+                marked[int(y), int(x)] = counts[int(y), int(x)] > 0

@@ -50,6 +50,7 @@ class _Constants(NamedTuple):
     """In tasks. A wall that was met is dearer than any likely way round it."""
     longest_route: int = 3000
     route_urgency: float = 2.0
+    route_stalls: int = 4
 
 
 TRAJECTORY = _Constants()
@@ -159,19 +160,30 @@ class TrajectorySolver(Solver):
         pricing = self.pricing(self.foresee(state), TRAJECTORY.route_urgency)
         plan, seeds = unrolled(state, self.outcomes.body.trim[None]), self.first_seeds()
         driven, least, stalls = [now.roll(self.around, plan.actions[:0, None])], np.inf, 0
-        while sum(len(part.costs) for part in driven) < TRAJECTORY.longest_route and stalls < 4:
-            if stalls and (
-                way := best_way(
+        while (
+            sum(len(part.costs) for part in driven) < TRAJECTORY.longest_route
+            and stalls < TRAJECTORY.route_stalls
+        ):
+            way = None
+            if stalls:
+                way = best_way(
                     self.search_here(self.way_search(now.state, pricing.foresight, stalls - 1)), least
                 )
-            ):
+            if way:
                 plan, seeds = unrolled(now.state, way.commands), way.commands[:, None]
                 pricing = replace(pricing, foresight=replace(pricing.foresight, landmarks=way.landmarks))
                 least = np.inf if way.landmarks else least  # they have raised the values
-            for _ in range(TRAJECTORY.first_rounds):
+            if as_found := way and stalls == TRAJECTORY.route_stalls - 1:  # sampling keeps giving it up
+                states = now.roll(self.around, plan.actions[:, None]).states[:, 0]
+                plan = replace(plan, states=states, values=pricing.values(states)[0])
+            for _ in range(0 if as_found else TRAJECTORY.first_rounds):
                 plan, seeds = self.improve(pricing, now, plan, seeds, rng)
             reached = pricing.estimate(plan.states)[1]
-            steps = int(reached.argmax()) if reached.any() else len(plan.actions) // 4
+            steps = (
+                int(reached.argmax())
+                if reached.any()
+                else max(len(plan.actions) // 4, (len(plan.actions) - 1) * bool(as_found))
+            )
             part = now.roll(self.around, plan.actions[:steps, None])
             if self.around.risks(part, RISKS.backup).crashes.any():
                 break

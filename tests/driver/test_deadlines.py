@@ -44,9 +44,18 @@ assert "torch" not in sys.modules
 
 
 @pytest.mark.process
-@pytest.mark.parametrize("problem", ["make_grid(1, ice=0.2, slip=0.3, size=12)", "make_rover(1, mud=2, random_tasks=True)"])
+@pytest.mark.parametrize(
+    "problem",
+    [
+        "make_grid(1, ice=0.2, slip=0.3, size=12)",
+        "make_rover(1, mud=2, random_tasks=True)",
+        "make_rover(1, lidar=5)",
+    ],
+)
 def test_nothing_is_compiled_or_imported_after_prepare(problem, tmp_path):
-    done = subprocess.run([sys.executable, "-c", AFTER_PREPARE, tmp_path, problem], capture_output=True, text=True)
+    done = subprocess.run(
+        [sys.executable, "-c", AFTER_PREPARE, tmp_path, problem], capture_output=True, text=True
+    )
     assert done.returncode == 0, done.stderr
 
 

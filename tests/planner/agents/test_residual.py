@@ -1,7 +1,5 @@
 """The value residual of the default agent: its bound, its targets, and when it is trained and trusted."""
 
-import subprocess
-import sys
 from dataclasses import replace
 
 import numpy as np
@@ -16,7 +14,7 @@ from raycmax.planner.search.network import Network
 from raycmax.planner.search.values import Residual
 from raycmax.planner.solvers.explored import Explored, Trace
 from raycmax.planner.solvers.practice import Practice
-from tests.support import DETOUR, Floor, RealFloor, random_floor
+from tests.support import Floor, RealFloor, random_floor
 
 HALL = " ".join(["." * 24] * 24)
 QUICK = {"route_fits": 60, "hidden_layers": (32, 32)}
