@@ -1,9 +1,15 @@
 """Measurements that are more than a plain run. Each takes a seed and a row's flags."""
 
+import os
+import re
+import subprocess
+import sys
 import time
 from contextlib import closing
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import psutil
@@ -68,6 +74,40 @@ def soak(seed: int, steps: int, **flags: Any) -> list[Trip]:
             sizes = {"driver": driver / 2**20, "worker": worker / 2**20, "store": store / 2**20}
             readings.append({"steps": drive.agent.steps, **sizes})
         return readings
+
+
+def growth(seed: int, steps: int, **flags: Any) -> list[Trip]:
+    """The driver's MiB after a tenth of the steps, and after all."""
+    with closing(Drive.of(experiment_of(seed, **flags))) as drive:
+        readings = {}
+        for name, count in (("early", steps // 10), ("late", steps - steps // 10)):
+            drive.take(count)
+            readings[name] = psutil.Process().memory_full_info().uss / 2**20
+        return [readings | {"steps": steps}]
+
+
+def start(seed: int, command: str) -> list[Trip]:
+    """The seconds of a command with nothing compiled, and the least of three runs after that.
+
+    It finds the tutorial's program as my_robot.py.
+    """
+    tutorial = (Path(__file__).parents[1] / "docs" / "tutorial.md").read_text()
+    with TemporaryDirectory() as folder:
+        Path(folder, "my_robot.py").write_text(
+            "\n\n".join(re.findall(r"```python\n(.*?)```", tutorial, re.DOTALL))
+        )
+        environment, seconds = os.environ | {"NUMBA_CACHE_DIR": folder}, []
+        for run in range(4):
+            began, words = time.perf_counter(), command.format(seed=seed, run=run).split()
+            subprocess.run(
+                [sys.executable, "-m", "raycmax", *words],
+                cwd=folder,
+                env=environment,
+                check=True,
+                capture_output=True,
+            )
+            seconds.append(time.perf_counter() - began)
+    return [{"cold": seconds[0], "warm": min(seconds[1:])}]
 
 
 def scaling(seed: int, workers: int, **flags: Any) -> list[Trip]:

@@ -24,14 +24,14 @@ class _Notice(Listener):  # type: ignore[misc]
     """Numba tells of each compilation that no cache has answered."""
 
     def __init__(self) -> None:
-        self._spent, self._began, self._depth, self._given = 0.0, 0.0, 0, False
+        self._spent, self._began, self._depth, self.given = 0.0, 0.0, 0, False
 
     def on_start(self, event: Any) -> None:
         if not (self._depth or isinstance(event.data["dispatcher"], Kernel)):
             return
         self._began, self._depth = self._began if self._depth else time.perf_counter(), self._depth + 1
-        if not self._given and self._spent + time.perf_counter() - self._began > _PATIENCE:
-            self._given = True
+        if not self.given and self._spent + time.perf_counter() - self._began > _PATIENCE:
+            self.given = True
             _log.warning(
                 "Compiling what this run needs, once for this install. `raycmax compile` does it all ahead."
             )
@@ -42,7 +42,7 @@ class _Notice(Listener):  # type: ignore[misc]
         self._depth = max(self._depth - 1, 0)
 
 
-register("numba:compile", _Notice())
+register("numba:compile", NOTICE := _Notice())
 
 
 class Kernel(CPUDispatcher):  # type: ignore[misc]

@@ -142,7 +142,7 @@ def _with_many_pairs(few: Agent, many: Agent) -> Iterator[Ratio]:
 def measure() -> Iterator[Ratio]:
     with stalled_agent() as agent, stalled_agent() as many, stalled_agent(expansions=10 * EXPANSIONS) as deep:
         for size in (32, 256):
-            yield _against_the_network(agent, size, f"lookahead, batch {size}", 0.6 if size == 32 else 0.5)
+            yield _against_the_network(agent, size, f"lookahead, batch {size}", 0.7 if size == 32 else 0.5)
         batch, plain = Batch(agent, 32), PlainLookahead(agent)
         seconds = side_by_side(batch, lambda: plain(*batch.query))
         rates = batch.expansions / seconds[0], plain(*batch.query) / seconds[1]

@@ -5,8 +5,8 @@ import sys
 from collections.abc import Callable, Iterator
 from functools import partial
 from statistics import fmean
-from typing import Any
 
+import numpy as np
 import torch
 
 from raycmax.driver.bench.drive import Drive
@@ -40,13 +40,27 @@ def _bare_adam_steps() -> Callable[[], None]:
     return fit
 
 
-def _whole_step(work: str, most: float | None, **settings: Any) -> Ratio:
-    drive = Drive(make_lattice(0), "cmaxpp", {"max_steps": sys.maxsize, **settings})
+def _whole_step() -> Ratio:
+    drive = Drive(make_lattice(0), "cmaxpp", {"max_steps": sys.maxsize})
     drive.take(_WARM_UP_STEPS)
     adam = side_by_side(partial(drive.take, 1), _bare_adam_steps())[1]
-    return Ratio(
-        work, "six bare Adam steps", fmean(drive.step_ms[_WARM_UP_STEPS:]), 1000 * adam, "ms", most=most
-    )
+    ours = fmean(drive.step_ms[_WARM_UP_STEPS:])
+    return Ratio("one `cmaxpp` step", "six bare Adam steps", ours, 1000 * adam, "ms", most=2.5)
+
+
+def on_gpu() -> Iterator[Ratio]:
+    """Whole steps with the papers' networks and with large ones, if there is a GPU."""
+    for width, batch in ((64, 32), (256, 256), (1024, 256)) if torch.cuda.is_available() else ():
+        settings = {"max_steps": sys.maxsize, "hidden_layers": [width] * 3, "value_batch": batch}
+        drives = [Drive(make_lattice(0), "cmaxpp", settings | {"device": name}) for name in ("cuda", "cpu")]
+        for drive in drives:
+            drive.take(3)
+        trainers = [drive.agent.context.learner.values.trainers["values"] for drive in drives]  # type: ignore[attr-defined]
+        batches = np.ones((5 * batch, FEATURES), np.float32), np.ones((5 * batch, 1))
+        steps = side_by_side(*(partial(drive.take, 1) for drive in drives))
+        fits = side_by_side(*(partial(trainer.regress, *batches) for trainer in trainers))
+        for work, seconds in (("a step", steps), ("one fit", fits)):
+            yield Ratio.of_times(f"{work} on the GPU, layers of {width}, batch {batch}", "the CPU", *seconds)
 
 
 def _with_tables(steps: int) -> Drive:
@@ -82,7 +96,7 @@ def _start_up() -> Iterator[Ratio]:
 
 
 def measure() -> Iterator[Ratio]:
-    yield _whole_step("one `cmaxpp` step", 3)
-    yield _whole_step("with `chunk_size` 32", None, chunk_size=32)
+    yield _whole_step()
+    yield from on_gpu()
     yield from _long_run()
     yield from _start_up()

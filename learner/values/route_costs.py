@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from raycmax.common.arrays import Bools, Floats
+from raycmax.common.background import pause
 from raycmax.learner.values.targets import Goals, Samples, achieved_goals, clipped_residuals
 from raycmax.planner.model.checked_model import CheckedModel
 from raycmax.planner.model.graphs import cost_to_go
@@ -52,12 +53,14 @@ class Labelling:
         rows, actions = np.nonzero(seen.costs < np.inf)
         if not len(rows):
             return Labelled([])
+        pause()
         points = np.concatenate([seen.states, seen.next_states[rows, actions]])
         _, firsts, nodes = np.unique(keys_of(points, seen.lattice), return_index=True, return_inverse=True)
         tails, heads, arrival = nodes[rows], nodes[len(seen.states) :], len(firsts)
         expanded = np.flatnonzero(firsts < len(seen.states))
         goals, samples = self._goals(checked, rng), []
         for index, goal in enumerate(goals):
+            pause()
             most = _SAMPLES // (len(goals) if index else min(len(goals), _OWN_SHARE))
             arrives = _estimate(checked, points[len(seen.states) :], goal)[1]
             ends = np.where(arrives, arrival, heads)

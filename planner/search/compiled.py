@@ -123,6 +123,7 @@ def search_compiled(
     budget, tally = limits.expansions, forest.tallies
     if edges[0][0] < 0:
         return None
+    began = time.perf_counter()
     while True:
         pause = budget if limits.deadline is None else int(tally["expansions"][0]) + _SLICE
         parent = run(
@@ -145,8 +146,10 @@ def search_compiled(
             if np.count_nonzero(costs[0, numbers < 0] < np.inf):
                 return None
             edges = (numbers, costs[0], leaves[0] if len(leaves) else np.full(space.actions, np.nan))
-        if limits.deadline is not None and time.perf_counter() >= limits.deadline:
-            budget = 1
+        if limits.deadline is not None:
+            earlier, began = began, time.perf_counter()
+            if 2 * began - earlier >= limits.deadline:  # the next turn will take about as long as this one
+                budget = 1
 
 
 def _check_ahead(overlay: Overlay, forest: Forest, swept: Swept, hurried: bool) -> None:

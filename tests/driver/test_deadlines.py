@@ -3,6 +3,7 @@ import subprocess
 import sys
 import threading
 import time
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -10,6 +11,7 @@ import pytest
 import raycmax
 from raycmax import Agent
 from raycmax.common.background import Background, pause
+from raycmax.driver.core import cycle
 from raycmax.driver.robot import Robot
 from raycmax.planner.agents.memory.deliberation import Deliberation
 from raycmax.worlds.grid import make_grid
@@ -57,6 +59,23 @@ def test_nothing_is_compiled_or_imported_after_prepare(problem, tmp_path):
         [sys.executable, "-c", AFTER_PREPARE, tmp_path, problem], capture_output=True, text=True
     )
     assert done.returncode == 0, done.stderr
+
+
+def test_a_cycle_is_charged_for_its_own_sensing_alone(monkeypatch):
+    clock = SimpleNamespace(now=0.0, perf_counter=lambda: clock.now)
+    monkeypatch.setattr(cycle, "time", clock)
+    timed = cycle.Cycle(1000)
+    for began in (1.0, 8.0, 8.5):  # the first was made while the robot stood
+        clock.now = began + 0.1
+        timed.sensed(began)
+    clock.now = 9.0
+    timed.begin_act()
+    assert timed.searching_ends == pytest.approx(9 - 0.2 + 0.65)
+    timed.end_act()
+    clock.now = 9.4
+    timed.sensed(9.3)
+    timed.begin_observe()
+    assert timed.learning_ends == pytest.approx(9.4 - 0.3 + 0.75)
 
 
 def test_prepare_changes_no_action():

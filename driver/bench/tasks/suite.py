@@ -21,7 +21,16 @@ from raycmax.driver.reports.text import markdown
 TASKS = {"point_maze": 10, "fetch_push": 10, "parking": 10, "mountain_car": 5, "acrobot": 5, "depot": 5}
 """The trips of a run: more where each has a new goal than where one task repeats."""
 CONTENDERS = ("memory", "replan", "cmaxpp", "mppi", "mppi-learned", "true-model")
-_HEADER = "Task", "Contender", "Arrived, %", "Steps a trip", "Collisions a run", "CPU ms a decision"
+_HEADER = (
+    "Task",
+    "Contender",
+    "Arrived, %",
+    "Steps a trip",
+    "Collisions a run",
+    "CPU ms a decision",
+    "Median",
+    "Worst",
+)
 
 
 @dataclass(frozen=True)
@@ -80,6 +89,7 @@ class Suite:
             rows.append(
                 [task, name, success.spelt(".0%").replace("%", ""), *(one.spelt(".1f") for one in others)]
             )
+            rows[-1] += [f"{each['median_ms']:.1f}", f"{each['worst_ms']:,.0f}"]
             described = {"task": task, "contender": name, "settings": settings}
             scores.append(described | {key: one.to_json() for key, one in estimates.items()} | each)
         return markdown(_HEADER, rows), scores
@@ -97,4 +107,6 @@ def _score(runs: Sequence[Sequence[Trip]]) -> tuple[dict[str, Estimate], dict[st
         "collisions": Estimate.of_costs(collisions.sum(axis=1)),
         "milliseconds": Estimate.of_costs(1000 * seconds.sum(axis=1) / np.maximum(steps.sum(axis=1), 1)),
     }
-    return estimates, {"costs": costs.tolist(), "arrived": (outcomes == "goal").tolist()}
+    times = [ms for run in runs for trip in run for ms in trip["step_ms"]] or [0.0]
+    each = {"costs": costs.tolist(), "arrived": (outcomes == "goal").tolist()}
+    return estimates, each | {"median_ms": float(np.median(times)), "worst_ms": max(times)}
