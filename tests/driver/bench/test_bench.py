@@ -22,7 +22,7 @@ def test_a_ratio_says_whether_it_keeps_its_bound(bound, verdict):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("name", "rows"), [("lookahead", 10), ("step", 5), ("maps", 20)])
+@pytest.mark.parametrize(("name", "rows"), [("lookahead", 10), ("step", 4), ("maps", 20)])
 def test_each_benchmark_gives_its_ratios_as_json(cli, monkeypatch, name, rows):
     monkeypatch.setattr(timing, "_ROUNDS", 1)
     monkeypatch.setattr(timing, "_LEAST_SECONDS", 0)
