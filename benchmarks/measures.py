@@ -1,5 +1,6 @@
 """Measurements that are more than a plain run. Each takes a seed and a row's flags."""
 
+import gc
 import os
 import re
 import subprocess
@@ -82,6 +83,7 @@ def growth(seed: int, steps: int, **flags: Any) -> list[Trip]:
         readings = {}
         for name, count in (("early", steps // 10), ("late", steps - steps // 10)):
             drive.take(count)
+            gc.collect()  # what earlier rows have left
             readings[name] = psutil.Process().memory_full_info().uss / 2**20
         return [readings | {"steps": steps}]
 

@@ -18,9 +18,9 @@ from raycmax.planner.solvers.explored import Explored, Trace
 from raycmax.planner.solvers.guide import describe
 from raycmax.planner.solvers.rule import OutcomeRule
 
-_STATES_PER_GOAL, _MOST_GOALS = 64, 6
+_STATES_PER_GOAL, _MOST_GOALS = 64, 16
 """A search gives one hindsight goal for so many of its states, up to this many."""
-_SAMPLES = 2048
+_SAMPLES = 4096
 """About the most from one search."""
 _OWN_SHARE = 3
 """Its own goal gets at least one in so many of them."""
