@@ -49,7 +49,8 @@ def compiled(function: Function) -> Function:
 def inlined(function: Function) -> Function:
     """`compiled`, for a step of an inner loop that allocates nothing.
 
-    Counting references to its array arguments would cost more than the step itself.
+    Counting references to its array arguments would cost more than the step itself. Arrays that the caller
+    passes in, and plain loops, also compile many times sooner than NumPy's functions do.
     """
     return _compile(function, forceinline=True, _nrt=False)
 

@@ -51,6 +51,7 @@ class _Constants(NamedTuple):
     longest_route: int = 3000
     route_urgency: float = 2.0
     route_stalls: int = 4
+    """A route ends after so many plans in a row that get no further."""
 
 
 TRAJECTORY = _Constants()
@@ -179,11 +180,8 @@ class TrajectorySolver(Solver):
             for _ in range(0 if as_found else TRAJECTORY.first_rounds):
                 plan, seeds = self.improve(pricing, now, plan, seeds, rng)
             reached = pricing.estimate(plan.states)[1]
-            steps = (
-                int(reached.argmax())
-                if reached.any()
-                else max(len(plan.actions) // 4, (len(plan.actions) - 1) * bool(as_found))
-            )
+            trusted = len(plan.actions) - 1 if as_found else len(plan.actions) // 4
+            steps = int(reached.argmax()) if reached.any() else trusted
             part = now.roll(self.around, plan.actions[:steps, None])
             if self.around.risks(part, RISKS.backup).crashes.any():
                 break

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 import raycmax
-from raycmax.driver.bench import lookahead, maps, step, timing
+from raycmax.driver.bench import lookahead, maps, rollouts, step, timing
 
 
 @pytest.mark.parametrize(
@@ -22,7 +22,7 @@ def test_a_ratio_says_whether_it_keeps_its_bound(bound, verdict):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("name", "rows"), [("lookahead", 10), ("step", 4), ("maps", 20)])
+@pytest.mark.parametrize(("name", "rows"), [("lookahead", 10), ("step", 4), ("rollouts", 4), ("maps", 20)])
 def test_each_benchmark_gives_its_ratios_as_json(cli, monkeypatch, name, rows):
     monkeypatch.setattr(timing, "_ROUNDS", 1)
     monkeypatch.setattr(timing, "_LEAST_SECONDS", 0)
@@ -30,6 +30,8 @@ def test_each_benchmark_gives_its_ratios_as_json(cli, monkeypatch, name, rows):
     monkeypatch.setattr(step, "_USUAL_STEPS", 10)
     monkeypatch.setattr(step, "_WARM_UP_STEPS", 2)
     monkeypatch.setattr(step, "_start_up", list)
+    monkeypatch.setattr(step, "on_gpu", list)
+    monkeypatch.setattr(rollouts, "_LEARNING_STEPS", 15)
     for setting, small in {"_SIDE": 48, "_OFFICE_SIDE": 150, "_GRID_SIDE": 64, "_LATTICE_SIDE": 64}.items():
         monkeypatch.setattr(maps, setting, small)
     status, out, error = cli("bench", name, "--json")
