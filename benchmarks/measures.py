@@ -84,7 +84,7 @@ def growth(seed: int, steps: int, **flags: Any) -> list[Trip]:
         for name, count in (("early", steps // 10), ("late", steps - steps // 10)):
             drive.take(count)
             gc.collect()  # what earlier rows have left
-            readings[name] = psutil.Process().memory_full_info().uss / 2**20
+            readings[name] = psutil.Process().memory_info().rss / 2**20
         return [readings | {"steps": steps}]
 
 

@@ -48,7 +48,7 @@ class Adam:
     def __init__(self, weights: Any, rate: float, decay: float = 0.0, epsilon: float = 1e-8) -> None:
         self.rate, self.decay, self.epsilon = rate, decay, epsilon
         self._on_cpu = getattr(weights, "is_cpu", True)
-        weights = as_array(weights) if self._on_cpu else weights
+        weights = as_array(weights) if self._on_cpu else weights.detach()
         self._weights: Any = weights
         zeros = (lambda shape: np.zeros(shape, weights.dtype)) if self._on_cpu else weights.new_zeros
         self._state: dict[str, Any] = {

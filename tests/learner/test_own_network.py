@@ -32,14 +32,22 @@ def test_the_written_out_gradient_is_autograds():
     np.testing.assert_allclose(backward(slope), autograd(slope), atol=1e-4)
 
 
-def test_adam_is_pytorchs():
+class Elsewhere(torch.Tensor):
+    """It takes the way of a GPU's."""
+
+    is_cpu = False
+
+
+@pytest.mark.parametrize("placed", [np.asarray, lambda array: torch.from_numpy(array).as_subclass(Elsewhere)])
+def test_adam_is_pytorchs(placed):
     rng = np.random.default_rng(0)
     weights = rng.normal(size=37).astype(np.float32)
-    ours, tensor = Adam(weights, 0.01, 0.1), torch.tensor(weights)
+    ours, tensor = Adam(placed(weights), 0.01, 0.1), torch.tensor(weights)
     theirs = torch.optim.Adam([tensor], 0.01, weight_decay=0.1)
     for gradient in rng.normal(size=(20, 37)).astype(np.float32):
         tensor.grad = torch.tensor(gradient)
-        ours.step(gradient)
+        ours.step(placed(gradient))
+        ours.load_state_dict(ours.state_dict())
         theirs.step()
     np.testing.assert_allclose(weights, tensor, atol=1e-5)
 
