@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,8 @@ from raycmax.common.errors import ModelError
 
 _TILE = 16
 """Rows that pass a layer together, so that its weights stay in the first cache."""
+_WIDEST = 192
+"""The weights of a wider layer do not, and BLAS is quicker."""
 
 
 @dataclass(frozen=True)
@@ -26,6 +29,14 @@ class Layers:
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self.widths, self.weights)
+
+    def __call__(self, hidden: Array) -> Array:
+        start = 0
+        for count, width in pairwise(self.widths):
+            layer = self.weights[start : start + (count + 1) * width].reshape(count + 1, width)
+            hidden = (np.maximum(hidden, 0, out=hidden) if start else hidden) @ layer[:-1] + layer[-1]
+            start += layer.size
+        return hidden
 
     @cached_property
     def arguments(self) -> tuple[Ints, Array]:
@@ -53,7 +64,7 @@ class Network:
             raise ModelError(
                 f"model.features gave {len(self.mean)} columns before, and now {features.shape[1]}"
             )
-        if not isinstance(layers := self.forward, Layers):
+        if not isinstance(layers := self.forward, Layers) or max(layers.widths[1:]) > _WIDEST:
             standard = (features - self.mean) * self.inverse_spread
             return layers(standard.clip(-self.input_limit, self.input_limit).astype(np.float32))
         outputs = np.empty((len(features), layers.widths[-1]), np.float32)

@@ -60,6 +60,9 @@ def test_the_compiled_layers_are_the_trained_ones_and_give_a_row_the_same_bits_i
     mean = np.zeros(widths[0], np.float32)
     network = Network(mean, mean + 1, 1.5, trained.frozen(trained.weights))
     np.testing.assert_allclose(network(inputs), trained.forward(inputs.clip(-1.5, 1.5))[0], atol=1e-4)
+    np.testing.assert_allclose(
+        network.forward(inputs), trained.forward(inputs)[0], atol=1e-4
+    )  # as wide ones run
     assert np.array_equal(network(inputs)[20:23], network(inputs[20:23]))
 
 
