@@ -34,12 +34,15 @@ def test_the_real_move_has_the_slip_and_the_bias_that_the_model_lacks(yard):
 
 
 def test_the_pallets_stop_it_on_the_straight_way_and_are_learned(yard):
-    problem = make_rover(1, map=yard, start="1,4,0", goal="11,4")
-    result = raycmax.run(problem, values="table", repetitions=3)
-    assert result.succeeded
-    assert result.repetitions[0].collisions > 0
-    assert result.repetitions[-1].collisions == 0
-    assert min(trip.steps for trip in result.repetitions[1:]) < 32  # either may explore
+    lengths = []
+    for seed in (1, 2, 3):
+        problem = make_rover(seed, map=yard, start="1,4,0", goal="11,4")
+        result = raycmax.run(problem, values="table", repetitions=3)
+        assert result.succeeded
+        assert result.repetitions[0].collisions > 0
+        assert result.repetitions[-1].collisions == 0
+        lengths.append(result.repetitions[-1].steps)
+    assert np.median(lengths) < 32  # now and then a third trip is still long
 
 
 def test_the_true_model_predicts_the_world(yard):
