@@ -135,8 +135,8 @@ class PlannerSettings(Settings):
     """The most exact values that `memory` keeps between trips. The goals pursued longest ago lose theirs."""
 
     chunk_size: int | None = Field(default=None, ge=1)
-    """Searches that run in lockstep as one job: 32, or for the learner of a costly model 16, so that its
-    batch serves two workers. Smaller chunks keep more workers busy, and larger ones cost less."""
+    """Searches that run in lockstep as one job: 32 for `lookahead`, and 16 for the learner, whose batch of
+    32 then serves two workers. Smaller chunks keep more workers busy, and larger ones cost less."""
 
     max_pairs: int = Field(default=500_000, ge=100)
     """The most state-action pairs whose real outcomes are kept. Old correct ones are dropped first."""

@@ -111,10 +111,8 @@ class NeuralLearner(ValueLearner):
                 scouts.line_up(route, step.goal)
                 if len(route):
                     self._keep_rollout(rule, route, step.goal)
-        # A cheap model's searches are too short for a second worker to gain anything.
-        chunk_size = context.settings.chunk_size or CHUNK * (1 if context.model.is_costly else 2)
         for _ in range(settings.updates_per_step):
-            yield from self._update(limits, chunk_size)
+            yield from self._update(limits, context.settings.chunk_size or CHUNK)
 
     def _keep_rollout(self, rule: Rule, states: Floats, goal: Floats) -> None:
         self.rollouts[rule.value_name].add(
