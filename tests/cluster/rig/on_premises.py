@@ -166,7 +166,7 @@ def test_a_fleet_loses_no_step_when_its_learner_is_killed_and_a_node_is_cut_off(
     learner = head.start(
         "raycmax fleet grid --size 12 --hidden-walls 0.1 --name yard --address auto --out fleet"
     )
-    assert "is ready" in learner.stdout.readline(), learner.stdout.read()
+    assert any("is ready" in line for line in learner.stdout)  # it may first say that it is compiling
     for worker in workers:
         shutil.copy(Path(__file__).with_name("robot.py"), worker.path(HOME))
     refusal = workers[0].start("RAY_AUTH_TOKEN=wrong python robot.py").communicate(timeout=PATIENCE)[0]
