@@ -65,7 +65,7 @@ def fetch_simulator() -> raycmax.SimulatorModel:
         heuristic=lambda state, goal: discs.heuristic(state[None], goal[None])[0] * 0.043 / _LONGEST_PUSH,
         is_goal=lambda state, goal: discs.is_goal(state[None], goal[None])[0],
         achieved_goal=lambda state: state[2:],
-        resolution=discs.resolution,
+        resolution=STRIDE / 2,
     )
 
 

@@ -42,6 +42,7 @@ class StepClock:
 
     def __init__(self) -> None:
         self.step_ms: list[float] = []
+        self._step_cpu_ms: list[float] = []
         self._seconds = self._cpu_seconds = 0.0
 
     @contextmanager
@@ -55,12 +56,14 @@ class StepClock:
 
     def end_step(self) -> None:
         self.step_ms.append(1000 * self._seconds)
-        self._seconds = 0.0
+        self._step_cpu_ms.append(1000 * self._cpu_seconds)
+        self._seconds = self._cpu_seconds = 0.0
 
     def end_trip(self) -> Trip:
         """What came after the last step counts only as CPU time."""
-        times = {"step_ms": self.step_ms, "cpu_seconds": self._cpu_seconds}
-        self.step_ms, self._seconds, self._cpu_seconds = [], 0.0, 0.0
+        seconds = sum(self._step_cpu_ms) / 1000 + self._cpu_seconds
+        times = {"step_ms": self.step_ms, "step_cpu_ms": self._step_cpu_ms, "cpu_seconds": seconds}
+        self.step_ms, self._step_cpu_ms, self._seconds, self._cpu_seconds = [], [], 0.0, 0.0
         return times
 
 
@@ -133,7 +136,9 @@ class Drive(Watcher):
         made = [vars(done) | times for done, times in zip(result.repetitions, self._times, strict=True)]
         for trip in made:
             trip["late"] = deadline and sum(ms > deadline for ms in trip["step_ms"])
-        left_out: Trip = dict.fromkeys(FIGURES, 0) | {"outcome": NOT_RUN, "optimal_cost": None, "step_ms": []}
+        left_out: Trip = (
+            dict.fromkeys(FIGURES, 0) | StepClock().end_trip() | {"outcome": NOT_RUN, "optimal_cost": None}
+        )
         return [
             (made[index] if index < len(made) else left_out) | {"cost": cost}
             for index, cost in enumerate(result.charged_costs())

@@ -30,13 +30,17 @@ bench = typer.Typer(
 def bench_tasks(
     tasks: Annotated[
         str | None,
-        typer.Option(help="Some of point_maze,fetch_push,parking,mountain_car,acrobot,depot. Default: all."),
+        typer.Option(
+            help="Some of point_maze,fetch_push,parking,mountain_car,acrobot,depot,race,drone,"
+            "lunar_lander. Default: all."
+        ),
     ] = None,
     contenders: Annotated[
-        str | None, typer.Option(help="Some of memory,replan,cmaxpp,mppi,mppi-learned,true-model.")
+        str | None,
+        typer.Option(help="Some of memory,replan,cmaxpp,mppi,mppi-learned,kmppi,specialist,true-model."),
     ] = None,
     depot: Annotated[Path | None, typer.Option(help="Nav2's depot.yaml. Without it, no depot.")] = None,
-    seeds: Annotated[str, typer.Option(metavar="FROM:TO")] = "300:305",
+    seeds: Annotated[str, typer.Option(metavar="FROM:TO")] = "1000:1020",
     trips: Annotated[int | None, typer.Option(min=1, help="In each run. Default: 10 or 5, by task.")] = None,
     tune: Annotated[bool, typer.Option("--tune", help="Search for the rivals' settings again.")] = False,
     jobs: Annotated[int, typer.Option(min=0, help="Ray workers. 0 stays in this process.")] = 0,

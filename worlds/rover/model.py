@@ -34,7 +34,7 @@ class RoverModel:
     """
 
     periods = (0, 0, 2 * np.pi)
-    resolution = (STRIDE / 2, STRIDE / 2, TURN)
+    resolution: tuple[float, ...] | None = (STRIDE / 2, STRIDE / 2, TURN)
 
     def __init__(
         self, floor: GridModel, slip: float = 0.0, bias: float = 0.0, traction: Floats | None = None

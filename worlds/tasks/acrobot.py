@@ -19,7 +19,6 @@ class Pendulums(ControlModel):
     """A state is two angles and their rates, and a goal is a height for the tip."""
 
     periods = (2 * np.pi, 2 * np.pi, 0, 0)
-    resolution = (0.3, 0.4, 0.7, 1.0)
     mass = 0.75
 
     def inertias(self, elbows: Floats) -> tuple[Floats, Floats, float]:

@@ -32,4 +32,5 @@ class Steered(gymnasium.Wrapper[Any, Any, Any, Any], RecordConstructorArgs):
 def make_depot(seed: int, map: Path | str, true_model: bool = False) -> Problem:
     """`map` is depot.yaml, from the folder nav2_bringup/maps of Nav2's source."""
     problem = make_rover(seed, map=map, true_model=true_model)
+    problem.model.resolution = None  # as in the other tasks, the agent has to find its own
     return replace(problem, env=MotionPrimitives(Counted(Steered(problem.env)), PRIMITIVES))

@@ -23,8 +23,6 @@ _TICKS = 3
 class Discs(ControlModel):
     """A state is the gripper's (x, y) and the block's, and a goal is the block's."""
 
-    resolution = 0.015
-
     def advance(self, states: Floats, controls: Floats) -> Floats:
         gripper, block = states[:, :2], states[:, 2:]
         # The real block is square, and may already be nearer than a disc could be.
@@ -120,5 +118,5 @@ def simulator() -> StepModel:
         heuristic=lambda state, goal: twin.heuristic(state[None], goal[None])[0],
         is_goal=lambda state, goal: twin.is_goal(state[None], goal[None])[0],
         achieved_goal=lambda state: state[2:4],
-        resolution=np.where(np.arange(len(twin.start)) < 4, twin.resolution, 1000),
+        resolution=np.where(np.arange(len(twin.start)) < 4, STRIDE / 2, 1000),  # the rest follows from four
     )

@@ -14,7 +14,6 @@ GRAVITY, TOP_SPEED = 0.0025, 0.07
 class Car(ControlModel):
     """A state is (position, speed), and a goal is a position."""
 
-    resolution = (0.02, 0.002)
     force = 0.0014
 
     def advance(self, states: Floats, controls: Floats) -> Floats:

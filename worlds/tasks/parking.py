@@ -25,7 +25,6 @@ class Bicycle(ControlModel):
     """A state is (x, y, heading, speed), and a goal is (x, y, heading)."""
 
     periods = (0, 0, 2 * np.pi, 0)
-    resolution = (1.0, 1.0, np.pi / 12, 1.0)
     wheelbase, ahead = 4.0, 0.0
     """Metres between the axles, and from the rear one to the point that is measured."""
 

@@ -18,8 +18,6 @@ _FINE = round(1 / RADIUS)
 class Ball(ControlModel):
     """A state is (x, y) and their speeds, and a goal is (x, y)."""
 
-    resolution = (0.2, 0.2, 1.5, 1.5)
-
     def __init__(self, env: MotionPrimitives, walls: Bools) -> None:
         """`walls` (H, W) has cells of a metre, with its middle at the origin and its first row on top."""
         super().__init__(env)

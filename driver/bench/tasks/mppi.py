@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 import torch
 from gymnasium.spaces import Discrete
-from pytorch_mppi import MPPI, SMPPI
+from numpy.typing import ArrayLike
+from pytorch_mppi.mppi import KMPPI, MPPI, SMPPI, RBFKernel
 
 from raycmax.common.arrays import Floats
 from raycmax.driver.bench.drive import Trip
@@ -33,6 +34,8 @@ class MppiSettings:
     """One of `LEARNERS`, to correct the model."""
     smoothing: float | None = None
     """Makes it SMPPI, whose noise is that of a control's changes. This is the price of their squares."""
+    spacing: int | None = None
+    """Makes it KMPPI, which samples a control for every so many decisions, and interpolates the rest."""
 
 
 class Controller(Rival):
@@ -49,6 +52,9 @@ class Controller(Rival):
         variant = partial(MPPI, u_max=ones)
         if settings.smoothing is not None:
             variant = partial(SMPPI, w_action_seq_cost=settings.smoothing, action_max=ones)
+        if settings.spacing:
+            supports, kernel = max(2, settings.horizon // settings.spacing), RBFKernel(settings.spacing / 2)
+            variant = partial(KMPPI, u_max=ones, num_support_pts=supports, kernel=kernel)
         self.mppi = variant(
             self._dynamics,
             lambda states, _: torch.zeros(len(states)),
@@ -114,9 +120,9 @@ class Holding(Controller):
         return samples.round() if isinstance(self.space, Discrete) else samples
 
 
-def trips(seed: int, mppi: dict[str, Any], **flags: Any) -> list[Trip]:
+def trips(seed: int, mppi: dict[str, Any], cells: ArrayLike | None = None, **flags: Any) -> list[Trip]:
     """A job's measurement. `mppi` holds the `MppiSettings`."""
-    return measure(partial(run_mppi, settings=MppiSettings(**mppi)), seed, **flags)
+    return measure(partial(run_mppi, settings=MppiSettings(**mppi)), seed, cells, **flags)
 
 
 def run_mppi(problem: Problem, seed: int, count: int, settings: MppiSettings) -> list[Trip]:

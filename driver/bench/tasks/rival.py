@@ -6,9 +6,11 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from raycmax.common.arrays import Floats
-from raycmax.driver.bench.drive import StepClock, Trip, experiment_of, jerk
+from raycmax.driver.bench.drive import Drive, StepClock, Trip, experiment_of, jerk
+from raycmax.driver.experiment import Experiment
 from raycmax.driver.robot import Robot
 from raycmax.driver.settings import LoopSettings
 from raycmax.planner.model.controls import ControlledModel, takes_controls
@@ -38,9 +40,26 @@ class Rival:
         """From the step that was last decided."""
 
 
-def measure(run: Callable[[Problem, int, int], list[Trip]], seed: int, **flags: Any) -> list[Trip]:
+def _problem(experiment: Experiment, cells: ArrayLike | None) -> Problem:
+    """`cells` becomes the model's `resolution`. Our agent finds its own, and the rivals need one."""
+    problem = experiment.problem()
+    if cells is not None:
+        problem.model.resolution = cells
+    return problem
+
+
+def planner_trips(seed: int, cells: ArrayLike, **flags: Any) -> list[Trip]:
+    """A job's measurement, for `replan` and the papers' agents."""
+    problem = _problem(experiment := experiment_of(seed, **flags), cells)
+    with closing(problem.env), closing(Drive(problem, experiment.agent, experiment.settings)) as driven:
+        return driven.trips()
+
+
+def measure(
+    run: Callable[[Problem, int, int], list[Trip]], seed: int, cells: ArrayLike | None = None, **flags: Any
+) -> list[Trip]:
     """`run(problem, seed, trips)` on the world and with the limits that the flags of `raycmax run` give."""
-    problem = (experiment := experiment_of(seed, **flags)).problem()
+    problem = _problem(experiment := experiment_of(seed, **flags), cells)
     settings = {**LoopSettings().model_dump(), **problem.settings, **experiment.settings}
     with closing(problem.env), one_thread():
         return run(replace(problem, settings=settings), seed, settings["repetitions"])

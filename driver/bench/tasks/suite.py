@@ -4,9 +4,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from raycmax.common.errors import InputError
 from raycmax.common.extras import missing_extra
@@ -14,13 +15,35 @@ from raycmax.common.settings import unknown_name
 from raycmax.driver.bench.drive import Trip, experiment_of
 from raycmax.driver.bench.jobs import job_of, perform
 from raycmax.driver.bench.tasks.tuned import TUNED
-from raycmax.driver.bench.tasks.tuning import CHOICES, TRIPS, tune
+from raycmax.driver.bench.tasks.tuning import CHOICES, TRIPS, Settings, tune
 from raycmax.driver.comparison import Estimate
 from raycmax.driver.reports.text import markdown
 
-TASKS = {"point_maze": 10, "fetch_push": 10, "parking": 10, "mountain_car": 5, "acrobot": 5, "depot": 5}
-"""The trips of a run: more where each has a new goal than where one task repeats."""
-CONTENDERS = ("memory", "replan", "cmaxpp", "mppi", "mppi-learned", "true-model")
+
+class Task(NamedTuple):
+    world: str
+    trips: int
+    """Of a run: more where each has a new goal than where one task repeats."""
+    cells: ArrayLike | None = None
+    """For a finite list of actions, the sizes within which the rivals take states for the same."""
+    specialist: str | None = None
+    """The measurement of a controller that was written for it."""
+
+
+_OWN, _RIVALS = "raycmax.worlds.tasks:make_", "raycmax.driver.bench.tasks."
+TASKS = {
+    "point_maze": Task(_OWN + "point_maze", 10, (0.2, 0.2, 1.5, 1.5)),
+    "fetch_push": Task(_OWN + "fetch_push", 10, 0.015),
+    "parking": Task(_OWN + "parking", 10, (1.0, 1.0, np.pi / 12, 1.0)),
+    "mountain_car": Task(_OWN + "mountain_car", 5, (0.02, 0.002)),
+    "acrobot": Task(_OWN + "acrobot", 5, (0.3, 0.4, 0.7, 1.0)),
+    "depot": Task(_OWN + "depot", 5, (0.25, 0.25, np.pi / 8)),
+    "race": Task("race", 5, specialist="by_hand:pursuit_trips"),
+    "drone": Task("drone", 5),
+    "lunar_lander": Task(_OWN + "lunar_lander", 5, specialist="by_hand:lander_trips"),
+}
+_PLANNERS, _SAMPLERS = ("replan", "cmaxpp"), ("mppi", "mppi-learned", "kmppi")
+CONTENDERS = ("memory", *_PLANNERS, *_SAMPLERS, "specialist", "true-model")
 _HEADER = (
     "Task",
     "Contender",
@@ -49,38 +72,54 @@ class Suite:
                 raise unknown_name(kind, unknown[0], known)
         if "depot" in self.tasks and self.depot is None:
             raise InputError("the task depot needs --depot, the file depot.yaml of Nav2's nav2_bringup/maps")
-        if any(name.startswith("mppi") for name in self.contenders) and not find_spec("pytorch_mppi"):
+        if {*_SAMPLERS} & {*self.contenders} and not find_spec("pytorch_mppi"):
             raise missing_extra("MPPI needs pytorch-mppi", "bench")
+        if not self.entries():
+            raise InputError(f"none of {', '.join(self.contenders)} can do {', '.join(self.tasks)}")
         for task in self.tasks:
-            experiment_of(0, **self._flags(task, "memory", {})).problem().env.close()
+            experiment_of(0, **self.flags(task, "memory", {})).problem().env.close()
 
-    def _flags(self, task: str, contender: str, settings: dict[str, Any]) -> dict[str, Any]:
-        flags = {"world": f"raycmax.worlds.tasks:make_{task}", "repetitions": self.trips or TASKS[task]}
+    def entries(self) -> list[tuple[str, str]]:
+        """Each task with each contender that can do it."""
+        return [
+            (task, name)
+            for task in self.tasks
+            for name in self.contenders
+            if (TASKS[task].cells or name not in _PLANNERS)
+            and (TASKS[task].specialist or name != "specialist")
+        ]
+
+    def flags(self, task: str, contender: str, settings: Settings) -> dict[str, Any]:
+        """For `job_of`."""
+        world, trips, cells, specialist = TASKS[task]
+        flags = {"world": world, "repetitions": self.trips or trips}
         flags |= {"map": str(self.depot)} if task == "depot" else {}
-        if contender.startswith("mppi"):
-            return flags | {"measure": "raycmax.driver.bench.tasks.mppi:trips", "mppi": settings}
-        return (
-            flags | ({"true_model": True} if contender == "true-model" else {"agent": contender}) | settings
-        )
+        if contender in _SAMPLERS:
+            return flags | {"measure": _RIVALS + "mppi:trips", "cells": cells, "mppi": settings}
+        if contender in _PLANNERS:
+            return (
+                flags
+                | {"measure": _RIVALS + "rival:planner_trips", "cells": cells, "agent": contender}
+                | settings
+            )
+        if contender == "specialist":
+            return flags | {"measure": f"{_RIVALS}{specialist}"} | ({"pursuit": settings} if settings else {})
+        return flags | ({"true_model": True} if contender == "true-model" else {})
 
-    def _settings(self, task: str, contender: str, folder: Path) -> dict[str, Any]:
-        def cost(settings: dict[str, Any], seed: int) -> float:
-            job = job_of(seed, **replace(self, trips=TRIPS)._flags(task, contender, settings))
+    def settings(self, task: str, contender: str, folder: Path) -> Settings:
+        """The tuned ones, from which any new tuning starts."""
+
+        def cost(settings: Settings, seed: int) -> float:
+            job = job_of(seed, **replace(self, trips=TRIPS).flags(task, contender, settings))
             return float(sum(trip["cost"] for trip in perform([job], folder, 0)[0]))
 
-        if not (self.retune and contender in CHOICES):
-            return TUNED[task].get(contender, {})
-        start = self._settings(task, "mppi", folder) if contender == "mppi-learned" else {}
-        return tune(CHOICES[contender], start, cost)
+        tuned = TUNED[task].get(contender, {})
+        return tune(CHOICES[contender], tuned, cost) if self.retune and tuned else tuned
 
     def scores(self, folder: Path, workers: int) -> tuple[str, list[dict[str, Any]]]:
         """As a table, and as JSON."""
-        chosen = [
-            (task, name, self._settings(task, name, folder))
-            for task in self.tasks
-            for name in self.contenders
-        ]
-        flags = [self._flags(*each) for each in chosen]
+        chosen = [(task, name, self.settings(task, name, folder)) for task, name in self.entries()]
+        flags = [self.flags(*each) for each in chosen]
         runs = perform([job_of(seed, **each) for seed in self.seeds for each in flags], folder, workers)
         rows, scores = [], []
         for index, (task, name, settings) in enumerate(chosen):
@@ -107,6 +146,6 @@ def _score(runs: Sequence[Sequence[Trip]]) -> tuple[dict[str, Estimate], dict[st
         "collisions": Estimate.of_costs(collisions.sum(axis=1)),
         "milliseconds": Estimate.of_costs(1000 * seconds.sum(axis=1) / np.maximum(steps.sum(axis=1), 1)),
     }
-    times = [ms for run in runs for trip in run for ms in trip["step_ms"]] or [0.0]
+    times = [ms for run in runs for trip in run for ms in trip["step_cpu_ms"]] or [0.0]
     each = {"costs": costs.tolist(), "arrived": (outcomes == "goal").tolist()}
     return estimates, each | {"median_ms": float(np.median(times)), "worst_ms": max(times)}
