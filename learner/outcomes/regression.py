@@ -38,6 +38,8 @@ class _Constants(NamedTuple):
     stack: int = 40_000
     """Numbers in the features of the outputs that are fitted together. That saves calls, but not on many
     steps."""
+    noticeable: float = 0.25
+    """Of the errors' root mean square. A smaller one counts as none."""
     least_gain: float = 0.1
     """The share of the errors that it must explain to be worth its time in every search."""
 
@@ -80,6 +82,7 @@ def fit_dynamics(pairs: Pairs, errors: Floats, trust: Floats) -> tuple[DynamicsR
         trust = (trust > 0) / (1 + (worst / OBSTACLES.deviations) ** 4)
     pause()
     shares = _useful_shares(errors, left_out, trust, idle)
+    shares[1] *= _recurs(errors, pairs.actions, idle & (trust > 0)[:, None])
     residual = DynamicsResidual(weights * shares[:, None], columns, covariances, np.abs(errors).max(axis=0))
     return residual, left_out * np.where(idle, shares[1], shares[0])
 
@@ -133,6 +136,18 @@ def _useful_shares(errors: Floats, left_out: Floats, trust: Floats, idle: Bools)
     shares = np.clip(agreement / np.maximum(size, 1e-300), 0, 1)
     explained = shares * (2 * agreement - shares * size)
     return np.asarray(shares * (explained > total * 4 / (trust.sum(axis=1) + 4)))
+
+
+def _recurs(errors: Floats, actions: Ints, steps: Bools) -> Bools:
+    """(K,) whether an action that erred on one of the `steps` (N, K) did so on most of its others.
+
+    A block that now and then slides on is otherwise expected to creep along with a hand that is far away.
+    """
+    squares = errors**2 * steps
+    erring = squares * steps.sum(axis=0) > REGRESSION.noticeable**2 * squares.sum(axis=0)
+    by_action = np.unique(actions)[:, None] == actions
+    erred, made = by_action @ erring.astype(float), by_action @ steps.astype(float)
+    return np.asarray((erred * (2 * erred - made - 1)).sum(axis=0) >= 0)
 
 
 def _chosen(features: Floats, errors: Floats, likely: Bools) -> Ints:
