@@ -12,8 +12,8 @@ from columns import Measured
 from study import Changes, read_studies
 
 from raycmax.driver.bench.timing import hardware
-from raycmax.driver.reports import style
 from raycmax.driver.reports.contenders import figure_of
+from raycmax.driver.reports.png import png
 
 HERE = Path(__file__).parent
 PAGES = {"papers": "reproduction.md", "learners": "learner-results.md"}
@@ -59,7 +59,7 @@ def main() -> None:
     (given.docs / "images").mkdir(parents=True, exist_ok=True)
     for name in [given.only] if given.only else PAGES:
         if laps := write(name, given).get("track"):
-            (given.docs / "images/track.png").write_bytes(style.png(figure_of(list(map(curves, laps)))))
+            (given.docs / "images/track.png").write_bytes(png(figure_of(list(map(curves, laps)))))
 
 
 if __name__ == "__main__":

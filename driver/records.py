@@ -56,6 +56,13 @@ class StepRecord(_Record):
     """It was terminated away from the goal. None if that was not recorded."""
     collision_inferred: bool = False
     """It is true, but not by the world's word."""
+    body: list[list[Point]] | None = None
+    """What `Scenery.body` gives for the state and for the next one."""
+    goal_place: list[float | None] | None = None
+    """Where the goal lies among the states or in the workspace, with None along the axes that it leaves
+    open."""
+    caution: float | None = None
+    """As in the step's `Decision`."""
 
 
 @dataclass(frozen=True)

@@ -26,6 +26,8 @@ def describe_step(
 ) -> StepRecord:
     states = controller.space.native(np.array([step.state, step.next_state, step.predicted]))
     matched = states[:2].tolist()
+    # A model of whole numbers is never given fractions.
+    drawn = states if controller.space.integer else np.array([measured, measured_next, step.predicted], float)
     decision = UNDECIDED
     if decided and step.goal is not None and np.array_equal(decided[0], measured):
         decision = {
@@ -33,6 +35,7 @@ def describe_step(
             "value": _finite(decided[1].value),
             "heuristic": _finite(controller.model.estimate(step.state[None], step.goal[None])[0][0]),
             "allowed": None if decided[2] is None else decided[2].tolist(),
+            "caution": None if decided[1].caution is None else _finite(decided[1].caution),
         }
     return StepRecord(
         repetition=len(ledger.repetitions),
@@ -54,7 +57,7 @@ def describe_step(
         expansions=controller.context.since_step.spent,
         losses=controller.learner.values.losses(),
         matched=None if matched == [measured.tolist(), measured_next.tolist()] else matched,
-        workspace=ledger.recorder.workspace(states) if ledger.recorder else None,
+        **(ledger.recorder.placing.entries(controller.model, drawn, step.goal) if ledger.recorder else {}),
         **decision,
     )
 

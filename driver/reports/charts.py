@@ -1,109 +1,102 @@
-"""Costs, times and losses as figures."""
+"""Costs, times, losses and controls as figures."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
-from matplotlib.artist import Artist
-from matplotlib.axes import Axes
-from matplotlib.figure import Figure
-from matplotlib.lines import Line2D
-from matplotlib.patches import Patch
-from matplotlib.ticker import LogFormatter
 
 from raycmax.common.arrays import Floats
-from raycmax.driver.reports import style
-from raycmax.driver.reports.logged_run import LoggedRun
+from raycmax.driver.reports.drawing import Figure, Layer, Panel
+from raycmax.driver.reports.logged_run import OBSERVED, START, LoggedRun
+from raycmax.driver.reports.pens import BLUE, INK, ORANGE, PENS, RED, Pen, colour
+from raycmax.driver.reports.routes import shown_repetitions
+from raycmax.driver.reports.view import TIME, views_of
 
-TIME_PARTS = {"search": style.BLUE, "learning": style.ORANGE, "the world and the rest": "#aab4be"}
-_MOST_DOTS = 80
-_MOST_BARS = 60
-_LOSS_POINTS = 400
-_LOG_FROM_RATIO = 20  # beyond it, a few large values would flatten all the others
+_TIME_PARTS = {"search": BLUE, "learning": ORANGE, "the world and the rest": "#aab4be"}
+_MOST_DOTS, _MOST_BARS, _LOSS_POINTS, _CONTROL_POINTS, _MOST_CONTROLS = 80, 60, 400, 2000, 8
+
+
+def numbered(values: Floats) -> Floats:
+    """(N,) -> (N, 2), from 1 on."""
+    return np.column_stack([np.arange(1.0, len(values) + 1), values])
 
 
 def cost_figure(runs: Sequence[LoggedRun], names: Sequence[str]) -> Figure:
-    figure, (panel,) = style.new_figure(3.6 + 0.2 * (len(runs) // 3))
-    optima = [run.optima for run in runs if run.repetitions]
-    longest = max(optima, key=len)
-    shared = all(np.allclose(own, longest[: len(own)], equal_nan=True) for own in optima)
-    entries: list[tuple[Artist, str]] = []
+    longest = max((run.optima for run in runs), key=len)
+    shared = all(np.allclose(run.optima, longest[: len(run.costs)], equal_nan=True) for run in runs)
+    optima, lines, failures = [_optima(longest, INK)] * shared, [], []
     for index, (run, name) in enumerate(zip(runs, names, strict=True)):
-        numbers, colour = np.arange(len(run.costs)) + 1, style.colour(index)
-        few = len(numbers) <= _MOST_DOTS
-        (line,) = panel.plot(
-            numbers, run.costs, ".-" if few else "-", color=colour, lw=1.8 if few else 1, ms=8
+        points, few = numbered(run.costs), len(run.costs) <= _MOST_DOTS
+        lines.append(Layer.through(Pen("line", colour(index), 2.5 if few else 1.3, name), points))
+        lines += [Layer.at(Pen("dot", colour(index), 3.5, name), points)] * few
+        failures.append(
+            Layer.at(Pen("cross", RED, 6 if few else 3, "did not reach the goal"), points[~run.reached])
         )
-        entries.append((line, style.drawable(name)))
-        failed = ~run.reached
-        panel.plot(numbers[failed], run.costs[failed], "X", color=style.RED, mec="white", ms=10 if few else 6)
-        if not shared:
-            _draw_optima(panel, run.optima, colour)
-    if shared:
-        _draw_optima(panel, longest, style.INK)
-    if any(np.isfinite(own).any() for own in optima):
-        entries.append((Line2D([], [], color=style.INK, ls="--", lw=1.1), "real optimum"))
-    if not all(run.reached.all() for run in runs):
-        entries.append((Line2D([], [], color=style.RED, marker="X", ls=""), "did not reach the goal"))
-    costs = np.concatenate([run.costs for run in runs])
-    logarithmic = costs.min() > 0 and costs.max() > _LOG_FROM_RATIO * np.median(costs)
-    if logarithmic:
-        panel.set_yscale("log")
-        panel.yaxis.set_major_formatter("{x:,g}")
-        panel.yaxis.set_minor_formatter(LogFormatter())
-    panel.xaxis.set_major_locator(style.whole_ticks())
-    panel.set_xlim(0.5, len(longest) + 0.5)
-    style.label(panel, "repetition", "cost (logarithmic)" if logarithmic else "cost")
-    style.add_legend(figure, entries, columns=3)
-    return figure
+        optima += [_optima(run.optima, colour(index))] * (not shared)
+    return [Panel.chart("", "repetition", "cost", optima + lines + failures)]
 
 
-def _draw_optima(panel: Axes, optima: Floats, colour: str) -> None:
+def _optima(optima: Floats, shade: str) -> Layer:
     """A level for each repetition, since the task may change from one to the next."""
-    edges = np.repeat(np.arange(len(optima) + 1) + 0.5, 2)[1:-1]
-    panel.plot(edges, np.repeat(optima, 2), color=colour, ls="--", lw=1.1, zorder=1.5)
+    edges = numbered(optima)[:, None] + [(-0.5, 0), (0.5, 0)]
+    return Layer.through(Pen("dashes", shade, 1.5, "real optimum"), edges.reshape(-1, 2))
 
 
-def time_figure(runs: Sequence[LoggedRun], names: Sequence[str]) -> Figure:
+def time_figure(runs: Sequence[LoggedRun]) -> Figure:
     """One run's repetitions, or the totals of several runs."""
-    figure, (panel,) = style.new_figure(2.8 if len(runs) == 1 else 1.2 + 0.4 * len(runs))
-    if len(runs) == 1:
-        seconds = runs[0].seconds
-        numbers, size = (
-            _bin_means(np.arange(1, len(seconds) + 1, dtype=float), _MOST_BARS),
-            -(-len(seconds) // _MOST_BARS),
+    several = len(runs) > 1
+    seconds = np.array([run.seconds.sum(axis=0) for run in runs]) if several else runs[0].seconds
+    size = -(-len(seconds) // _MOST_BARS)
+    places, parts = _bin_means(np.arange(1.0, len(seconds) + 1), _MOST_BARS), _bin_means(seconds, _MOST_BARS)
+    bars = [
+        Layer(
+            Pen("box", shade, 0, name),
+            np.transpose([(places - 0.4 * size, end - part), (places + 0.4 * size, end)], (2, 0, 1)),
         )
-        parts = _bin_means(seconds, _MOST_BARS)
-        for part, end, colour in zip(parts.T, parts.cumsum(axis=1).T, TIME_PARTS.values(), strict=True):
-            panel.bar(numbers, part, 0.8 * size, end - part, color=colour)
-        panel.xaxis.set_major_locator(style.whole_ticks())
-        panel.set_xlim(0.5, len(seconds) + 0.5)
-        style.label(panel, "repetition", "seconds" if size == 1 else f"seconds (means of {size})")
-    else:
-        rows, parts = np.arange(len(runs)), np.array([run.seconds.sum(axis=0) for run in runs])
-        for part, end, colour in zip(parts.T, parts.cumsum(axis=1).T, TIME_PARTS.values(), strict=True):
-            panel.barh(rows, part, 0.6, end - part, color=colour)
-        panel.set_yticks(rows, [style.drawable(name) for name in names], **style.LITERAL)
-        panel.invert_yaxis()
-        panel.grid(visible=False)
-        style.label(panel, "seconds", "")
-    panel.use_sticky_edges = False  # or a part of no size would pin the axis to the bar's end
-    panel.set(**{"ylim" if len(runs) == 1 else "xlim": (0, None)})
-    style.add_legend(figure, [(Patch(color=colour), name) for name, colour in TIME_PARTS.items()])
-    return figure
+        for (name, shade), part, end in zip(_TIME_PARTS.items(), parts.T, parts.cumsum(axis=1).T, strict=True)
+    ]
+    across = "run, in the table's order" if several else "repetition"
+    panel = Panel.chart("", across, "seconds" + f" (means of {size})" * (size > 1), bars)
+    return [replace(panel, up=panel.up._replace(low=0))]
 
 
 def loss_figure(run: LoggedRun) -> Figure:
-    figure, panels = style.new_figure(2.6, columns=len(run.losses))
-    for panel, (name, points) in zip(panels, run.losses.items(), strict=True):
+    panels = []
+    for name, points in run.losses.items():
         finite = points[np.isfinite(points[:, 1])]
-        steps, losses = _bin_means(finite, _LOSS_POINTS).T
-        panel.plot(steps, losses, ".-" if len(steps) == 1 else "-", color=style.BLUE, lw=1.2)
-        if len(losses) and 0 < _LOG_FROM_RATIO * losses.min() < losses.max():
-            panel.set_yscale("log")
-        panel.xaxis.set_major_locator(style.whole_ticks())
         left_out = f" ({len(points) - len(finite):,} not finite)" if len(finite) < len(points) else ""
-        style.label(panel, "real step", "loss", style.drawable(name) + left_out)
-    return figure
+        line = Layer.through(Pen("line", BLUE, 1.6), _bin_means(finite, _LOSS_POINTS))
+        panels.append(Panel.chart(name + left_out, "real step", "loss", [line]))
+    return panels
+
+
+def control_figure(run: LoggedRun) -> Figure:
+    """The speed, the caution and the continuous controls over the first and the last repetition."""
+    if run.actions.ndim == 1:
+        return []
+    axes = sorted({axis for view in views_of(run) for axis in view.plane} - {TIME})
+    moves = (run.positions[:, OBSERVED] - run.positions[:, START])[:, axes]
+    series = [("Speed", "distance in a step", np.linalg.norm(moves, axis=1))]
+    if np.isfinite(caution := run.details["caution"]).any():
+        series.append(("Caution", "uncertainty of the planned places", caution))
+    for index, controls in enumerate(run.actions.T[:_MOST_CONTROLS]):
+        series.append((run.action_name(index), "control", controls))
+    shown = shown_repetitions(run)
+    pens = [
+        pen._replace(size=2, label=f"repetition {index + 1}")
+        for index, pen in zip(shown, (PENS["trail"], PENS["plan"])[-len(shown) :], strict=True)
+    ]
+
+    def lines(values: Floats) -> list[Layer]:
+        points = (
+            _bin_means(numbered(values[run.repetition_of == index]), _CONTROL_POINTS) for index in shown
+        )
+        return list(map(Layer.through, pens, points))
+
+    return [
+        Panel.chart(title, "step of the repetition", up, lines(values), log=False)
+        for title, up, values in series
+    ]
 
 
 def _bin_means(rows: Floats, most: int) -> Floats:

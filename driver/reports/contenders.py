@@ -6,13 +6,13 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
-from matplotlib.artist import Artist
-from matplotlib.figure import Figure
 
-from raycmax.common.arrays import Floats
 from raycmax.common.files import replacing
 from raycmax.driver.comparison import Contender, Estimate
-from raycmax.driver.reports import style
+from raycmax.driver.reports.charts import numbered
+from raycmax.driver.reports.drawing import Figure, Layer, Panel
+from raycmax.driver.reports.pens import COLOURS, Pen, Shape, colour
+from raycmax.driver.reports.png import png
 from raycmax.driver.reports.text import markdown
 
 CSV, PLOT = "compare.csv", "compare.png"
@@ -21,8 +21,6 @@ _COLUMNS = (
     *("optimal_cost", "discrepancies", "expansions", "seconds", "collisions"),
 )
 _SHOWN_REPETITIONS = 8
-_LOG_FROM_RATIO = 8
-_DASHES = ("-", "--", ":", "-.")
 
 
 def write_files(contenders: Sequence[Contender], folder: Path) -> None:
@@ -33,7 +31,7 @@ def write_files(contenders: Sequence[Contender], folder: Path) -> None:
         # A spreadsheet would take a file name such as =a.py for a formula.
         agent = "'" * contender.agent.startswith(("=", "+", "-", "@")) + contender.agent
         writer.writerows(row | {"agent": agent} for row in contender.rows())
-    for name, content in ((CSV, text.getvalue().encode()), (PLOT, style.png(figure_of(contenders)))):
+    for name, content in ((CSV, text.getvalue().encode()), (PLOT, png(figure_of(contenders)))):
         with replacing(folder / name) as file:
             file.write(content)
 
@@ -56,32 +54,21 @@ def tables_of(contenders: Sequence[Contender]) -> str:
 
 
 def figure_of(contenders: Sequence[Contender]) -> Figure:
-    figure, (cost_panel, success_panel) = style.new_figure(3.8 + 0.2 * (len(contenders) // 4), columns=2)
-    entries: list[tuple[Artist, str]] = []
-    costs = [Estimate.of_costs(contender.costs) for contender in contenders]
-    for index, (contender, cost) in enumerate(zip(contenders, costs, strict=True)):
-        colour, dashes = style.colour(index), _DASHES[index // style.COLOURS % len(_DASHES)]
-        for panel, estimate in (
-            (cost_panel, cost),
-            (success_panel, Estimate.of_successes(contender.reached)),
-        ):
-            numbers: Floats = np.arange(1.0, len(estimate.mean) + 1)
-            if len(numbers) == 1:  # side by side, since there is no curve to draw
-                numbers += 0.6 * (index + 0.5) / len(contenders) - 0.3
-                panel.vlines(numbers, estimate.low, estimate.high, color=colour)
-            else:
-                panel.fill_between(numbers, estimate.low, estimate.high, color=colour, alpha=0.1, lw=0)
-            marker = "o" if len(numbers) == 1 else ""
-            (line,) = panel.plot(numbers, estimate.mean, color=colour, ls=dashes, marker=marker, lw=1.4)
-        entries.append((line, style.drawable(contender.label)))
-    means = np.concatenate([cost.mean for cost in costs])
-    if 0 < _LOG_FROM_RATIO * means.min() < means.max():
-        cost_panel.set(yscale="log", ylim=(0.8 * means.min(), 1.5 * means.max()))
-        cost_panel.yaxis.set_major_formatter("{x:,g}")
-    success_panel.set_ylim(-0.02, 1.02)
-    for panel, name in ((cost_panel, "cost, failures charged"), (success_panel, "success rate")):
-        panel.xaxis.set_major_locator(style.whole_ticks())
-        panel.set_xlim(0.5, max(len(cost.mean) for cost in costs) + 0.5)
-        style.label(panel, "repetition", name)
-    style.add_legend(figure, entries)
-    return figure
+    def panel(up: str, estimates: list[Estimate]) -> Panel:
+        intervals, means = [], []
+        for index, (contender, estimate) in enumerate(zip(contenders, estimates, strict=True)):
+            # Side by side, so that no interval hides another.
+            mean, low, high = (
+                numbered(part) + np.array([0.4 * (index + 0.5) / len(contenders) - 0.2, 0])
+                for part in vars(estimate).values()
+            )
+            faint = Pen("line", colour(index) + "44", 2, "95% interval")
+            intervals.append(Layer.through(faint, np.stack([low, high], axis=1)))
+            shape: Shape = "dashes" if index // COLOURS % 2 else "line"
+            means.append(Layer.through(Pen(shape, colour(index), 2, contender.label), mean))
+        return Panel.chart("", "repetition", up, means + intervals)
+
+    return [
+        panel("cost, failures charged", [Estimate.of_costs(each.costs) for each in contenders]),
+        panel("success rate", [Estimate.of_successes(each.reached) for each in contenders]),
+    ]

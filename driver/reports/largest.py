@@ -33,10 +33,8 @@ def listed(run: LoggedRun) -> list[Mistake]:
 def _ranks(run: LoggedRun) -> Ints:
     """(N,) 0 for the wrong step that missed furthest along the axes in view. Collisions come first."""
     views = views_of(run)
-    positions = run.positions[
-        :, :, sorted({axis for view in views for axis in (view.across, view.up)} - {TIME})
-    ]
+    positions = run.positions[:, :, sorted({axis for view in views for axis in view.plane} - {TIME})]
     misses = positions[:, OBSERVED] - positions[:, PREDICTED]
     if not views[0].to_scale:
         misses /= np.abs(positions[:, PREDICTED] - positions[:, START]).mean(axis=0) + 1e-12
-    return np.lexsort((-np.linalg.norm(misses, axis=1), ~run.collided, ~run.wrong)).argsort()
+    return np.lexsort((-np.linalg.norm(misses, axis=1), ~(run.collided | run.stalled), ~run.wrong)).argsort()

@@ -11,15 +11,16 @@ from pydantic import BaseModel, ValidationError
 from raycmax.common.arrays import Array, Bools, Floats, Ints
 from raycmax.common.text import file_error
 from raycmax.driver.records import Point, Repetition, StepRecord
-from raycmax.driver.reports.mistakes import KINDS, Mistake, MistakeCounter
+from raycmax.driver.reports.mistakes import KINDS, Mistake, MistakeCounter, is_collision, is_stall
 from raycmax.driver.storage.journal import read_journal
 from raycmax.driver.storage.picture_file import Picture, read_picture
 from raycmax.driver.storage.run_folder import HEADER, REPETITIONS, STEPS, read_header, read_steps
 from raycmax.driver.storage.scenery_file import read_scenery
+from raycmax.driver.storage.sensings import blocked_points
 from raycmax.planner.model.scenery import Scenery
 
 START, OBSERVED, PREDICTED = range(3)
-_DETAILS = [("cost", "f8"), ("value", "f8"), ("search", "i8"), ("mistake", "i8")]
+_DETAILS = [("cost", "f8"), ("value", "f8"), ("search", "i8"), ("mistake", "i8"), ("caution", "f8")]
 
 
 class _Experiment(BaseModel):
@@ -51,21 +52,28 @@ class LoggedRun:
     wrong: Bools
     """(N,)"""
     collided: Bools
-    """(N,) In a log without the field, the steps that were blocked."""
+    stalled: Bools
+    """(N,) The steps on which the world reported a contact, and those that fell far short without its
+    word."""
+    states: Floats
+    """(N, 3, D) like `positions`."""
     fractional: bool
     """Some state has fractions, so states may not repeat."""
     positions: Floats
-    """(N, 3, K): each step's START, and its OBSERVED and PREDICTED end."""
+    """(N, 3, K): each step's START, and its OBSERVED and PREDICTED end. The first two are as they were
+    measured."""
+    bodies: Floats
+    """(N, 2, P, K) the robot's lines at the first two, with K = 0 unless every step has them."""
+    sensed: Floats
+    """(M, K) the points that are still believed to be blocked."""
     in_workspace: bool
     """The positions are those of `model.workspace`, and not states."""
-    goals: dict[int, Point]
-    """The last goal of each repetition."""
-    step_goals: Floats
-    """(N, G), NaN for a step without one."""
+    goal_places: Floats
+    """(N, K), NaN along the axes that a goal leaves open."""
     actions: Array
     """(N,) indices, or (N, U) continuous controls."""
     details: Array
-    """(N,) records of `_DETAILS`. The last two index `searches` and `KINDS`, or are -1."""
+    """(N,) records of `_DETAILS`. `search` and `mistake` index `searches` and `KINDS`, or are -1."""
     searches: list[str]
     losses: dict[str, Floats]
     """For each network, (L, 2) steps and losses."""
@@ -86,8 +94,13 @@ class LoggedRun:
         for record in read_steps(path):
             steps.add(record)
         in_workspace = 0 < len(steps.workspace) == len(steps.states)
-        positions = np.array(steps.workspace if in_workspace else steps.states or np.empty((0, 3, 1)), float)
+        states = np.array(steps.states or np.empty((0, 3, 1)), float)
+        positions, scenery = (
+            np.array(steps.workspace, float) if in_workspace else states,
+            read_scenery(path, in_workspace),
+        )
         _require_finite(path / STEPS, positions)
+        _require_finite(path / STEPS, states)
         return cls(
             path=path,
             header=header,
@@ -95,19 +108,32 @@ class LoggedRun:
             repetition_of=np.array(steps.repetitions, np.int64),
             wrong=np.array(steps.wrong, bool),
             collided=np.array(steps.collided, bool),
-            fractional=bool((np.array(steps.states, float) % 1).any()),
+            stalled=np.array(steps.stalled, bool),
+            states=states,
+            fractional=bool((states % 1).any()),
+            bodies=steps.body_rows(),
+            sensed=blocked_points(path),
             positions=positions,
             in_workspace=in_workspace,
-            goals=steps.goals,
-            step_goals=steps.goal_rows(),
+            goal_places=steps.goal_rows(positions.shape[2], in_workspace, scenery),
             actions=np.array(steps.actions),
             details=np.array(steps.details, _DETAILS),
             searches=list(steps.searches),
             losses={name: np.array(points) for name, points in steps.losses.items()},
             mistakes=steps.counter.mistakes(),
-            scenery=read_scenery(path, in_workspace),
+            scenery=scenery,
             picture=read_picture(path),
         )
+
+    def state_name(self, axis: int) -> str:
+        names = self.scenery.states or (() if self.in_workspace else self.scenery.axes)
+        return names[axis] if axis < len(names) else f"state[{axis}]"
+
+    def action_name(self, index: int) -> str:
+        """Of an action, or of one of the continuous controls."""
+        if 0 <= index < len(self.scenery.actions):
+            return self.scenery.actions[index]
+        return f"control[{index}]" if self.actions.ndim > 1 else f"action {index}"
 
     @property
     def steps(self) -> int:
@@ -168,32 +194,46 @@ class _Steps:
     collided: list[bool] = field(default_factory=list)
     states: list[list[Point]] = field(default_factory=list)
     workspace: list[list[Point]] = field(default_factory=list)
-    goals: dict[int, Point] = field(default_factory=dict)
+    stalled: list[bool] = field(default_factory=list)
+    bodies: list[Floats] = field(default_factory=list)
+    goal_places: list[list[float | None] | None] = field(default_factory=list)
     losses: dict[str, list[tuple[int, float]]] = field(default_factory=lambda: defaultdict(list))
     step_goals: list[Point | None] = field(default_factory=list)
     actions: list[int | list[float]] = field(default_factory=list)
-    details: list[tuple[float, float | None, int, int]] = field(default_factory=list)
+    details: list[tuple[float, float | None, int, int, float | None]] = field(default_factory=list)
     searches: dict[str, int] = field(default_factory=dict)
     counter: MistakeCounter = field(default_factory=MistakeCounter)
 
     def add(self, record: StepRecord) -> None:
-        states = [*(record.matched or (record.state, record.next_state)), record.predicted]
-        self.states.append(states)
+        self.states.append([record.state, record.next_state, record.predicted])
         if record.workspace:
             self.workspace.append(record.workspace)
+        if record.body:
+            self.bodies.append(np.array(record.body, float))
         self.repetitions.append(record.repetition)
         self.wrong.append(record.discrepancy)
-        self.collided.append(record.blocked if record.collision is None else record.collision)
-        if record.goal is not None:
-            self.goals[record.repetition] = record.goal
+        self.collided.append(is_collision(record))
+        self.stalled.append(is_stall(record))
         for name, loss in record.losses.items():
             self.losses[name].append((len(self.wrong), loss))
         self.step_goals.append(record.goal)
-        kind = self.counter.add(record, states[START], states[OBSERVED])
+        self.goal_places.append(record.goal_place)
+        kind = KINDS.index(mistake) if (mistake := self.counter.add(record)) else -1
         search = -1 if record.search is None else self.searches.setdefault(record.search, len(self.searches))
         self.actions.append(record.action)
-        self.details.append((record.cost, record.value, search, KINDS.index(kind) if kind else -1))
+        self.details.append((record.cost, record.value, search, kind, record.caution))
 
-    def goal_rows(self) -> Floats:
-        none = [np.nan] * len(next(iter(self.goals.values()), [0]))
-        return np.array([goal or none for goal in self.step_goals], float).reshape(-1, len(none))
+    def body_rows(self) -> Floats:
+        alike = len(self.bodies) == len(self.states) and len({body.shape for body in self.bodies}) == 1
+        return np.array(self.bodies) if alike else np.empty((len(self.states), 2, 0, 0))
+
+    def goal_rows(self, axes: int, in_workspace: bool, scenery: Scenery) -> Floats:
+        """Where none was recorded, a goal is a place if it has a state's axes, or a map's."""
+        rows = np.full((len(self.states), axes), np.nan)
+        sizes = {0 if in_workspace else axes, 0 if scenery.free is None else min(2, axes)}
+        for row, goal, place in zip(rows, self.step_goals, self.goal_places, strict=True):
+            if place and len(place) == axes:
+                row[:] = np.array(place, float)
+            elif goal and len(goal) in sizes:
+                row[: len(goal)] = goal
+        return np.where(np.isinf(rows), np.nan, rows)

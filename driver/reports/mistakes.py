@@ -1,5 +1,6 @@
 """Where the model was wrong, counted by state and action."""
 
+import math
 from collections import Counter
 from dataclasses import dataclass, field
 
@@ -7,7 +8,7 @@ from raycmax.driver.records import Point, StepRecord
 
 Key = tuple[float, ...]
 KINDS = (
-    *("forbidden move", "blocked", "collided"),
+    *("forbidden move", "stalled", "blocked", "collided"),
     *("ended elsewhere", "went elsewhere", "ended there", "other cost"),
 )
 _DECIMALS = 9  # states reached by different sums differ in their last bits
@@ -45,11 +46,12 @@ class MistakeCounter:
         self._steps = 0
         self._found: dict[tuple[Key, int | Key], Mistake] = {}
 
-    def add(self, record: StepRecord, state: Point, next_state: Point) -> str | None:
-        """The two states are the model's own, so that a noisy pose does not make a row of every visit.
+    def add(self, record: StepRecord) -> str | None:
+        """By the model's own states, so that a noisy pose does not make a row of every visit.
 
         Returns which of the `KINDS` of mistake the step was, if any.
         """
+        state, next_state = record.matched or (record.state, record.next_state)
         pair = (_key(state), _key(record.action) if isinstance(record.action, list) else record.action)
         self._tried[pair] += 1
         self._steps += 1
@@ -75,13 +77,28 @@ def _key(point: Point) -> Key:
     return tuple(round(number, _DECIMALS) + 0.0 for number in point)  # adding 0 turns −0 into 0
 
 
+def is_collision(record: StepRecord) -> bool:
+    return bool(record.collision) and not record.collision_inferred
+
+
+def is_stall(record: StepRecord) -> bool:
+    """A move fell far short, and the world said nothing of a contact."""
+    return _stayed(record) if record.collision is None else record.collision_inferred
+
+
+def _stayed(record: StepRecord) -> bool:
+    """A pose may be matched to the state that it has really left."""
+    made, meant = (math.dist(record.state, end) for end in (record.next_state, record.predicted))
+    return record.blocked and made < meant / 2
+
+
 def _kind(record: StepRecord, arrived: bool) -> str:
     if record.predicted_cost is None:
         return "forbidden move"
-    if record.blocked:
-        return "blocked"
-    if record.collision and not record.terminated:
-        return "collided"
+    if is_collision(record) and not record.terminated:
+        return "blocked" if _stayed(record) else "collided"
+    if is_stall(record) or _stayed(record):
+        return "stalled"
     if not arrived:
         return "ended elsewhere" if record.terminated else "went elsewhere"
     return "ended there" if record.terminated and record.cost == record.predicted_cost else "other cost"

@@ -5,28 +5,35 @@ import hashlib
 import os
 from collections.abc import Iterable, Sequence
 from importlib import resources
-from itertools import chain
 from pathlib import Path
 from typing import Any
 
 import jinja2
-import numpy as np
-from matplotlib.figure import Figure
 
 from raycmax.common.errors import InputError, StorageError
 from raycmax.common.files import replacing
 from raycmax.common.text import StrPath
-from raycmax.driver.reports import charts, fleet, kept_out, largest, learned, routes, style, tables, training
+from raycmax.driver.reports import charts, fleet, kept_out, largest, learned, pens, routes, tables, training
+from raycmax.driver.reports.drawing import Figure, figure_json
 from raycmax.driver.reports.logged_run import Header, LoggedRun
+from raycmax.driver.reports.png import png
 from raycmax.driver.reports.replay import replay_of
 from raycmax.driver.reports.view import views_of
 from raycmax.driver.storage.findings import read_findings
 from raycmax.driver.storage.run_folder import folder_of, holds_fleet, holds_run, holds_training
 
 PAGE = "report.html"
-_SCRIPTS = ("replay_data.js", "replay_pens.js", "replay_stage.js", "replay_player.js")
-_Page = tuple[str, Iterable[tuple[str, Figure]], dict[str, Any]]
-"""A template, its figures by their file names, and its other content."""
+_SCRIPTS = (
+    "columns.js",
+    "pens.js",
+    "stage.js",
+    "figures.js",
+    "replay_data.js",
+    "replay_scene.js",
+    "replay_player.js",
+)
+_Page = tuple[str, dict[str, Figure], dict[str, Any]]
+"""A template, its figures by name, and its other content."""
 
 
 def report(dirs: StrPath | Iterable[StrPath], out: StrPath | None = None) -> Path:
@@ -47,11 +54,14 @@ def report(dirs: StrPath | Iterable[StrPath], out: StrPath | None = None) -> Pat
         template, figures, content = (_of_trainings if holds_training(folders[0]) else _of_runs)(
             folders, names
         )
-    images = {name: style.png(figure) for name, figure in figures}
-    page = _render(template, images, content).encode(errors="backslashreplace")  # a path need not be UTF-8
+    figures = {name: figure for name, figure in figures.items() if figure}
+    images = {name: png(figure) for name, figure in figures.items()}
+    page = _render(template, figures, images, content).encode(
+        errors="backslashreplace"
+    )  # a path need not be UTF-8
     target = folders[0] if out is None else Path(out)
     alone = out is not None and target.suffix.lower() in (".html", ".htm") and not target.is_dir()
-    files = {} if alone else {target / name: image for name, image in images.items()}
+    files = {} if alone else {target / f"{name}.png": image for name, image in images.items()}
     target = target if alone else target / PAGE
     try:
         for path, data in {**files, target: page}.items():
@@ -62,20 +72,21 @@ def report(dirs: StrPath | Iterable[StrPath], out: StrPath | None = None) -> Pat
     return target
 
 
-def figures_of(runs: Sequence[LoggedRun], names: Sequence[str]) -> Iterable[tuple[str, Figure]]:
-    """Those for which there is something to show, with their file names."""
+def _figures_of(runs: Sequence[LoggedRun], names: Sequence[str]) -> dict[str, Figure]:
+    """One that has nothing to show has no panels."""
+    figures: dict[str, Figure] = {}
     if any(run.repetitions for run in runs):
-        yield "cost.png", charts.cost_figure(runs, names)
-        yield "time.png", charts.time_figure(runs, names)
+        figures |= {"cost": charts.cost_figure(runs, names), "time": charts.time_figure(runs)}
     for index, run in enumerate(runs):
-        if run.steps:
-            yield f"routes{_suffix(index, runs)}.png", routes.routes_figure(run)
-        if learned.has_figure(run):
-            yield f"learned{_suffix(index, runs)}.png", learned.learned_figure(run)
-        if mask := kept_out.default_mask(run):
-            yield f"keepout{_suffix(index, runs)}.png", kept_out.mask_figure(run, mask)
-        if run.losses:
-            yield f"losses{_suffix(index, runs)}.png", charts.loss_figure(run)
+        own = {
+            "routes": routes.routes_figure(run) if run.steps else [],
+            "controls": charts.control_figure(run),
+            "learned": learned.learned_figure(run),
+            "keepout": kept_out.mask_figure(run),
+            "losses": charts.loss_figure(run),
+        }
+        figures |= {name + _suffix(index, runs): figure for name, figure in own.items()}
+    return figures
 
 
 def _suffix(index: int, runs: Sequence[LoggedRun]) -> str:
@@ -89,10 +100,11 @@ def _of_runs(folders: Sequence[Path], names: Sequence[str]) -> _Page:
         "tasks": tables.side_by_side([tables.task(run) for run in runs]),
         "most_arrows": routes.MOST_ARROWS,
         "most_marks": largest.MOST_MARKS,
-    } | (_script() if any(run.steps for run in runs) else {})
+        "pens": [[name, pen._asdict()] for name, pen in pens.PENS.items()],
+    }
     return (
         "page.html",
-        figures_of(runs, names),
+        _figures_of(runs, names),
         content | _common([run.header for run in runs], names, sections),
     )
 
@@ -102,8 +114,7 @@ def _of_fleet(folder: Path, name: str) -> _Page:
     here = [robot for robot in found.robots if holds_run(folder_of(folder, robot))][: fleet.MOST_ROBOTS]
     _, figures, content = _of_runs([folder_of(folder, robot) for robot in here], here)
     own = {"fleet": name, "robots": fleet.robot_rows(found), "findings": fleet.finding_rows(found)}
-    figure = fleet.findings_figure(folder, found)
-    figures = chain([("findings.png", figure)] if figure else [], figures)
+    figures["findings"] = fleet.findings_figure(folder, found)
     return "fleet.html", figures, content | own | {"found": len(found.marks)}
 
 
@@ -133,7 +144,7 @@ def _common(
 ) -> dict[str, Any]:
     return {
         "runs": [
-            section | {"name": name, "colour": style.colour(index)}
+            section | {"name": name, "colour": pens.colour(index)}
             for index, (section, name) in enumerate(zip(sections, names, strict=True))
         ],
         "settings": tables.side_by_side([header.settings for header in headers]),
@@ -141,7 +152,9 @@ def _common(
     }
 
 
-def _render(template: str, images: dict[str, bytes], content: dict[str, Any]) -> str:
+def _render(
+    template: str, figures: dict[str, Figure], images: dict[str, bytes], content: dict[str, Any]
+) -> str:
     environment = jinja2.Environment(
         loader=jinja2.FunctionLoader(_resource),
         autoescape=True,
@@ -149,8 +162,13 @@ def _render(template: str, images: dict[str, bytes], content: dict[str, Any]) ->
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    encoded = {name: base64.b64encode(image).decode() for name, image in images.items()}
-    return environment.get_template(template).render(images=encoded, counted=tables.counted, **content)
+    drawn = {
+        name: {"data": figure_json(figure), "png": base64.b64encode(images[name]).decode()}
+        for name, figure in figures.items()
+    }
+    return environment.get_template(template).render(
+        figures=drawn, counted=tables.counted, **content | _script()
+    )
 
 
 def _section(run: LoggedRun) -> dict[str, Any]:
@@ -166,10 +184,10 @@ def _section(run: LoggedRun) -> dict[str, Any]:
         "replay": replay_of(run) if run.steps else None,
         "wrong_steps": int(run.wrong.sum()),
         "pairs": len(run.mistakes),
-        "mistakes": [tables.mistake_row(mistake) for mistake in largest.listed(run)[: tables.MOST_MISTAKES]],
+        "mistakes": tables.mistake_rows(run, largest.listed(run)[: tables.MOST_MISTAKES]),
         "scattered": largest.is_scattered(run),
         "residual": tables.residual_rows(run),
-        "has_scenery": run.scenery.free is not None or np.size(run.scenery.boxes) > 0,
+        "stalls": bool(run.stalled.any()),
         "in_workspace": run.in_workspace,
         "axes_left_out": axes - 2 if axes > 2 and len(views_of(run)) == 1 else 0,
     }

@@ -1,43 +1,18 @@
-// A run's numbers, as replay.py and columns.py pack them.
+// A run's numbers, as replay.py packs them.
 
 const TIME = -1;
 const NO_PLAN = -1, NOT_RECORDED = -2, LEFT_OUT = -3;
 
-async function unpack({ layout, bytes }) {
-  const text = atob(bytes), packed = new Uint8Array(text.length);
-  for (let at = 0; at < text.length; at++) packed[at] = text.charCodeAt(at);
-  const stream = new Blob([packed]).stream().pipeThrough(new DecompressionStream("deflate"));
-  const planes = new Uint8Array(await new Response(stream).arrayBuffer());
-  const columns = {};
-  let at = 0;
-  for (const { name, length, fractional, summed } of layout) {
-    const words = new Int32Array(length);
-    for (let row = 0, word = 0; row < length; row++, at++) {
-      const folded =
-        planes[at] | (planes[at + length] << 8) | (planes[at + 2 * length] << 16) | (planes[at + 3 * length] << 24);
-      words[row] = word = ((summed ? word : 0) + ((folded >>> 1) ^ -(folded & 1))) | 0;
-    }
-    at += 3 * length;
-    columns[name] = fractional ? new Float32Array(words.buffer) : words;
-  }
-  return columns;
-}
-
 class Run {
   static async read(json) {
     const about = JSON.parse(json);
-    const maps = about.views.map(async ({ map }) => {
-      if (!map) return;
-      map.image = new Image();
-      map.image.src = `data:image/png;base64,${map.png}`;
-      await map.image.decode();
-    });
-    const [columns] = await Promise.all([unpack(about.columns), ...maps]);
+    for (const view of about.views) view.panel = await readPanel(view.panel);
+    const columns = await unpack(about.columns);
     return new Run(about, columns);
   }
 
-  constructor({ trips, axes, views, layers, searches, mistakes }, columns) {
-    Object.assign(this, { views, layers, searches, mistakes, columns });
+  constructor({ trips, axes, views, layers, searches, mistakes, actions, bodyPoints }, columns) {
+    Object.assign(this, { views, layers, searches, mistakes, actions, bodyPoints, columns });
     this.trips = trips.map(([index, first, steps, ending]) => ({ index, first, steps, ending }));
     this.axes = Object.fromEntries(Object.entries(axes).map(([key, axis]) => [key, this.readAxis(key, axis)]));
     this.paid = new Float64Array(columns.cost.length + 1);
@@ -52,7 +27,7 @@ class Run {
       for (let row = 0; row < grains.length; row++) values[row] = axis.origin + grains[row] * axis.grain;
       return values;
     };
-    const start = column("start"), error = column("error"), planned = column("plan");
+    const start = column("start"), error = column("error"), planned = column("plan"), known = column("hasGoal");
     const observed = column("gap").map((gap, step) => gap + (step + 1 < start.length ? start[step + 1] : 0));
     const marks = this.layers
       .filter((kind) => column(`${kind} tail`))
@@ -62,7 +37,8 @@ class Run {
       start: placed(start),
       observed: placed(observed),
       predicted: placed(observed.map((end, step) => end + error[step])),
-      goal: placed(column("goal")),
+      goal: placed(column("goal")).map((value, step) => (known[step] ? value : NaN)),
+      body: column("body") && placed(column("body")),
       plan: (point) => axis.origin + planned[point] * axis.grain, // there may be millions
       marks: Object.fromEntries(marks),
     };
@@ -70,16 +46,17 @@ class Run {
 
   /** In words: an index, or a continuous control. */
   action(step) {
-    if (this.columns.action) return `action ${this.columns.action[step]}`;
-    const numbers = [];
-    for (let axis = 0, along; (along = this.columns[`control ${axis}`]); axis++) {
-      numbers.push(String(Number(along[step].toPrecision(3))).replace("-", "−"));
+    const { actions, columns } = this, numbers = [];
+    if (columns.action) return actions[columns.action[step]] ?? `action ${columns.action[step]}`;
+    for (let axis = 0, along; (along = columns[`control ${axis}`]); axis++) {
+      const number = String(Number(along[step].toPrecision(3))).replace("-", "−");
+      numbers.push(actions[axis] ? `${actions[axis]} ${number}` : number);
     }
-    return `control (${numbers.join(", ")})`;
+    return actions.length ? numbers.join(", ") : `control (${numbers.join(", ")})`;
   }
 
   isSurprise(step) {
-    return this.columns.mistake[step] >= 0 || this.columns.collided[step] > 0;
+    return this.columns.mistake[step] >= 0 || this.columns.collided[step] > 0 || this.columns.stalled[step] > 0;
   }
 
   /** What the agent had after `done` steps of a trip. `step` is the next one, counted over the whole run. */

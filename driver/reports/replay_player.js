@@ -13,7 +13,13 @@ class Player {
   constructor(section) {
     this.section = section;
     this.sources = [...section.querySelectorAll('script[type="application/json"]')];
-    this.chips = [...part("layers").children];
+    this.pens = new Map(JSON.parse(part("layers").dataset.pens));
+    this.chips = [...this.pens].map(([layer, pen]) => {
+      const chip = labelled(Object.assign(document.createElement("button"), { type: "button", ariaPressed: true }), pen);
+      chip.dataset.layer = layer;
+      chip.append(document.createElement("b"));
+      return part("layers").appendChild(chip);
+    });
     Object.assign(this, { runs: [], hidden: new Set(), closeUp: false, place: 0, done: 0, glide: 0, playing: 0 });
   }
 
@@ -22,9 +28,10 @@ class Player {
   }
 
   async start() {
+    // The page remembers its run itself. A browser would put back the box alone, and say nothing.
+    part("run").selectedIndex = this.sources[history.state] ? history.state : 0;
     await this.open();
     this.listen();
-    for (const chip of this.chips) drawSwatch(chip.firstChild, chip.dataset.layer);
     part("speed").value = [10, 30, 100].find((speed) => this.trip.steps <= 30 * speed) ?? 1000;
   }
 
@@ -35,8 +42,9 @@ class Player {
     const run = await (this.runs[index] ??= Run.read(this.sources[index].textContent));
     if (index !== part("run").selectedIndex) return;
     this.run = run;
-    this.stages = run.views.map((view) => new Stage(run, view));
-    part("stages").replaceChildren(...this.stages.map((stage) => stage.canvas));
+    history.replaceState(index, "");
+    this.scenes = run.views.map((view) => new Scene(run, view, this.pens));
+    part("stages").replaceChildren(...this.scenes.map((scene) => scene.stage.element));
     const options = document.createDocumentFragment();
     for (const { index, ending } of run.trips) options.append(new Option(`${index + 1}: ${ending}`));
     part("trip").replaceChildren(options);
@@ -48,27 +56,19 @@ class Player {
   }
 
   labelLayers() {
-    const { columns, layers, trips, views } = this.run;
-    const shown = {
-      plan: columns.planOnward.length > 0,
-      walls: views.some((view) => view.map || view.boxes.length),
-      trail: true,
-      earlier: trips.length > 1,
-      collision: columns.collided.includes(1),
-      wrong: columns.mistake.some((kind) => kind >= 0),
-    };
+    const { views } = this.run, shown = new Set(this.scenes.flatMap((scene) => scene.layerNames()));
     const factors = [...new Set(views.map((view) => `×${view.magnification}`))].join(", ");
     for (const chip of this.chips) {
       const { layer } = chip.dataset;
-      chip.hidden = !(shown[layer] ?? layers.includes(layer));
+      chip.hidden = !shown.has(layer);
       if (layer === "residual") chip.children[1].textContent = factors === "×1" ? "correction" : `correction (${factors})`;
     }
   }
 
   listen() {
     const actions = {
-      earlier: () => this.go(this.place - 1, 0),
-      later: () => this.go(this.place + 1, 0),
+      earlier: () => this.place > 0 && this.go(this.place - 1, 0),
+      later: () => this.run.trips[this.place + 1] && this.go(this.place + 1, 0),
       back: () => this.move(-1),
       forth: () => this.move(1),
       play: () => this.setPlaying(!this.playing),
@@ -90,10 +90,23 @@ class Player {
         this.draw();
       });
     }
+    for (const link of document.querySelectorAll("[data-moment]")) {
+      link.addEventListener("click", (event) => this.follow(event, ...link.dataset.moment.split(" ").map(Number)));
+    }
     this.section.addEventListener("keydown", (event) => this.press(event, actions));
     window.addEventListener("resize", () => this.draw());
   }
 
+  async follow(event, run, repetition, done) {
+    event.preventDefault();
+    part("run").selectedIndex = run;
+    await this.open();
+    this.stopAt(this.run.trips.findIndex((trip) => trip.index === repetition), done);
+    part("stages").focus({ preventScroll: true });
+    this.section.scrollIntoView();
+  }
+
+  /** A dropdown keeps the keys that have no meaning here, such as up and down. */
   press(event, actions) {
     const stride = event.shiftKey ? 10 : 1, { tagName } = event.target;
     const action = {
@@ -108,7 +121,7 @@ class Player {
       p: () => this.seek(-1),
       z: actions.zoom,
     }[event.key.toLowerCase()];
-    if (!action || tagName === "SELECT" || event.ctrlKey || event.altKey || event.metaKey) return;
+    if (!action || event.ctrlKey || event.altKey || event.metaKey) return;
     event.preventDefault();
     action();
   }
@@ -169,19 +182,21 @@ class Player {
 
   draw() {
     const moment = this.run.moment(this.trip, this.done);
-    for (const stage of this.stages) stage.draw(moment, this);
+    for (const scene of this.scenes) scene.draw(moment, this);
     this.drawTimeline();
     this.describe(moment);
   }
 
-  /** A short tick for each step that the model got wrong, and a tall one for each collision. */
+  /** A short tick for each step that the model got wrong, and a tall one for each collision or stall. */
   drawTimeline() {
     const canvas = part("events"), width = canvas.clientWidth, context = freshContext(canvas, width, 24);
-    const { first, steps } = this.trip, { mistake, collided } = this.run.columns;
-    lines(context, [[3, 12, width - 3, 12]], FAINT, 6);
-    lines(context, [[3, 12, Math.max(3, (width * this.done) / steps - 3), 12]], "#9ccbe6", 6);
-    for (const [colour, height, column, least] of [[RED, 10, mistake, 0], [INK, 22, collided, 1]]) {
-      context.fillStyle = colour;
+    const { first, steps } = this.trip, { mistake, collided, stalled } = this.run.columns;
+    for (const [colour, share] of [["#e4e8ec", 1], ["#9ccbe6", this.done / steps]]) {
+      drawWith(context, { shape: "line", colour, size: 6 }, [[3, 12, Math.max(3, width * share - 3), 12]]);
+    }
+    const ticks = [["wrong", 10, mistake, 0], ["collision", 22, collided, 1], ["stall", 22, stalled, 1]];
+    for (const [layer, height, column, least] of ticks) {
+      context.fillStyle = this.pens.get(layer).colour;
       for (let step = 0, last = -2; step < steps; step++) {
         if (column[first + step] < least) continue;
         const x = Math.min(Math.round((width * (step + 1)) / steps) - 1, width - 2);
@@ -193,6 +208,11 @@ class Player {
   describe({ trip, done, step, over, plan, lack, marks }) {
     const { columns, paid, searches, mistakes, axes } = this.run, last = step - 1;
     part("trip").selectedIndex = this.place;
+    for (const [name, way] of [["earlier", -1], ["later", 1]]) {
+      const off = !this.run.trips[this.place + way];
+      if (off && document.activeElement === part(name)) part("stages").focus({ preventScroll: true }); // or keys would be lost
+      part(name).disabled = off;
+    }
     Object.assign(part("step"), { max: trip.steps, value: done });
     const count = `Step ${whole(done)} of ${whole(trip.steps)}`;
     part("step").setAttribute("aria-valuetext", count);
@@ -200,7 +220,7 @@ class Player {
       const decimals = whole ? 0 : Math.min(Math.max(Math.floor(-Math.log10(grain)), 0), 20);
       return (over ? observed[last] : start[step]).toFixed(decimals).replace("-", "−");
     });
-    const outcome = mistakes[columns.mistake[last]] ?? (columns.collided[last] ? "collided" : "as predicted");
+    const outcome = mistakes[columns.mistake[last]] ?? (columns.collided[last] ? "collided" : columns.stalled[last] ? "stalled" : "as predicted");
     const search = searches[columns.search[step]], value = columns.value[step];
     const texts = {
       count: `${count} · cost ${figure(paid[step] - paid[trip.first])}`,
@@ -220,7 +240,8 @@ class Player {
   }
 }
 
-new Player(document.getElementById("replay")).start().catch((error) => {
+const replay = document.getElementById("replay"), player = replay && new Player(replay);
+player?.start().catch((error) => {
   Object.assign(part("notice"), { hidden: false, textContent: `This browser cannot show the replay (${error}).` });
   throw error;
 });

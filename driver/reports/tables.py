@@ -6,16 +6,32 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from statistics import fmean
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from raycmax.driver.reports.logged_run import LoggedRun
+from raycmax.common.angles import short_way
+from raycmax.common.arrays import Bools, Floats
+from raycmax.driver.records import Repetition
+from raycmax.driver.reports.logged_run import OBSERVED, PREDICTED, START, LoggedRun
 from raycmax.driver.reports.mistakes import Mistake
 
 MOST_MISTAKES = 20
 NOTHING = "–"
-_MOST_AXES = 12
+_MOST_AXES, _MOST_MISSES = 12, 2
+_FAILURES = {
+    "stuck": "found no way on (stuck)",
+    "terminated": "ended by the world, as after a crash (terminated)",
+    "aborted": "called off (aborted)",
+}
+
+
+class Link(NamedTuple):
+    """To a moment of the replay."""
+
+    text: str
+    repetition: int
+    step: int
 
 
 def names_of(folders: Sequence[Path]) -> list[str]:
@@ -33,8 +49,13 @@ def number(value: float | None) -> str:
     return f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.4g}"
 
 
+def _fraction(value: float) -> str:
+    """A place on a map of the earth needs its decimals as much as any other."""
+    return f"{value:.3g}" if abs(value) < 1 else f"{round(value, 2):.12g}"
+
+
 def point(values: Iterable[float]) -> str:
-    numbers = [f"{value:.0f}" if value % 1 == 0 else f"{value:.6g}" for value in values]
+    numbers = [f"{value:.0f}" if value % 1 == 0 else _fraction(value) for value in values]
     return f"({', '.join(numbers[:_MOST_AXES])}{', …' * (len(numbers) > _MOST_AXES)})"
 
 
@@ -59,17 +80,36 @@ def summary(run: LoggedRun) -> dict[str, str]:
         "Real steps": f"{run.steps:,}",
         "Mispredicted": f"{run.wrong.sum():,}",
         "Collisions": f"{run.collided.sum():,}",
+        "Stalls": f"{run.stalled.sum():,}",
         "Seconds": number(round(run.seconds.sum(), 2)) if len(costs) else NOTHING,
     }
+
+
+def ending(run: LoggedRun, index: int) -> str:
+    """Of a repetition that has begun."""
+    if index >= len(run.repetitions):
+        return "unfinished"
+    done = run.repetitions[index]
+    return f"{done.outcome}, cost {number(done.cost)}"
+
+
+def _failure(run: LoggedRun, done: Repetition) -> str:
+    if done.outcome != "step-limit":
+        return _FAILURES[done.outcome]
+    if not (limit := run.header.loop.get("max_steps")):
+        return f"hit the loop's own limit, after {counted(done.steps, 'step')}"
+    if done.steps >= limit:
+        return f"hit max_steps, which is {limit:,}"
+    return f"hit the environment's time limit, after {counted(done.steps, 'step')}"
 
 
 def remarks(run: LoggedRun) -> list[str]:
     """What the reader should know before trusting the summary."""
     found = []
-    if failures := Counter(done.outcome for done in run.repetitions if done.outcome != "goal"):
-        kinds = ", ".join(f"{count:,} {outcome}" for outcome, count in failures.most_common())
+    if failures := Counter(_failure(run, done) for done in run.repetitions if done.outcome != "goal"):
+        kinds = "; ".join(f"{count:,} {failure}" for failure, count in failures.most_common())
         found.append(
-            f"{counted(failures.total(), 'repetition')} did not reach the goal ({kinds}); "
+            f"{counted(failures.total(), 'repetition')} did not reach the goal: {kinds}. "
             "“Cost ÷ optimum” counts only those that did."
         )
     if not run.steps:
@@ -85,30 +125,54 @@ def remarks(run: LoggedRun) -> list[str]:
     return found
 
 
-def time_shares(run: LoggedRun) -> list[str]:
-    """Search, learning, the rest, and all of it for each real step."""
+def time_shares(run: LoggedRun) -> dict[str, str]:
     seconds, steps = run.seconds.sum(axis=0), sum(done.steps for done in run.repetitions)
-    if not seconds.sum():
-        return [NOTHING] * 4
-    shares = [f"{part:,.2f} s ({part / seconds.sum():.0%})" for part in seconds]
-    return [*shares, f"{1000 * seconds.sum() / steps:,.1f} ms" if steps else NOTHING]
+    shares = [f"{part:,.2f} s ({part / seconds.sum():.0%})" if seconds.any() else NOTHING for part in seconds]
+    each = f"{1000 * seconds.sum() / steps:,.1f} ms" if steps else NOTHING
+    return dict(
+        zip(("Search", "Learning", "The world and the rest", "Per real step"), [*shares, each], strict=True)
+    )
 
 
-def mistake_row(mistake: Mistake) -> dict[str, str]:
+def mistake_rows(run: LoggedRun, mistakes: Sequence[Mistake]) -> list[dict[str, str | Link]]:
+    if not mistakes:
+        return []
+    moves = np.abs(run.states[:, [OBSERVED, PREDICTED]] - run.states[:, None, START]).reshape(
+        -1, run.states.shape[2]
+    )
+    units = np.array([np.median(along[along > 0]) if along.any() else 1.0 for along in moves.T])
+    # The log does not say which axes are angles, but those jump by a whole turn.
+    turns = (np.ptp(run.states, axis=(0, 1)) < 2.2 * np.pi) & (moves.max(axis=0) > np.maximum(5, 4 * units))
+    return [_mistake_row(run, mistake, units, turns & run.fractional) for mistake in mistakes]
+
+
+def _mistake_row(run: LoggedRun, mistake: Mistake, units: Floats, turns: Bools) -> dict[str, str | Link]:
+    """What has happened once is shown as it was measured, and all else by the states that it was taken
+    for."""
     observed, kind, costs = mistake.commonest()
-    first, last = mistake.first_repetition + 1, mistake.last_repetition + 1
-    others = len(mistake.costs) - 1
-    forbidden, taken = mistake.predicted_cost is None, mistake.action
+    first, last, step = mistake.first_repetition, mistake.last_repetition, mistake.first_step
+    states = (
+        run.states[step] if mistake.count == 1 else np.array([mistake.state, observed, mistake.predicted])
+    )
+    made, meant = np.where(turns, short_way(moves := states[1:] - states[START]), moves)
+    misses = np.abs(made - meant) / units
+    worst = [
+        axis for axis in np.argsort(-misses, kind="stable")[:_MOST_MISSES] if misses[axis] > misses.max() / 3
+    ]
+    moved = "; ".join(f"{run.state_name(axis)} by {made[axis]:.3g}, not {meant[axis]:.3g}" for axis in worst)
+    done = step + 1 - int(np.searchsorted(run.repetition_of, first))
+    forbidden, taken, others = mistake.predicted_cost is None, mistake.action, len(mistake.costs) - 1
     return {
-        "State": point(mistake.state),
-        **({"Control": point(taken)} if isinstance(taken, tuple) else {"Action": str(taken)}),
-        "Predicted": NOTHING if forbidden else point(mistake.predicted),
-        "Observed": point(observed),
-        "Predicted cost": number(mistake.predicted_cost),
-        "Observed cost": number(fmean(costs)),
+        "First seen": Link(f"repetition {first + 1}, step {done:,}", first, done),
+        **({"Control": point(taken)} if isinstance(taken, tuple) else {"Action": run.action_name(taken)}),
         "What happened": kind + f" ({len(costs):,}×; {counted(others, 'other outcome')})" * bool(others),
-        "Wrong": f"{mistake.count:,} of {mistake.tried:,}",
-        "Repetitions": str(first) if first == last else f"{first}–{last}",
+        "Moved": moved if moved and not forbidden else NOTHING,
+        "State": point(states[START]),
+        "Predicted": NOTHING if forbidden else point(states[PREDICTED]),
+        "Observed": point(states[OBSERVED]),
+        "Cost (predicted)": f"{number(fmean(costs))} ({number(mistake.predicted_cost)})",
+        "Wrong": f"{mistake.count:,} of {mistake.tried:,}"
+        + f", until repetition {last + 1}" * (last > first),
     }
 
 
@@ -116,7 +180,7 @@ def residual_rows(run: LoggedRun) -> list[dict[str, str]]:
     picture = run.picture
     return [
         {
-            **({"Control": "any"} if run.actions.ndim > 1 else {"Action": str(action)}),
+            **({"Control": "any"} if run.actions.ndim > 1 else {"Action": run.action_name(action)}),
             "Steps": f"{count:,}",
             "Mean correction": point(float(f"{value:.3g}") + 0.0 for value in correction.round(6)),
             "Error before": f"{before:.3f}",

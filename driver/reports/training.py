@@ -1,23 +1,25 @@
 """The page about policy learners' trainings."""
 
 import json
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
+from operator import attrgetter
 from pathlib import Path
-from typing import Any, Self
+from typing import Self
 
-from matplotlib.artist import Artist
-from matplotlib.figure import Figure
+import numpy as np
 from pydantic import BaseModel, ValidationError
 
 from raycmax.common.text import file_error, read_text
-from raycmax.driver.reports import style, tables
+from raycmax.driver.reports import tables
+from raycmax.driver.reports.charts import numbered
+from raycmax.driver.reports.drawing import Figure, Layer, Panel
 from raycmax.driver.reports.logged_run import Header, read_report_header
+from raycmax.driver.reports.pens import BLUE, GREEN, ORANGE, Pen, colour
 from raycmax.driver.storage.journal import read_journal
 from raycmax.driver.storage.run_folder import PROGRESS, RESULT
 from raycmax.driver.training.records import Progress, standing
-
-_COLUMNS = 3
 
 
 class _Probe(BaseModel):
@@ -81,72 +83,61 @@ class LoggedTraining:
         }
 
 
-def figures_of(runs: Sequence[LoggedTraining], names: Sequence[str]) -> Iterable[tuple[str, Figure]]:
-    if any(run.progress for run in runs):
-        yield "learning.png", _learning_figure(runs, names)
-    if logged := sorted({name for run in runs for record in run.progress for name in record.figures}):
-        yield "losses.png", _losses_figure(runs, logged)
+def figures_of(runs: Sequence[LoggedTraining], names: Sequence[str]) -> dict[str, Figure]:
+    pens = [Pen("line", colour(index), 1.8, name) for index, name in enumerate(names)]
+    records = [record for run in runs for record in run.progress]
+    kinds = [("return", "mean_return", "eval_return")] * bool(records)
+    if any(record.success_rate is not None for record in records):
+        kinds.append(("success rate", "success_rate", "eval_success_rate"))
+
+    def lines(value: Callable[[Progress], float | None], styles: Sequence[Pen] = pens) -> list[Layer]:
+        points = (
+            [(each.steps, value(each)) for each in run.progress if value(each) is not None] for run in runs
+        )
+        return [
+            Layer.through(pen, np.array(own, float).reshape(-1, 2))
+            for pen, own in zip(styles, points, strict=True)
+        ]
+
+    dashed = [pen._replace(shape="dashes", label=f"{pen.label}, without exploration") for pen in pens]
+    figures: dict[str, Figure] = {
+        "learning": [
+            Panel.chart(
+                "",
+                "real steps",
+                up,
+                lines(attrgetter(trained)) + lines(attrgetter(tested), dashed),
+                log=False,
+            )
+            for up, trained, tested in kinds
+        ],
+        "losses": [
+            Panel.chart(name, "real steps", "", lines(partial(_logged, name)), log=False)
+            for name in sorted({name for record in records for name in record.figures})
+        ],
+    }
     for index, (run, name) in enumerate(zip(runs, names, strict=True)):
         if run.result and run.result.findings.probe:
-            yield (
-                f"probe{f'-{index + 1}' * (len(runs) > 1)}.png",
-                _probe_figure(run.result.findings.probe, name),
+            figures["probe" + f"-{index + 1}" * (len(runs) > 1)] = _probe_figure(
+                run.result.findings.probe, name
             )
+    return figures
 
 
-def _draw(
-    panel: Any, run: LoggedTraining, values: Sequence[float | None], index: int, dashes: str = "-"
-) -> Any:
-    points = [
-        (record.steps, value) for record, value in zip(run.progress, values, strict=True) if value is not None
-    ]
-    steps, known = zip(*points, strict=True) if points else ((), ())
-    panel.xaxis.set_major_formatter("{x:,.0f}")
-    return panel.plot(
-        steps, known, color=style.colour(index), ls=dashes, lw=1.3, marker="." * (len(steps) == 1)
-    )[0]
-
-
-def _learning_figure(runs: Sequence[LoggedTraining], names: Sequence[str]) -> Figure:
-    judged = any(record.success_rate is not None for run in runs for record in run.progress)
-    figure, panels = style.new_figure(3.6, columns=1 + judged)
-    fields = ("return", "mean_return", "eval_return"), ("success rate", "success_rate", "eval_success_rate")
-    entries: list[tuple[Artist, str]] = []
-    for panel, (title, *kinds) in zip(panels, fields, strict=False):
-        entries = []
-        for index, (run, name) in enumerate(zip(runs, names, strict=True)):
-            trained, tested = ([getattr(record, kind) for record in run.progress] for kind in kinds)
-            entries.append((_draw(panel, run, trained, index), style.drawable(name)))
-            _draw(panel, run, tested, index, "--")
-        style.label(panel, "real steps", title)
-    style.add_legend(figure, entries)
-    return figure
-
-
-def _losses_figure(runs: Sequence[LoggedTraining], logged: Sequence[str]) -> Figure:
-    rows = -(-len(logged) // _COLUMNS)
-    figure, panels = style.new_figure(2.3 * rows, rows, min(_COLUMNS, len(logged)))
-    for panel, name in zip(panels, logged, strict=False):
-        for index, run in enumerate(runs):
-            _draw(panel, run, [record.figures.get(name) for record in run.progress], index)
-        panel.locator_params(axis="x", nbins=4)
-        style.label(panel, "real steps", "", style.drawable(name))
-    for panel in panels[len(logged) :]:
-        panel.set_visible(False)
-    return figure
+def _logged(name: str, record: Progress) -> float | None:
+    return record.figures.get(name)
 
 
 def _probe_figure(probe: _Probe, name: str) -> Figure:
-    figure, (reach, miss) = style.new_figure(3.2, columns=2)
-    lines = (
-        (reach, probe.radius, style.GREEN, "distance to the reachable goal"),
-        (miss, probe.predicted, style.BLUE, "predicted miss"),
-        (miss, probe.attained, style.ORANGE, "miss after τ more steps"),
+    reach, *misses = (
+        Layer.through(Pen("line", shade, 1.8, label), numbered(np.array(values)))
+        for values, shade, label in (
+            (probe.radius, GREEN, "distance to the reachable goal"),
+            (probe.predicted, BLUE, "predicted miss"),
+            (probe.attained, ORANGE, "miss after τ more steps"),
+        )
     )
-    style.add_legend(
-        figure,
-        [(panel.plot(values, ".-", color=colour, lw=1.2)[0], text) for panel, values, colour, text in lines],
-    )
-    style.label(reach, "step", "distance", style.drawable(name))
-    style.label(miss, "step", "Manhattan distance")
-    return figure
+    return [
+        Panel.chart(name, "step", "distance", [reach], log=False),
+        Panel.chart("", "step", "Manhattan distance", misses, log=False),
+    ]

@@ -20,9 +20,39 @@ class View:
     up: int
     title: str = ""
 
+    @property
+    def plane(self) -> list[int]:
+        return [self.across, self.up]
+
+    def points(self) -> Floats:
+        """(P, 2) all that a picture of the run should hold, with NaN along a goal's open axes."""
+        bodies = self.bodies()
+        parts = self.positions(), self.goals(), np.empty(0) if bodies is None else bodies
+        return np.vstack([part.reshape(-1, 2) for part in parts])
+
+    def goals(self) -> Floats:
+        """(N, 2), like `run.goal_places`."""
+        goals = self.run.goal_places[:, self.plane]
+        goals[:, 0] *= np.nan if self.across == TIME else 1
+        return goals
+
+    def bodies(self) -> Floats | None:
+        """(N, 2, P, 2), like `run.bodies`, if they extend along the axes in view."""
+        bodies = self.run.bodies
+        return bodies[..., self.plane] if self.across >= 0 and max(self.plane) < bodies.shape[3] else None
+
+    def sensed(self) -> Floats:
+        """(M, 2) likewise."""
+        points = self.run.sensed
+        return (
+            points[:, self.plane]
+            if self.across >= 0 and max(self.plane) < points.shape[1]
+            else np.empty((0, 2))
+        )
+
     def positions(self) -> Floats:
         """(N, 3, 2), like `run.positions`."""
-        positions = self.run.positions[:, :, [self.across, self.up]]
+        positions = self.run.positions[:, :, self.plane]
         if self.across == TIME:
             repetitions = self.run.repetition_of
             step = np.arange(len(repetitions)) - np.searchsorted(repetitions, repetitions)
@@ -35,7 +65,7 @@ class View:
         if axis < len(self.run.scenery.axes):
             return self.run.scenery.axes[axis]
         if not self.run.in_workspace:
-            return f"state[{axis}]"
+            return self.run.state_name(axis)
         return "xyz"[axis] if self.run.positions.shape[2] <= 3 else f"workspace[{axis}]"
 
     @property

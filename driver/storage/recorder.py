@@ -6,20 +6,18 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from raycmax.common.arrays import Array
 from raycmax.common.errors import ModelError
 from raycmax.common.extras import missing_extra
-from raycmax.driver.records import Point, Repetition, StepRecord
+from raycmax.driver.records import Repetition, StepRecord
 from raycmax.driver.settings import DriverSettings
 from raycmax.driver.storage.checkpoint import write_checkpoint
 from raycmax.driver.storage.floor_file import Floor, write_floor
 from raycmax.driver.storage.picture_file import PICTURE, picture_from, write_picture
+from raycmax.driver.storage.placing import Placing
 from raycmax.driver.storage.replay_writer import Moment, ReplayWriter
 from raycmax.driver.storage.run_folder import CHECKPOINT, RunFolder
 from raycmax.driver.storage.scenery_file import SCENERY, write_scenery
-from raycmax.planner.model.checked_model import returned
 from raycmax.planner.model.members import Members
 from raycmax.planner.model.scenery import Scenery
 
@@ -46,31 +44,12 @@ class Recorder:
         )
 
     def describe_model(self, model: Any) -> None:
-        workspace = Members.of(model).workspace
-        self._workspace = workspace if callable(workspace) else None
-        write_map(self.folder.path, model)
-
-    def workspace(self, states: Array) -> list[Point] | None:
-        """(B, D) -> B positions, if the model gives them."""
-        if self._workspace is None:
-            return None
-        try:
-            positions = self._positions(states)
-            if not (positions.size and np.isfinite(positions).all()):
-                raise ModelError(f"it gave {positions.tolist()} for {states.tolist()}")
-        except Exception as error:  # a picture is not worth the loss of a real step
-            _log.warning("model.workspace failed, so the report will draw states instead: %s", error)
-            self._workspace = None
-            return None
-        return list(positions.tolist())
-
-    def _positions(self, states: Array) -> Array:
-        assert self._workspace
-        return returned(self._workspace(states), "workspace", (len(states), "K"))
+        scenery = write_map(self.folder.path, model)
+        self.placing = Placing(Members.of(model).workspace, scenery.body if scenery else None)
 
     def frame(self, step: int, repetition: int, moment: Callable[[], Moment | None]) -> None:
         """What the agent has in mind before a step, or at the end of a repetition."""
-        self.replay.note(step, repetition, moment, self._positions if self._workspace else None)
+        self.replay.note(step, repetition, moment, self.placing.workspace)
 
     def step(self, index: int, record: StepRecord) -> None:
         self.folder.steps.append(record)
@@ -113,13 +92,14 @@ class Recorder:
         self.folder.close()
 
 
-def write_map(folder: Path, model: Any) -> None:
+def write_map(folder: Path, model: Any) -> Scenery | None:
     """What reports and masks draw on."""
     write_floor(folder, Floor.of_model(model))
     if scenery := _scenery_of(model):
         write_scenery(folder, scenery, in_workspace=callable(Members.of(model).workspace))
     else:  # the model of a resumed run may have had one before it was edited
         (folder / SCENERY).unlink(missing_ok=True)
+    return scenery
 
 
 def _scenery_of(model: Any) -> Scenery | None:

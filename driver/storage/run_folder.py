@@ -1,6 +1,7 @@
 """A run's folder. docs/runs.md describes its files."""
 
 import json
+import math
 import platform
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, closing, nullcontext
@@ -124,10 +125,17 @@ def read_steps(folder: Path) -> Iterator[StepRecord]:
         controls = len(record.action) if isinstance(record.action, list) else -1
         alike &= 0 != controls == sizes.setdefault("control", controls)
         whole = len(record.matched or ()) in (0, 2) and len(points["position"]) in (0, 3)
+        whole &= not record.body or _are_two_lines(record.body)
         if not (alike and whole and record.repetition >= repetition):
             raise file_error(folder / STEPS, number, "the record is damaged (it does not fit the others)")
         repetition = record.repetition
         yield record
+
+
+def _are_two_lines(lines: list[list[list[float]]]) -> bool:
+    sizes = {(len(line), len(point)) for line in lines for point in line}
+    finite = all(math.isfinite(number) for line in lines for point in line for number in point)
+    return len(lines) == 2 and all(lines) and len(sizes) == 1 and finite
 
 
 class RunFolder:

@@ -12,7 +12,7 @@ SCENERY = "scenery.npz"
 
 
 def write_scenery(folder: Path, scenery: Scenery, in_workspace: bool) -> None:
-    fields = vars(scenery) | {"boxes": np.asarray(scenery.boxes, float)}
+    fields = vars(scenery) | {"boxes": np.asarray(scenery.boxes, float), "body": None}
     content = {"scenery": fields, "in_workspace": in_workspace}
     if scenery.free is not None:
         free = np.asarray(scenery.free)

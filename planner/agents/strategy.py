@@ -101,6 +101,8 @@ class Decision:
     """The name of the search that was followed."""
     route: Floats | None = field(default=None, compare=False, repr=False)
     """(N, D) the states that it means to pass, from the present one on. It is only drawn, in a replay."""
+    caution: float | None = field(default=None, compare=False)
+    """How far the robot may stray from that route, in the units of its place. It too is only drawn."""
 
 
 def follow(found: SearchResult, name: str) -> Decision:

@@ -77,14 +77,15 @@ class Surroundings:
     def risks(self, rollouts: Rollouts, tube: Tube) -> Risks:
         trust, states = self.outcomes.trust, rollouts.states
         spreads = trust.spreads(rollouts.manners, states[1:])
-        widths = spreads.unrest * trust.errors[-1, trust.body.places[:1]].sum() + spreads.strays
         valid, within = self.are_free(states[:-1], states[1:]), ~self.are_free(states[0], states[0])
         # A robot that is measured inside a wall has to get out, which is no new crash.
         inside = np.logical_and.accumulate(~valid & within, axis=0)
         nearness = RISKS.inside * inside
         if self.guarded and (self.model.tests_validity or trust.body.forbids or self.sensed):
             nearness += 2 * np.square(1 / self._clearances(states, spreads, tube) - 1).mean(axis=0)
-            nearness += RISKS.strained * np.minimum(widths, RISKS.widest) * self._overdrawn(rollouts)
+            nearness += (
+                RISKS.strained * np.minimum(trust.widths(spreads), RISKS.widest) * self._overdrawn(rollouts)
+            )
             wanting = swerves(trust.body, rollouts.manners) / trust.grip - 1
             nearness += RISKS.unproven * np.square(wanting.clip(0))
         crashes = (~valid & ~inside) | (rollouts.costs == np.inf)

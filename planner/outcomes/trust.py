@@ -133,6 +133,10 @@ class Trust:
         """Compile what only a surprise would reach."""
         _distrust(np.zeros((2, 2)), np.ones((2, 3)), TRUST.surprise_radius)
 
+    def widths(self, spreads: Spreads) -> Floats:
+        """(T, B) by how many typical moves the place may be off."""
+        return np.asarray(spreads.unrest * self.errors[-1, self.body.places[:1]].sum() + spreads.strays)
+
     def spreads(self, manners: Array, states: Floats) -> Spreads:
         """(T, B, Z), and (T, B, D) the states that the steps end in."""
         body, steps = self.body, TRUST.reaction

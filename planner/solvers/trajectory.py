@@ -65,6 +65,7 @@ def unrolled(state: Floats, commands: Floats) -> Plan:
 class TrajectorySolver(Solver):
     """The actions of its plans are commands (N, U). They go on beyond the goal, to the horizon."""
 
+    _chosen: tuple[Array, Floats] | None = None
     repeatable: ClassVar[bool] = False
     needs_guidance = False
 
@@ -135,11 +136,20 @@ class TrajectorySolver(Solver):
         rollouts = now.roll(self.around, commands, feedback)
         scores, values, arrived = pricing.scores(rollouts, before)
         best = int(scores.argmin())
+        way = slice(int(arrived[:, best].argmax()) or None)  # up to the goal
+        self._chosen = rollouts.manners[way, best, None], rollouts.states[1:][way, best, None]
         found = (each[:, best].copy() for each in (rollouts.states, rollouts.commands, values))
         plan = Plan(
             next(found), next(found), next(found), bool(arrived[:, best].any()), version=self.belief.version
         )
         return plan, recombined(rollouts.commands[:, free.shape[1]], rollouts.commands, scores)
+
+    def caution(self) -> float | None:
+        """The mean uncertainty of the place along the plan that was last improved, in the state's units."""
+        trust, body = self.outcomes.trust, self.outcomes.body
+        if not (self._chosen and len(body.places)):
+            return None
+        return float(trust.widths(trust.spreads(*self._chosen)).mean() * body.unit)
 
     def first_seeds(self) -> Floats:
         assert self.model.bounds

@@ -154,4 +154,17 @@ class ArmModel:
             np.einsum("nij,nj->ni", np.abs(shapes["pose"][..., :3]), halves),
         )
         boxes = np.stack([centres - extents, centres + extents], axis=1)
-        return Scenery(axes=("x (m)", "y (m)", "z (m)"), boxes=boxes if len(boxes) else ())
+        return Scenery(
+            axes=("x (m)", "y (m)", "z (m)"),
+            states=(*self.joints, "tip x (m)", "tip y (m)", "tip z (m)"),
+            actions=tuple(self.joints),
+            body=self._links,
+            boxes=boxes if len(boxes) else (),
+        )
+
+    def _links(self, states: Array) -> Floats:
+        """(B, P, 3) from the first joint to the tip."""
+        frames, chain = self.arm.frames(self._checked(states)), [self.arm.hand]
+        while (parent := self.arm.solid.links["parent"][chain[0]]) > 0:
+            chain.insert(0, parent)
+        return np.concatenate([frames[..., 3][:, chain], self.workspace(states)[:, None]], axis=1)

@@ -4,12 +4,13 @@ import numpy as np
 
 from raycmax.common.arrays import Bools, Floats
 from raycmax.planner.model.scenery import Scenery
-from raycmax.worlds.drone.rooms import Rooms
+from raycmax.worlds.drone.rooms import RADIUS, Rooms
 
 SECONDS, ACCELERATION = 0.05, 6.0
 NEAR, SLOW = 0.25, 0.5
 USUAL_SPEED = 5.0
 """In metres a second: what the rooms allow."""
+_SQUARE = np.array([(1, 1, 0), (-1, 1, 0), (-1, -1, 0), (1, -1, 0), (1, 1, 0)])
 
 
 class PointMass:
@@ -39,7 +40,12 @@ class PointMass:
         return (_lengths(states[:, :3] - goals) <= NEAR) & (_lengths(states[:, 3:6]) <= SLOW)
 
     def scenery(self) -> Scenery:
-        return Scenery(axes=("x (m)", "y (m)", "z (m)"), boxes=self.rooms.wall)
+        return Scenery(
+            axes=("x (m)", "y (m)", "z (m)", "x speed (m/s)", "y speed (m/s)", "z speed (m/s)"),
+            actions=tuple(f"{axis} acceleration (m/s²)" for axis in "xyz"),
+            body=lambda states: states[:, None, :3] + RADIUS * _SQUARE,
+            boxes=self.rooms.wall,
+        )
 
 
 def _lengths(vectors: Floats) -> Floats:

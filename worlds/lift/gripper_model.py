@@ -6,7 +6,7 @@ Action 2k moves axis k up by one cell and action 2k + 1 down. A goal leaves the 
 import numpy as np
 
 from raycmax.common.arrays import Array, Bools, Floats, Ints, compiled
-from raycmax.worlds.lift.geometry import LOAD_ACROSS, Box, along, is_clear, write_corner_offsets
+from raycmax.worlds.lift.geometry import LOAD_ACROSS, Box, Skeleton, along, is_clear, write_corner_offsets
 from raycmax.worlds.lift.gripper_kinematics import (
     CELL_SIZES,
     COSINES,
@@ -24,6 +24,7 @@ FEATURES = 29
 class GripperModel(LatticeArm):
     """States are the gripper's pose and one redundant joint, and goals are poses."""
 
+    axes = "x", "y", "z", "roll", "pitch", "yaw", "upper roll"
     goal_axes = POSE_AXES
 
     def features(self, states: Array, goals: Array) -> Array:
@@ -45,6 +46,9 @@ class GripperModel(LatticeArm):
     def can_pass(self, cell: Ints, other: Ints) -> bool:
         """Whether the arm is free at `other` (7,), and half way there from `cell` (7,)."""
         return bool(self._are_free(as_cells(np.array([cell + other, 2 * other]))).all())
+
+    def _skeleton(self, pose: Ints) -> Skeleton:
+        return reach(pose.clip(0, 2 * CELLS - 2))[1]
 
     def _are_free(self, poses: Ints) -> Bools:
         return _are_free(poses, self.wall)

@@ -7,16 +7,18 @@ import numpy as np
 from raycmax.common.arrays import Array, Bools, Floats, Ints, compiled
 from raycmax.common.errors import ModelError
 from raycmax.planner.model.scenery import Scenery
-from raycmax.worlds.lift.geometry import PEDESTAL, Box
+from raycmax.worlds.lift.geometry import PEDESTAL, SHOULDER_HEIGHT, Box, Skeleton
 
 JOINTS = 7
 ACTIONS = 2 * JOINTS
 CELLS = 10
+_STAND = (0.0, 0.0, 0.0), (0.0, 0.0, SHOULDER_HEIGHT)
 
 
 class LatticeArm(ABC):
     """A model of the arm beside a wall of the given height in metres, apart from its kinematics."""
 
+    axes: tuple[str, ...]
     goal_axes = JOINTS
     """A goal gives this many of a state's first axes."""
 
@@ -27,6 +29,10 @@ class LatticeArm(ABC):
     @abstractmethod
     def _are_free(self, poses: Ints) -> Bools:
         """`is_free` for poses (B, 7) in half cells."""
+
+    @abstractmethod
+    def _skeleton(self, pose: Ints) -> Skeleton:
+        """(7,) half cells."""
 
     def is_free(self, states: Array) -> Bools:
         """(B, 7) -> (B,): the cell is on the lattice and within reach, and the arm touches nothing there."""
@@ -51,7 +57,13 @@ class LatticeArm(ABC):
 
     def scenery(self) -> Scenery:
         """The wall and the arm's pedestal."""
-        return Scenery(axes=("load x (m)", "load y (m)", "load z (m)"), boxes=(self.wall, PEDESTAL))
+        return Scenery(
+            axes=("x (m)", "y (m)", "z (m)"),
+            states=self.axes,
+            actions=tuple(f"{axis} {way}" for axis in self.axes for way in ("+1", "-1")),
+            body=lambda states: [(*_STAND, *self._skeleton(2 * cells)) for cells in as_cells(states)],
+            boxes=(self.wall, PEDESTAL),
+        )
 
     def _as_pairs(self, states: Array, goals: Array) -> tuple[Ints, Ints]:
         if len(states) != len(goals):

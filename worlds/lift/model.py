@@ -46,6 +46,8 @@ def cells_of(angles: Array) -> Ints:
 class LiftModel(LatticeArm):
     """A 7-joint arm that holds a load beside a wall of the given height in metres."""
 
+    axes = "yaw", "shoulder", "upper roll", "elbow", "fore roll", "wrist", "hand roll"
+
     def features(self, states: Array, goals: Array) -> Array:
         """(B, 7), (B, 7) -> (B, 39) float32.
 
@@ -57,6 +59,9 @@ class LiftModel(LatticeArm):
     def workspace(self, states: Array) -> Floats:
         """(B, 7) -> (B, 3) positions of the load in metres."""
         return _load_positions(as_cells(states))
+
+    def _skeleton(self, pose: Ints) -> Skeleton:
+        return _skeleton(pose)
 
     def _are_free(self, poses: Ints) -> Bools:
         return _are_free(poses, self.wall)

@@ -2,6 +2,7 @@
 
 import hashlib
 import math
+from dataclasses import replace
 from functools import cached_property
 from typing import Any, Self
 
@@ -142,7 +143,8 @@ class GridModel:
         return fault
 
     def scenery(self) -> Scenery:
-        return self.map.scenery()
+        moves = tuple(f"({x:+}, {y:+})".replace("+0", "0") for x, y in zip(STEP_X, STEP_Y, strict=True))
+        return replace(self.map.scenery(), actions=moves)
 
     def raster(self) -> Raster:
         grid, yaw = self.map, self.map.frame.yaw if self.map.frame else 0.0

@@ -49,7 +49,12 @@ class PushModel(CachingModel):
         return np.asarray(states[:, 2:], np.float64)
 
     def scenery(self) -> Scenery:
-        return Scenery(axes=("block x", "block y"), free=np.ones((CELLS, CELLS), bool))
+        return Scenery(
+            axes=("block x", "block y"),
+            states=("finger x", "finger y", "block x", "block y"),
+            actions=("+x", "+y", "-x", "-y"),
+            free=np.ones((CELLS, CELLS), bool),
+        )
 
 
 def _cells(points: Array, axes: int, rows: int | None = None) -> Ints:

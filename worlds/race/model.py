@@ -1,10 +1,13 @@
 """The wrong model of the racing car: a bicycle that steers at once and never slips."""
 
+from dataclasses import replace
+from functools import partial
+
 import numpy as np
 
 from raycmax.common.arrays import Bools, Floats
-from raycmax.planner.model.scenery import Scenery
-from raycmax.worlds.race.circuit import Circuit
+from raycmax.planner.model.scenery import Scenery, box, outlines
+from raycmax.worlds.race.circuit import HALF_LENGTH, HALF_WIDTH, Circuit
 
 SECONDS, WHEELBASE = 0.04, 0.3302
 TOP_STEERING, TOP_SPEED, TOP_ACCELERATION = 0.4189, 8.0, 9.51
@@ -46,4 +49,9 @@ class KinematicCar:
         return states[:, 4] >= goals[:, 0]
 
     def scenery(self) -> Scenery:
-        return self.circuit.map.scenery()
+        return replace(
+            self.circuit.map.scenery(),
+            axes=("x (m)", "y (m)", "yaw (rad)", "speed (m/s)", "progress (m)"),
+            actions=("steering (rad)", "commanded speed (m/s)"),
+            body=partial(outlines, box(HALF_LENGTH, HALF_WIDTH)),
+        )

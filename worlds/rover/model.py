@@ -1,6 +1,7 @@
 """A differential drive on a map. A state is (x, y, yaw) in the map's frame, and a goal is (x, y)."""
 
-from functools import cached_property
+from dataclasses import replace
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -8,7 +9,7 @@ import numpy as np
 from raycmax.common.arrays import Array, Bools, Floats
 from raycmax.planner.model.graphs import cost_to_go
 from raycmax.planner.model.raster import Raster
-from raycmax.planner.model.scenery import Scenery
+from raycmax.planner.model.scenery import Scenery, circle, outlines
 from raycmax.worlds.maps.grid_model import GridModel
 from raycmax.worlds.maps.grid_moves import ACTIONS, STEP_LENGTH, STEP_X, STEP_Y
 
@@ -96,7 +97,11 @@ class RoverModel:
         return np.asarray(np.hypot(*(states[:, :2] - goals).T) <= GOAL_RADIUS)
 
     def scenery(self) -> Scenery:
-        return self.floor.scenery()
+        ground, radius = self.floor.scenery(), self.floor.map.robot_radius or STRIDE / 2
+        names = "ahead", "ahead left", "ahead right", "turn left", "turn right", "back"
+        return replace(
+            ground, axes=(*ground.axes, "yaw (rad)"), actions=names, body=partial(outlines, circle(radius))
+        )
 
     def raster(self) -> Raster:
         return self.floor.raster()

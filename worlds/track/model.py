@@ -11,8 +11,8 @@ from raycmax.common.arrays import Array, Bools, Floats, Ints, compiled, inlined
 from raycmax.common.errors import ModelError
 from raycmax.planner.model.compiled_form import AT_GOAL, CompiledModel
 from raycmax.planner.model.graphs import backward_graph
-from raycmax.planner.model.scenery import Scenery
-from raycmax.worlds.track.car import HEADINGS, ROAD_GRIP, SIZE, tabulate
+from raycmax.planner.model.scenery import Scenery, box, outlines
+from raycmax.worlds.track.car import HEADINGS, PRIMITIVES, ROAD_GRIP, SIZE, tabulate
 from raycmax.worlds.track.layout import HALF_WIDTH, ground_costs
 
 STATES = SIZE * SIZE * HEADINGS
@@ -124,7 +124,12 @@ class TrackModel:
 
     def scenery(self) -> Scenery:
         """The road, with the grass drawn as a map's walls are."""
-        return Scenery(axes=("x", "y"), free=self.road)
+        return Scenery(
+            axes=("x", "y", "heading"),
+            actions=tuple(f"speed {speed:g}, turn {turn:g}" for speed, turn in PRIMITIVES),
+            body=lambda states: outlines(box(1.5, 0.8), states * (1, 1, 2 * np.pi / HEADINGS)),
+            free=self.road,
+        )
 
     def compiled(self) -> CompiledModel:
         """The form that the fully compiled search runs on."""

@@ -87,9 +87,8 @@ class Pilot:
         self.backup, self.made_at = sent, solver.belief.made
         self.progress = self.progress._replace(late=(self.progress.late + 1) * (sent.source == "late"))
         name = "backup" if sent.source or not self.plan else "memory"
-        return Decision(
-            bounds.controls(sent.actions[0]), value * pricing.unit_cost, name, (self.plan or sent).states
-        )
+        control, route = bounds.controls(sent.actions[0]), (self.plan or sent).states
+        return Decision(control, value * pricing.unit_cost, name, route, solver.caution())
 
     def arrive(self, belief: Belief, step: Step) -> None:
         """A real trip shows better than a search what the way costs."""

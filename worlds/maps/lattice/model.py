@@ -2,7 +2,8 @@
 
 import hashlib
 import math
-from functools import cached_property, lru_cache
+from dataclasses import replace
+from functools import cached_property, lru_cache, partial
 from numbers import Real
 from typing import Any, Self
 
@@ -13,7 +14,7 @@ from raycmax.common.errors import InputError, OutOfReach
 from raycmax.common.text import StrPath, file_error
 from raycmax.planner.model.compiled_form import CompiledModel
 from raycmax.planner.model.raster import Raster
-from raycmax.planner.model.scenery import Scenery
+from raycmax.planner.model.scenery import Scenery, circle, outlines
 from raycmax.worlds.maps.grid_map import GridMap
 from raycmax.worlds.maps.grid_model import GridModel, spell
 from raycmax.worlds.maps.lattice import edges
@@ -306,7 +307,10 @@ class LatticeModel:
 
     def scenery(self) -> Scenery:
         """The map, the way up that its file shows it."""
-        return self.plane.scenery()
+        ground, shape = self.plane.scenery(), self.footprint
+        radius = shape.radius if shape else self.map.robot_radius or self.cell_size / 2
+        body = partial(outlines, shape.corners if shape and len(shape.corners) else circle(radius))
+        return replace(ground, states=(*ground.axes, "yaw (rad)"), actions=(), body=body)
 
     def raster(self) -> Raster:
         """The cells of `crosses`. A sensed point is grown by `robot_radius`, as the walls were."""
