@@ -1,6 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
+FIRST_RUN := runs/swing-up-$(shell date +%Y%m%d-%H%M%S)
 # The tests start many processes, each of which would otherwise compile the source again.
 PYTEST := PYTHONDONTWRITEBYTECODE= $(BIN)/pytest -q --numprocesses 2 --dist loadgroup
 
@@ -15,7 +16,8 @@ $(INSTALLED): pyproject.toml constraints.txt
 	touch $@
 
 run: setup
-	$(BIN)/raycmax run examples/swing_up.py:problem --workers 2
+	$(BIN)/raycmax run examples/swing_up.py:problem --workers 2 --out $(FIRST_RUN)
+	@$(BIN)/raycmax report $(FIRST_RUN)
 
 test: setup
 	$(PYTEST)

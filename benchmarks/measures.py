@@ -28,7 +28,9 @@ def forgetting(seed: int, **flags: Any) -> list[Trip]:
         for index in range(drive.loop.settings.repetitions):
             drive.agent.forget()
             drive.loop.begin(index)
-            drive.loop.finish()
+            while not (outcome := drive.loop.step()):
+                pass
+            drive.loop.finish(outcome)
         return drive.trips()
 
 

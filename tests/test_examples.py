@@ -46,6 +46,18 @@ def test_the_arm_touches_the_wall_on_its_first_trip_and_not_on_its_last(example)
     assert (len(contacts), contacts[0] != "0", contacts[-1]) == (3, True, "0")
 
 
+@pytest.mark.slow
+def test_the_pendulum_gets_quicker_and_owes_that_to_the_learner(cli):
+    def costs(seed, values):
+        flags = ["--option", "timestep=0.015", "--seed", seed, "--values", values, "--repetitions", 3]
+        out = cli("run", f"{EXAMPLES}/swing_up.py:problem", *flags, "--json")[1]
+        return [done["cost"] for done in json.loads(out)["repetitions"]]
+
+    runs = [costs(seed, "neural") for seed in range(3)]
+    first, last = (sum(run[trip] for run in runs) / 3 for trip in (0, -1))
+    assert last < min(first / 1.5, costs(0, "table")[-1])
+
+
 def test_the_model_and_the_strategy_work_from_the_command_line(cli):
     world, agent = f"{EXAMPLES}/own_model.py:factory", f"{EXAMPLES}/new_strategy.py:Grudge"
     assert cli("check", world)[0] == 0

@@ -1,5 +1,6 @@
 """A run on the terminal: a progress bar, a line for each repetition, and a summary."""
 
+import time
 from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, Self
 
@@ -12,6 +13,9 @@ from raycmax.driver.training.records import Progress as TrainingProgress
 
 if TYPE_CHECKING:
     from raycmax.driver.training.runs import Training
+
+_LONGEST_SILENCE = 8.0
+"""Seconds, where there is no terminal for a progress bar."""
 
 
 def console() -> Console:
@@ -71,6 +75,7 @@ class TerminalWatcher(RobotWatcher):
             disable=not self.console.is_terminal,
         )
         self.task = self.bar.add_task("run", total=None, steps=0)
+        self._spoke = time.monotonic()
 
     def __enter__(self) -> Self:
         if not self.bar.disable:
@@ -87,9 +92,13 @@ class TerminalWatcher(RobotWatcher):
     def step(self, record: StepRecord) -> None:
         super().step(record)
         self.bar.update(self.task, steps=self.steps)
+        if self.bar.disable and not self.verbose and time.monotonic() > self._spoke + _LONGEST_SILENCE:
+            self._spoke = time.monotonic()
+            self.console.print(f"On the way, at step {self.steps:,}.")
 
     def repetition(self, index: int, repetition: Repetition) -> None:
         self.bar.update(self.task, completed=index + 1, steps=0)
+        self._spoke = time.monotonic()
         super().repetition(index, repetition)
 
 

@@ -41,6 +41,8 @@ _ROUND_TRIP, _SENDING = 1e-3, 0.5e-3
 """Roughly, the seconds until an actor's answer is back, and the driver's own for each call."""
 _AHEAD, _FEW_WORKERS = 0.01, 4
 """Seconds of fetching ahead in one call, for each worker that the driver has to serve."""
+_LEAST_SHARE = 0.01
+"""Seconds of one state's actions. With less, the workers gain more by fetching whole states ahead."""
 _PATIENCE, _LEAST_PATIENCE = 10, 2.0
 """The driver stops waiting for an actor after so many times the usual time, plus these seconds."""
 
@@ -229,7 +231,7 @@ class SharedModel(SuccessorSource):
         if not tries_actions_apart(self.model) or any(wanted.keys() & sent.states for sent in self._sent):
             return {}
         count, states = self.model.actions, np.array([*wanted.values()])
-        if (parts := min(max(actors, 2 * bool(actors)), count, int(seconds / _ROUND_TRIP / 2))) < 2:
+        if (parts := min(max(actors, 2 * bool(actors)), count, int(seconds / _LEAST_SHARE))) < 2:
             return {}
         shares = [range(count * part // parts, count * (part + 1) // parts) for part in range(parts)]
         own, others = shares[: -min(parts, actors)], shares[-min(parts, actors) :]

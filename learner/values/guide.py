@@ -27,9 +27,7 @@ _KEPT, _BATCH = 100_000, 256
 _FIRST_DEPTH = 256
 _LEAST_SEARCHES = 2
 _SAMPLES_PER_FIT, _FITS_PER_STORE = (16, 256), 100
-"""Fresh samples for each fit rise with those that are held, unless the residual is needed: more fits would
-take
-longer than the searches that they save."""
+"""Fresh samples for each fit rise with those that are held, or fits would take longer than they save."""
 _WAVES = 64
 """On a lattice. Among merged states the targets are too rough for such detail."""
 _ERROR_LIMITS = -0.3, 1.0
@@ -96,8 +94,9 @@ class GuideLearner(NeuralLearner):
             store.add(False, features=samples.features, residuals=samples.residuals)
             self.ceiling = max(self.ceiling, float(samples.residuals.max()))
         count = sum(len(samples.residuals) for samples in fresh)
-        each = int(np.clip(len(store) * (not session.needed) // _FITS_PER_STORE, *_SAMPLES_PER_FIT))
-        fits = min(settings.route_fits, 1 + count // each)
+        held = 0 if session.needed else len(store)  # real cost is worth any number of fits
+        samples_per_fit = int(np.clip(held // _FITS_PER_STORE, *_SAMPLES_PER_FIT))
+        fits = min(settings.route_fits, 1 + count // samples_per_fit)
         for _ in range(settings.updates_per_step * fits):
             rows = store.sample(self.rng, _BATCH)
             if session.under_way:

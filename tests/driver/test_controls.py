@@ -8,6 +8,7 @@ import pytest
 import raycmax
 from raycmax import Agent, InputError, StepModel
 from raycmax.driver.agents import AGENTS
+from raycmax.driver.reports.charts import control_figure
 from raycmax.driver.reports.history import History
 from raycmax.driver.reports.logged_run import LoggedRun
 from raycmax.driver.reports.view import views_of
@@ -157,3 +158,7 @@ def test_the_report_shows_controls_and_the_wall_that_was_met(tmp_path):
     assert len(layers["residual"].ends) > 0
     assert "<th>Control</th>" in raycmax.report(tmp_path).read_text()
     assert (tmp_path / "learned.png").exists()
+    speed, caution, *controls = (panel.layers[0].strokes[:, 0, 1] for panel in control_figure(run))
+    assert speed == pytest.approx(np.linalg.norm(np.diff(run.positions[:, 0, :2], axis=0), axis=1))
+    assert np.transpose(controls) == pytest.approx(run.actions[:-1])
+    assert 0 < caution.min() < caution.max()

@@ -52,9 +52,9 @@ def test_the_page_needs_no_checkpoint_and_picks_the_worst_of_many_mistakes(run, 
     page = Page(raycmax.report(folder))
     assert (folder / "learned.png").exists()
     assert len(page.table("residual")) == len(run.picture.actions)
-    assert f"Collisions {sum(done.collisions for done in run.repetitions)} " in page.text
+    assert f"Stalls {sum(done.collisions for done in run.repetitions)} " in page.text
     assert largest.marked(run).sum() == largest.MOST_MARKS < run.wrong.sum()
-    assert page.table("mistakes")[0]["What happened"] in ("blocked", "collided")
+    assert page.table("mistakes")[0]["What happened"] == "stalled"
 
 
 def test_a_workspace_of_three_axes_gets_contacts_without_a_raster(tmp_path):

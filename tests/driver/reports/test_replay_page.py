@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import raycmax
-from raycmax.driver.reports import columns, style
+from raycmax.driver.reports import columns
 from raycmax.driver.reports import page as pages
 from raycmax.planner.agents.papers import CmaxPP
 from raycmax.worlds.lift.model import LiftModel
@@ -25,13 +25,48 @@ FLAGS = (
 MARKUP = "</script><img src=x onerror=alert(1)><!--"
 RUNS = ("detour", "<i>&", "sensing", "line", "arm", "turned", "controls", "format-1")
 BLUE, PINK, INK, WALL, WHITE = (0, 114, 178), (204, 121, 167), (31, 41, 51), (74, 85, 97), (255, 255, 255)
-# A stage of the test's own finds where a position lies on the page's canvas.
-COLOUR_AT = """async ([x, y]) => {
-    const source = document.querySelectorAll('#replay [type="application/json"]')[part("run").selectedIndex];
-    const run = await Run.read(source.textContent), stage = new Stage(run, run.views[0]);
-    const canvas = part("stages").firstChild;
-    stage.lay(canvas.clientWidth, run.trips[part("trip").selectedIndex], false);
-    return [...canvas.getContext("2d").getImageData(stage.x(x), stage.y(y), 1, 1).data].slice(0, 3);
+COLOUR_AT = """([x, y]) => {
+    const { stage } = player.scenes[0];
+    return [...stage.canvas.getContext("2d").getImageData(stage.x(x), stage.y(y), 1, 1).data].slice(0, 3);
+}"""
+# Notes the box of each text on a canvas, in the page's pixels.
+WATCH_CANVASES = """
+const { fillText, clearRect } = CanvasRenderingContext2D.prototype;
+Object.assign(CanvasRenderingContext2D.prototype, {
+    clearRect(...area) { this.canvas.texts = []; clearRect.apply(this, area); },
+    fillText(text, x, y) {
+        const scale = this.getTransform().a * this.canvas.clientWidth / this.canvas.width;
+        const size = parseFloat(this.font) * scale, { actualBoundingBoxLeft, width } = this.measureText(text);
+        const [left, top] = [(x - actualBoundingBoxLeft) * scale, y * scale - size / 2];
+        const box = { left, top, right: left + width * scale, bottom: top + size };
+        this.canvas.texts.push({ text, size, boxes: [box] });
+        fillText.call(this, text, x, y);
+    },
+});
+"""
+ILLEGIBLE = """() => {
+    const texts = [];
+    const walker = document.createTreeWalker(document.querySelector("main"), NodeFilter.SHOW_TEXT);
+    for (let node, range = new Range(); (node = walker.nextNode()); ) {
+        range.selectNodeContents(node);
+        const size = parseFloat(getComputedStyle(node.parentElement).fontSize);
+        const boxes = [...range.getClientRects()];
+        if (node.data.trim() && boxes.length) texts.push({ text: node.data, size, boxes });
+    }
+    const meet = (a, b) => Math.min(a.right, b.right) - Math.max(a.left, b.left) > 1 &&
+        Math.min(a.bottom, b.bottom) - Math.max(a.top, b.top) > 2;
+    const faults = (all, width) => all.filter(({ size, boxes }, index) => size < 11.5 ||
+        boxes.some((box) => box.left < -1 || box.right > width + 1 ||
+            all.slice(index + 1).some((other) => other.boxes.some((its) => meet(box, its)))));
+    const canvases = [...document.querySelectorAll("figure canvas")];
+    const found = canvases.map((each) => faults(each.texts, each.clientWidth));
+    found.push(faults(texts, innerWidth));
+    const cut = [...document.querySelectorAll(".scroll")].filter((box) => box.scrollWidth > box.clientWidth);
+    return {
+        faults: [...found.flat().map(({ text }) => text), ...cut.map((box) => box.firstChild.id)],
+        fewest: Math.min(...canvases.map((each) => each.texts.length)),
+        pictures: document.images.length,
+    };
 }"""
 
 
@@ -71,23 +106,29 @@ def report(browser, tmp_path_factory):
     with raycmax.Agent(Mass(), out=root / "controls") as agent:
         agent.observe(START, [0.25, -1 / 3], None, [0.1, 0, 0.5, 0], goal=GOAL)
     shutil.copytree(Path(__file__).parents[1] / "storage" / "format-1", root / "format-1")
-    with pytest.MonkeyPatch.context() as patch:  # the still figures take seconds, and have tests of their own
-        patch.setattr(pages.routes, "routes_figure", lambda run: None)
-        patch.setattr(style, "png", lambda figure: b"")
+    with pytest.MonkeyPatch.context() as patch:  # the files take seconds, and have tests of their own
+        patch.setattr(pages, "png", lambda figure: b"")
+        raycmax.report(root / "arm", root / "alone.html")
         return raycmax.report([root / name for name in RUNS], root / "report.html")
+
+
+def settle(page):
+    page.wait_for_selector("#replay[aria-busy=false]")
+    page.wait_for_selector("[aria-busy=true]", state="detached")
 
 
 @pytest.fixture
 def visit(browser, report):
     troubles, opened = [], []
 
-    def open_page(**options):
+    def open_page(name="report.html", **options):
         opened.append(page := browser.new_page(**options))
         page.on("pageerror", troubles.append)
         page.on("console", lambda message: message.type != "error" or troubles.append(message.text))
-        page.on("request", lambda asked: asked.url == report.as_uri() or troubles.append(asked.url))
-        page.goto(report.as_uri())
-        page.wait_for_selector("#replay[aria-busy=false]")
+        page.on("request", lambda asked: asked.url == address or troubles.append(asked.url))
+        page.add_init_script(WATCH_CANVASES)
+        page.goto(address := report.with_name(name).as_uri())
+        settle(page)
         return page
 
     yield open_page
@@ -129,7 +170,7 @@ def test_scrubbing_keys_and_play_go_through_the_logged_steps(visit, report):
         assert text(page, "position") == "({}, {})".format(*first[index]["state"])
         assert text(page, "count") == f"Step {index} of {len(first)} · cost {index}"
         assert text(page, "next") == f"action {first[index]['action']}, chosen by replan"
-    assert (text(page, "last"), page.text_content("[data-layer=blocked] b")) == ("action 0: blocked", "1")
+    assert (text(page, "last"), page.text_content("[data-layer=blocked] b")) == ("action 0: stalled", "1")
     page.keyboard.press("ArrowLeft")
     assert (text(page, "last"), page.text_content("[data-layer=blocked] b")) == (
         "action 0: as predicted",
@@ -173,9 +214,9 @@ def test_every_kind_of_run_is_drawn_and_users_text_stays_text(visit):
     choose(page, "format-1")
     assert text(page, "plan").startswith("not recorded")
     assert page.is_hidden("[data-layer=plan]")
-    whole = page.evaluate("part('stages').firstChild.toDataURL()")
+    whole = page.evaluate("player.scenes[0].stage.canvas.toDataURL()")
     page.click("#replay-zoom")
-    assert page.evaluate("part('stages').firstChild.toDataURL()") != whole
+    assert page.evaluate("player.scenes[0].stage.canvas.toDataURL()") != whole
 
 
 def test_a_phone_needs_no_sideways_scrolling_and_has_room_for_a_finger(visit):
@@ -191,6 +232,70 @@ def test_a_phone_needs_no_sideways_scrolling_and_has_room_for_a_finger(visit):
     assert abs(place(page)[1] - int(page.get_attribute("#replay-step", "max")) / 2) <= 0.5
     choose(page, "arm")
     assert page.evaluate("[document.documentElement.scrollWidth, innerWidth]") == [320, 320]
+
+
+@pytest.mark.parametrize(
+    ("name", "width"), [("alone.html", 390), ("report.html", 390), ("report.html", 1280)]
+)
+def test_all_text_is_legible_and_in_view(visit, name, width):
+    found = visit(name, viewport={"width": width, "height": 800}).evaluate(ILLEGIBLE)
+    assert (found["faults"], found["fewest"] >= 2, found["pictures"]) == ([], True, 0)
+
+
+def test_the_check_of_legibility_finds_text_that_is_small_or_covered(visit):
+    page = visit("alone.html")
+    page.add_style_tag(content="h1 { font-size: 9px } #summary div:first-child dd { margin-top: -25px }")
+    assert page.evaluate(ILLEGIBLE)["faults"] == ["arm", "Reached the goal"]
+
+
+def test_the_box_and_the_replay_show_the_same_run_after_going_back(visit):
+    choose(page := visit(), "line")
+    page.goto("about:blank")
+    page.go_back()
+    settle(page)
+    assert (page.input_value("#replay-run"), text(page, "position")) == ("line", "(0)")
+
+
+def test_a_row_of_the_table_leads_to_its_step(visit):
+    choose(page := visit(), "line")
+    link = page.locator("#mistakes-1 a").last
+    link.click()
+    page.wait_for_selector("#replay-stages:focus")
+    assert page.input_value("#replay-run") == "detour"
+    assert link.text_content() == f"repetition {place(page)[0] + 1}, step {place(page)[1]}"
+    assert text(page, "last").endswith("stalled")
+
+
+def test_the_keys_work_from_a_dropdown_and_the_last_repetition_has_no_later_one(visit):
+    page = visit()
+    page.focus("#replay-trip")
+    page.keyboard.press("n")
+    assert place(page)[1] > 0
+    page.keyboard.press(" ")
+    assert page.get_attribute("#replay-play", "aria-pressed") == "true"
+    page.keyboard.press(" ")
+    page.select_option("#replay-trip", index=1)
+    page.click("#replay-later")
+    for key in ("ArrowRight", "PageDown"):
+        page.keyboard.press(key)
+    assert (place(page), page.is_disabled("#replay-later")) == ([2, 1], True)
+
+
+def test_the_legend_has_every_mark_that_is_drawn(visit):
+    page = visit()
+    for run in RUNS:
+        choose(page, run)
+        drawn = page.evaluate("""() => {
+            const labels = new Set(), { stage } = player.scenes[0];
+            stage.draw = ({ layers }) => layers.forEach(({ pen }) => labels.add(pen.label));
+            for (const [trip, { steps }] of player.run.trips.entries()) {
+                for (let at = 0; at <= steps; at++) player.go(trip, at);
+            }
+            return [...labels];
+        }""")
+        assert (
+            {"robot", "start"} <= {*drawn} <= {*page.locator("[data-layer]:visible bdi").all_text_contents()}
+        )
 
 
 def test_the_page_unpacks_every_number_as_it_was_packed(visit):

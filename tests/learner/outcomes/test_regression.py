@@ -36,6 +36,16 @@ def test_the_dynamics_variance_is_calibrated_and_grows_away_from_the_data():
     assert 0.5 < 1.4826 * np.median(np.abs(scores)) < 2
 
 
+@pytest.mark.parametrize(("erring", "corrected"), [("one action's steps", True), ("a few of all", False)])
+def test_an_idle_axis_is_corrected_only_for_an_error_that_recurs(erring, corrected):
+    actions, moves = np.arange(200) % 4, np.tile([1.0, 0], (200, 1))
+    errs = actions == 0 if corrected else np.random.default_rng(0).random(200) < 0.3
+    errors = np.column_stack([0 * errs, 0.3 * errs, 0 * errs])
+    pairs = Pairs(SPACE, moves, actions, moves, 0 * moves, np.ones(2))
+    found = fit_dynamics(pairs, errors, np.ones(200))[0](pairs)
+    assert found[0, 1] == pytest.approx(0.3 * corrected, abs=0.01), erring
+
+
 def test_the_local_variance_is_small_among_the_steps_and_that_of_the_errors_elsewhere():
     rng = np.random.default_rng(0)
     places, moves = rng.uniform(0, 6, (200, 2)), np.tile([1.0, 0.2], (200, 1))
