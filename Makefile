@@ -5,7 +5,7 @@ FIRST_RUN := runs/swing-up-$(shell date +%Y%m%d-%H%M%S)
 # The tests start many processes, each of which would otherwise compile the source again.
 PYTEST := PYTHONDONTWRITEBYTECODE= $(BIN)/pytest -q --numprocesses 2 --dist loadgroup
 
-.PHONY: setup run test test-fast test-cluster test-slurm test-install test-lowest test-oldest-ray lint reproduce
+.PHONY: setup run test test-fast test-cluster test-slurm test-install test-lowest test-oldest-ray lint docs reproduce
 
 setup: $(INSTALLED)
 
@@ -25,7 +25,7 @@ test: setup
 test-fast: setup
 	$(PYTEST) -m "not (ray or process or training or slow)"
 
-# Needs root; see docs/clusters.md.
+# Needs root; see docs/contributing.md.
 test-cluster: setup
 	tests/cluster/rig/run
 
@@ -46,6 +46,9 @@ test-lowest: setup
 JOBS ?= $(shell nproc)
 reproduce: setup
 	$(BIN)/python benchmarks/pages.py --jobs $(JOBS)
+
+docs: setup
+	$(BIN)/python docs/write_settings.py
 
 lint: setup
 	$(BIN)/ruff check .

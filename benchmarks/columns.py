@@ -1,4 +1,4 @@
-"""How a column of a study's table follows from a row's runs. docs/benchmarks.md lists the choices."""
+"""How a column of a study's table follows from a row's runs. docs/comparing.md lists the choices."""
 
 import math
 from collections.abc import Callable, Sequence

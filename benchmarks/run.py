@@ -1,4 +1,4 @@
-"""Runs the studies that a TOML file describes, and prints a table for each. See docs/benchmarks.md."""
+"""Runs the studies that a TOML file describes, and prints a table for each. See docs/comparing.md."""
 
 import argparse
 import json

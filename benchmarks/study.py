@@ -1,4 +1,4 @@
-"""Experiments as data: rows of runs on some seeds, and a table of them. docs/benchmarks.md has the format."""
+"""Experiments as data: rows of runs on some seeds, and a table of them. docs/comparing.md has the format."""
 
 import tomllib
 from collections.abc import Mapping, Sequence

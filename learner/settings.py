@@ -55,20 +55,23 @@ class LearnerSettings(Settings):
     """Adam's L2 penalty."""
 
     clip: float | None = Field(default=None, gt=0)
-    """The largest residual target: 20 typical moves, or the start's heuristic if that is more.
-    Unless it or the penalty is given, both double whenever the scouts' targets press against it."""
+    """The largest residual target: 20 typical moves, or the start's heuristic if that is more. Unless it or
+    the penalty is given, both double whenever the scouts' targets press against it, up to 32 times their
+    first size. `memory` goes higher where routes are longer."""
 
     polyak: float = Field(default=0.5, ge=0, lt=1)
     """The share of a target network that each update leaves as it was."""
 
     updates_per_step: int = Field(default=3, ge=0)
-    """Adam steps of each network after a real step."""
+    """Adam steps of each network after a real step. For `memory` it multiplies `route_fits`."""
 
     value_batch: int = Field(default=32, ge=1)
-    """Lookaheads for one update of V. Every state that they expand is a sample."""
+    """Lookaheads for one update of V. Every state that they expand is a sample. For `memory`, the most
+    searches in a round."""
 
     scouts: float = Field(default=0.5, ge=0, le=1)
-    """The share of those that go on from where an earlier one ended, until they reach the goal."""
+    """The share of those that go on from where an earlier one ended, until they reach the goal. With 0, V is
+    fitted only around the robot and the clip stays fixed, as in the papers. `memory` has none."""
 
     action_value_batch: int = Field(default=128, ge=1)
     """Real transitions for one update of Q, or of the network of `model-nn`."""
@@ -80,10 +83,12 @@ class LearnerSettings(Settings):
     """Fit V to lookaheads on the target network, or to the exact costs that deeper searches find."""
 
     route_fits: int = Field(default=4, ge=1)
-    """Exact costs are replayed: this many Adam steps follow each batch of searches."""
+    """Exact costs are replayed: this many Adam steps follow each batch of searches. `memory` takes fewer
+    after a small batch."""
 
     training_expansions: int | None = Field(default=None, ge=1, le=sys.maxsize)
-    """K for the searches that make targets, where it should differ from `expansions`."""
+    """K for the searches that make targets, where it should differ from `expansions`. Those of `memory` start
+    at 256, and double while most miss their goals, up to this or 30,000."""
 
     hindsight: float = Field(default=0.7, ge=0, le=1)
     """The share of samples whose goal is replaced by a state that was reached later."""

@@ -65,7 +65,8 @@ class PlannerSettings(Settings):
     """The most milliseconds for a step's `sense`, `act` and `observe`, apart from one state of the model."""
 
     radius: float | None = Field(default=None, ge=0)
-    """A pair this many steps (Manhattan) from an incorrect one counts as incorrect: 3, with tables 0."""
+    """A pair this many steps (Manhattan) from an incorrect one counts as incorrect: 3, with tables 0.
+    `model-knn` averages within it."""
 
     penalty: float | None = Field(default=None, gt=0)
     """What CMAX charges for an incorrect pair: 5 times the clip, with tables a million typical moves."""
@@ -108,7 +109,7 @@ class PlannerSettings(Settings):
 
     residual_bound: float | None = Field(default=None, ge=1)
     """The same bound for a new task whose search the value residual guides. By default `search_weight` if
-    that is given, and otherwise 4."""
+    that is given, and otherwise 4. With 1 it guides only searches that run out of expansions."""
 
     resolution: Annotated[tuple[PositiveFloat, ...], BeforeValidator(one_or_more)] | None = None
     """The size of the cells in which `memory` merges states that do not repeat: one number, or one for each
@@ -139,7 +140,8 @@ class PlannerSettings(Settings):
     32 then serves two workers. Smaller chunks keep more workers busy, and larger ones cost less."""
 
     max_pairs: int = Field(default=500_000, ge=100)
-    """The most state-action pairs whose real outcomes are kept. Old correct ones are dropped first."""
+    """The most state-action pairs whose real outcomes are kept. Old correct ones are dropped first. Contacts
+    and falls never are."""
 
     seed: int = Field(default=0, ge=0)
     """Seeds the agent, and in a run the world too."""

@@ -1,5 +1,6 @@
 import json
 import re
+import runpy
 from pathlib import Path
 
 import pytest
@@ -12,16 +13,16 @@ ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
-def test_every_setting_is_in_the_manual():
-    text = (ROOT / "docs/settings.md").read_text() + (ROOT / "docs/workers.md").read_text()
-    assert [name for name in RunSettings.model_fields if f"| `{name}` |" not in text] == []
+def test_the_page_of_settings_is_what_the_code_gives():
+    page = runpy.run_path(str(ROOT / "docs/write_settings.py"))["page"]()
+    assert page == (ROOT / "docs/settings.md").read_text(), "run make docs"
+    assert [name for name in RunSettings.model_fields if f"| `{name}` |" not in page] == []
 
 
-def test_every_learners_setting_is_in_the_manual_and_has_a_flag():
-    text = (ROOT / "docs/learner-settings.md").read_text()
-    names = {name for _, settings in ALGORITHMS.values() for name in settings.model_fields}
-    assert set(re.findall(r"^\| `(\w+)` \|", text, re.MULTILINE)) == names
-    assert names <= {name for settings in TRAIN_FLAGS.values() for name in settings.model_fields}
+def test_every_learners_setting_has_a_flag_and_a_description():
+    fields = {name: field for _, each in ALGORITHMS.values() for name, field in each.model_fields.items()}
+    flags = {name: field for each in TRAIN_FLAGS.values() for name, field in each.model_fields.items()}
+    assert [name for name in fields if name not in flags or not flags[name].description] == []
 
 
 def prose_of(page):

@@ -26,7 +26,7 @@ class WorkerSettings(Settings):
     """HOST:PORT of a Ray cluster to join, or "auto". Without it, the workers get a private Ray."""
 
     ship: tuple[Path, ...] = ()
-    """Modules, folders and meshes that the model needs on the cluster's other machines."""
+    """Modules, folders and meshes that the model needs on the cluster's other machines. Up to 512 MiB."""
 
     cluster_wait: float = Field(default=5.0, gt=0, le=2e9)
     """Seconds to wait for a cluster to answer and to have room; raise it for one that autoscales.

@@ -34,7 +34,7 @@ spec:
           securityContext: {fsGroup: 1000}
           containers:
             - name: head
-              image: &image YOUR_REGISTRY/raycmax:0.2.0
+              image: &image YOUR_REGISTRY/raycmax:0.3.0
               resources:
                 requests: {cpu: "2", memory: 8Gi}
                 limits: {cpu: "2", memory: 8Gi}
