@@ -5,8 +5,14 @@ from typing import Any
 from raycmax.common.errors import InputError
 
 
+class MissingExtra(InputError):
+    """Something needs an optional dependency."""
+
+
 def missing_extra(what: str, extra: str) -> InputError:
-    return InputError(f'{what}; install it with: pip install "raycmax[{extra}]", or in a clone ".[{extra}]"')
+    return MissingExtra(
+        f'{what}; install it with: pip install "raycmax[{extra}]", or in a clone ".[{extra}]"'
+    )
 
 
 def import_mujoco(world: str) -> Any:

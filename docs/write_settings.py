@@ -24,8 +24,13 @@ def _lines() -> Iterator[str]:
         if fields := {name: left.pop(name) for name in settings.model_fields if name in left}:
             yield from ("", f"## {title}", "", "| Setting | Default | Meaning |", "|---|---|---|")
         for name, field in fields.items():
-            others = [f"`{agent}` {_spelt(own[name])}" for agent, own in AGENT_DEFAULTS.items() if name in own]
-            text, kind = " ".join((field.description or "").split()), next(iter(plain_types(field.annotation)))
+            others = [
+                f"`{agent}` {_spelt(own[name])}" for agent, own in AGENT_DEFAULTS.items() if name in own
+            ]
+            text, kind = (
+                " ".join((field.description or "").split()),
+                next(iter(plain_types(field.annotation))),
+            )
             if get_origin(kind) is Literal:
                 text += f" One of {', '.join(f'`{value}`' for value in get_args(kind))}."
             yield f"| `{name}` | {'; '.join([_spelt(field.default), *others])} | {text} |"

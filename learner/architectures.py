@@ -10,7 +10,7 @@ import numpy as np
 
 from raycmax.common.arrays import Array
 from raycmax.common.saving import Saved
-from raycmax.planner.search.network import Layers
+from raycmax.planner.search.network import Layers, cut_layers
 
 Backward = Callable[[Array], Any]
 """The loss's gradient by the outputs (B, O) -> its gradient by the weights, in their form."""
@@ -39,11 +39,7 @@ class Perceptron(Architecture):
         self.weights = np.concatenate(layers).astype(np.float32)
 
     def cut(self, vector: Any) -> list[Any]:
-        """Views of each layer's weights (inputs, outputs), with the bias as a last row."""
-        layers, start = [], 0
-        for rows, columns in pairwise(self.widths):
-            layers.append(vector[start : (start := start + (rows + 1) * columns)].reshape(rows + 1, columns))
-        return layers
+        return cut_layers(self.widths, vector)
 
     def forward(self, inputs: Array) -> tuple[Array, Backward]:
         layers, passed, zero = self.cut(self.weights), [inputs], np.zeros((), np.float32)

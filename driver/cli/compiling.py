@@ -10,7 +10,7 @@ from typing import Annotated
 import typer
 
 from raycmax.cluster.hardware import usable_cores
-from raycmax.common.errors import InputError
+from raycmax.common.extras import MissingExtra
 
 _KINDS = {"actions": ("grid", "rover", "track", "lift"), "controls": ("race",), "arms": ("arm",)}
 """The worlds that take an agent through each kind of robot's code."""
@@ -43,7 +43,7 @@ def _compile(kind: str) -> str:
     for world in _KINDS[kind]:
         try:
             drive = Drive.of(experiment_of(0, world, max_steps=30, repetitions=1))
-        except InputError as error:  # it needs an extra
+        except MissingExtra as error:
             left_out += f", without {world} ({error})"
             continue
         with closing(drive), closing(drive.robot.env):

@@ -1,6 +1,6 @@
 """A network as searches run it. Actors need no PyTorch for the built-in layers."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
@@ -18,6 +18,14 @@ _WIDEST = 192
 """The weights of a wider layer do not, and BLAS is quicker."""
 
 
+def cut_layers(widths: Sequence[int], vector: Any) -> list[Any]:
+    """Views of each layer's weights (inputs, outputs), with the bias as a last row."""
+    layers, start = [], 0
+    for rows, columns in pairwise(widths):
+        layers.append(vector[start : (start := start + (rows + 1) * columns)].reshape(rows + 1, columns))
+    return layers
+
+
 @dataclass(frozen=True)
 class Layers:
     """Dense ones, with a ReLU between each two."""
@@ -31,11 +39,8 @@ class Layers:
         return type(self), (self.widths, self.weights)
 
     def __call__(self, hidden: Array) -> Array:
-        start = 0
-        for count, width in pairwise(self.widths):
-            layer = self.weights[start : start + (count + 1) * width].reshape(count + 1, width)
-            hidden = (np.maximum(hidden, 0, out=hidden) if start else hidden) @ layer[:-1] + layer[-1]
-            start += layer.size
+        for depth, layer in enumerate(cut_layers(self.widths, self.weights)):
+            hidden = (np.maximum(hidden, 0, out=hidden) if depth else hidden) @ layer[:-1] + layer[-1]
         return hidden
 
     @cached_property
