@@ -1,7 +1,7 @@
 """Makes the README's animation by stepping through a run's own replay.
 
-raycmax run rover --seed 1 --repetitions 3 --out runs/rover-1
-python benchmarks/replay_gif.py runs/rover-1 docs/images/replay.gif
+raycmax run race --repetitions 3 --out runs/race
+python benchmarks/replay_gif.py runs/race docs/images/replay.gif
 """
 
 import argparse
@@ -16,9 +16,9 @@ from playwright.sync_api import Page
 
 import raycmax
 
-WIDTH, COLOURS = 700, 200
-FIRST_STEP_MS, LATER_STEP_MS, COLLISION_MS, REST_MS = 60, 40, 350, 800
-HIDDEN_LAYERS = ("wrong", "residual")
+WIDTH, COLOURS = 700, 64
+STEPS_A_FRAME, FRAME_MS, REST_MS = 4, 60, 800
+HIDDEN_LAYERS = ("wrong", "residual", "predicted", "arrival", "robot", "start")
 PICTURE_ALONE = """
     main { padding: 0 }
     main > :not(#replay), #replay h2, #replay p, #replay-facts, #replay-timeline, #replay-timeline + .bar,
@@ -35,21 +35,17 @@ PICTURE_ALONE = """
 
 
 def frames_of(page: Page) -> Iterator[tuple[Image.Image, int]]:
-    """Each step's picture, and for how many milliseconds it stands."""
+    """Each frame's picture, and for how many milliseconds it stands."""
     for layer in HIDDEN_LAYERS:
         page.dispatch_event(f"[data-layer={layer}]", "click")
     page.add_style_tag(content=PICTURE_ALONE)
-    page.focus("#replay-stages")
-    page.keyboard.press("Home")
     area = page.locator("#replay").bounding_box()
     for trip in range(page.locator("#replay-trip option").count()):
         steps = int(page.get_attribute("#replay-step", "max"))
-        for step in range(steps + 1):
-            collided = page.text_content("#replay-last").endswith(("collided", "blocked"))
-            usual = COLLISION_MS if collided else LATER_STEP_MS if trip else FIRST_STEP_MS
+        for step in [*range(0, steps, STEPS_A_FRAME), steps]:
+            page.evaluate("place => player.go(...place)", [trip, step])
             picture = Image.open(io.BytesIO(page.screenshot(clip=area))).convert("RGB")
-            yield picture, REST_MS if step == steps or step == trip == 0 else usual
-            page.keyboard.press("ArrowRight")
+            yield picture, REST_MS if step == steps else FRAME_MS
 
 
 def write_gif(path: Path, pictures: list[Image.Image], durations: list[int]) -> None:
@@ -68,7 +64,7 @@ def main() -> None:
     parser.add_argument("run", type=Path)
     parser.add_argument("gif", type=Path)
     arguments = parser.parse_args()
-    with tempfile.TemporaryDirectory() as folder, blank_page(WIDTH, 800) as page:
+    with tempfile.TemporaryDirectory() as folder, blank_page(WIDTH, 700) as page:
         open_replay(page, raycmax.report(arguments.run, Path(folder) / "report.html"))
         pictures, durations = map(list, zip(*frames_of(page), strict=True))
     write_gif(arguments.gif, pictures, durations)

@@ -30,7 +30,7 @@ class Pen(NamedTuple):
 
 PENS = {
     "walls": Pen("box", WALL, 0, "model's walls"),
-    "boxes": Pen("box", "#aab4be", 0, "model's obstacles"),
+    "boxes": Pen("box", WALL + "40", 0, "model's obstacles"),  # a table must not hide what stands on it
     "obstacle": Pen("patch", RED, 0, "learned obstacle"),
     "earlier": Pen("line", EDGE, 1.5, "earlier ones"),
     "sensed": Pen("square", PINK, 2, "sensed obstacle"),

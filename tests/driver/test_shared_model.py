@@ -99,7 +99,7 @@ def test_a_cheap_model_stays_on_the_driver(shared_ray):
 
 def test_the_actions_of_one_state_are_shared_too(shared_ray):
     def step(state, action):
-        time.sleep(0.002)
+        time.sleep(0.006)
         tried.append(action)
         return state + MOVES[action]
 
