@@ -39,6 +39,7 @@ def frames_of(page: Page) -> Iterator[tuple[Image.Image, int]]:
     for layer in HIDDEN_LAYERS:
         page.dispatch_event(f"[data-layer={layer}]", "click")
     page.add_style_tag(content=PICTURE_ALONE)
+    page.evaluate("player.draw()")  # at its new width
     area = page.locator("#replay").bounding_box()
     for trip in range(page.locator("#replay-trip option").count()):
         steps = int(page.get_attribute("#replay-step", "max"))

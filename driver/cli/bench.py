@@ -48,14 +48,12 @@ def bench_tasks(
     as_json: Json = False,
 ) -> None:
     """The default agent against replanning, CMAX++ and MPPI, on public tasks with wrong models."""
-    from raycmax.driver.bench.tasks.suite import CONTENDERS, TASKS, Suite
+    from raycmax.driver.bench.tasks.suite import CONTENDERS, Suite, tasks_at_hand
     from raycmax.driver.comparison import parse_list, parse_seeds
 
     with _report(as_json) as (show, found):
-        if not (tasks or depot):
-            print("The depot is left out, since no --depot names its map.")
         suite = Suite(
-            parse_list("--tasks", tasks) if tasks else [task for task in TASKS if depot or task != "depot"],
+            parse_list("--tasks", tasks) if tasks else list(tasks_at_hand(depot)),
             parse_list("--contenders", contenders) if contenders else CONTENDERS,
             parse_seeds(seeds),
             trips,

@@ -54,7 +54,7 @@ def tables_of(contenders: Sequence[Contender]) -> str:
 
 
 def figure_of(contenders: Sequence[Contender]) -> Figure:
-    def panel(up: str, estimates: list[Estimate]) -> Panel:
+    def panel(up: str, estimates: list[Estimate], log: bool) -> Panel:
         intervals, means = [], []
         for index, (contender, estimate) in enumerate(zip(contenders, estimates, strict=True)):
             # Side by side, so that no interval hides another.
@@ -66,9 +66,11 @@ def figure_of(contenders: Sequence[Contender]) -> Figure:
             intervals.append(Layer.through(faint, np.stack([low, high], axis=1)))
             shape: Shape = "dashes" if index // COLOURS % 2 else "line"
             means.append(Layer.through(Pen(shape, colour(index), 2, contender.label), mean))
-        return Panel.chart("", "repetition", up, means + intervals)
+        if (chart := Panel.chart("", "repetition", up, means, log)).up.log:  # an interval may reach 0
+            return chart.adding(*intervals)
+        return Panel.chart("", "repetition", up, intervals + means, log=False)
 
     return [
-        panel("cost, failures charged", [Estimate.of_costs(each.costs) for each in contenders]),
-        panel("success rate", [Estimate.of_successes(each.reached) for each in contenders]),
+        panel("cost, failures charged", [Estimate.of_costs(each.costs) for each in contenders], log=True),
+        panel("success rate", [Estimate.of_successes(each.reached) for each in contenders], log=False),
     ]

@@ -76,14 +76,15 @@ class Panel:
         points = np.concatenate([np.empty((0, 2)), *(layer.strokes.reshape(-1, 2) for layer in layers)])
         points = points if len(points) else np.zeros((1, 2))
         if log := log and bool(0 < _LOG_FROM_RATIO * points[:, 1].min() < points[:, 1].max()):
-            layers = [layer._replace(strokes=_logarithmic(layer.strokes)) for layer in layers]
             points, up = _logarithmic(points), f"{up} (logarithmic)"
         low, high = points.min(axis=0), points.max(axis=0)
         margins = np.where(
             high - low > 1e-9 * np.abs(high), (0.03, 0.06) * (high - low), 0.5 + 1e-3 * abs(high)
         )
         (left, bottom), (right, top) = low - margins, high + margins
-        return cls(title, Axis(across, left, right, whole=True), Axis(up, bottom, top, log=log), layers)
+        return cls(title, Axis(across, left, right, whole=True), Axis(up, bottom, top, log=log)).adding(
+            *layers
+        )
 
     @property
     def window(self) -> Floats:
@@ -91,6 +92,8 @@ class Panel:
         return np.array([(self.across.low, self.up.low), (self.across.high, self.up.high)], float)
 
     def adding(self, *layers: Layer) -> Self:
+        if self.up.log:
+            layers = tuple(layer._replace(strokes=_logarithmic(layer.strokes)) for layer in layers)
         return replace(self, layers=[*self.layers, *layers])
 
     def to_json(self) -> dict[str, Any]:
@@ -146,7 +149,7 @@ def turned(offset: ArrayLike, yaw: float) -> Floats:
 
 
 def _logarithmic(points: Floats) -> Floats:
-    return np.stack([points[..., 0], np.log10(points[..., 1])], axis=-1)
+    return np.stack([points[..., 0], np.log10(points[..., 1].clip(1e-300))], axis=-1)
 
 
 def _bitmap_json(bitmap: Bitmap) -> dict[str, Any]:

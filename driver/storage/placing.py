@@ -63,10 +63,13 @@ class Placing:
         """A goal's numbers are some axes of a state in a row, or a position. The goal test tells which."""
         for first in range(len(state) - len(goal) + 1):
             there, known = state.astype(float), np.full(len(state), None)
-            there[first : first + len(goal)] = known[first : first + len(goal)] = goal
-            if model.at_goal(there, goal):
-                place = self._positions(model.space.native(there[None]))[0] if self._workspace else known
-                return [None if number is None else float(number) for number in place]
+            there[first : first + len(goal)] = known[first : first + len(goal)] = goal.tolist()
+            if not model.at_goal(there, goal):
+                continue
+            if not self._workspace:
+                return list(known.tolist())
+            here, place = self._positions(model.space.native(np.array([state, there], float))).tolist()
+            return None if here == place else list(place)  # such as a speed, which is no place
         if not (self._workspace and len(here := self._positions(state[None])[0]) == len(goal)):
             return None
         return list(goal.tolist()) if model.at_goal(state.astype(float), here.astype(float)) else None

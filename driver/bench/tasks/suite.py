@@ -1,6 +1,6 @@
 """Which contenders run on which tasks, and their scores."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from importlib.util import find_spec
 from pathlib import Path
@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from raycmax.common.errors import InputError
-from raycmax.common.extras import missing_extra
+from raycmax.common.extras import MissingExtra, missing_extra
 from raycmax.common.settings import unknown_name
 from raycmax.driver.bench.drive import Trip, experiment_of
 from raycmax.driver.bench.jobs import job_of, perform
@@ -132,6 +132,20 @@ class Suite:
             described = {"task": task, "contender": name, "settings": settings}
             scores.append(described | {key: one.to_json() for key, one in estimates.items()} | each)
         return markdown(_HEADER, rows), scores
+
+
+def tasks_at_hand(depot: Path | None) -> Iterator[str]:
+    """It says why each of the others is left out."""
+    for name, task in TASKS.items():
+        if name == "depot" and not depot:
+            print("The depot is left out, since no --depot names its map.")
+            continue
+        try:
+            if name != "depot":
+                experiment_of(0, task.world).problem().env.close()
+            yield name
+        except MissingExtra as error:
+            print(f"The task {name} is left out: {error}")
 
 
 def _score(runs: Sequence[Sequence[Trip]]) -> tuple[dict[str, Estimate], dict[str, Any]]:

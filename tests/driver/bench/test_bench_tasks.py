@@ -11,7 +11,7 @@ from raycmax import InputError
 from raycmax.driver.bench import jobs
 from raycmax.driver.bench.tasks.learned_error import LEARNERS
 from raycmax.driver.bench.tasks.mppi import MppiSettings, run_mppi
-from raycmax.driver.bench.tasks.suite import CONTENDERS, TASKS, Suite
+from raycmax.driver.bench.tasks.suite import CONTENDERS, TASKS, Suite, tasks_at_hand
 from raycmax.driver.bench.tasks.tuned import TUNED
 from raycmax.driver.bench.tasks.tuning import CHOICES, SEEDS, tune
 from raycmax.driver.cli.bench import bench
@@ -80,6 +80,12 @@ def test_tuning_keeps_the_cheapest_choices_and_uses_seeds_of_its_own():
     start = {"horizon": 80, "noise": 2, "temperature": 0.3, "penalty": 100}
     assert tune(CHOICES["mppi"], start, cost) == start | {"horizon": 10, "noise": 0.125}
     assert seeds == set(SEEDS)
+
+
+def test_a_task_whose_extra_is_missing_is_left_out_by_default(monkeypatch, capsys):
+    monkeypatch.setattr("raycmax.worlds.drone.world.find_spec", lambda name: None)
+    assert {*TASKS} - {*tasks_at_hand(None)} - {"lunar_lander"} == {"depot", "drone"}
+    assert "drone is left out" in capsys.readouterr().out
 
 
 def test_tuning_goes_back_to_a_setting_once_another_has_changed():

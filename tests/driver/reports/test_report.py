@@ -212,6 +212,17 @@ def test_a_goal_on_one_axis_is_a_line_and_a_time_limit_is_named(tmp_path):
     assert "1 hit the environment's time limit, after 2 steps" in Page(raycmax.report(tmp_path)).text
 
 
+def test_a_goal_that_is_no_place_gets_no_star(tmp_path):
+    model = Lattice(1, 1, 1)
+    model.is_goal, model.workspace = (
+        lambda states, goals: states[:, 2] == goals[:, 0],
+        lambda states: states[:, :2],
+    )
+    with raycmax.Agent(model, "cmax", values="table", out=tmp_path) as agent:
+        agent.observe([0, 0, 0], 0, None, [1, 0, 0], goal=[3])
+    assert not len(strokes(routes_figure(LoggedRun.read(tmp_path))[0], "goal"))
+
+
 def test_what_was_sensed_is_in_the_still_figures(tmp_path):
     with raycmax.Agent(Floor(DETOUR), "replan", out=tmp_path) as agent:
         agent.sense([[4, 2], [5, 2]])
