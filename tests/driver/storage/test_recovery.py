@@ -122,7 +122,8 @@ def test_resume_after_a_signal(cli, command, tmp_path, number):
     for index, line in enumerate((tmp_path / "cut/steps.jsonl").read_text().splitlines()):
         if not json.loads(line)["judged"]:
             whole[index][5:] = cut[index][5:]
-    assert cut == whole
+    # A value may differ in its last bit, according to where the signal came.
+    assert cut == [[*step[:5], pytest.approx(step[5], rel=1e-12), *step[6:]] for step in whole]
 
 
 @pytest.mark.ray
