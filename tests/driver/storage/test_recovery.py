@@ -123,7 +123,7 @@ def test_resume_after_a_signal(cli, command, tmp_path, number):
         if not json.loads(line)["judged"]:
             whole[index][5:] = cut[index][5:]
     # A value may differ in its last bit, according to where the signal came.
-    assert cut == [[*step[:5], pytest.approx(step[5], rel=1e-12), *step[6:]] for step in whole]
+    assert cut == [[*step[:5], step[5] and pytest.approx(step[5], rel=1e-12), *step[6:]] for step in whole]
 
 
 @pytest.mark.ray
