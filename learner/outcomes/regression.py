@@ -38,8 +38,6 @@ class _Constants(NamedTuple):
     stack: int = 40_000
     """Numbers in the features of the outputs that are fitted together. That saves calls, but not on many
     steps."""
-    noticeable: float = 0.25
-    """Of the errors' root mean square. A smaller one counts as none."""
     least_gain: float = 0.1
     """The share of the errors that it must explain to be worth its time in every search."""
 
@@ -59,31 +57,28 @@ def fit_dynamics(pairs: Pairs, errors: Floats, trust: Floats) -> tuple[DynamicsR
     groups, idle, outputs = pairs.groups, pairs.idle, errors.shape[1]
     features, left_out = pairs.features(sum(groups)), np.zeros_like(errors)
     labels = np.repeat(np.arange(len(groups)), groups)
-    size = len(labels) if len(labels) <= REGRESSION.most_features else REGRESSION.chosen
-    weights, covariances = np.zeros((2, len(labels), outputs)), np.zeros((2, outputs, size, size))
-    columns, parts = np.zeros((2, outputs, size), np.int64), []
+    weights, parts = np.zeros((2, len(labels), outputs)), []
     for kind, output in product(range(2), range(outputs)):
         rows = ((idle[:, output] == kind) & (trust > 0)).nonzero()[0]
         if np.abs(errors[rows, output]).max(initial=0) > 1e-4:
             own = _own_axis_apart(labels, output, pairs.space.axes)
             chosen = _chosen(features[rows], errors[rows, output], (own != labels) | (labels == _CONSTANT))
-            columns[kind, output, : len(chosen)] = chosen
             parts.append(_Part(kind, output, rows, chosen, own))
     stacks = [_Regressions(alike, features, errors) for alike in _stacked(parts)]
     for _ in range(REGRESSION.rounds):
         worst = np.zeros(len(errors))
         for stack in stacks:
-            for (kind, output, rows, chosen, _), *fitted in zip(stack.parts, *stack.fit(trust), strict=True):
-                block, misses = slice(len(chosen)), fitted[2][: len(rows)]
-                weights[kind, chosen, output], covariances[kind, output, block, block] = fitted[:2]
+            for (kind, output, rows, chosen, _), fitted, padded in zip(
+                stack.parts, *stack.fit(trust), strict=True
+            ):
+                weights[kind, chosen, output], misses = fitted, padded[: len(rows)]
                 left_out[rows, output] = errors[rows, output] - misses
                 spread = max(float(robust_spread(misses)), REGRESSION.first_error / len(misses) ** 0.5)
                 worst[rows] = np.maximum(worst[rows], np.abs(misses) / spread)
         trust = (trust > 0) / (1 + (worst / OBSTACLES.deviations) ** 4)
     pause()
     shares = _useful_shares(errors, left_out, trust, idle)
-    shares[1] *= _recurs(errors, pairs.actions, idle & (trust > 0)[:, None])
-    residual = DynamicsResidual(weights * shares[:, None], columns, covariances, np.abs(errors).max(axis=0))
+    residual = DynamicsResidual(weights * shares[:, None], np.abs(errors).max(axis=0))
     return residual, left_out * np.where(idle, shares[1], shares[0])
 
 
@@ -136,18 +131,6 @@ def _useful_shares(errors: Floats, left_out: Floats, trust: Floats, idle: Bools)
     shares = np.clip(agreement / np.maximum(size, 1e-300), 0, 1)
     explained = shares * (2 * agreement - shares * size)
     return np.asarray(shares * (explained > total * 4 / (trust.sum(axis=1) + 4)))
-
-
-def _recurs(errors: Floats, actions: Ints, steps: Bools) -> Bools:
-    """(K,) whether an action that erred on one of the `steps` (N, K) did so on most of its others.
-
-    A block that now and then slides on is otherwise expected to creep along with a hand that is far away.
-    """
-    squares = errors**2 * steps
-    erring = squares * steps.sum(axis=0) > REGRESSION.noticeable**2 * squares.sum(axis=0)
-    by_action = np.unique(actions)[:, None] == actions
-    erred, made = by_action @ erring.astype(float), by_action @ steps.astype(float)
-    return np.asarray((erred * (2 * erred - made - 1)).sum(axis=0) >= 0)
 
 
 def _chosen(features: Floats, errors: Floats, likely: Bools) -> Ints:
@@ -210,14 +193,14 @@ class _Regressions:
         self.variances = REGRESSION.first_variance / np.maximum(sizes, 1)
         self.noise = np.full((len(parts), 1), REGRESSION.first_error**2)
 
-    def fit(self, trust: Floats) -> tuple[Floats, Floats, Floats]:
-        """The weights (P, S), their covariance (P, S, S), and (P, N) each step's miss when it is left out."""
+    def fit(self, trust: Floats) -> tuple[Floats, Floats]:
+        """The weights (P, S), and (P, N) each step's miss when it is left out."""
         features, trust, labels = self.features, trust[self.rows] * self.present, self.labels.ravel()
         weighted, diagonal = features.swapaxes(1, 2) * trust[:, None], np.eye(features.shape[2])
         gram, moments, count = weighted @ features, weighted @ self.errors[..., None], trust.sum(axis=1)
         for _ in range(REGRESSION.rounds):
             pause()
-            noise, penalties = self.noise, self.noise / self.variances[self.labels]
+            penalties = self.noise / self.variances[self.labels]
             inverse = np.linalg.inv(gram + diagonal * penalties[:, None])
             weights = inverse @ moments
             determined = np.minimum(np.maximum(1 - penalties * inverse.diagonal(0, 1, 2), 0), 1)
@@ -230,4 +213,4 @@ class _Regressions:
             misses = (self.errors - (features @ weights)[..., 0]) / np.maximum(1 - leverage, 1e-9)
             squares = np.vecdot(trust, misses**2) + REGRESSION.first_error**2 / (1 + count)
             self.noise = (squares / (1 + count))[:, None]
-        return weights[..., 0], noise[..., None] * inverse, misses
+        return weights[..., 0], misses

@@ -190,9 +190,6 @@ class ArmOutcomes:
         self.expect(model, moves)
         moves.costs[:] += prices.collision * self._chances(moves)
 
-    def uncertainty(self, model: CheckedModel, moves: Moves) -> Floats:
-        return np.full(moves.next_states.shape, self.stray / self.arm.solid.reach)
-
     def retries(self, model: CheckedModel, state: Floats, action: int, doubt: Doubt) -> bool:
         return False
 

@@ -117,12 +117,6 @@ class ControlOutcomes:
         self.expect(model, moves)
         moves.costs[:] += prices.collision * self._chances(model, moves)
 
-    def uncertainty(self, model: CheckedModel, moves: Moves) -> Floats:
-        rollouts = self.hold_basics(model, moves.states, 1)
-        _, unrest, strays = self.trust.spreads(rollouts.manners, rollouts.states[1:])
-        bounds = unrest[0, :, None] * self.trust.errors[0] + strays[0, :, None]
-        return np.asarray((bounds * self.body.units / 2).reshape(moves.next_states.shape))
-
     def retries(self, model: CheckedModel, state: Floats, action: int, doubt: Doubt) -> bool:
         return False
 

@@ -182,10 +182,6 @@ class DynamicsResidual:
 
     weights: Floats
     """(2, F, K) for axes that move, and for idle ones."""
-    columns: Ints
-    """(2, K, S) the features that each output was fitted to."""
-    covariances: Floats
-    """(2, K, S, S) those of their weights' posterior."""
     largest: Floats
     """(K,) the largest errors that it was fitted to."""
 
@@ -205,12 +201,6 @@ class DynamicsResidual:
     def on_top_of(self, first: Self) -> Self:
         """The sum of the two, if this one was fitted to what the `first` leaves."""
         return replace(self, weights=self.weights + first.weights, largest=self.largest + first.largest)
-
-    def variances(self, pairs: Pairs) -> Floats:
-        """(N, K) of the predictions."""
-        features = np.moveaxis(pairs.features(self.weights.shape[1])[:, self.columns], 0, 2)
-        moving, idle = ((features @ self.covariances) * features).sum(axis=-1)
-        return np.asarray(np.where(pairs.idle, idle.T, moving.T))
 
 
 @lean

@@ -39,26 +39,13 @@ class LocalResidual:
 
     def add_to(self, errors: Floats, places: Floats, pairs: Pairs) -> None:
         """(N, K), for the same number of pairs from each of the places (B, E)."""
-        laws = self.laws(*self._neighbours(places))
+        laws = self.laws(*self.tree.nearest(places, LOCAL.neighbours, LOCAL.reach * self.length))
         _apply(laws, pairs.moves, pairs.drifts, self.shares, errors)
 
-    def variances(self, places: Floats, pairs: Pairs) -> Floats:
-        """(N, K) likewise. Far from all steps, it is that of the errors so far."""
-        explained = self.laws(*self._neighbours(places), True)[..., self.errors.shape[1] :]
-        ways = pairs.directions.reshape(len(places), -1, explained.shape[1])
-        unknown = (ways * (ways - ways @ explained)).sum(axis=2).reshape(-1, 1)
-        return np.asarray(unknown * (self.errors**2).sum(axis=0) / (self.directions**2).sum())
-
-    def _neighbours(self, places: Floats) -> tuple[Floats, Ints]:
-        return self.tree.nearest(places, LOCAL.neighbours, LOCAL.reach * self.length)
-
-    def laws(self, squares: Floats, neighbours: Ints, variances: bool = False) -> Floats:
-        """(B, V, K) from a move's direction to its error, given what `PointTree.nearest` says of B places.
-
-        With `variances`, V more columns hold the form of the variance that the neighbours explain.
-        """
+    def laws(self, squares: Floats, neighbours: Ints) -> Floats:
+        """(B, V, K) from a move's direction to its error, given what `PointTree.nearest` says of B places."""
         (count, most), ways = neighbours.shape, self.directions.shape[1]
-        laws = np.zeros((count, ways, self.errors.shape[1] + ways * variances))
+        laws = np.zeros((count, ways, self.errors.shape[1]))
         known, system = (
             (self.tree.points, self.directions, self.errors),
             np.empty((most, most + laws.shape[2])),
@@ -81,7 +68,7 @@ def _solve(
 ) -> None:
     """Gaussian elimination on `system`, whose rows are the covariance's upper triangle and the right
     sides."""
-    (ways, sides), outputs = laws.shape[1:], errors.shape[1]
+    ways, sides = laws.shape[1:]
     for query in range(len(laws)):
         rows, size = neighbours[query], 0
         while size < len(rows) and rows[size] < len(errors):
@@ -97,11 +84,7 @@ def _solve(
                 system[first, second] = alike * np.exp(falloff * squared)
             system[first, first] += noise_share
             for side in range(sides):
-                system[first, size + side] = (
-                    errors[row, side]
-                    if side < outputs
-                    else directions[row, side - outputs] * np.exp(falloff * squares[query, first])
-                )
+                system[first, size + side] = errors[row, side]
         for first in range(size):
             for second in range(first + 1, size):
                 _take(

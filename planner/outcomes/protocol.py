@@ -47,9 +47,6 @@ class OutcomeModel(Protocol):
     ) -> None:
         """Turn the model's next states and costs into the expected ones, with their prices, in place."""
 
-    def uncertainty(self, model: CheckedModel, moves: Moves) -> Floats:
-        """(B, A, D) the standard deviation of the real next state about the expected one."""
-
     def retries(self, model: CheckedModel, state: Floats, action: int, doubt: Doubt) -> bool:
         """Whether this move is believed to fail, and is open only through `doubt`."""
 

@@ -107,16 +107,6 @@ class SmoothOutcomes:
             if model.tests_validity:
                 costs[~model.is_valid(next_states)] = np.inf
 
-    def uncertainty(self, model: CheckedModel, moves: Moves) -> Floats:
-        pairs, variances = self._pairs(model, moves), np.zeros((moves.costs.size, len(self.steps) + 1))
-        if self.residual is not None:
-            variances += self.residual.variances(pairs)
-        if self.local:
-            variances += self.local.variances(self.places(model, moves.states, self.local.by_position), pairs)
-        return np.asarray(
-            np.sqrt(variances[:, :-1] * self.steps**2 + self.spread**2).reshape(moves.next_states.shape)
-        )
-
     def hazards(self, model: CheckedModel, moves: Moves, doubt: Doubt) -> tuple[Floats, Floats]:
         """The chance (B, A) of meeting an obstacle, and (2, B, A) the stops and other contacts met again."""
         states, next_states, costs = moves

@@ -171,20 +171,6 @@ class TableOutcomes(Growing):
                 chances[likely] = 1 - chances[likely]  # now the model's outcome would be the surprise
             moves.costs[:] += boldness.caution * surcharges(chances, prices)
 
-    def uncertainty(self, model: CheckedModel, moves: Moves) -> Floats:
-        """A move that goes wrong is taken to miss by a step on every axis."""
-        rows, allowed = self._rows_of(model.space, moves.states), moves.costs < np.inf
-        chances = self.risk.chances(model, *moves[:2], allowed) if self.risk else np.zeros(rows.shape)
-        tried = rows >= 0
-        tried[tried] = self.pairs["tries"][rows[tried]] > 0
-        chances[tried] = 0
-        if noise := self.noise:
-            chances = 1 - (1 - chances) * noise.shares.diagonal()
-            weights, pooled = noise.weights[rows[tried]], noise.pooled[rows[tried]]
-            own = 1 - weights.max(axis=1) / weights.sum(axis=1)
-            chances[tried] = pooled * chances[tried] + (1 - pooled) * own
-        return np.asarray(np.sqrt(chances)[..., None] * model.space.scales)
-
     def retries(self, model: CheckedModel, state: Floats, action: int, doubt: Doubt) -> bool:
         row = self._rows_of(model.space, state[None])[0, action]
         return bool(row >= 0 and self.pairs["wrong"][row] and doubted(self.pairs.rows[[row]], doubt)[0])

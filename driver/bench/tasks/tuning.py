@@ -32,7 +32,7 @@ CHOICES: dict[str, Values] = {
     "mppi-learned": _LEARNED,
     "kmppi": {"spacing": (2, 4, 8), **_LEARNED},
     "specialist": {  # pure pursuit; the lander's has no settings
-        "grip": (3, 4, 5, 6, 7, 8),
+        "grip": (3, 4, 5, 6, 7, 8, 9, 10, 12),
         "lookahead": (0.25, 0.5, 1),
         "lookahead_seconds": (0.05, 0.1, 0.15, 0.2, 0.3),
     },

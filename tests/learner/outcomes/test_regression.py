@@ -21,41 +21,22 @@ def pairs_of(moves, states=None):
     )
 
 
-def test_the_dynamics_variance_is_calibrated_and_grows_away_from_the_data():
-    rng, scores = np.random.default_rng(0), []
-    for _ in range(60):
-        gain, moves = rng.normal(0, 0.1), rng.normal(size=(30, 2))
+def test_a_gain_is_found_from_thirty_noisy_steps():
+    rng = np.random.default_rng(0)
+    for gain in (-0.2, 0.1):
+        moves = rng.normal(size=(30, 2))
         errors = np.column_stack([gain * moves[:, 0] + rng.normal(0, 0.02, 30), np.zeros((30, 2))])
-        residual, asked = (
-            fit_dynamics(pairs_of(moves), errors, np.ones(30))[0],
-            np.array([[1.0, 0.1], [9, 0.1]]),
-        )
-        near, far = np.sqrt(residual.variances(pairs_of(asked))[:, 0])
-        scores.append((residual(pairs_of(asked))[0, 0] - gain) / near)
-        assert far > 2 * near or abs(gain) < 0.02
-    assert 0.5 < 1.4826 * np.median(np.abs(scores)) < 2
+        residual = fit_dynamics(pairs_of(moves), errors, np.ones(30))[0]
+        assert residual(pairs_of(np.array([[1.0, 0.1]])))[0] == pytest.approx([gain, 0, 0], abs=0.02)
 
 
-@pytest.mark.parametrize(("erring", "corrected"), [("one action's steps", True), ("a few of all", False)])
-def test_an_idle_axis_is_corrected_only_for_an_error_that_recurs(erring, corrected):
-    actions, moves = np.arange(200) % 4, np.tile([1.0, 0], (200, 1))
-    errs = actions == 0 if corrected else np.random.default_rng(0).random(200) < 0.3
-    errors = np.column_stack([0 * errs, 0.3 * errs, 0 * errs])
-    pairs = Pairs(SPACE, moves, actions, moves, 0 * moves, np.ones(2))
-    found = fit_dynamics(pairs, errors, np.ones(200))[0](pairs)
-    assert found[0, 1] == pytest.approx(0.3 * corrected, abs=0.01), erring
-
-
-def test_the_local_variance_is_small_among_the_steps_and_that_of_the_errors_elsewhere():
+def test_the_local_residual_corrects_among_its_steps_and_not_elsewhere():
     rng = np.random.default_rng(0)
     places, moves = rng.uniform(0, 6, (200, 2)), np.tile([1.0, 0.2], (200, 1))
     errors = np.column_stack([0.3 * np.sin(places[:, 0]), np.zeros((200, 2))])
     local, asked = fit_local([places], pairs_of(moves), errors)[0], np.array([[2.0, 3], [50, 50]])
     local.add_to(found := np.zeros((2, 3)), asked, pairs_of(moves[:2]))
     assert found[:, 0] == pytest.approx([0.3 * np.sin(2), 0], abs=0.03)
-    near, far = local.variances(asked, pairs_of(moves[:2]))[:, 0]
-    assert far == pytest.approx(np.mean(errors[:, 0] ** 2))
-    assert 0 < near < far / 20
 
 
 def test_a_move_unlike_any_so_far_is_not_corrected_to_a_great_distance():

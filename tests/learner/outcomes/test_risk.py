@@ -47,14 +47,6 @@ def test_errors_spread_between_states_that_share_a_place_in_the_workspace():
     assert turned > 0.4 > 0.2 > moved
 
 
-def test_a_tried_pair_is_certain_and_an_untried_one_beside_a_stall_is_not():
-    bench = Bench(Floor(HALL), [0, 0], [59, 59])
-    bench.observe([5, 5], RIGHT, [5, 5])
-    moves = Moves.of(bench.model, np.array([[5.0, 5], [5, 6], [40, 40]]))
-    tried, beside, far = bench.belief.outcomes.uncertainty(bench.model, moves)[:, RIGHT, 0]
-    assert tried == far == 0 < 0.5 < beside
-
-
 def test_a_block_lasts_for_ever_in_a_fixed_world_and_one_trip_where_all_is_drawn_anew():
     assert Volatility(100, 20, 500, 2).lifetime == np.inf
     assert Volatility(100, 20, 500, 102).lifetime == 1

@@ -4,18 +4,17 @@ import numpy as np
 import pytest
 
 from raycmax.learner.outcomes.contacts import cut_short
-from raycmax.planner.outcomes.model import Moves
 from tests.parts import Bench
 from tests.planner.agents.test_continuous import GOAL, STRIDES, Plane
 
 
-def in_turn(noise, steps=150, gain=1.0):
+def in_turn(noise, steps):
     bench, rng = Bench(Plane(), [0.0, 0.0], GOAL), np.random.default_rng(0)
     poses = np.array([[2.0, 0.0], [6.0, 0.0]])
     seen = poses + rng.normal(0, noise, (2, 2))
     for step in range(steps):
         for robot, action in enumerate([step % 8, -step % 8]):
-            poses[robot] += gain * STRIDES[action]
+            poses[robot] += STRIDES[action]
             reached = poses[robot] + rng.normal(0, noise, 2)
             bench.observe(seen[robot].copy(), action, reached, robot=robot)
             seen[robot] = reached
@@ -24,20 +23,6 @@ def in_turn(noise, steps=150, gain=1.0):
 
 def test_sensor_noise_is_told_from_each_robots_own_consecutive_steps():
     assert in_turn(0.02, 600).belief.outcomes.noise == pytest.approx([0.02, 0.02], rel=0.25)
-
-
-def test_a_prediction_becomes_as_certain_as_the_noise_allows_only_for_a_move_that_was_made():
-    def uncertainty(steps):
-        bench = in_turn(0.01, steps, gain=0.8)
-        outcomes = bench.belief.outcomes
-        return (
-            outcomes.uncertainty(bench.model, Moves.of(bench.model, np.array([[2.0, 0]]))) / outcomes.spread
-        )
-
-    early, late = uncertainty(3), uncertainty(100)
-    assert early.shape == (1, 8, 2)
-    assert early[0, 0, 0] > 1.03 > late[0, 0, 0] >= 1
-    assert late[0, 2, 0] > 1.1
 
 
 def test_a_stall_under_the_noise_shows_only_in_the_sum_of_one_robots_moves():

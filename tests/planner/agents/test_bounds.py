@@ -116,7 +116,8 @@ def test_with_many_axes_each_is_fitted_to_few_features_and_its_gain_is_learned()
         agent.observe(state, action, None, state := end, goal=[99, 0])
     route, fitted = agent.route(state, np.add(state[:2], [3, 0])), agent.context.belief.outcomes
     assert route.states[1] - state == pytest.approx(0.8 * moves[route.actions[0]], abs=0.02)
-    assert (fitted.residual.covariances.shape[-1], len(fitted.margin.offsets)) == (REGRESSION.chosen, 16)
+    assert 0 < np.count_nonzero(fitted.residual.weights, axis=1).max() <= REGRESSION.chosen
+    assert len(fitted.margin.offsets) == 16
 
 
 @pytest.mark.parametrize("stray", [0, 3])
