@@ -75,7 +75,7 @@ def backdrop(view: View, window: Floats, title: str = "", pixels: int = _MOST_PI
 def walls(scenery: Scenery, window: Floats, pixels: int = _MOST_PIXELS) -> list[Bitmap]:
     """Only the cells in the window, and no more of them than can be seen: a map may have 10⁸."""
     free = np.asarray(scenery.free)
-    rows, columns, corner = cells_in(_raster(scenery), window)
+    rows, columns, corner = cells_in(scenery.cells, window)
     if not (part := free[rows, columns]).size:
         return []
     shades = Image.fromarray(part * np.uint8(255)).reduce(math.ceil(max(part.shape) / pixels))
@@ -91,11 +91,6 @@ def cells_in(cells: Raster, window: Floats) -> tuple[slice, slice, list[float]]:
     right, top = np.ceil(found[1]).clip(0, cells.shape[::-1]).astype(int)
     corner = cells.corner + turned(cells.cell_size * np.array([left, bottom]), cells.yaw)
     return slice(bottom, top), slice(left, right), corner.tolist()
-
-
-def _raster(scenery: Scenery) -> Raster:
-    (height, width), (x, y) = np.shape(np.asarray(scenery.free)), scenery.corner
-    return Raster((height, width), (x, y), scenery.cell_size, scenery.yaw)
 
 
 def _mapped_area(scenery: Scenery) -> Floats:

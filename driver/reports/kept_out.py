@@ -13,7 +13,6 @@ from raycmax.driver.reports.logged_run import OBSERVED, START, LoggedRun
 from raycmax.driver.reports.pens import BLUE, FAINT, PENS, WALL, YELLOW, Pen
 from raycmax.driver.ros.mask import Mask, cells_of, mask_of
 from raycmax.driver.storage.floor_file import read_floor
-from raycmax.driver.storage.sensings import blocked_points
 
 _SHADES = {"": "#ffffff", "unknown": FAINT, "mapped wall": WALL, "kept out": YELLOW}
 _MOST_PIXELS, _MOST_POINTS = 1400, 50_000
@@ -23,8 +22,7 @@ _BORDER = 1.0
 
 def default_mask(run: LoggedRun) -> Mask | None:
     """What `export` would write, for a run that has sensed something on a map in metres."""
-    sensed = blocked_points(run.path)
-    if not len(sensed) or sensed.shape[1] != 2 or (run.steps and run.positions.shape[2] < 2):
+    if not len(run.sensed) or run.sensed.shape[1] != 2 or (run.steps and run.positions.shape[2] < 2):
         return None
     floor = read_floor(run.path)
     if not floor and (cells := cells_of(run.path)):  # of an older folder, or of a user's own model

@@ -1,5 +1,6 @@
 """A run folder, read into arrays. N is the number of real steps, D the number of a state's axes."""
 
+from bisect import bisect
 from collections import defaultdict
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -57,13 +58,11 @@ class LoggedRun:
     word."""
     states: Floats
     """(N, 3, D) like `positions`."""
-    fractional: bool
-    """Some state has fractions, so states may not repeat."""
     positions: Floats
     """(N, 3, K): each step's START, and its OBSERVED and PREDICTED end. The first two are as they were
     measured."""
     bodies: Floats
-    """(N, 2, P, K) the robot's lines at the first two, with K = 0 unless every step has them."""
+    """(N, 2, P, K) the robot's lines at the first two, with K = 0 unless every judged step has them."""
     sensed: Floats
     """(M, K) the points that are still believed to be blocked."""
     in_workspace: bool
@@ -93,12 +92,9 @@ class LoggedRun:
         steps = _Steps()
         for record in read_steps(path):
             steps.add(record)
-        in_workspace = 0 < len(steps.workspace) == len(steps.states)
-        states = np.array(steps.states or np.empty((0, 3, 1)), float)
-        positions, scenery = (
-            np.array(steps.workspace, float) if in_workspace else states,
-            read_scenery(path, in_workspace),
-        )
+        places, bodies = steps.drawn(steps.workspace), steps.drawn(steps.bodies)
+        states, in_workspace = np.array(steps.states or np.empty((0, 3, 1)), float), places is not None
+        positions, scenery = states if places is None else places, read_scenery(path, in_workspace)
         _require_finite(path / STEPS, positions)
         _require_finite(path / STEPS, states)
         return cls(
@@ -110,8 +106,7 @@ class LoggedRun:
             collided=np.array(steps.collided, bool),
             stalled=np.array(steps.stalled, bool),
             states=states,
-            fractional=bool((states % 1).any()),
-            bodies=steps.body_rows(),
+            bodies=np.empty((len(states), 2, 0, 0)) if bodies is None else bodies,
             sensed=blocked_points(path),
             positions=positions,
             in_workspace=in_workspace,
@@ -138,6 +133,11 @@ class LoggedRun:
     @property
     def steps(self) -> int:
         return len(self.wrong)
+
+    @property
+    def fractional(self) -> bool:
+        """Whether some state has fractions, so that states may not repeat."""
+        return bool((self.states % 1).any())
 
     @property
     def unfinished_steps(self) -> int:
@@ -193,9 +193,10 @@ class _Steps:
     wrong: list[bool] = field(default_factory=list)
     collided: list[bool] = field(default_factory=list)
     states: list[list[Point]] = field(default_factory=list)
-    workspace: list[list[Point]] = field(default_factory=list)
+    judged: int = 0
+    workspace: dict[int, Floats] = field(default_factory=dict)
     stalled: list[bool] = field(default_factory=list)
-    bodies: list[Floats] = field(default_factory=list)
+    bodies: dict[int, Floats] = field(default_factory=dict)
     goal_places: list[list[float | None] | None] = field(default_factory=list)
     losses: dict[str, list[tuple[int, float]]] = field(default_factory=lambda: defaultdict(list))
     step_goals: list[Point | None] = field(default_factory=list)
@@ -205,11 +206,11 @@ class _Steps:
     counter: MistakeCounter = field(default_factory=MistakeCounter)
 
     def add(self, record: StepRecord) -> None:
+        for rows, drawn in ((self.workspace, record.workspace), (self.bodies, record.body)):
+            if drawn:
+                rows[len(self.states)] = np.array(drawn, float)
         self.states.append([record.state, record.next_state, record.predicted])
-        if record.workspace:
-            self.workspace.append(record.workspace)
-        if record.body:
-            self.bodies.append(np.array(record.body, float))
+        self.judged += record.judged
         self.repetitions.append(record.repetition)
         self.wrong.append(record.discrepancy)
         self.collided.append(is_collision(record))
@@ -223,9 +224,22 @@ class _Steps:
         self.actions.append(record.action)
         self.details.append((record.cost, record.value, search, kind, record.caution))
 
-    def body_rows(self) -> Floats:
-        alike = len(self.bodies) == len(self.states) and len({body.shape for body in self.bodies}) == 1
-        return np.array(self.bodies) if alike else np.empty((len(self.states), 2, 0, 0))
+    def drawn(self, rows: dict[int, Floats]) -> Floats | None:
+        """Every step's, if the judged ones have them. The model was not asked about any other, so that is
+        drawn between its neighbours in the repetition."""
+        if len(rows) < self.judged or len({row.shape for row in rows.values()}) != 1:
+            return None
+        known, trips = list(rows), self.repetitions
+        found = np.empty((len(trips), *rows[known[0]].shape))
+        found[known] = list(rows.values())
+        for step in sorted({*range(len(trips))} - {*known}):
+            place = bisect(known, step)
+            around = [
+                (each, OBSERVED if each < step else START) for each in known[max(place - 1, 0) : place + 1]
+            ]
+            ends = [found[each] for each in around if trips[each[0]] == trips[step]] or [found[around[-1]]]
+            found[step], found[step, START] = ends[-1], ends[0]
+        return found
 
     def goal_rows(self, axes: int, in_workspace: bool, scenery: Scenery) -> Floats:
         """Where none was recorded, a goal is a place if it has a state's axes, or a map's."""

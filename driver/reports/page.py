@@ -56,9 +56,8 @@ def report(dirs: StrPath | Iterable[StrPath], out: StrPath | None = None) -> Pat
         )
     figures = {name: figure for name, figure in figures.items() if figure}
     images = {name: png(figure) for name, figure in figures.items()}
-    page = _render(template, figures, images, content).encode(
-        errors="backslashreplace"
-    )  # a path need not be UTF-8
+    # A path need not be UTF-8.
+    page = _render(template, figures, images, content).encode(errors="backslashreplace")
     target = folders[0] if out is None else Path(out)
     alone = out is not None and target.suffix.lower() in (".html", ".htm") and not target.is_dir()
     files = {} if alone else {target / f"{name}.png": image for name, image in images.items()}

@@ -143,10 +143,11 @@ def _position_columns(
 def _view(view: View, window: Floats, history: History) -> dict[str, Any]:
     residual, panel = history.layers.get("residual"), backdrop.backdrop(view, window, pixels=_MOST_MAP_PIXELS)
     ways = None if residual is None else np.diff(residual.ends[:, :, view.plane], axis=1)[:, 0]
+    legend = legend_of([panel])
     return {
         "across": view.across,
         "up": view.up,
         "panel": panel.to_json(),
-        "behind": [name for name, pen in PENS.items() if pen in legend_of([panel])],
+        "behind": [name for name, pen in PENS.items() if pen in legend],
         "magnification": 1 if ways is None or view.across == TIME else magnification(ways, window),
     }

@@ -12,7 +12,6 @@ from raycmax.driver.reports.logged_run import OBSERVED, START, LoggedRun
 from raycmax.driver.ros.bag import require_ros_libraries
 from raycmax.driver.storage.floor_file import read_floor
 from raycmax.driver.storage.run_folder import read_steps
-from raycmax.planner.model.raster import Raster
 
 _FRAME_NANOSECONDS, _FIRST_NANOSECOND = 10**8, 10**9
 """A run's log has no times. A stamp of 0 would mean "the latest" to tf."""
@@ -53,10 +52,7 @@ def export_bag(run: StrPath, file: StrPath) -> int:
                 "/map", floor.pixels, np.select([floor.walls, floor.unknown], [np.int8(100), np.int8(-1)])
             )
         elif (free := logged.scenery.free) is not None:
-            cells = Raster(
-                np.shape(free), logged.scenery.corner, logged.scenery.cell_size, logged.scenery.yaw
-            )
-            messages.grid("/map", cells, np.int8(100) * ~np.asarray(free))
+            messages.grid("/map", logged.scenery.cells, np.int8(100) * ~np.asarray(free))
         chain: list[int] = []
         for frame in range(frames):
             messages.nanoseconds = _FIRST_NANOSECOND + frame * _FRAME_NANOSECONDS

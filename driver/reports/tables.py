@@ -143,7 +143,8 @@ def mistake_rows(run: LoggedRun, mistakes: Sequence[Mistake]) -> list[dict[str, 
     units = np.array([np.median(along[along > 0]) if along.any() else 1.0 for along in moves.T])
     # The log does not say which axes are angles, but those jump by a whole turn.
     turns = (np.ptp(run.states, axis=(0, 1)) < 2.2 * np.pi) & (moves.max(axis=0) > np.maximum(5, 4 * units))
-    return [_mistake_row(run, mistake, units, turns & run.fractional) for mistake in mistakes]
+    turns &= run.fractional
+    return [_mistake_row(run, mistake, units, turns) for mistake in mistakes]
 
 
 def _mistake_row(run: LoggedRun, mistake: Mistake, units: Floats, turns: Bools) -> dict[str, str | Link]:

@@ -155,9 +155,7 @@ def _floor_of(model: Any) -> Raster | None:
     if members.raster:
         return cast(Raster, members.raster())
     scenery = members.scenery() if members.scenery else None
-    if scenery is None or scenery.free is None:
-        return None
-    return Raster(np.shape(scenery.free), scenery.corner, scenery.cell_size, scenery.yaw)
+    return None if scenery is None or scenery.free is None else scenery.cells
 
 
 def _footprint_of(model: Any) -> Footprint | None:

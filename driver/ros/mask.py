@@ -54,9 +54,7 @@ def cells_of(folder: Path) -> Floor | None:
         scenery = read_scenery(folder, in_workspace)
         if scenery.free is not None and not scenery.y_down:
             free = np.asarray(scenery.free)
-            (height, width), (x, y) = free.shape, scenery.corner
-            cells = Raster((height, width), (x, y), scenery.cell_size, scenery.yaw)
-            return Floor(cells, np.zeros_like(free), ~free, _radius_in(options_of(folder)))
+            return Floor(scenery.cells, np.zeros_like(free), ~free, _radius_in(options_of(folder)))
     return None
 
 

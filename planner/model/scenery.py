@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 
 from raycmax.common.arrays import Array, Floats
 from raycmax.common.errors import InputError
+from raycmax.planner.model.raster import Raster
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -54,6 +55,12 @@ class Scenery:
         shape = _shape(self.boxes)
         if shape != (0,) and (shape is None or len(shape) != 3 or shape[1] != 2 or not shape[2]):
             raise InputError("a Scenery's boxes must be pairs of corners, (N, 2, K) finite numbers")
+
+    @property
+    def cells(self) -> Raster:
+        """Those of `free`, which must be given."""
+        (height, width), (x, y) = np.shape(np.asarray(self.free)), self.corner
+        return Raster((height, width), (x, y), self.cell_size, self.yaw)
 
 
 def outlines(corners: ArrayLike, poses: Array) -> Floats:

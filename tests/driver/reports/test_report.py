@@ -297,6 +297,19 @@ def test_an_arm_is_drawn_in_its_workspace_with_its_wall(tmp_path):
     )
 
 
+@pytest.mark.parametrize("step", [0, 1, 2])
+def test_a_step_that_was_not_judged_leaves_the_arm_in_its_workspace(tmp_path, step):
+    whole = log_moves(tmp_path, LiftModel(0.7), np.array([1, 4, 4, 4, 4, 4, 4]), [0, 0, 0])
+    records = [json.loads(line) for line in (tmp_path / "steps.jsonl").read_text().splitlines()]
+    records[step] |= {"judged": False, "workspace": None, "body": None}
+    (tmp_path / "steps.jsonl").write_text("".join(json.dumps(record) + "\n" for record in records))
+    cut = LoggedRun.read(tmp_path)
+    for found, wanted in ((cut.positions, whole.positions), (cut.bodies, whole.bodies)):
+        if step != 1:  # no neighbour has its other end
+            wanted[step] = wanted[step, int(step == 0)]
+        np.testing.assert_allclose(found[:, :2], wanted[:, :2], atol=1e-3)
+
+
 @pytest.mark.parametrize(
     ("units", "actions", "names"),
     [
