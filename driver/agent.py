@@ -150,7 +150,8 @@ class Agent:
                 folder = undo.enter_context(open_folder(out, resume=False))
                 self.begin_new_run()
             if folder:
-                self.record_in(folder, checkpoint=model_changed or not continued)
+                origin = {} if continued else {"start_from": str(Path(path).resolve())}
+                self.record_in(folder, checkpoint=model_changed or not continued, **origin)
             if self._controller:
                 self._controller.go_live()
             undo.pop_all()

@@ -159,6 +159,8 @@ def _run(
         if folder:
             header |= {"loop": loop_settings.model_dump(), "optimal_cost": problem.optimal_cost}
             header |= {"first_action": loop.robot.first_action}
+            if source and not continued:
+                header["start_from"] = str(Path(source).resolve())
             agent.record_in(folder, source is not None and (storage.model_changed or not continued), **header)
         if continued:
             loop.catch_up(lambda: read_steps(continued.path), replayable)

@@ -4,7 +4,6 @@ from scipy import ndimage
 
 from raycmax import run
 from raycmax.worlds.grid import make_grid
-from raycmax.worlds.maps.lidar import Scan
 from raycmax.worlds.rover import make_rover
 from tests.worlds.files import write_map, write_ros_map
 
@@ -26,13 +25,6 @@ def test_it_does_not_see_through_a_diagonal_wall(tmp_path):
     rows = ["...@.", "..@..", ".@..@", "@...."]
     env = make_grid(0, map=write_map(tmp_path / "a.map", *rows), start=(1, 1), goal=(0, 0), lidar=9).env
     assert all(x + y == 3 for x, y in cells(env.reset(seed=0)[1]["blocked"]))
-
-
-def test_a_scan_with_a_blind_side_says_nothing_of_it():
-    points = np.array([[1, 0.1], [-1, 0.1], [0.1, 1], [1.95, 0]])
-    for first, spacing in ((-1, 0.5), (1, -0.5)):
-        scan = Scan(np.zeros(2), first, spacing, np.full(5, 2.0))
-        assert scan.sees_through(points, 0.1).tolist() == [True, False, False, False]
 
 
 def test_a_wall_that_has_gone_is_seen_free_among_few_other_points(tmp_path):

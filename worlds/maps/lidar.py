@@ -1,7 +1,6 @@
 """A planar range sensor: what a scan says about points, and scans of a map."""
 
 import math
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -16,28 +15,14 @@ _SAMPLED = 256
 _PLAIN_CELLS = Frame(-0.5, -0.5, 0.0, 1.0)
 
 
-@dataclass(frozen=True)
-class Scan:
-    """N evenly spaced beams from one place."""
+def _seen_through(offsets: Floats, first: float, clear: Floats) -> Bools:
+    """(M, 2) from the sensor -> (M,): the beams on both sides went beyond the point.
 
-    origin: Floats
-    """(2,)"""
-    first: float
-    """The first beam's direction."""
-    spacing: float
-    """The angle from each beam to the next; negative if they go clockwise."""
-    clear: Floats
-    """(N,) how far each beam met nothing; 0 where it says nothing."""
-
-    def sees_through(self, points: Floats, margin: float) -> Bools:
-        """(M, 2) -> (M,): the beams on both sides of the point went more than `margin` beyond it."""
-        east, north = (points - self.origin).T
-        spacing, count = abs(self.spacing), len(self.clear)
-        turned = (np.arctan2(north, east) - self.first) * math.copysign(1, self.spacing) % math.tau
-        before = np.minimum(turned // spacing, count).astype(int)
-        all_round = (count + 0.5) * spacing >= math.tau
-        clear = np.append(self.clear, [self.clear[0] * all_round] * 2)
-        return np.asarray(np.minimum(clear[before], clear[before + 1]) > np.hypot(east, north) + margin)
+    `clear` (N,) is how far each met nothing, evenly all round from the direction `first`.
+    """
+    turned = (np.arctan2(offsets[:, 1], offsets[:, 0]) - first) % math.tau
+    before = (turned // (math.tau / len(clear))).astype(int)
+    return np.asarray(np.minimum(clear, np.roll(clear, -1))[before % len(clear)] > np.hypot(*offsets.T))
 
 
 class Lidar:
@@ -77,10 +62,9 @@ class Lidar:
         blocked = self._centres(x, y)
         if yaw_error or (measured != place).any():
             blocked = measured + _turned(blocked - place, yaw_error)
-        first, spacing = self._angles[0] + frame.yaw + yaw_error, math.tau / len(self._angles)
-        seen = Scan(measured, first, spacing, lengths * frame.cell_size)
         x, y = self._cells_to_check(measured)
-        free = seen.sees_through(centres := self._centres(x, y), self.margin)
+        centres, first = self._centres(x, y), self._angles[0] + frame.yaw + yaw_error
+        free = _seen_through(centres - measured, first, lengths * frame.cell_size - self.margin)
         self._reported[y[free], x[free]] = False
         cells = np.floor(self._in_cells(blocked)).astype(int)
         x, y = cells[((cells >= 0) & (cells < solid.shape[::-1])).all(axis=1)].T

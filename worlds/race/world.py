@@ -25,5 +25,5 @@ def make_race(seed: int, **options: Any) -> Problem:
     return Problem(
         RaceEnv(car, len(model.periods), chosen.flying),
         model,
-        settings={"repetitions": 20, "max_steps": round(circuit.length / (_SLOWEST * SECONDS))},
+        settings={"max_steps": round(circuit.length / (_SLOWEST * SECONDS))},
     )

@@ -5,12 +5,13 @@ import pytest
 import yaml
 from PIL import Image
 
-from raycmax import Agent, GridModel, InputError, LatticeModel, Route
+from raycmax import Agent, GridModel, InputError, LatticeModel, Route, run
 from raycmax.driver.experiment import describe
 from raycmax.driver.loop import Watcher
 from raycmax.driver.ros.keepout import export_keepout
 from raycmax.driver.ros.route_file import export_route
 from raycmax.driver.runs import Storage, run_experiment
+from raycmax.worlds.grid import make_grid
 from raycmax.worlds.rover import RoverModel
 from tests.worlds.files import write_ros_map
 
@@ -120,6 +121,19 @@ def test_a_fall_and_a_touch_mark_their_cells_and_an_arrival_does_not(tmp_path, r
         agent.observe([4.15, 2.05], 0, None, [4.25, 2.05])
         agent.observe([4.95, 2.05], 0, None, [5.05, 2.05], terminated=True)
     assert kept_out(tmp_path) == [(21, 20), (31, 20), (41, 20)]
+
+
+@pytest.mark.parametrize("by", ["load", "run"])
+def test_a_mask_has_the_falls_of_the_run_that_it_started_from(tmp_path, room, by):
+    first, out, model = tmp_path / "first", tmp_path / "run", GridModel.from_file(room)
+    with Agent(model, out=first, values="table") as agent:
+        agent.observe([2.05, 2.05], 0, None, [2.15, 2.05], terminated=True, goal=[5.05, 2.05])
+    if by == "load":
+        Agent.load(first, model, out=out).close()
+    else:
+        problem = make_grid(0, map=room, start=(1.05, 1.05), goal=(1.35, 1.05))
+        run(problem, start_from=first, out=out, repetitions=1)
+    assert kept_out(tmp_path) == [(21, 20)]
 
 
 def test_a_rovers_fall_marks_a_disc(tmp_path, room):
