@@ -32,7 +32,8 @@ def _lines() -> Iterator[str]:
                 next(iter(plain_types(field.annotation))),
             )
             if get_origin(kind) is Literal:
-                text += f" One of {', '.join(f'`{value}`' for value in get_args(kind))}."
+                some = "Any" if get_origin(field.annotation) is tuple else "One"
+                text += f" {some} of {', '.join(f'`{value}`' for value in get_args(kind))}."
             yield f"| `{name}` | {'; '.join([_spelt(field.default), *others])} | {text} |"
 
 

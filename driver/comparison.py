@@ -19,7 +19,6 @@ from raycmax.driver.records import RunResult
 from raycmax.driver.references import resolve
 from raycmax.driver.runs import run
 from raycmax.driver.settings import RunSettings
-from raycmax.driver.storage.run_folder import library_versions
 from raycmax.driver.sweep import Job, run_all
 from raycmax.workers.settings import WorkerSettings
 from raycmax.worlds.options import parse_assignments
@@ -43,7 +42,8 @@ class Estimate:
         """Student's interval, over the first axis."""
         mean, count = costs.mean(axis=0), len(costs)
         half = stats.t.ppf(0.975, count - 1) * stats.sem(costs) if count > 1 else np.nan
-        return cls(mean, np.maximum(mean - half, 0), mean + half)
+        floor = 0 if (costs >= 0).all() else -np.inf  # a study may give returns
+        return cls(mean, np.maximum(mean - half, floor), mean + half)
 
     @classmethod
     def of_successes(cls, successes: Bools) -> "Estimate":
@@ -204,8 +204,7 @@ def _job_of(experiment: Experiment) -> Job:
     """Users' code is loaded here and travels with the job, since other machines lack their files."""
     factory, agent = None if experiment.built_in else experiment.factory(), experiment.agent
     choice = agent if agent is None or agent in AGENTS else resolve(agent)
-    description = {"run": asdict(experiment), "versions": library_versions()}  # an upgrade may change results
-    return Job(description, partial(_run, experiment, factory, choice))
+    return Job({"run": asdict(experiment)}, partial(_run, experiment, factory, choice))
 
 
 def _run(experiment: Experiment, factory: Any, agent: AgentChoice | None) -> dict[str, Any]:

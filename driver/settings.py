@@ -13,10 +13,10 @@ class DriverSettings(Settings):
     """Train beside the robot, so that a real step waits only for its own search. Not reproducible."""
 
     max_staleness: int = Field(default=16, ge=1)
-    """With `asynchronous`, targets are dropped if more updates than this were made since their snapshot."""
+    """Targets that arrive in the background are dropped if their snapshot is more updates old than this."""
 
     max_calls: int = Field(default=64, ge=1)
-    """With `asynchronous`, the most calls that are with the workers at once."""
+    """With `asynchronous` or a deadline, the most training calls that are with the workers at once."""
 
     model_batch: int | None = Field(default=None, ge=0)
     """The states in one call of a costly model, whose answers are cached and whose calls the workers share.

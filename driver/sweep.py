@@ -8,6 +8,7 @@ from typing import Any
 
 from raycmax.common.files import write_json
 from raycmax.driver.digests import digest, file_digests, package_digest
+from raycmax.driver.storage.run_folder import library_versions
 from raycmax.planner.snapshot import Snapshot
 from raycmax.workers.pool import open_pool
 from raycmax.workers.settings import WorkerSettings
@@ -15,11 +16,12 @@ from raycmax.workers.settings import WorkerSettings
 
 class Job:
     """`work` is picklable, and gives a JSON value. That is kept under the JSON `description`, together
-    with the package's source and the files that the description names, as they are now."""
+    with the package's source, the libraries' versions and the files that it names, as they are now."""
 
     def __init__(self, description: Any, work: Callable[[], Any]) -> None:
         self.description, self.work = description, work
-        self.file = f"{digest([description, package_digest(), file_digests(description)])}.json"
+        key = [description, package_digest(), library_versions(), file_digests(description)]
+        self.file = f"{digest(key)}.json"
 
 
 def run_all(

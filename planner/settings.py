@@ -101,7 +101,7 @@ class PlannerSettings(Settings):
     collision_cost: float | None = Field(default=None, ge=0)
     """What `memory` would pay to avoid one collision, in the model's costs. By default 10 times the
     surcharge where states do not repeat; on a lattice the surcharge alone stands for it. Under
-    continuous controls, 4 times the clip."""
+    continuous controls, 4 times the clip, and for an arm 100 steps of one joint."""
 
     search_weight: float | None = Field(default=None, ge=1)
     """The plans of `memory` cost at most this many times the best one, which saves it expansions. The bound

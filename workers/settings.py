@@ -20,7 +20,8 @@ class WorkerSettings(Settings):
     """The settings of `open_pool`."""
 
     workers: int = Field(default=0, ge=0)
-    """Ray actors that run the searches. With 0, everything stays in this process."""
+    """Ray actors that share a slow model's calls and the training. With 0, everything stays in this
+    process."""
 
     address: str | None = None
     """HOST:PORT of a Ray cluster to join, or "auto". Without it, the workers get a private Ray."""

@@ -89,7 +89,10 @@ class Fleet:
         """
         self = cls.__new__(cls)
         self._begin(model, _checked_name("a fleet", name), out)
-        alone = settings.pop("workers", None) == 0
+        if (workers := settings.pop("workers", None)) not in (None, 0):
+            raise InputError(
+                f"workers is {workers!r}, but who joins a fleet shares its workers, or gives 0 for none"
+            )
         self._pool_settings = WorkerSettings.parse_own(self._parsed(settings).model_dump())
         with ExitStack() as undo:
             undo.callback(self.close)
@@ -101,7 +104,7 @@ class Fleet:
                 raise InputError(str(error)) from None
             require_fleets_model(self._built, self._description["model"], self._description[PROBE])
             self._choose(self._description, settings, Path(f"the fleet {name!r}"))
-            if self._description["workers"] and not alone:
+            if self._description["workers"] and workers is None:
                 self._borrow = borrow
             undo.pop_all()
         return self

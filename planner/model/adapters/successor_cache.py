@@ -196,12 +196,10 @@ def without_cache(model: Any) -> Any:
     """The same model, or function that builds one, computing every successor anew. For benchmarks."""
     if builds_model(model):
         return partial(_build_without_cache, model)
-    if isinstance(model, CachedModel):
-        return without_cache(model.model)
     if isinstance(model, ModelWrapper):
         model = copy.copy(model)
         model.model = without_cache(model.model)
-    elif isinstance(getattr(model, "cache", None), SuccessorCache):
+    if isinstance(getattr(model, "cache", None), SuccessorCache):
         model = copy.copy(model)
         model.cache = SuccessorCache(0)
     return model

@@ -42,6 +42,7 @@ def runs_made(tmp_path):
 
 
 def test_intervals_have_their_textbook_values():
+    assert Estimate.of_costs(-np.array([10.0, 12, 14])).low == pytest.approx(-16.97, abs=0.01)
     cost = Estimate.of_costs(np.array([10.0, 12, 14]))
     assert (cost.mean, cost.high) == (12, pytest.approx(12 + 4.3027 * 2 / np.sqrt(3), abs=1e-3))
     success = Estimate.of_successes(np.ones(10, bool))

@@ -73,6 +73,7 @@ def test_what_does_not_belong_is_refused(shared_ray, monkeypatch):
             "another model: it differs in its": lambda: raycmax.Fleet.join(
                 "picky", Floor(PILLAR.replace("x", "#"))
             ),
+            "shares its workers": lambda: raycmax.Fleet.join("picky", Floor(PILLAR), workers=4),
             "agent memory, not by cmax": lambda: raycmax.Fleet.join("picky", Floor(PILLAR), agent="cmax"),
         }
         for cause, call in refusals.items():

@@ -152,6 +152,10 @@ class TestCache:
             assert len(calls) == 3
         assert model.cache.megabytes == 64
 
+    def test_the_agent_puts_no_cache_in_the_place_of_a_wrappers(self):
+        wrapped = CachedModel(Floor(DETOUR))
+        assert raycmax.without_cache(wrapped).cache.megabytes == 0 < wrapped.cache.megabytes
+
 
 class Cart:
     """Its wear grows with use and slows it down, and the planner's state leaves that out."""
