@@ -150,8 +150,7 @@ class Agent:
                 folder = undo.enter_context(open_folder(out, resume=False))
                 self.begin_new_run()
             if folder:
-                origin = {} if continued else {"start_from": str(Path(path).resolve())}
-                self.record_in(folder, checkpoint=model_changed or not continued, **origin)
+                self.record_in(folder, path, model_changed)
             if self._controller:
                 self._controller.go_live()
             undo.pop_all()
@@ -224,16 +223,17 @@ class Agent:
             self.end_repetition("aborted")
         self.ledger.repetitions, self.ledger.steps = [], 0
 
-    def record_in(self, folder: RunFolder, checkpoint: bool = False, **header: Any) -> None:
-        """Write to `folder` from now on: a new one, or the one that this agent was recovered from."""
-        inherited = {"inherited": True} if checkpoint and not folder.started else {}
-        outdated = folder.header.get("format", FORMAT) < FORMAT
-        new = not folder.started
-        folder.describe(**self._description(), **inherited, **map_entry(self.model) | header)
+    def record_in(
+        self, folder: RunFolder, source: StrPath | None = None, model_changed: bool = False, **header: Any
+    ) -> None:
+        """Write to `folder` from now on: a new one, or else the `source` that this agent was loaded from."""
+        new, outdated = not folder.started, folder.header.get("format", FORMAT) < FORMAT
+        origin = {"inherited": True, "start_from": str(Path(source).resolve())} if source and new else {}
+        folder.describe(**self._description(), **origin, **map_entry(self.model) | header)
         self.ledger.write_to(Recorder(folder, self._settings, self.model))
         if new and len(points := self._senses.points):
             self.ledger.log_sensing(points, points[:0])
-        self.ledger.checkpoint(force=checkpoint or outdated)
+        self.ledger.checkpoint(force=outdated or (bool(source) and (new or model_changed)))
 
     @property
     def repetitions(self) -> list[Repetition]:

@@ -159,9 +159,7 @@ def _run(
         if folder:
             header |= {"loop": loop_settings.model_dump(), "optimal_cost": problem.optimal_cost}
             header |= {"first_action": loop.robot.first_action}
-            if source and not continued:
-                header["start_from"] = str(Path(source).resolve())
-            agent.record_in(folder, source is not None and (storage.model_changed or not continued), **header)
+            agent.record_in(folder, source, storage.model_changed, **header)
         if continued:
             loop.catch_up(lambda: read_steps(continued.path), replayable)
         return loop.run()
