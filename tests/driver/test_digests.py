@@ -1,6 +1,6 @@
 import pytest
 
-from raycmax.driver import digests
+from raycmax.driver import digests, sweep
 from raycmax.driver.sweep import Job
 
 FILES = {
@@ -25,6 +25,13 @@ def test_a_job_depends_on_the_files_that_it_names_and_those_that_they_lead_to(tm
     before = Job(description, list).file
     (tmp_path / edited).write_text(FILES[edited] + "\n")
     assert (Job(description, list).file == before) == (edited == "other.py")
+
+
+def test_a_kept_run_does_not_outlive_a_librarys_upgrade(monkeypatch):
+    before, upgraded = Job("run", list).file, sweep.library_versions() | {"numpy": "99.0"}
+    assert Job("run", list).file == before
+    monkeypatch.setattr(sweep, "library_versions", lambda: upgraded)
+    assert Job("run", list).file != before
 
 
 def test_the_packages_digest_reaches_every_folder(monkeypatch):
