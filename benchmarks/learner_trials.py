@@ -13,7 +13,6 @@ from typing import Any
 
 import gymnasium
 import numpy as np
-from columns import Runs
 
 import raycmax
 from raycmax.driver.bench.drive import Trip
@@ -93,11 +92,7 @@ def training(
     else:
         figure = SCORES[score](result, env)
     steps = {"steps": flags["steps"], "real_steps": result.steps}
-    return [{"score": float(figure), "seed": seed, "cpu_minutes": minutes, **steps}]
-
-
-def first_seed(runs: Runs) -> float:
-    return runs[0][0]["seed"]
+    return [{"score": float(figure), "cpu_minutes": minutes, **steps}]
 
 
 def scripted_pushes(env: Env, share_random: float, seed: int, folder: Path) -> Path:
