@@ -65,7 +65,7 @@ TUNED: dict[str, dict[str, dict[str, Any]]] = {
     },
     "lunar_lander": {
         "mppi": _mppi(40, 1, 1, 100),
-        "mppi-learned": _mppi(40, 1, 1, 100, "far neighbours"),
-        "kmppi": _mppi(40, 1, 1, 100, "near neighbours", 2),
+        "mppi-learned": _mppi(40, 0.5, 0.3, 100, "near neighbours"),
+        "kmppi": _mppi(40, 1, 0.3, 100, "far neighbours", 8),
     },
 }
