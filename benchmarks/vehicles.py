@@ -254,6 +254,40 @@ def puck(seed):
     return problem(model, truth, [2, 2, 0, 0], [18, 8], 500)
 
 
+class Crane:
+    """(x, y) of a trolley, its speeds, the rope's two angles and their speeds. The load has to end still."""
+
+    control_bounds = (-1.0, -1.0), (1.0, 1.0)
+
+    def step(self, states, controls, rope=2.0):
+        speeds, angles = states[:, 2:4] + 0.1 * controls, states[:, 4:6]
+        swings = states[:, 6:] - 0.1 * (9.81 * np.sin(angles) + controls * np.cos(angles)) / rope
+        reached = states[:, :2] + 0.1 * speeds, speeds, angles + 0.1 * swings, swings
+        return np.hstack(reached), np.ones(len(states))
+
+    def is_valid(self, states):
+        load = states[:, :2] + 2 * np.sin(states[:, 4:6])
+        within = (np.abs(load) < 9) & (np.abs(states[:, 4:6]) < 0.6)
+        return within.all(axis=1) & ((np.abs(load[:, 0]) > 0.7) | (load[:, 1] > 2))
+
+    def heuristic(self, states, goals):
+        return np.maximum(np.linalg.norm(states[:, :2] - goals, axis=1) - 0.4, 0) / 0.25
+
+    def is_goal(self, states, goals):
+        still = (np.abs(states[:, 2:]) < np.repeat([0.25, 0.05, 0.12], 2)).all(axis=1)
+        return still & (self.heuristic(states, goals) == 0)
+
+
+def crane(seed):
+    """Its rope has another length, and its drives another force, which acts a step late."""
+    model, (rope, force) = Crane(), np.random.default_rng(seed).uniform((1.4, 0.8), (2.8, 1.1))
+
+    def truth(state, control, hidden):
+        return model.step(state[None], force * late(hidden, control, 1)[None], rope)[0][0]
+
+    return problem(model, truth, [-6, -3, 0, 0, 0, 0, 0, 0], [6, -3], 500)
+
+
 class Pendulum:
     """(angle from upright, its speed), by a torque that is too weak to lift it."""
 

@@ -22,8 +22,9 @@ class _Constants(NamedTuple):
     cornered: float = 12.0
     room: tuple[float, ...] = (1.0, 2.0, 3.0, 4.5)
     """For an end that lacks room at these typical moves ahead. A car that stops before a wall cannot turn."""
-    poise: float = 0.3
-    """For the mean square of the attitude, in its spans. Swings that outlast the horizon would grow."""
+    poise: float = 2.0
+    """For an end's mean square attitude, in its spans, since a swing that outlasts the horizon would grow. On
+    the way it is free: a robot that brakes by tilting would otherwise overshoot."""
     push: float = 0.6
     """For each typical move of a thing that is pushed, which is the least certain of all."""
     crossing: float = 0.7
@@ -76,18 +77,15 @@ class Pricing:
         values, arrived = self.values(rollouts.states)
         risks, unit = self.around.risks(rollouts, RISKS.plan), self.urgency * self.unit_cost
         prices = self.prices(rollouts, risks) + self.unit_cost * roughness(rollouts.commands, before)
-        if len(attitude := (body := self.around.outcomes.body).attitude):
-            offsets = (body.space.difference(rollouts.states[1:], body.rest) / body.spans)[..., attitude]
-            prices += (
-                PRICING.poise
-                * self.unit_cost
-                * (np.square(offsets) @ np.full(len(attitude), 1 / len(attitude)))
-            )
+        body, ends = self.around.outcomes.body, rollouts.states[-1]
         if len(body.pushed):
             pushes = np.linalg.norm(rollouts.moves[..., body.pushed], axis=-1)
             prices += PRICING.push * self.unit_cost * pushes
-        # The last of T steps counts for 3 / T.
-        prices[-1] += PRICING.cornered * unit * self.cornered(rollouts.states[-1]) * len(prices) / 3
+        ending = PRICING.cornered * unit * self.cornered(ends)
+        if len(body.attitude):
+            offsets = (body.space.difference(ends, body.rest) / body.spans)[:, body.attitude]
+            ending += PRICING.poise * self.unit_cost * np.square(offsets).mean(axis=1)
+        prices[-1] += ending * len(prices) / 3  # the last of T steps counts for 3 / T
         return (
             _scores(prices, rollouts.costs, self.urgency * values, arrived, risks.crashes, unit),
             values,

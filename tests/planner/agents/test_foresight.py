@@ -3,18 +3,20 @@
 from dataclasses import replace
 
 import numpy as np
+import pytest
 
 import raycmax
-from raycmax.planner.control.foresight import foresee
+from raycmax.planner.control.foresight import Foresight, foresee
 from raycmax.planner.control.pricing import Pricing
 from raycmax.planner.control.risks import RISKS, Surroundings
 from raycmax.planner.outcomes.patches import Patches
 from tests.controls import START, Mass
+from tests.vehicles import vehicles
 
 
-def surroundings(model, goal):
+def surroundings(model, goal, start=START):
     agent = raycmax.Agent(model)
-    agent.act(START, goal)
+    agent.act(start, goal)
     return Surroundings(agent.context.model, agent.context.belief.outcomes, None, 0, guarded=False)
 
 
@@ -48,3 +50,17 @@ def test_a_guessed_wall_that_the_best_way_crosses_aslant_costs_less_than_that_ga
     before, after = pricing.values(through.states[[0, -1], 0])[0]
     assert risks.collisions.sum() > 1
     assert pricing.prices(through, risks).sum() < before - after
+
+
+def test_a_swing_is_paid_for_only_if_it_outlasts_the_plan():
+    start, goal = np.array([-3.0, 0, 0, 0, 0, 0, 0, 0]), np.array([3, 0])
+    around = surroundings(vehicles.Crane(), goal, start)
+    memory = around.outcomes.blank_memories(around.model, start[None])
+    resting = np.tile(around.outcomes.body.trim, (10, 3, 1))
+    rollouts = around.outcomes.motion.roll(around.model, start, memory, resting)
+    rollouts.states[1:-1, 1, 4] = rollouts.states[-1, 2, 4] = 0.2
+    level, on_the_way, at_the_end = Pricing(around, goal, Foresight(), 0.0).scores(rollouts, resting[0, :2])[
+        0
+    ]
+    assert on_the_way == pytest.approx(level)
+    assert at_the_end > level + 0.1

@@ -11,7 +11,7 @@ from tests.vehicles import column, trip, vehicles
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", ["quadrotor", "base", "glider", "kart", "pendulum"])
+@pytest.mark.parametrize("name", ["quadrotor", "base", "glider", "kart", "crane", "pendulum"])
 def test_a_vehicle_arrives_on_its_first_trip(name):
     problem = getattr(vehicles, name)(100)
     trip(agent := raycmax.Agent(problem.model), problem, problem.settings["max_steps"])
