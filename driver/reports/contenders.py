@@ -2,14 +2,15 @@
 
 import csv
 import io
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import astuple
 from pathlib import Path
 
 import numpy as np
 
+from raycmax.common.arrays import Array, Floats
 from raycmax.common.files import replacing
 from raycmax.driver.comparison import Contender, Estimate
-from raycmax.driver.reports.charts import numbered
 from raycmax.driver.reports.drawing import Figure, Layer, Panel
 from raycmax.driver.reports.pens import COLOURS, Pen, Shape, colour
 from raycmax.driver.reports.png import png
@@ -21,6 +22,8 @@ _COLUMNS = (
     *("optimal_cost", "discrepancies", "expansions", "seconds", "collisions"),
 )
 _SHOWN_REPETITIONS = 8
+_PLOTTED_GROUPS = 20
+"""The intervals of more would hide the lines."""
 
 
 def write_files(contenders: Sequence[Contender], folder: Path) -> None:
@@ -54,23 +57,34 @@ def tables_of(contenders: Sequence[Contender]) -> str:
 
 
 def figure_of(contenders: Sequence[Contender]) -> Figure:
-    def panel(up: str, estimates: list[Estimate], log: bool) -> Panel:
+    """Many repetitions are plotted in groups, each at its middle."""
+    size = -(-max(each.costs.shape[1] for each in contenders) // _PLOTTED_GROUPS)
+    across = "repetition" if size == 1 else f"repetition, in groups of {size}"
+
+    def points(values: Array, estimate: Callable[[Array], Estimate]) -> Floats:
+        """(S, R) -> (3, G, 2) the groups' means, and their intervals' ends."""
+        groups = np.split(np.arange(values.shape[1]), range(size, values.shape[1], size))
+        found = [[(at.mean() + 1, part) for part in astuple(estimate(values[:, at]))] for at in groups]
+        return np.array(found).swapaxes(0, 1)
+
+    def panel(up: str, curves: list[Floats], log: bool) -> Panel:
         intervals, means = [], []
-        for index, (contender, estimate) in enumerate(zip(contenders, estimates, strict=True)):
+        for index, (contender, curve) in enumerate(zip(contenders, curves, strict=True)):
             # Side by side, so that no interval hides another.
-            mean, low, high = (
-                numbered(part) + np.array([0.4 * (index + 0.5) / len(contenders) - 0.2, 0])
-                for part in vars(estimate).values()
-            )
+            mean, low, high = curve + np.array([size * (0.4 * (index + 0.5) / len(contenders) - 0.2), 0])
             faint = Pen("line", colour(index) + "44", 2, "95% interval")
             intervals.append(Layer.through(faint, np.stack([low, high], axis=1)))
             shape: Shape = "dashes" if index // COLOURS % 2 else "line"
             means.append(Layer.through(Pen(shape, colour(index), 2, contender.label), mean))
-        if (chart := Panel.chart("", "repetition", up, means, log)).up.log:  # an interval may reach 0
+        if (chart := Panel.chart("", across, up, means, log)).up.log:  # an interval may reach 0
             return chart.adding(*intervals)
-        return Panel.chart("", "repetition", up, intervals + means, log=False)
+        return Panel.chart("", across, up, intervals + means, log=False)
 
-    return [
-        panel("cost, failures charged", [Estimate.of_costs(each.costs) for each in contenders], log=True),
-        panel("success rate", [Estimate.of_successes(each.reached) for each in contenders], log=False),
-    ]
+    costs = [points(each.costs, lambda group: Estimate.of_costs(group.mean(axis=1))) for each in contenders]
+    rates = [points(each.reached, _success_rate) for each in contenders]
+    return [panel("cost, failures charged", costs, log=True), panel("success rate", rates, log=False)]
+
+
+def _success_rate(reached: Array) -> Estimate:
+    """(S, R) -> the mean of the repetitions' estimates. Those of one run are not independent trials."""
+    return Estimate(*np.mean(astuple(Estimate.of_successes(reached)), axis=1))
