@@ -59,8 +59,7 @@ def test_a_swing_is_paid_for_only_if_it_outlasts_the_plan():
     resting = np.tile(around.outcomes.body.trim, (10, 3, 1))
     rollouts = around.outcomes.motion.roll(around.model, start, memory, resting)
     rollouts.states[1:-1, 1, 4] = rollouts.states[-1, 2, 4] = 0.2
-    level, on_the_way, at_the_end = Pricing(around, goal, Foresight(), 0.0).scores(rollouts, resting[0, :2])[
-        0
-    ]
+    pricing = Pricing(around, goal, Foresight(), 0.0)
+    level, on_the_way, at_the_end = pricing.scores(rollouts, resting[0, :2])[0]
     assert on_the_way == pytest.approx(level)
     assert at_the_end > level + 0.1
