@@ -121,8 +121,8 @@ def _typical_steps(moves: Floats, periods: Floats) -> Floats:
         lengths = np.abs(moves[:, axis])
         if period:
             lengths = np.minimum(lengths % period, -lengths % period)
-        # In a corridor, all that moves an axis may be the rounding error of a sine.
-        moving = lengths[lengths > max(1e-9 * max(period, lengths.max(initial=0)), 1e-12 * longest)]
+        # All that moves an axis may be the rounding error of a sine, or a simulator's for a body at rest.
+        moving = lengths[lengths > 1e-9 * max(period, longest)]
         if len(moving):
             steps[axis] = np.quantile(moving, 0.5, method="lower")
     return steps

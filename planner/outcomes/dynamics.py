@@ -9,7 +9,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from raycmax.common.arrays import Array, Bools, Floats, Ints, lean
+from raycmax.common.arrays import Array, Bools, Floats, Ints, inlined, lean
 from raycmax.planner.model.space import Space
 from raycmax.planner.outcomes.model import Moves
 
@@ -209,5 +209,11 @@ def _choose(both: Floats, moves: Floats, largest: Floats) -> None:
     for pair in range(len(moves)):
         for output in range(len(largest)):
             move = abs(moves[pair, output]) if output < moves.shape[1] else -1.0
-            limit = max(_EXTRAPOLATION * largest[output], move)
-            both[0, pair, output] = min(max(both[int(0 <= move < IDLE), pair, output], -limit), limit)
+            both[0, pair, output] = limited(both[int(0 <= move < IDLE), pair, output], largest[output], move)
+
+
+@inlined
+def limited(correction: float, largest: float, move: float) -> float:
+    """Within what the `largest` error so far makes credible, or the length of the `move` along that axis."""
+    limit = max(_EXTRAPOLATION * largest, move)
+    return min(max(correction, -limit), limit)

@@ -6,12 +6,13 @@ Lengths are in typical steps, and K is the number of outputs.
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from raycmax.common.arrays import Floats, Ints, inlined, lean, unsigned
-from raycmax.planner.outcomes.dynamics import IDLE, Pairs
+from raycmax.planner.outcomes.dynamics import IDLE, Pairs, limited
 from raycmax.planner.outcomes.point_tree import PointTree
 
 
@@ -40,7 +41,11 @@ class LocalResidual:
     def add_to(self, errors: Floats, places: Floats, pairs: Pairs) -> None:
         """(N, K), for the same number of pairs from each of the places (B, E)."""
         laws = self.laws(*self.tree.nearest(places, LOCAL.neighbours, LOCAL.reach * self.length))
-        _apply(laws, pairs.moves, pairs.drifts, self.shares, errors)
+        _apply(laws, pairs.moves, pairs.drifts, self.shares, self._largest, errors)
+
+    @cached_property
+    def _largest(self) -> Floats:
+        return np.asarray(np.abs(self.errors).max(axis=0))
 
     def laws(self, squares: Floats, neighbours: Ints) -> Floats:
         """(B, V, K) from a move's direction to its error, given what `PointTree.nearest` says of B places."""
@@ -110,7 +115,9 @@ def _take(system: Floats, row: int, other: int, times: float, start: int, end: i
 
 
 @lean
-def _apply(laws: Floats, moves: Floats, drifts: Floats, shares: Floats, errors: Floats) -> None:
+def _apply(
+    laws: Floats, moves: Floats, drifts: Floats, shares: Floats, largest: Floats, errors: Floats
+) -> None:
     """`Pairs.directions` times the law of each pair's place."""
     axes, each = moves.shape[1], len(moves) // max(1, len(laws))
     for pair in range(len(moves)):
@@ -120,6 +127,6 @@ def _apply(laws: Floats, moves: Floats, drifts: Floats, shares: Floats, errors: 
             for axis in range(axes):
                 move = moves[pair, axis]
                 error += move * law[axis, output] + (move - drifts[pair, axis]) * law[axes + axis, output]
-            errors[pair, output] += (
-                error * shares[int(output < axes and abs(moves[pair, output]) < IDLE), output]
-            )
+            length = abs(moves[pair, output]) if output < axes else -1.0
+            error *= shares[int(0 <= length < IDLE), output]
+            errors[pair, output] += limited(error, largest[output], length)

@@ -54,6 +54,16 @@ def test_a_move_unlike_any_so_far_is_not_corrected_to_a_great_distance():
     )
 
 
+def test_nor_is_a_first_push_by_the_local_residual():
+    """A second axis has only crept, by the same amount in every step."""
+    places, moves = np.arange(8.0)[:, None] * [0.3, 0], np.tile([1.0, 1.0], (8, 1))
+    errors = np.tile([0.1, 0, 0.2], (8, 1))
+    local = fit_local([places], pairs_of(moves), errors)[0]
+    local.add_to(found := np.zeros((2, 3)), places[3:5], pairs_of(np.array([[1, 1], [1, 1e9]])))
+    assert found[0] == pytest.approx(errors[0], abs=0.01)
+    assert found[1] == pytest.approx([1, 0, 0.4])  # the move's own length, and twice the largest error
+
+
 def test_a_sensor_that_sits_off_the_pivot_is_learned_from_a_few_turns():
     rng, space = np.random.default_rng(0), calibrate(make_rover(0).model, np.array([1.0, 1.0, 0.0]))
     states, moves = rng.uniform(0, 2 * np.pi, (40, 3)), rng.uniform(-1, 1, (40, 3))

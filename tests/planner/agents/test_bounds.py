@@ -2,6 +2,7 @@
 
 import logging
 from itertools import pairwise
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -9,6 +10,7 @@ import pytest
 from raycmax import Agent, Stuck
 from raycmax.learner.outcomes.regression import REGRESSION
 from raycmax.planner.agents.memory import deliberation
+from raycmax.planner.model.calibration import calibrate
 from raycmax.planner.outcomes.table import TableOutcomes
 from raycmax.planner.search import pace
 from tests.planner.agents.floors import STRIDES, Hall, Robot, box, nowhere
@@ -91,6 +93,12 @@ def test_a_corridor_takes_no_rounding_error_for_a_step():
     agent = Agent(Hall(size=(9, 0.9)), values="table")
     agent.act([1.0, 0.4], [8, 0.4])
     assert agent.context.frame.space.scales.tolist() == [1, 1]
+
+
+def test_nor_is_the_settling_of_a_simulated_block_one():
+    moves = np.array([[0.02, 4e-13], [-0.02, 4e-13]])
+    model = SimpleNamespace(successors=lambda states: (states[:, None] + moves, np.ones((len(states), 2))))
+    assert calibrate(model, np.array([1.0, 1.3])).scales == pytest.approx([0.02, 1])
 
 
 def test_with_many_axes_each_is_fitted_to_few_features_and_its_gain_is_learned():
