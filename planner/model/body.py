@@ -25,7 +25,7 @@ class Body:
     places: Ints
     """(W,) the axes along which a robot at rest can be shifted, and whose values no other move depends on."""
     inner: Ints
-    """The axes that its moves do depend on, such as speeds. The rest only keep count, of a lap say."""
+    """The axes that its moves do depend on, such as speeds. The rest only keep count, of laps or time."""
     looked_up: Ints
     """Those of the rest that the model finds anew from the place, so that they need no correction."""
     pushed: Ints

@@ -23,6 +23,8 @@ class _Constants(NamedTuple):
     """In typical moves."""
     idle: float = 0.6
     """The share of the trials' steps on which an axis that is only pushed lies still."""
+    unsteered: float = 0.9
+    """The share of them on which an axis that no command steers moves alike in all trials."""
     turn: float = 0.7
     """Radians by which a robot is turned, to see whether its moves turn with it."""
     effort: float = 0.3
@@ -41,24 +43,30 @@ TRIALS = _Constants()
 def measure_body(model: CheckedModel, origin: Floats) -> Body:
     """Around a first state (D,). The same model and state always give the same."""
     trials = _Trials(model, origin)
-    rest, trim = trials.rest()
-    free, forgotten = trials.shifts(rest, trim)
+    body = _sorted_axes(trials, np.zeros(len(origin), bool))
+    if (tallies := trials.tallies(body)).any():
+        body = _sorted_axes(trials, tallies)
+    return trials.complete(body)
+
+
+def _sorted_axes(trials: "_Trials", tallies: Bools) -> Body:
+    """With its rest, and each axis in its kind. The `tallies` (D,) are known to only keep count."""
+    rest, trim = trials.rest(tallies)
+    free, forgotten = (each & ~tallies for each in trials.shifts(rest, trim))
     heading, turned = trials.heading(free)
     changes, others = trials.influences(free), np.arange(len(free)) != heading
     # A place's axis changes no move but those of axes that keep count. A steering angle, say, does.
     straight = free & others & (trials.space.periods == 0)
-    passive = (straight | forgotten) & ~np.eye(len(free), dtype=bool)
+    passive = (straight | forgotten | tallies) & ~np.eye(len(free), dtype=bool)
     straight &= ~(changes & ~passive).any(axis=1) | np.isin(np.arange(len(free)), turned[:1])
     counting = changes[straight].any(axis=0) & (straight | forgotten)
     counting &= np.count_nonzero(straight & ~counting) >= 2
     moving = straight & ~counting
     pushed = moving & trials.idle & (moving & ~trials.idle).any()
-    kinds = moving & ~pushed, ~straight & ~counting & others, counting & forgotten, pushed
+    kinds = moving & ~pushed, ~(straight | counting | tallies) & others, counting & forgotten, pushed
     places, inner, looked_up, still = map(np.flatnonzero, kinds)
     space = trials.space
-    return trials.complete(
-        Body(space, space.scales, rest, trim, places, inner, looked_up, still, heading, turned)
-    )
+    return Body(space, space.scales, rest, trim, places, inner, looked_up, still, heading, turned)
 
 
 class _Trials:
@@ -100,14 +108,29 @@ class _Trials:
             states.append(reached)
         return np.array(states[:-1]), np.array(moves)
 
-    def rest(self) -> tuple[Floats, Floats]:
+    def tallies(self, body: Body) -> Bools:
+        """(D,) the axes that run on whatever the robot does, as a clock or a battery's charge does.
+
+        Were they taken for places or for speeds, it would try to hold them still.
+        """
+        drives = np.array([self._drive(start, self.commands)[1] for start in (self.origin, body.rest)])
+        ways, axes = drives / self.space.scales, np.arange(len(self.origin))
+        unsteered = np.isclose(ways[0], np.median(ways[0], axis=1, keepdims=True)).mean(axis=(0, 1))
+        one_way = (ways >= 0).all(axis=(0, 1, 2)) | (ways <= 0).all(axis=(0, 1, 2))
+        # A glider's height, too, goes one way. But a state begins with its place.
+        leading = np.logical_and.accumulate(np.isin(axes, body.places))
+        one_way &= ~(leading | np.isin(axes, [body.heading, *np.ravel(body.turned)]))
+        return np.asarray(((unsteered > TRIALS.unsteered) | one_way) & ~self.idle & (axes > 0))
+
+    def rest(self, tallies: Bools) -> tuple[Floats, Floats]:
         from scipy.optimize import least_squares
 
-        axes, units = len(self.origin), self.space.scales
+        axes, units, own = len(self.origin), self.space.scales, ~tallies
 
         def unrest(changes: Floats) -> Floats:
             """(B, D + U) -> (B, 2 D + U). Of all states of rest, the nearest is wanted."""
-            moves = self._moves(self.origin + changes[:, :axes] * units, changes[:, axes:].clip(-1, 1))
+            states = self.origin + changes[:, :axes] * units * own
+            moves = self._moves(states, changes[:, axes:].clip(-1, 1)) * own
             return np.hstack([moves / units, 1e-3 * changes, 0.1 * (np.abs(changes[:, axes:]) - 1).clip(0)])
 
         def misses(change: Floats) -> Floats:
@@ -124,7 +147,7 @@ class _Trials:
         starts = starts[np.argsort(np.square(unrest(starts)).sum(axis=1), kind="stable")[[0, 4, 16]]]
         found = [least_squares(misses, start, slopes, max_nfev=40) for start in starts]
         best = min(found, key=lambda result: result.cost).x
-        rest = self.origin + best[:axes] * units
+        rest = self.origin + best[:axes] * units * own
         rest[np.abs(rest) < TRIALS.unchanged * units] = 0
         return np.where(np.abs(best[:axes]) < TRIALS.unchanged, self.origin, rest), best[axes:].clip(-1, 1)
 

@@ -5,7 +5,7 @@ import pytest
 
 import raycmax
 from raycmax.worlds.race.world import make_race
-from raycmax.worlds.tasks.lunar_lander import Lander
+from raycmax.worlds.tasks.lunar_lander import Lander, WindyLander
 from tests.controls import Mass
 from tests.vehicles import vehicles
 
@@ -27,6 +27,42 @@ class Pusher:
         return states + 0.05 * np.hstack([controls, controls * near]), np.ones(len(states))
 
 
+class Tallying:
+    """A model whose state goes on with axes that `change(values, controls)` moves."""
+
+    heuristic, is_goal = Mass.heuristic, Mass.is_goal
+
+    def __init__(self, model, axes, change):
+        self.model, self.axes, self.change, self.control_bounds = model, axes, change, model.control_bounds
+
+    def step(self, states, controls):
+        body, rest = np.split(states, [self.axes], axis=1)
+        reached, costs = self.model.step(body, controls)
+        return np.hstack([reached, self.change(rest, controls)]), costs
+
+
+def tick(times, _):
+    return times + 0.1
+
+
+def drain(charges, controls):
+    return charges - 1e-4 * np.abs(controls).sum(axis=1, keepdims=True)
+
+
+def circle(phases, _):
+    return phases @ [[0.96, 0.28], [-0.28, 0.96]]
+
+
+class Sinker:
+    """(x, y, z), which can only lose height."""
+
+    control_bounds = (-1, -1, -1), (1, 1, -0.1)
+    heuristic, is_goal = Mass.heuristic, Mass.is_goal
+
+    def step(self, states, controls):
+        return states + 0.1 * controls, np.ones(len(states))
+
+
 class Undeclared(vehicles.Base):
     periods = None
 
@@ -44,6 +80,12 @@ class Undeclared(vehicles.Base):
         (vehicles.Quadrotor(), [-3, 1.5, 0, 0, 0, 0], [0, 1], [2, 3, 4, 5], -1),
         (Lander(), [0, 9, 2, -3, 0, 0.2], [0, 1], [2, 3, 4, 5], -1),
         (vehicles.Pendulum(), [np.pi, 0], [], [0, 1], -1),
+        (Sinker(), [0, 0, 9], [0, 1, 2], [], -1),
+        (Tallying(Sinker(), 3, tick), [0, 0, 9, 0], [0, 1, 2], [], -1),
+        (Tallying(vehicles.Kart(), 5, tick), [2, 2, 0, 0, 0, 30], [0, 1], [3, 4], 2),
+        (Tallying(vehicles.Kart(), 5, drain), [2, 2, 0, 0, 0, 1], [0, 1], [3, 4], 2),
+        (Tallying(Mass(), 4, circle), [0, 0, 0, 0, 1, 0], [0, 1], [2, 3], -1),
+        (WindyLander(20, 1.5), [0, 9, 2, -3, 0, 0.2, 1443, -1999], [0, 1], [2, 3, 4, 5], -1),
     ],
 )
 def test_the_axes_are_told_apart(model, state, places, inner, heading):
@@ -61,6 +103,12 @@ def test_a_lap_count_is_no_place_and_a_block_is_only_pushed():
     assert car.mirror.tolist() == [-1, 1, 1, -1, -1, 1, 1]
     pusher = body_of(Pusher(), [0, 0, 1, 1])
     assert (pusher.places.tolist(), pusher.pushed.tolist()) == ([0, 1], [2, 3])
+
+
+def test_a_rotorcraft_does_not_sink_to_spare_its_battery():
+    hovering = body_of(Tallying(vehicles.Quadrotor(), 6, drain), [-3, 1.5, 0, 0, 0, 0, 1])
+    assert hovering.trim == pytest.approx([9.81 / 10 - 1] * 2, abs=0.005)
+    assert hovering.attitude.tolist() == [2, 5]
 
 
 def test_a_rotorcraft_rests_by_hovering_and_a_glider_not_at_all():
