@@ -35,8 +35,8 @@ class _Constants(NamedTuple):
     """For each typical move of speed that is left at the end."""
     collision: float = 40.0
     after_goal: float = 0.05
-    """What dangers beyond the goal count for. A robot may miss it, or roll on. Urgency takes that away, for a
-    goal that cannot be reached otherwise."""
+    """What dangers count for beyond a goal that is surely reached, since a robot may roll on. Beyond one that
+    may be missed they count in full. Urgency takes both away, for a goal that cannot be reached otherwise."""
     cornered: float = 0.8
     """For an end that has no room ahead."""
     yielding: float = 15.0
@@ -121,8 +121,10 @@ def _dangers(pricing: Pricing, rollouts: Rollouts, speeds: Floats) -> Floats:
     """(B,), given the steps' `speeds` (T, B)."""
     body = pricing.around.outcomes.body
     risks = pricing.around.risks(rollouts, RISKS.backup)
-    arrived = np.logical_or.accumulate(pricing.estimate(rollouts.states)[1], axis=0)
-    counts = np.where(arrived, BACKUP.after_goal / pricing.urgency**2, 1.0)
+    arrived = pricing.estimate(rollouts.states)[1]
+    sure = pricing.surely_arrived(rollouts.states, arrived, risks)
+    arrived, sure = np.logical_or.accumulate([arrived, sure], axis=1)
+    counts = np.where(arrived, np.where(sure, BACKUP.after_goal, 1.0) / pricing.urgency**2, 1.0)
     crashed = np.maximum.accumulate(risks.crashes * counts[:-1], axis=0)
     dangers = ((risks.nearness + BACKUP.collision * risks.collisions) * counts[:-1]).sum(axis=0)
     # The later and the slower a crash that cannot be helped, the better.

@@ -19,6 +19,8 @@ class _Constants(NamedTuple):
     crash: float = 1000.0
     after_goal: float = 0.5
     """For each step that is left when a plan crashes beyond its goal, where the robot may well roll on."""
+    graze: float = 3.0
+    """For a plan that arrives, but not surely. The quickest way only touches the goal's rim."""
     cornered: float = 12.0
     room: tuple[float, ...] = (1.0, 2.0, 3.0, 4.5)
     """For an end that lacks room at these typical moves ahead. A car that stops before a wall cannot turn."""
@@ -59,6 +61,16 @@ class Pricing:
         heuristic, arrived = self.around.model.estimate(flat, goals)
         return heuristic.reshape(shape), arrived.reshape(shape)
 
+    def surely_arrived(self, states: Floats, arrived: Bools, risks: Risks) -> Bools:
+        """(T + 1, B) which of the `states` have `arrived` even if their place is on the tube's edge."""
+        sure, places = arrived.copy(), self.around.outcomes.body.places
+        if risks.tube and (there := arrived[1:]).any():
+            middles, edges = (each[:, there] for each in risks.tube)
+            shifted = np.tile(states[1:][there], (len(edges), 1, 1))
+            shifted[..., places] += (edges - middles)[..., places]
+            sure[1:][there] = self.estimate(shifted)[1].all(axis=0)
+        return sure
+
     def values(self, states: Floats) -> tuple[Floats, Bools]:
         """The same with the cost to go in the heuristic's place."""
         heuristic, arrived = self.estimate(states)
@@ -86,11 +98,9 @@ class Pricing:
             offsets = (body.space.difference(ends, body.rest) / body.spans)[:, body.attitude]
             ending += PRICING.poise * self.unit_cost * np.square(offsets).mean(axis=1)
         prices[-1] += ending * len(prices) / 3  # the last of T steps counts for 3 / T
-        return (
-            _scores(prices, rollouts.costs, self.urgency * values, arrived, risks.crashes, unit),
-            values,
-            arrived,
-        )
+        scores = _scores(prices, rollouts.costs, self.urgency * values, arrived, risks.crashes, unit)
+        grazes = arrived.any(axis=0) & ~self.surely_arrived(rollouts.states, arrived, risks).any(axis=0)
+        return scores + PRICING.graze * self.unit_cost * grazes, values, arrived
 
     def cornered(self, states: Floats) -> Floats | float:
         """(B, D) -> (B,) the share of the room ahead that is lacking."""

@@ -56,13 +56,15 @@ _CREEPING = RISKS.creeping
 
 
 class Risks(NamedTuple):
-    """Each is (T, B)."""
+    """The first three are (T, B)."""
 
     crashes: Bools
     """The step is forbidden, or enters what is invalid or sensed."""
     nearness: Floats
     """0 if its tube is clear, 1 if half of it is, and steeply more from there."""
     collisions: Floats
+    tube: tuple[Floats, Floats] | None
+    """(S, T, B, D) twice: each step's middle, and the tube's edge to S sides of it. None without walls."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,16 +82,18 @@ class Surroundings:
         valid, within = self.are_free(states[:-1], states[1:]), ~self.are_free(states[0], states[0])
         # A robot that is measured inside a wall has to get out, which is no new crash.
         inside = np.logical_and.accumulate(~valid & within, axis=0)
-        nearness = RISKS.inside * inside
+        nearness, felt = RISKS.inside * inside, None
         if self.guarded and (self.model.tests_validity or trust.body.forbids or self.sensed):
-            nearness += 2 * np.square(1 / self._clearances(states, spreads, tube) - 1).mean(axis=0)
+            felt = self._felt(states, spreads, tube)
+            clearances = self._free_shares(*(each.reshape(-1, states.shape[2]) for each in felt))
+            nearness += 2 * np.square(1 / clearances.reshape(-1, *valid.shape) - 1).mean(axis=0)
             nearness += (
                 RISKS.strained * np.minimum(trust.widths(spreads), RISKS.widest) * self._overdrawn(rollouts)
             )
             wanting = swerves(trust.body, rollouts.manners) / trust.grip - 1
             nearness += RISKS.unproven * np.square(wanting.clip(0))
         crashes = (~valid & ~inside) | (rollouts.costs == np.inf)
-        return Risks(crashes, nearness, self.outcomes.collisions(rollouts))
+        return Risks(crashes, nearness, self.outcomes.collisions(rollouts), felt)
 
     def is_valid(self, states: Floats) -> Bools:
         return self.outcomes.body.admits(self.model, states)
@@ -110,8 +114,8 @@ class Surroundings:
             @ np.ones(len(body.trim))
         )
 
-    def _clearances(self, states: Floats, spreads: tuple[Floats, ...], tube: Tube) -> Floats:
-        """(S, T, B) the share of the tube that is free, to S sides of each step's middle.
+    def _felt(self, states: Floats, spreads: tuple[Floats, ...], tube: Tube) -> tuple[Floats, Floats]:
+        """As `Risks.tube`.
 
         Neighbouring steps look other ways, so that together they feel all of it. But a corner is passed in
         one step, so in space each looks four ways.
@@ -123,7 +127,7 @@ class Surroundings:
         table = np.vstack([tube.scale * body.units, body.space.periods, body.limits])
         lengths = tube.least, RISKS.halting * body.unit
         middles, ends = _tube(states, ways, np.stack(spreads), errors, *lengths, body.places, table)
-        return self._free_shares(middles, ends).reshape(-1, len(times), states.shape[1])
+        return middles.reshape(-1, *states[1:].shape), ends.reshape(-1, *states[1:].shape)
 
     def _free_shares(self, middles: Floats, ends: Floats) -> Floats:
         """(N, D) twice -> (N,) how much of the straight way between them is free."""
