@@ -75,7 +75,7 @@ class Pilot:
         if self.progress.has_ended:
             if solver.outcomes.motion.speed(now.memory[-1:]) < BACKUP.resting:
                 late, self.progress, self.plan = self.progress.late > 0, Progress(), None
-                raise Stuck(_what_stopped(solver, pricing, state, late))
+                raise Stuck(_what_stopped(solver, state, late, self._is_walled_in(pricing, state)))
             self.plan = None
         try:
             if not self.progress.has_ended:
@@ -170,13 +170,20 @@ class Pilot:
             solver.budget.charge(sum(way.expansions for way in ways))
             way = best_way(ways, (self.progress.least - PROGRESS.progress) * pricing.unit_cost)
             self.progress = self.progress.searched(
-                len(way.commands) if way else 0, not way and _is_walled_in(pricing, state)
+                len(way.commands) if way else 0, not way and self._is_walled_in(pricing, state)
             )
             if way:
                 self.plan = unrolled(state, way.commands)
                 self.marked = way.landmarks and (solver.aim.goal, way.landmarks)
             if way and way.landmarks:
                 self.progress = self.progress.revalued(np.inf)
+
+    def _is_walled_in(self, pricing: Pricing, state: Floats) -> bool:
+        """A robot that has only strayed into a wall's edge can go back to where its trip began."""
+        assert self.task
+        body, detours = pricing.around.outcomes.body, pricing.foresight.detours
+        places = np.array([state, self.task[0]])[:, body.places] / body.unit
+        return bool(detours and all(map(detours.is_walled_in, places)))
 
     def _improve(
         self, mind: AgentContext, solver: TrajectorySolver, pricing: Pricing, now: Situation, backup: Plan
@@ -259,12 +266,7 @@ def _steered(solver: TrajectorySolver, now: Situation, backup: Plan) -> Plan:
     return replace(backup, actions=commands, source="late")
 
 
-def _is_walled_in(pricing: Pricing, state: Floats) -> bool:
-    body, detours = pricing.around.outcomes.body, pricing.foresight.detours
-    return bool(detours and detours.is_walled_in(state[body.places] / body.unit))
-
-
-def _what_stopped(solver: TrajectorySolver, pricing: Pricing, state: Floats, late: bool) -> str:
+def _what_stopped(solver: TrajectorySolver, state: Floats, late: bool, closed: bool) -> str:
     around = solver.around
     if late:
         return (
@@ -273,6 +275,5 @@ def _what_stopped(solver: TrajectorySolver, pricing: Pricing, state: Floats, lat
     causes = ["the model's walls or limits"]
     causes += ["sensed points"] * bool(around.sensed)
     causes += ["contacts or falls (see forget)"] * bool(len(around.outcomes.failed_steps))
-    closed = _is_walled_in(pricing, state)
     finding = "every way to the goal is closed" if closed else "no search found a way on that is safe enough"
     return f"the robot has stopped at {state.round(3).tolist()}: {finding}, given {' and '.join(causes)}"

@@ -80,6 +80,22 @@ def test_a_robot_in_motion_is_stopped_before_it_is_stuck():
     assert np.linalg.norm(states[-1][2:]) < 0.2
 
 
+def test_a_robot_that_is_held_in_a_walls_edge_does_not_give_up_at_once():
+    class Sloping(Mass):
+        def is_valid(self, states):
+            return states[:, 1] > -0.3
+
+    agent, state = raycmax.Agent(model := Sloping()), np.array([-2.0, 0, 0, 0])
+    for step in range(200):
+        if (control := agent.act(state, GOAL)) is None:
+            break
+        reached = model.step(state[None], control[None])[0][0]
+        if step < 50:  # a gust, which then drops
+            reached = np.array([-2, max(state[1] - 0.05, -0.8), 0, 0])
+        agent.observe(state, control, None, state := reached, collided=False)
+    assert agent.at_goal(state, GOAL)
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("name", ["car", "quadrotor"])
 def test_without_time_to_think_the_backup_stops_the_robot(name, monkeypatch):
